@@ -1,0 +1,209 @@
+//! The instance context: all the state that Wasm code reaches without calling the runtime.
+//!
+//! The context pointer addresses the *end* of this state, and every field lies at a negative offset:
+//!
+//! ```text
+//! | function records | imports, tables, memories, tags, type ids | globals | transfer area | header | memory 0 ...
+//!                                                                                                    ^ context
+//! ```
+//!
+//! An instance's own first memory starts exactly at the pointer, so one register serves as context and heap base.
+
+use super::CodeSettings;
+use crate::module::{FuncIndex, GlobalIndex, MemoryIndex, ModuleInfo, TableIndex, TagIndex, TypeIndex};
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+pub const WASM_PAGE_BYTES: u64 = 1 << 16;
+
+/// Inaccessible bytes after the 4 GiB of a 32-bit memory. Accesses at smaller static offsets need no check.
+pub const MEMORY_GUARD_BYTES: u64 = 32 << 20;
+
+/// Sits directly below every context pointer, that of a store's host functions included.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct ContextHeader {
+    /// The store that owns this context.
+    pub store: usize,
+    /// The runtime's record of the instance, or zero in the context of host functions.
+    pub instance: usize,
+    /// The store's [`StoreCells`].
+    pub cells: usize,
+    /// The store's GC heap. It is set before an instance for which [`ModuleInfo::needs_heap`] holds first runs; in other
+    /// instances it is zero until the store makes a heap. It never changes after that.
+    pub heap_base: usize,
+    /// The engine's supertype displays; see [`super::TypeId`]. Never changes.
+    pub type_displays: usize,
+    /// Written by compiled code before it calls through a [`FuncRecord`]: that record.
+    pub callee: usize,
+    /// Written along with `callee`: the calling context.
+    pub caller: usize,
+    /// Written by compiled code before it calls a builtin or leaves through an exit: which one.
+    pub request: usize,
+}
+
+pub const HEADER_BYTES: usize = size_of::<ContextHeader>();
+
+/// The offset from the context pointer of a [`ContextHeader`] field.
+#[macro_export]
+macro_rules! header_offset {
+    ($field:ident) => {
+        ::std::mem::offset_of!($crate::abi::ContextHeader, $field) as i32 - $crate::abi::HEADER_BYTES as i32
+    };
+}
+
+/// 64-bit slots in the transfer area, which carries values that do not travel in registers: extra arguments and
+/// results, operands of builtins, and the live values of a deopt. It holds Wasm's 1,000 parameters even as vectors.
+pub const TRANSFER_SLOTS: usize = 2048;
+
+/// The offset from the context pointer of the transfer area's slot 0. Slots ascend from there.
+pub const TRANSFER_OFFSET: i32 = -(FIXED_CONTEXT_BYTES as i32);
+
+/// The bytes below the pointer that every context has.
+pub const FIXED_CONTEXT_BYTES: usize = HEADER_BYTES + 8 * TRANSFER_SLOTS;
+
+/// The state of a store that Wasm code reads and writes directly. Its address never changes.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct StoreCells {
+    /// Offset of the next free byte of the GC heap.
+    pub heap_cursor: u64,
+    /// An allocation that would move the cursor past this calls [`super::Builtin::Allocate`] instead.
+    pub heap_limit: u64,
+    /// Fuel left. Code subtracts a block's cost and traps when the result is negative.
+    pub fuel: i64,
+    /// Set, from any thread, to make code trap at its next poll.
+    pub interrupted: AtomicU32,
+    /// The exception in flight, or null. A GC root.
+    pub exception: u32,
+}
+
+/// What a function reference points to. Null is address zero.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct FuncRecord {
+    /// Machine code to call. It starts as the runtime's entry stub, which updates it once the function is compiled.
+    pub code: usize,
+    /// The context to pass.
+    pub context: usize,
+    /// The function's tiering state in its module, or zero for a host function.
+    pub cell: usize,
+    pub type_id: super::TypeId,
+    /// The function's index in its module, or among its store's host functions.
+    pub index: u32,
+}
+
+/// A linear memory. Its base never moves, and its length only grows.
+#[repr(C)]
+#[derive(Debug)]
+pub struct MemoryRecord {
+    pub base: usize,
+    pub length: AtomicUsize,
+}
+
+/// A table of 64-bit elements: function references, or zero-extended GC references.
+///
+/// `base` is never null, and one element is readable there even if the table is empty.
+#[repr(C)]
+#[derive(Debug)]
+pub struct TableRecord {
+    pub base: usize,
+    pub length: u64,
+}
+
+/// How a context refers to a memory or a table, defined or imported.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Binding {
+    /// The [`MemoryRecord`] or [`TableRecord`].
+    pub record: usize,
+    /// The record's base at instantiation. It stays right for every memory, and for tables of a fixed size.
+    pub base: usize,
+}
+
+pub const BINDING_RECORD: i32 = offset_of!(Binding, record) as i32;
+pub const BINDING_BASE: i32 = offset_of!(Binding, base) as i32;
+
+/// Where a module's instances keep each thing, as offsets from the context pointer.
+#[derive(Clone, Debug, Default)]
+pub struct ContextLayout {
+    globals: i32,
+    memories: i32,
+    tables: i32,
+    imported_funcs: i32,
+    func_records: i32,
+    tags: i32,
+    type_ids: i32,
+}
+
+impl ContextLayout {
+    /// Validation bounds every count, so the offsets fit.
+    pub fn new(module: &ModuleInfo) -> Self {
+        let mut offset = TRANSFER_OFFSET;
+        let mut take = |count: usize, bytes: usize| {
+            offset -= (count * bytes).next_multiple_of(16) as i32;
+            offset
+        };
+        Self {
+            globals: take(module.globals.len(), 16),
+            memories: take(module.memories.len(), size_of::<Binding>()),
+            tables: take(module.tables.len(), size_of::<Binding>()),
+            imported_funcs: take(module.imported.funcs as usize, 8),
+            tags: take(module.tags.len(), 4),
+            type_ids: take(module.types.len(), 4),
+            func_records: take(module.escaping_funcs.len(), size_of::<FuncRecord>()),
+        }
+    }
+
+    /// All the bytes below the context pointer.
+    pub fn bytes(&self) -> usize {
+        self.func_records.unsigned_abs() as usize
+    }
+
+    /// Sixteen bytes: the value of a defined global, zero-extended, or the address of an imported global's value.
+    pub fn global(&self, global: GlobalIndex) -> i32 {
+        self.globals + 16 * global.as_u32() as i32
+    }
+
+    /// A [`Binding`].
+    pub fn memory(&self, memory: MemoryIndex) -> i32 {
+        self.memories + size_of::<Binding>() as i32 * memory.as_u32() as i32
+    }
+
+    /// A [`Binding`].
+    pub fn table(&self, table: TableIndex) -> i32 {
+        self.tables + size_of::<Binding>() as i32 * table.as_u32() as i32
+    }
+
+    /// The address of an imported function's [`FuncRecord`].
+    pub fn imported_func(&self, func: FuncIndex) -> i32 {
+        self.imported_funcs + 8 * func.as_u32() as i32
+    }
+
+    /// The [`FuncRecord`] of the function at `position` in [`ModuleInfo::escaping_funcs`].
+    pub fn func_record(&self, position: u32) -> i32 {
+        self.func_records + size_of::<FuncRecord>() as i32 * position as i32
+    }
+
+    /// A `u32` that identifies the tag in its store.
+    pub fn tag(&self, tag: TagIndex) -> i32 {
+        self.tags + 4 * tag.as_u32() as i32
+    }
+
+    /// The type's [`super::TypeId`].
+    pub fn type_id(&self, ty: TypeIndex) -> i32 {
+        self.type_ids + 4 * ty.as_u32() as i32
+    }
+}
+
+impl ModuleInfo {
+    /// Whether the memory starts at the context pointer.
+    pub fn memory_is_at_context(&self, memory: MemoryIndex) -> bool {
+        memory.as_u32() == 0 && self.imported.memories == 0 && !self.memories[memory].shared
+    }
+
+    /// Whether the memory is followed by guard pages up to 4 GiB and [`MEMORY_GUARD_BYTES`].
+    pub fn memory_is_guarded(&self, memory: MemoryIndex, settings: CodeSettings) -> bool {
+        !settings.bounds_checks && !self.memories[memory].memory64
+    }
+}

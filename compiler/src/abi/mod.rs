@@ -1,0 +1,28 @@
+//! Every layout and helper signature that machine code shares with Rust.
+//!
+//! Addresses are `usize` here because this crate has no unsafe code; the runtime gives them their types.
+
+mod builtin;
+mod context;
+mod convention;
+mod object;
+mod trap;
+
+pub use builtin::Builtin;
+pub use context::*;
+pub use convention::*;
+pub use object::*;
+pub use trap::TrapCode;
+
+use serde::{Deserialize, Serialize};
+
+/// The engine settings that change what code is emitted, in either tier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CodeSettings {
+    /// Charge each operator to [`StoreCells::fuel`].
+    pub fuel: bool,
+    /// Poll [`StoreCells::interrupted`] at function entries and loop headers.
+    pub interruption: bool,
+    /// Check every memory access, so that memories need no guard pages.
+    pub bounds_checks: bool,
+}

@@ -1,0 +1,97 @@
+//! A validated module's declarations. Code and data stay in the module's bytes, and are referred to by range.
+
+use super::*;
+use cranelift_entity::PrimaryMap;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use wasmparser::{AbstractHeapType, GlobalType, HeapType, MemoryType, TableType, ValType};
+
+#[derive(Debug, Default)]
+pub struct ModuleInfo {
+    pub types: PrimaryMap<TypeIndex, DefinedType>,
+    pub funcs: PrimaryMap<FuncIndex, Function>,
+    pub tables: PrimaryMap<TableIndex, TableType>,
+    pub memories: PrimaryMap<MemoryIndex, MemoryType>,
+    pub globals: PrimaryMap<GlobalIndex, GlobalType>,
+    pub tags: PrimaryMap<TagIndex, TypeIndex>,
+    pub imported: ImportCounts,
+    /// The defined functions that can be referred to: those exported, started, or named in a constant expression or an
+    /// element segment.
+    pub escaping_funcs: Vec<FuncIndex>,
+    /// The values of immutable defined globals of a number or vector type whose initializer is a literal.
+    pub constant_globals: FxHashMap<GlobalIndex, u128>,
+    /// Whether the module defines a struct or array type, or has a tag.
+    pub needs_heap: bool,
+    /// From the branch hint section: whether the branch at an offset in a function's body is likely taken.
+    pub branch_hints: FxHashMap<(FuncIndex, u32), bool>,
+}
+
+/// How many entries at the start of each index space are imports.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ImportCounts {
+    pub funcs: u32,
+    pub tables: u32,
+    pub memories: u32,
+    pub globals: u32,
+    pub tags: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub ty: TypeIndex,
+    /// The locals and operators in the module's bytes; empty for an import.
+    pub body: Range<u32>,
+    /// Its position in [`ModuleInfo::escaping_funcs`].
+    pub record: Option<u32>,
+}
+
+impl ModuleInfo {
+    pub fn is_imported(&self, func: FuncIndex) -> bool {
+        func.as_u32() < self.imported.funcs
+    }
+
+    /// # Panics
+    /// If `ty` is not a function type, which validation rules out wherever one is required.
+    pub fn signature(&self, ty: TypeIndex) -> &Signature {
+        match &self.types[ty].shape {
+            Shape::Func(signature) => signature,
+            _ => unreachable!("validation requires a function type"),
+        }
+    }
+
+    pub fn func_signature(&self, func: FuncIndex) -> &Signature {
+        self.signature(self.funcs[func].ty)
+    }
+
+    pub fn kind(&self, ty: ValType) -> Kind {
+        match ty {
+            ValType::I32 => Kind::I32,
+            ValType::I64 => Kind::I64,
+            ValType::F32 => Kind::F32,
+            ValType::F64 => Kind::F64,
+            ValType::V128 => Kind::V128,
+            ValType::Ref(ty) => self.reference_kind(ty.heap_type()),
+        }
+    }
+
+    pub fn reference_kind(&self, ty: HeapType) -> Kind {
+        let is_func = match ty {
+            HeapType::Abstract { ty, .. } => matches!(ty, AbstractHeapType::Func | AbstractHeapType::NoFunc),
+            HeapType::Concrete(index) | HeapType::Exact(index) => index
+                .as_module_index()
+                .is_some_and(|index| matches!(self.types[TypeIndex::from_u32(index)].shape, Shape::Func(_))),
+        };
+        if is_func { Kind::Func } else { Kind::Gc }
+    }
+
+    pub fn is_subtype(&self, sub: TypeIndex, sup: TypeIndex) -> bool {
+        let wanted = self.types[sup].canonical;
+        std::iter::successors(Some(sub), |&ty| self.types[ty].supertype).any(|ty| self.types[ty].canonical == wanted)
+    }
+
+    /// The length of a table that can never change size.
+    pub fn fixed_table_length(&self, table: TableIndex) -> Option<u64> {
+        let ty = &self.tables[table];
+        ty.maximum.filter(|&maximum| maximum == ty.initial)
+    }
+}

@@ -1,0 +1,1 @@
+//! Running Wasm code: entering it, crossing between its tiers, and unwinding it.

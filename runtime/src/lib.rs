@@ -1,0 +1,4 @@
+//! A WebAssembly runtime that interprets at once and compiles hot code on what it saw.
+
+mod exec;
+mod tiering;

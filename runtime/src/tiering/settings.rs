@@ -1,0 +1,113 @@
+//! What an engine may be told about tiering. No setting changes a program's result.
+
+use std::path::PathBuf;
+use wager_compiler::abi::CodeSettings;
+
+/// Which tiers run Wasm code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tier {
+    /// Interpret and profile, then compile what is hot.
+    #[default]
+    Tiered,
+    /// Neither profile nor compile.
+    Interpreter,
+    /// Compile each function at its first call.
+    Compiler,
+}
+
+/// A kind of bet that the compiler can make on a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Speculation {
+    /// A value that never changed becomes a constant.
+    Values,
+    /// An indirect call tests for the targets that it has seen, and inlines them.
+    Calls,
+    /// A branch that was never taken is left out.
+    Branches,
+    /// A reference that always had one type is tested for just that type.
+    Types,
+}
+
+/// How many targets an indirect call has had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CallSiteKind {
+    /// One.
+    Monomorphic,
+    /// Several, all of them recorded.
+    Polymorphic,
+    /// More than the profile records.
+    Megamorphic,
+}
+
+/// A way to make rare transitions common, for testing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stress {
+    /// Compile after a call or loop iteration or two.
+    TierUp,
+    /// Make guards fail although they hold, from a fixed seed.
+    Deopt,
+    /// Collect at nearly every allocation.
+    Gc,
+}
+
+/// A stage of compilation that can be printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DumpStage {
+    /// The slot bytecode.
+    Bytecode,
+    /// The SSA graph, as built and as optimized.
+    Graph,
+    /// Cranelift IR.
+    Clif,
+    /// Machine code, as text.
+    Assembly,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub code: CodeSettings,
+    pub tier: Tier,
+    pub speculate: Vec<Speculation>,
+    pub speculate_call_sites: Vec<CallSiteKind>,
+    pub blocking_compile: bool,
+    pub stress: Vec<Stress>,
+    /// Write a line to stderr for each compile, OSR entry and deopt.
+    pub trace: bool,
+    /// Write these stages to stderr.
+    pub dump: Vec<DumpStage>,
+    /// Only functions with an index in one of these ranges may be compiled or inlined.
+    pub compile_only: Option<Vec<std::ops::RangeInclusive<u32>>>,
+    /// Write `/tmp/perf-PID.map`.
+    pub perf_map: bool,
+    /// Run Cranelift's verifier and the graph's.
+    pub verify: bool,
+    pub cache_dir: Option<PathBuf>,
+    /// Bytes of stack for Wasm code, in each tier.
+    pub max_stack: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        use {CallSiteKind::*, Speculation::*};
+        Self {
+            code: CodeSettings::default(),
+            tier: Tier::default(),
+            speculate: vec![Values, Calls, Branches, Types],
+            speculate_call_sites: vec![Monomorphic, Polymorphic, Megamorphic],
+            blocking_compile: false,
+            stress: Vec::new(),
+            trace: false,
+            dump: Vec::new(),
+            compile_only: None,
+            perf_map: false,
+            verify: cfg!(debug_assertions),
+            cache_dir: None,
+            max_stack: 8 << 20,
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Counts of what tiering has done.
+
+use serde::Serialize;
+
+/// What an engine's tiers have done so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Functions and loop entries compiled, recompilations included.
+    pub compilations: u64,
+    /// Compiles that failed or were over budget.
+    pub failed_compilations: u64,
+    /// Times that a running loop moved to compiled code.
+    pub osr_entries: u64,
+    /// Times that compiled code fell back to the interpreter.
+    pub deopts: u64,
+    /// Calls that were replaced by the callee's body.
+    pub inlined_calls: u64,
+    /// Functions whose code was loaded from the cache.
+    pub cached_functions: u64,
+    /// Guards emitted.
+    pub guards: GuardStats,
+    /// Time spent compiling, on all threads.
+    pub compile_microseconds: u64,
+    /// Machine code emitted.
+    pub code_bytes: u64,
+}
+
+/// Guards emitted, by the kind of bet that they protect.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct GuardStats {
+    /// On a value or the identity of a reference.
+    pub values: u64,
+    /// On the target of an indirect call.
+    pub calls: u64,
+    /// On a branch never being taken.
+    pub branches: u64,
+    /// On the exact type of a reference.
+    pub types: u64,
+}

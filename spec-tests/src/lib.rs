@@ -1,0 +1,1 @@
+//! Runs `.wast` scripts on Wager.
