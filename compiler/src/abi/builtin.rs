@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Builtin {
     MemoryGrow(MemoryIndex),
-    MemoryCopy { dst: MemoryIndex, src: MemoryIndex },
+    MemoryCopy {
+        dst: MemoryIndex,
+        src: MemoryIndex,
+    },
     MemoryFill(MemoryIndex),
     MemoryInit(MemoryIndex, DataIndex),
     DataDrop(DataIndex),
@@ -22,7 +25,10 @@ pub enum Builtin {
     AtomicWait64(MemoryIndex),
     TableGrow(TableIndex),
     TableFill(TableIndex),
-    TableCopy { dst: TableIndex, src: TableIndex },
+    TableCopy {
+        dst: TableIndex,
+        src: TableIndex,
+    },
     TableInit(TableIndex, ElemIndex),
     ElemDrop(ElemIndex),
     /// `(bytes) -> reference`: the slow path of bump allocation. The caller writes the header and every field before

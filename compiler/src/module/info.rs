@@ -24,6 +24,50 @@ pub struct ModuleInfo {
     pub needs_heap: bool,
     /// From the branch hint section: whether the branch at an offset in a function's body is likely taken.
     pub branch_hints: FxHashMap<(FuncIndex, u32), bool>,
+    /// The type section's recursion groups, as ranges of type indices. None is empty.
+    pub rec_groups: Vec<Range<u32>>,
+    pub imports: Vec<Import>,
+    pub exports: Vec<Export>,
+    pub start: Option<FuncIndex>,
+    /// One for each defined global.
+    pub global_initializers: Vec<ConstExpr>,
+    /// One for each defined table; `None` fills it with null.
+    pub table_initializers: Vec<Option<ConstExpr>>,
+    pub elements: PrimaryMap<ElemIndex, ElementSegment>,
+    pub data: PrimaryMap<DataIndex, DataSegment>,
+    pub custom_sections: Vec<CustomSection>,
+    /// The contents of the code section, from whose start DWARF counts addresses.
+    pub code_section: Range<u32>,
+}
+
+/// Something that a module can import or export.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entity {
+    Func(FuncIndex),
+    Table(TableIndex),
+    Memory(MemoryIndex),
+    Global(GlobalIndex),
+    Tag(TagIndex),
+}
+
+#[derive(Clone, Debug)]
+pub struct Import {
+    pub module: Box<str>,
+    pub name: Box<str>,
+    pub entity: Entity,
+}
+
+#[derive(Clone, Debug)]
+pub struct Export {
+    pub name: Box<str>,
+    pub entity: Entity,
+}
+
+#[derive(Clone, Debug)]
+pub struct CustomSection {
+    pub name: Box<str>,
+    /// What follows the name, in the module's bytes.
+    pub contents: Range<u32>,
 }
 
 /// How many entries at the start of each index space are imports.

@@ -1,9 +1,16 @@
 //! Decoding and validation: what is known of a module before any of its functions is translated.
 
+mod bodies;
+mod decode;
+mod error;
 mod index;
 mod info;
+mod initializer;
 mod types;
 
+pub use decode::{BRANCH_HINT_SECTION, Bodies, FEATURES, MAX_MODULE_BYTES};
+pub use error::{DecodeError, Printable};
 pub use index::*;
 pub use info::*;
+pub use initializer::*;
 pub use types::*;

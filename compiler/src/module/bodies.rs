@@ -1,0 +1,70 @@
+//! Validation of function bodies, which is most of the time that a large module takes to load.
+
+use super::{DecodeError, FEATURES, FuncIndex, ModuleInfo};
+use std::num::NonZero;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::thread;
+use wasmparser::{BinaryReader, FuncToValidate, FuncValidatorAllocations, FunctionBody, ValidatorResources};
+
+/// Bytes of code that pay for starting a thread: about a millisecond of work.
+const BYTES_PER_THREAD: usize = 128 << 10;
+
+/// Functions that a thread claims at a time: few enough to even out the load, enough to keep the counter cold.
+const BATCH: u32 = 16;
+
+/// Validates every body. Of several errors, the first in the module is reported, however many threads ran.
+pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorResources) -> Result<(), DecodeError> {
+    let end = info.funcs.len() as u32;
+    let next = AtomicU32::new(info.imported.funcs);
+    let work = || {
+        let mut allocations = FuncValidatorAllocations::default();
+        loop {
+            let first = next.fetch_add(BATCH, Relaxed);
+            if first >= end {
+                return None;
+            }
+            match validate_batch(bytes, info, resources, first..end.min(first + BATCH), allocations) {
+                Ok(reused) => allocations = reused,
+                Err(error) => {
+                    // Every earlier batch is claimed already, and its thread finishes it.
+                    next.store(end, Relaxed);
+                    return Some(error);
+                }
+            }
+        }
+    };
+
+    let threads = match info.code_section.len() / BYTES_PER_THREAD {
+        0 | 1 => 1,
+        useful => useful.min(thread::available_parallelism().map_or(1, NonZero::get)),
+    };
+    let first_error = thread::scope(|scope| {
+        // A thread that cannot start leaves its share to the others.
+        let workers: Vec<_> =
+            (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+        let own = work();
+        let joined = workers.into_iter().map(|worker| worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
+        joined.chain([own]).flatten().min_by_key(wasmparser::Error::offset)
+    });
+    first_error.map_or(Ok(()), |error| Err(error.into()))
+}
+
+fn validate_batch(
+    bytes: &[u8],
+    info: &ModuleInfo,
+    resources: &ValidatorResources,
+    funcs: Range<u32>,
+    mut allocations: FuncValidatorAllocations,
+) -> wasmparser::Result<FuncValidatorAllocations> {
+    for index in funcs {
+        let func = &info.funcs[FuncIndex::from_u32(index)];
+        let body = &bytes[func.body.start as usize..func.body.end as usize];
+        let body = FunctionBody::new(BinaryReader::new_features(body, func.body.start.into(), FEATURES));
+        let mut validator =
+            FuncToValidate { resources, index, ty: func.ty.as_u32(), features: FEATURES }.into_validator(allocations);
+        validator.validate(&body)?;
+        allocations = validator.into_allocations();
+    }
+    Ok(allocations)
+}

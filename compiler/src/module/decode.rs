@@ -1,0 +1,286 @@
+//! One pass over a module's sections. Each is validated before it is read, so indices can be trusted here.
+
+use super::*;
+use crate::abi::StructLayout;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use wasmparser::{
+    BinaryReader, BranchHintSectionReader, CompositeInnerType, DataKind, ElementKind, ExternalKind, Parser, Payload,
+    StorageType, SubType, TableInit, TypeRef, ValidPayload, Validator, WasmFeatures,
+};
+
+/// The proposals that Wager implements. All are always on.
+pub const FEATURES: WasmFeatures = WasmFeatures::WASM3
+    .union(WasmFeatures::THREADS)
+    .union(WasmFeatures::WIDE_ARITHMETIC)
+    .union(WasmFeatures::LEGACY_EXCEPTIONS);
+
+/// Offsets into a module are 32 bits wide.
+pub const MAX_MODULE_BYTES: u64 = u32::MAX as u64;
+
+/// The one custom section whose contents the decoder reads.
+pub const BRANCH_HINT_SECTION: &str = "metadata.code.branch_hint";
+
+/// Whether decoding validates function bodies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bodies {
+    Validate,
+    /// Only for bytes that are known to have passed validation before.
+    Trust,
+}
+
+type Result<T = ()> = std::result::Result<T, DecodeError>;
+
+impl ModuleInfo {
+    /// Decodes and validates a binary module. It reads neither the contents of data segments nor those of custom
+    /// sections other than [`BRANCH_HINT_SECTION`].
+    pub fn decode(bytes: &[u8], bodies: Bodies) -> Result<Self> {
+        if bytes.len() as u64 > MAX_MODULE_BYTES {
+            return Err(DecodeError::TooLarge(bytes.len() as u64));
+        } else if Parser::is_component(bytes) {
+            return Err(DecodeError::Component);
+        } else if bytes.len() >= 4 && !bytes.starts_with(b"\0asm") {
+            return Err(DecodeError::NotWasm);
+        }
+
+        let mut info = Self::default();
+        let mut validator = Validator::new_with_features(FEATURES);
+        let mut resources = None;
+        let mut parser = Parser::new(0);
+        parser.set_features(FEATURES);
+        for payload in parser.parse_all(bytes) {
+            let payload = payload?;
+            if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
+                info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());
+                resources.get_or_insert(func.resources);
+            } else {
+                info.section(payload, &validator)?;
+            }
+        }
+        if let (Bodies::Validate, Some(resources)) = (bodies, &resources) {
+            bodies::validate(bytes, &info, resources)?;
+        }
+        info.needs_heap |= !info.tags.is_empty();
+        Ok(info)
+    }
+
+    fn section(&mut self, payload: Payload<'_>, validator: &Validator) -> Result {
+        match payload {
+            Payload::TypeSection(section) => self.type_section(section, validator)?,
+            Payload::ImportSection(section) => {
+                for import in section.into_imports_with_offsets() {
+                    let (offset, import) = import?;
+                    self.import(import, offset)?;
+                }
+            }
+            Payload::FunctionSection(section) => {
+                self.funcs.reserve(section.count() as usize);
+                for ty in section {
+                    self.declare_func(ty?);
+                }
+            }
+            Payload::TableSection(section) => {
+                for table in section {
+                    let table = table?;
+                    let initializer = match table.init {
+                        TableInit::RefNull => None,
+                        TableInit::Expr(expr) => Some(self.const_expr(&expr)?),
+                    };
+                    self.tables.push(table.ty);
+                    self.table_initializers.push(initializer);
+                }
+            }
+            Payload::MemorySection(section) => {
+                for memory in section {
+                    self.memories.push(memory?);
+                }
+            }
+            Payload::TagSection(section) => {
+                for tag in section {
+                    self.tags.push(TypeIndex::from_u32(tag?.func_type_idx));
+                }
+            }
+            Payload::GlobalSection(section) => section.into_iter().try_for_each(|global| self.global(global?))?,
+            Payload::ExportSection(section) => section.into_iter().try_for_each(|export| self.export(export?))?,
+            Payload::StartSection { func, .. } => self.start = Some(self.escape(func)),
+            Payload::ElementSection(section) => section.into_iter().try_for_each(|element| self.element(element?))?,
+            Payload::DataSection(section) => section.into_iter().try_for_each(|data| self.data_segment(data?))?,
+            Payload::CodeSectionStart { unchecked_range, .. } => self.code_section = narrow(unchecked_range),
+            Payload::CustomSection(section) => {
+                if section.name() == BRANCH_HINT_SECTION {
+                    self.branch_hints = branch_hints(section.data()).unwrap_or_default();
+                }
+                let contents = narrow(section.data_offset()..section.range().end);
+                self.custom_sections.push(CustomSection { name: section.name().into(), contents });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn type_section(&mut self, section: wasmparser::TypeSectionReader<'_>, validator: &Validator) -> Result {
+        let offset = section.range().start;
+        let validated = validator.types(0).ok_or_else(|| DecodeError::unexpected("type section", offset))?;
+        let mut first_equivalent = FxHashMap::default();
+        for group in section {
+            let first = self.types.len() as u32;
+            for declared in group?.into_types() {
+                let index = self.types.next_key();
+                let supertype =
+                    declared.supertype_idxs.first().and_then(|ty| ty.as_module_index()).map(TypeIndex::from_u32);
+                let depth = supertype.and_then(|ty| self.types.get(ty)).map_or(0, |ty| ty.depth + 1);
+                let canonical =
+                    *first_equivalent.entry(validated.core_type_at_in_module(index.as_u32())).or_insert(index);
+                // A shape depends on which types of its group are functions, so only that much is settled at first.
+                let shape = match declared.composite_type.inner {
+                    CompositeInnerType::Func(_) => Shape::Func(Signature { params: [].into(), results: [].into() }),
+                    _ => Shape::Array(Storage::I8),
+                };
+                self.types.push(DefinedType { declared, shape, supertype, depth, canonical });
+            }
+            let group = first..self.types.len() as u32;
+            for ty in group.clone().map(TypeIndex::from_u32) {
+                let shape = self.shape(&self.types[ty].declared, offset)?;
+                self.needs_heap |= !matches!(shape, Shape::Func(_));
+                self.types[ty].shape = shape;
+            }
+            if !group.is_empty() {
+                self.rec_groups.push(group);
+            }
+        }
+        Ok(())
+    }
+
+    fn shape(&self, ty: &SubType, offset: u64) -> Result<Shape> {
+        let kinds = |types: &[wasmparser::ValType]| types.iter().map(|&ty| self.kind(ty)).collect();
+        let storage = |ty| match ty {
+            StorageType::I8 => Storage::I8,
+            StorageType::I16 => Storage::I16,
+            StorageType::Val(ty) => Storage::Value(self.kind(ty)),
+        };
+        Ok(match &ty.composite_type.inner {
+            CompositeInnerType::Func(ty) => {
+                Shape::Func(Signature { params: kinds(ty.params()), results: kinds(ty.results()) })
+            }
+            CompositeInnerType::Struct(ty) => {
+                Shape::Struct(StructLayout::new(ty.fields.iter().map(|f| (storage(f.element_type), f.mutable))))
+            }
+            CompositeInnerType::Array(ty) => Shape::Array(storage(ty.0.element_type)),
+            CompositeInnerType::Cont(_) => return Err(DecodeError::unexpected("continuation type", offset)),
+        })
+    }
+
+    fn declare_func(&mut self, ty: u32) -> FuncIndex {
+        self.funcs.push(Function { ty: TypeIndex::from_u32(ty), body: 0..0, record: None })
+    }
+
+    fn import(&mut self, import: wasmparser::Import<'_>, offset: u64) -> Result {
+        let (entity, count) = match import.ty {
+            TypeRef::Func(ty) => (Entity::Func(self.declare_func(ty)), &mut self.imported.funcs),
+            TypeRef::Table(ty) => (Entity::Table(self.tables.push(ty)), &mut self.imported.tables),
+            TypeRef::Memory(ty) => (Entity::Memory(self.memories.push(ty)), &mut self.imported.memories),
+            TypeRef::Global(ty) => (Entity::Global(self.globals.push(ty)), &mut self.imported.globals),
+            TypeRef::Tag(ty) => {
+                (Entity::Tag(self.tags.push(TypeIndex::from_u32(ty.func_type_idx))), &mut self.imported.tags)
+            }
+            TypeRef::FuncExact(_) => return Err(DecodeError::unexpected("exact function import", offset)),
+        };
+        *count += 1;
+        self.imports.push(Import { module: import.module.into(), name: import.name.into(), entity });
+        Ok(())
+    }
+
+    fn export(&mut self, export: wasmparser::Export<'_>) -> Result {
+        let entity = match export.kind {
+            ExternalKind::Func | ExternalKind::FuncExact => Entity::Func(self.escape(export.index)),
+            ExternalKind::Table => Entity::Table(TableIndex::from_u32(export.index)),
+            ExternalKind::Memory => Entity::Memory(MemoryIndex::from_u32(export.index)),
+            ExternalKind::Global => Entity::Global(GlobalIndex::from_u32(export.index)),
+            ExternalKind::Tag => Entity::Tag(TagIndex::from_u32(export.index)),
+        };
+        self.exports.push(Export { name: export.name.into(), entity });
+        Ok(())
+    }
+
+    fn global(&mut self, global: wasmparser::Global<'_>) -> Result {
+        let initializer = self.const_expr(&global.init_expr)?;
+        let index = self.globals.push(global.ty);
+        if !global.ty.mutable && !global.ty.content_type.is_reference_type() {
+            self.constant_globals.extend(initializer.literal().map(|bits| (index, bits)));
+        }
+        self.global_initializers.push(initializer);
+        Ok(())
+    }
+
+    fn element(&mut self, element: wasmparser::Element<'_>) -> Result {
+        let mode = match element.kind {
+            ElementKind::Active { table_index, offset_expr } => ElementMode::Active {
+                table: TableIndex::from_u32(table_index.unwrap_or(0)),
+                offset: self.const_expr(&offset_expr)?,
+            },
+            ElementKind::Passive => ElementMode::Passive,
+            ElementKind::Declared => ElementMode::Declared,
+        };
+        let (kind, items) = match element.items {
+            wasmparser::ElementItems::Functions(funcs) => {
+                let funcs = funcs.into_iter().map(|func| Ok(self.escape(func?))).collect::<Result<_>>()?;
+                (Kind::Func, ElementItems::Functions(funcs))
+            }
+            wasmparser::ElementItems::Expressions(ty, exprs) => {
+                let exprs = exprs.into_iter().map(|expr| self.const_expr(&expr?)).collect::<Result<_>>()?;
+                (self.reference_kind(ty.heap_type()), ElementItems::Expressions(exprs))
+            }
+        };
+        self.elements.push(ElementSegment { mode, kind, items });
+        Ok(())
+    }
+
+    fn data_segment(&mut self, data: wasmparser::Data<'_>) -> Result {
+        let destination = match data.kind {
+            DataKind::Active { memory_index, offset_expr } => {
+                Some((MemoryIndex::from_u32(memory_index), self.const_expr(&offset_expr)?))
+            }
+            DataKind::Passive => None,
+        };
+        let contents = narrow(data.range.end - data.data.len() as u64..data.range.end);
+        self.data.push(DataSegment { destination, contents });
+        Ok(())
+    }
+
+    fn const_expr(&mut self, expr: &wasmparser::ConstExpr<'_>) -> Result<ConstExpr> {
+        let expr = ConstExpr::decode(expr)?;
+        for op in &expr.0 {
+            if let ConstOp::RefFunc(func) = op {
+                self.escape(func.as_u32());
+            }
+        }
+        Ok(expr)
+    }
+
+    /// Notes that references to the function can exist.
+    fn escape(&mut self, func: u32) -> FuncIndex {
+        let func = FuncIndex::from_u32(func);
+        if !self.is_imported(func) && self.funcs[func].record.is_none() {
+            self.funcs[func].record = Some(self.escaping_funcs.len() as u32);
+            self.escaping_funcs.push(func);
+        }
+        func
+    }
+}
+
+/// `None` if the section is malformed, which is no error in a custom section.
+fn branch_hints(section: &[u8]) -> Option<FxHashMap<(FuncIndex, u32), bool>> {
+    let mut hints = FxHashMap::default();
+    for function in BranchHintSectionReader::new(BinaryReader::new(section, 0)).ok()? {
+        let function = function.ok().filter(|function| function.func != u32::MAX)?;
+        for hint in function.hints {
+            let hint = hint.ok()?;
+            hints.insert((FuncIndex::from_u32(function.func), hint.func_offset), hint.taken);
+        }
+    }
+    Some(hints)
+}
+
+fn narrow(range: Range<u64>) -> Range<u32> {
+    range.start as u32..range.end as u32
+}

@@ -1,0 +1,105 @@
+//! What instantiation runs: constant expressions, element segments and data segments.
+
+use super::*;
+use smallvec::SmallVec;
+use std::ops::Range;
+use wasmparser::Operator;
+
+/// An operator of a constant expression. Conversions between `any` and `extern` change nothing and are left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConstOp {
+    /// A number or a null reference, zero-extended.
+    Bits(u64),
+    Vector([u8; 16]),
+    GlobalGet(GlobalIndex),
+    RefFunc(FuncIndex),
+    RefI31,
+    Add(Kind),
+    Sub(Kind),
+    Mul(Kind),
+    StructNew(TypeIndex),
+    StructNewDefault(TypeIndex),
+    ArrayNew(TypeIndex),
+    ArrayNewDefault(TypeIndex),
+    ArrayNewFixed(TypeIndex, u32),
+}
+
+/// A validated constant expression, in postfix order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConstExpr(pub SmallVec<[ConstOp; 1]>);
+
+impl ConstExpr {
+    pub(super) fn decode(expr: &wasmparser::ConstExpr<'_>) -> Result<Self, DecodeError> {
+        let ty = TypeIndex::from_u32;
+        let mut ops = SmallVec::new();
+        let mut reader = expr.get_operators_reader();
+        while !reader.eof() {
+            let offset = reader.original_position();
+            ops.push(match reader.read()? {
+                Operator::I32Const { value } => ConstOp::Bits(u64::from(value as u32)),
+                Operator::I64Const { value } => ConstOp::Bits(value as u64),
+                Operator::F32Const { value } => ConstOp::Bits(value.bits().into()),
+                Operator::F64Const { value } => ConstOp::Bits(value.bits()),
+                Operator::V128Const { value } => ConstOp::Vector(*value.bytes()),
+                Operator::RefNull { .. } => ConstOp::Bits(0),
+                Operator::GlobalGet { global_index } => ConstOp::GlobalGet(GlobalIndex::from_u32(global_index)),
+                Operator::RefFunc { function_index } => ConstOp::RefFunc(FuncIndex::from_u32(function_index)),
+                Operator::RefI31 => ConstOp::RefI31,
+                Operator::I32Add => ConstOp::Add(Kind::I32),
+                Operator::I64Add => ConstOp::Add(Kind::I64),
+                Operator::I32Sub => ConstOp::Sub(Kind::I32),
+                Operator::I64Sub => ConstOp::Sub(Kind::I64),
+                Operator::I32Mul => ConstOp::Mul(Kind::I32),
+                Operator::I64Mul => ConstOp::Mul(Kind::I64),
+                Operator::StructNew { struct_type_index } => ConstOp::StructNew(ty(struct_type_index)),
+                Operator::StructNewDefault { struct_type_index } => ConstOp::StructNewDefault(ty(struct_type_index)),
+                Operator::ArrayNew { array_type_index } => ConstOp::ArrayNew(ty(array_type_index)),
+                Operator::ArrayNewDefault { array_type_index } => ConstOp::ArrayNewDefault(ty(array_type_index)),
+                Operator::ArrayNewFixed { array_type_index, array_size } => {
+                    ConstOp::ArrayNewFixed(ty(array_type_index), array_size)
+                }
+                Operator::AnyConvertExtern | Operator::ExternConvertAny | Operator::End => continue,
+                _ => return Err(DecodeError::unexpected("operator in a constant expression", offset)),
+            });
+        }
+        Ok(Self(ops))
+    }
+
+    /// The expression's bits, if it is a single literal.
+    pub fn literal(&self) -> Option<u128> {
+        match self.0[..] {
+            [ConstOp::Bits(bits)] => Some(bits.into()),
+            [ConstOp::Vector(bytes)] => Some(u128::from_le_bytes(bytes)),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ElementSegment {
+    pub mode: ElementMode,
+    /// How the items are held: [`Kind::Func`] or [`Kind::Gc`].
+    pub kind: Kind,
+    pub items: ElementItems,
+}
+
+#[derive(Clone, Debug)]
+pub enum ElementMode {
+    Active { table: TableIndex, offset: ConstExpr },
+    Passive,
+    Declared,
+}
+
+#[derive(Clone, Debug)]
+pub enum ElementItems {
+    Functions(Box<[FuncIndex]>),
+    Expressions(Box<[ConstExpr]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct DataSegment {
+    /// Where instantiation copies it to; `None` if it is passive.
+    pub destination: Option<(MemoryIndex, ConstExpr)>,
+    /// In the module's bytes.
+    pub contents: Range<u32>,
+}

@@ -1,0 +1,169 @@
+//! The settings from which an engine is made.
+
+use crate::tiering::Settings;
+use crate::vm::Reservations;
+use crate::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
+use std::ops::RangeInclusive;
+
+/// How an [`Engine`](crate::Engine) runs code. Every proposal that Wager supports is always on.
+///
+/// ```
+/// let mut config = wager::Config::new();
+/// config.consume_fuel(true).tier(wager::Tier::Interpreter);
+/// let engine = wager::Engine::new(&config)?;
+/// # Ok::<(), wager::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(super) settings: Settings,
+    pub(super) reservations: Reservations,
+    pub(super) backtraces: bool,
+    pub(super) backtrace_details: WasmBacktraceDetails,
+    pub(super) coredump_on_trap: bool,
+}
+
+/// Whether backtraces show source lines from a module's DWARF sections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WasmBacktraceDetails {
+    /// They do. The sections are read when a backtrace is first displayed.
+    Enable,
+    /// They do not.
+    Disable,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Config {
+    /// Both tiers, every kind of speculation, guard pages, and neither fuel nor interruption.
+    pub fn new() -> Self {
+        Self {
+            settings: Settings::default(),
+            reservations: Reservations::default(),
+            backtraces: true,
+            backtrace_details: WasmBacktraceDetails::Enable,
+            coredump_on_trap: false,
+        }
+    }
+
+    /// Charges each operator to the store's [fuel](crate::Store::set_fuel), of which a new store has none.
+    pub fn consume_fuel(&mut self, enable: bool) -> &mut Self {
+        self.settings.code.fuel = enable;
+        self
+    }
+
+    /// Lets a store's [timeout](crate::Store::set_timeout) or [epoch deadline](crate::Store::set_epoch_deadline) end
+    /// its guest. A store then traps at once until it is given one of the two.
+    pub fn epoch_interruption(&mut self, enable: bool) -> &mut Self {
+        self.settings.code.interruption = enable;
+        self
+    }
+
+    /// The bytes of stack that Wasm code may use before it traps; 8 MiB by default. It is not the thread's stack.
+    pub fn max_wasm_stack(&mut self, size: usize) -> &mut Self {
+        self.settings.max_stack = size;
+        self
+    }
+
+    /// Whether each 32-bit memory reserves 4 GiB of address space and guard pages, so that code need not check its
+    /// accesses. That is the default; without it, memories take only their [reservation](Self::memory_reservation).
+    pub fn guard_pages(&mut self, enable: bool) -> &mut Self {
+        self.settings.code.bounds_checks = !enable;
+        self
+    }
+
+    /// The address space for a memory that has no guard pages, which is as far as it can grow; 64 GiB by default.
+    /// A memory takes no more than its maximum size, and no less than its minimum.
+    pub fn memory_reservation(&mut self, bytes: u64) -> &mut Self {
+        self.reservations.memory = bytes;
+        self
+    }
+
+    /// The address space for a store's GC heap, of which live objects can fill half. 4 GiB is the default and the most.
+    pub fn gc_heap_reservation(&mut self, bytes: u64) -> &mut Self {
+        self.reservations.gc_heap = bytes;
+        self
+    }
+
+    /// Whether errors that pass through Wasm code carry a [`WasmBacktrace`](crate::WasmBacktrace). They do by default.
+    pub fn wasm_backtrace(&mut self, enable: bool) -> &mut Self {
+        self.backtraces = enable;
+        self
+    }
+
+    /// Whether backtraces show source lines. They do by default.
+    pub fn wasm_backtrace_details(&mut self, details: WasmBacktraceDetails) -> &mut Self {
+        self.backtrace_details = details;
+        self
+    }
+
+    /// Whether errors that pass through Wasm code carry a [`WasmCoreDump`](crate::WasmCoreDump).
+    pub fn coredump_on_trap(&mut self, enable: bool) -> &mut Self {
+        self.coredump_on_trap = enable;
+        self
+    }
+
+    /// Which tiers run code.
+    pub fn tier(&mut self, tier: Tier) -> &mut Self {
+        self.settings.tier = tier;
+        self
+    }
+
+    /// The kinds of bet that the compiler may make; all by default.
+    pub fn speculate(&mut self, kinds: impl IntoIterator<Item = Speculation>) -> &mut Self {
+        self.settings.speculate = kinds.into_iter().collect();
+        self
+    }
+
+    /// The kinds of indirect call on which the compiler may bet; all by default.
+    pub fn speculate_call_sites(&mut self, kinds: impl IntoIterator<Item = CallSiteKind>) -> &mut Self {
+        self.settings.speculate_call_sites = kinds.into_iter().collect();
+        self
+    }
+
+    /// Compiles on the guest's thread instead of in the background, so that every run tiers alike.
+    pub fn blocking_compile(&mut self, enable: bool) -> &mut Self {
+        self.settings.blocking_compile = enable;
+        self
+    }
+
+    /// Makes rare transitions common, for testing. Any stress implies [blocking compiles](Self::blocking_compile).
+    pub fn stress(&mut self, kinds: impl IntoIterator<Item = Stress>) -> &mut Self {
+        self.settings.stress = kinds.into_iter().collect();
+        self
+    }
+
+    /// Writes a line to stderr for each compile, OSR entry and deopt.
+    pub fn trace(&mut self, enable: bool) -> &mut Self {
+        self.settings.trace = enable;
+        self
+    }
+
+    /// Writes these stages of each function to stderr.
+    pub fn dump(&mut self, stages: impl IntoIterator<Item = DumpStage>) -> &mut Self {
+        self.settings.dump = stages.into_iter().collect();
+        self
+    }
+
+    /// Compiles and inlines only the functions whose index is in one of these ranges, to bisect a fault.
+    pub fn compile_only(&mut self, functions: impl IntoIterator<Item = RangeInclusive<u32>>) -> &mut Self {
+        self.settings.compile_only = Some(functions.into_iter().collect());
+        self
+    }
+
+    /// Names compiled code for Linux's `perf`, in `/tmp/perf-PID.map`.
+    pub fn perf_map(&mut self, enable: bool) -> &mut Self {
+        self.settings.perf_map = enable;
+        self
+    }
+
+    /// Checks the compiler's intermediate forms, which slows it down. On by default in debug builds.
+    pub fn verify_compiler(&mut self, enable: bool) -> &mut Self {
+        self.settings.verify = enable;
+        self
+    }
+}

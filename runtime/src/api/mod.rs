@@ -1,0 +1,46 @@
+//! The safe embedding API. It checks types and stores, and leaves the work to [`crate::vm`].
+
+mod backtrace;
+mod caller;
+mod config;
+mod coredump;
+mod engine;
+mod externs;
+mod func;
+mod gc;
+mod host;
+mod instance;
+mod limits;
+mod linker;
+mod memory;
+mod module;
+mod store;
+mod symbols;
+mod table;
+mod trap;
+mod typed;
+mod types;
+mod values;
+
+pub use backtrace::{FrameInfo, WasmBacktrace};
+pub use caller::Caller;
+pub use config::{Config, WasmBacktraceDetails};
+pub use coredump::WasmCoreDump;
+pub use engine::Engine;
+pub use externs::{Export, Extern, Global, Tag};
+pub use func::Func;
+pub use gc::*;
+pub use host::{IntoFunc, WasmRet};
+pub use instance::{Instance, InstancePre};
+pub use limits::{StoreLimits, StoreLimitsBuilder};
+pub use linker::{Linker, UnknownImportError};
+pub use memory::{Memory, MemoryAccessError, SharedMemory};
+pub use module::{ExportType, ImportType, Module, ModuleExport};
+pub use store::{AsContext, AsContextMut, Store, StoreContext, StoreContextMut};
+pub(crate) use symbols::DisplayName;
+pub use symbols::FrameSymbol;
+pub use table::Table;
+pub use trap::{ThrownException, Trap};
+pub use typed::{TypedFunc, WasmParams, WasmResults, WasmTy};
+pub use types::*;
+pub use values::{Ref, V128, Val};

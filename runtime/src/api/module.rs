@@ -1,0 +1,179 @@
+//! Loading modules, and what they import and export.
+
+use super::symbols::DebugInfo;
+use crate::error::Context as _;
+use crate::vm::{self, ModuleBytes};
+use crate::{Engine, ExternType, Result, format_err};
+use std::fmt;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use wager_compiler::module::{Bodies, DecodeError, Entity, Export, Import, MAX_MODULE_BYTES, ModuleInfo, Printable};
+
+/// A validated module. Clones and all instances, on any thread, share its profiles and its compiled code.
+#[derive(Clone)]
+pub struct Module(Arc<(vm::Module, DebugInfo)>);
+
+impl Module {
+    /// Loads a module from the binary or the text format.
+    ///
+    /// # Errors
+    /// If it is malformed or invalid, is a component, or needs a proposal that Wager lacks.
+    pub fn new(engine: &Engine, bytes: impl AsRef<[u8]>) -> Result<Self> {
+        let bytes = bytes.as_ref();
+        match parse_text(bytes, None)? {
+            Some(binary) => Self::load(engine, ModuleBytes::Whole(binary)),
+            None => Self::from_binary(engine, bytes),
+        }
+    }
+
+    /// Like [`Module::new`], for the binary format alone.
+    pub fn from_binary(engine: &Engine, binary: &[u8]) -> Result<Self> {
+        if binary.len() as u64 > MAX_MODULE_BYTES {
+            return Err(DecodeError::TooLarge(binary.len() as u64).into());
+        }
+        Self::load(engine, ModuleBytes::Whole(binary.to_vec()))
+    }
+
+    /// Like [`Module::new`], from a file. A large file stays open, and its names and debug information are read only
+    /// when they are needed; if it has been overwritten by then, backtraces go without them.
+    pub fn from_file(engine: &Engine, file: impl AsRef<Path>) -> Result<Self> {
+        let path = file.as_ref();
+        let load = || {
+            let bytes = ModuleBytes::read(File::open(path)?)?;
+            Self::load(engine, parse_text(bytes.all(), Some(path))?.map_or(bytes, ModuleBytes::Whole))
+        };
+        load().with_context(|| format!("cannot load `{}`", Printable(&path.to_string_lossy())))
+    }
+
+    fn load(engine: &Engine, bytes: ModuleBytes) -> Result<Self> {
+        Ok(Self(Arc::new((vm::Module::new(engine, bytes)?, DebugInfo::default()))))
+    }
+
+    /// Checks a binary module without loading it.
+    pub fn validate(_engine: &Engine, binary: &[u8]) -> Result<()> {
+        ModuleInfo::decode(binary, Bodies::Validate)?;
+        Ok(())
+    }
+
+    /// The module's name in its name section.
+    pub fn name(&self) -> Option<&str> {
+        self.vm().source().name()
+    }
+
+    /// The engine that loaded the module.
+    pub fn engine(&self) -> &Engine {
+        &self.vm().engine
+    }
+
+    /// The imports, in the order in which [`Instance::new`](crate::Instance::new) takes them.
+    pub fn imports(&self) -> impl ExactSizeIterator<Item = ImportType<'_>> {
+        self.vm().info().imports.iter().map(|import| ImportType { module: self, import })
+    }
+
+    /// The exports, in the module's order.
+    pub fn exports(&self) -> impl ExactSizeIterator<Item = ExportType<'_>> {
+        self.vm().info().exports.iter().map(|export| ExportType { module: self, export })
+    }
+
+    /// The type of the export with this name.
+    pub fn get_export(&self, name: &str) -> Option<ExternType> {
+        Some(self.entity_type(self.vm().export(name)?))
+    }
+
+    /// Looks an export up once, for [`Instance::get_module_export`](crate::Instance::get_module_export).
+    pub fn get_export_index(&self, name: &str) -> Option<ModuleExport> {
+        Some(ModuleExport { module: self.vm().id, entity: self.vm().export(name)? })
+    }
+
+    /// Whether the two are clones of one module.
+    pub fn same(a: &Self, b: &Self) -> bool {
+        Arc::ptr_eq(&a.0, &b.0)
+    }
+
+    #[inline]
+    pub(crate) fn vm(&self) -> &vm::Module {
+        &self.0.0
+    }
+
+    pub(super) fn debug_info(&self) -> &DebugInfo {
+        &self.0.1
+    }
+
+    fn entity_type(&self, entity: Entity) -> ExternType {
+        ExternType::from_vm(self.engine(), self.vm().entity_type(entity))
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+/// The binary form of a module in the text format; `None` if the bytes are not text.
+fn parse_text(bytes: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
+    if bytes.first().is_none_or(|&byte| byte == 0) {
+        return Ok(None);
+    }
+    let Ok(text) = str::from_utf8(bytes) else { return Ok(None) };
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    if text.trim_start().starts_with("(component") {
+        return Err(DecodeError::Component.into());
+    }
+    wat::Parser::new().parse_str(path, text).map(Some).map_err(|error| {
+        // The message quotes the source.
+        let lines: Vec<_> = error.to_string().lines().map(|line| Printable(line).to_string()).collect();
+        format_err!("invalid module text: {}", lines.join("\n"))
+    })
+}
+
+/// One import of a [`Module`].
+#[derive(Clone, Debug)]
+pub struct ImportType<'module> {
+    module: &'module Module,
+    import: &'module Import,
+}
+
+impl<'module> ImportType<'module> {
+    /// The name of the module that it comes from.
+    pub fn module(&self) -> &'module str {
+        &self.import.module
+    }
+
+    /// Its name in that module.
+    pub fn name(&self) -> &'module str {
+        &self.import.name
+    }
+
+    /// The type that it must match.
+    pub fn ty(&self) -> ExternType {
+        self.module.entity_type(self.import.entity)
+    }
+}
+
+/// One export of a [`Module`].
+#[derive(Clone, Debug)]
+pub struct ExportType<'module> {
+    module: &'module Module,
+    export: &'module Export,
+}
+
+impl<'module> ExportType<'module> {
+    /// Its name.
+    pub fn name(&self) -> &'module str {
+        &self.export.name
+    }
+
+    /// Its type.
+    pub fn ty(&self) -> ExternType {
+        self.module.entity_type(self.export.entity)
+    }
+}
+
+/// An export that has been looked up in its [`Module`], and can be fetched from any instance of that module.
+#[derive(Clone, Copy, Debug)]
+pub struct ModuleExport {
+    pub(super) module: u64,
+    pub(super) entity: Entity,
+}

@@ -1,0 +1,341 @@
+//! The store with the embedder's data, and the borrows of it that the rest of the API takes.
+
+use crate::vm;
+use crate::{Caller, Engine, ExnRef, GcHeapOutOfMemory, ResourceLimiter, Result, Rooted, ThrownException, ensure};
+use std::fmt;
+use std::time::{Duration, Instant};
+
+/// Owns instances and everything that they can reach, along with the embedder's data of type `T`.
+///
+/// Apart from GC objects, nothing in a store is freed before the store is dropped. So a long-lived program makes a
+/// store for each request or plugin, which is cheap.
+pub struct Store<T: 'static>(Box<StoreInner<T>>);
+
+/// Starts with the part that Wasm code knows, so that its address leads back to the whole.
+#[repr(C)]
+pub(crate) struct StoreInner<T> {
+    pub vm: vm::Store,
+    pub data: T,
+}
+
+impl<T> StoreInner<T> {
+    /// # Safety
+    /// `store` must be part of a `Store<T>`, and be borrowed exclusively for `'a`.
+    #[inline]
+    pub unsafe fn containing<'a>(store: *mut vm::Store) -> &'a mut Self {
+        // SAFETY: the store is this struct's first field.
+        unsafe { &mut *store.cast() }
+    }
+}
+
+/// A shared borrow of a [`Store`].
+pub struct StoreContext<'a, T: 'static>(pub(crate) &'a StoreInner<T>);
+
+/// An exclusive borrow of a [`Store`].
+pub struct StoreContextMut<'a, T: 'static>(pub(crate) &'a mut StoreInner<T>);
+
+/// Something that can lend a store: a [`Store`], a [`Caller`], or a reference to either.
+pub trait AsContext {
+    /// The type of the embedder's data.
+    type Data: 'static;
+
+    /// Borrows the store.
+    fn as_context(&self) -> StoreContext<'_, Self::Data>;
+}
+
+/// Something that can lend a store exclusively.
+pub trait AsContextMut: AsContext {
+    /// Borrows the store exclusively.
+    fn as_context_mut(&mut self) -> StoreContextMut<'_, Self::Data>;
+}
+
+#[inline]
+pub(super) fn vm_of(store: &impl AsContext) -> &vm::Store {
+    &store.as_context().0.vm
+}
+
+#[inline]
+pub(super) fn vm_of_mut(store: &mut impl AsContextMut) -> &mut vm::Store {
+    &mut store.as_context_mut().0.vm
+}
+
+impl<T> Store<T> {
+    /// Makes an empty store.
+    pub fn new(engine: &Engine, data: T) -> Self {
+        Self(Box::new(StoreInner { vm: vm::Store::new(engine), data }))
+    }
+
+    /// Drops everything in the store but the embedder's data.
+    pub fn into_data(self) -> T {
+        self.0.data
+    }
+
+    /// Limits the store's memories, tables and GC heap by a limiter in the embedder's data.
+    ///
+    /// ```
+    /// use wager::{Engine, Memory, MemoryType, Store, StoreLimitsBuilder};
+    ///
+    /// let mut store = Store::new(&Engine::default(), StoreLimitsBuilder::new().memory_size(1 << 20).build());
+    /// store.limiter(|limits| limits);
+    /// assert!(Memory::new(&mut store, MemoryType::new(17, None)).is_err());
+    /// ```
+    pub fn limiter(&mut self, mut limiter: impl (FnMut(&mut T) -> &mut dyn ResourceLimiter) + Send + Sync + 'static) {
+        let find = move |store: *mut vm::Store| -> *mut dyn ResourceLimiter {
+            // SAFETY: the store that calls this is the one that it is set on, and is borrowed exclusively. The cast
+            // only forgets the lifetime, which the store ties to that borrow again.
+            unsafe {
+                let data = &mut (*store.cast::<StoreInner<T>>()).data;
+                std::mem::transmute::<&mut dyn ResourceLimiter, *mut dyn ResourceLimiter>(limiter(data))
+            }
+        };
+        // SAFETY: the limiter is borrowed from the store's own data.
+        unsafe { self.0.vm.set_limiter(Box::new(find)) };
+    }
+}
+
+/// The methods that every kind of access to a store has.
+macro_rules! shared_methods {
+    () => {
+        /// The store's engine.
+        pub fn engine(&self) -> &Engine {
+            &vm_of(self).engine
+        }
+
+        /// The fuel that is left.
+        ///
+        /// # Errors
+        /// Unless the engine [consumes fuel](crate::Config::consume_fuel).
+        pub fn get_fuel(&self) -> Result<u64> {
+            ensure_fuel(self.engine()).map(|()| vm_of(self).fuel())
+        }
+
+        /// When the store's [timeout](Store::set_timeout) passes. A host function should not block beyond that.
+        pub fn deadline(&self) -> Option<Instant> {
+            vm_of(self).deadlines.instant()
+        }
+
+        /// Whether the engine has [interruption](crate::Config::epoch_interruption) on. If so, a host function that
+        /// blocks should wake now and then to ask [`is_interrupted`](Self::is_interrupted).
+        pub fn is_interruptible(&self) -> bool {
+            self.engine().settings().code.interruption
+        }
+
+        /// Whether the timeout or the epoch deadline has passed. A host function that sees this should return
+        /// [`Trap::Interrupt`](crate::Trap::Interrupt).
+        pub fn is_interrupted(&self) -> bool {
+            vm_of(self).deadlines.signal.is_raised()
+                || self.deadline().is_some_and(|deadline| deadline <= Instant::now())
+        }
+
+        /// The bytes of memory that the GC heap may use without growing.
+        pub fn gc_heap_capacity(&self) -> usize {
+            vm_of(self).heap_capacity()
+        }
+
+        /// Whether there is an exception to [take](Store::take_pending_exception).
+        pub fn has_pending_exception(&self) -> bool {
+            vm_of(self).pending_exception != 0
+        }
+    };
+}
+
+/// The methods that every kind of exclusive access to a store has.
+macro_rules! exclusive_methods {
+    () => {
+        shared_methods!();
+
+        /// The embedder's data.
+        #[inline]
+        pub fn data(&self) -> &T {
+            &self.as_context().0.data
+        }
+
+        /// The embedder's data.
+        #[inline]
+        pub fn data_mut(&mut self) -> &mut T {
+            &mut self.as_context_mut().0.data
+        }
+
+        /// Sets the fuel that is left. When it runs out, the guest ends with [`Trap::OutOfFuel`](crate::Trap::OutOfFuel).
+        ///
+        /// # Errors
+        /// Unless the engine [consumes fuel](crate::Config::consume_fuel).
+        pub fn set_fuel(&mut self, fuel: u64) -> Result<()> {
+            ensure_fuel(self.engine()).map(|()| vm_of_mut(self).set_fuel(fuel))
+        }
+
+        /// Ends the guest with [`Trap::Interrupt`](crate::Trap::Interrupt) once [`Engine::increment_epoch`] has been
+        /// called this many more times. It has no effect unless the engine has
+        /// [interruption](crate::Config::epoch_interruption) on.
+        pub fn set_epoch_deadline(&mut self, ticks_beyond_current: u64) {
+            if self.is_interruptible() {
+                let store = vm_of_mut(self);
+                store.deadlines.set_epoch(store.engine.epochs(), ticks_beyond_current);
+            }
+        }
+
+        /// Does nothing, since a trap is all that an epoch deadline can cause.
+        pub fn epoch_deadline_trap(&mut self) {}
+
+        /// Ends the guest with [`Trap::Interrupt`](crate::Trap::Interrupt) once this much time has passed from now, and
+        /// every later call too until a new timeout is set. `Duration::MAX` never passes.
+        ///
+        /// # Errors
+        /// Unless the engine has [interruption](crate::Config::epoch_interruption) on.
+        pub fn set_timeout(&mut self, timeout: Duration) -> Result<()> {
+            ensure!(self.is_interruptible(), "a timeout needs an engine with `Config::epoch_interruption` on");
+            vm_of_mut(self).deadlines.set_timeout(timeout)
+        }
+
+        /// Collects garbage now, and drops the host values that nothing refers to. Pass `None`, or the error of an
+        /// allocation that is to be tried again.
+        ///
+        /// # Errors
+        /// If the store's limiter fails.
+        pub fn gc(&mut self, _why: Option<&GcHeapOutOfMemory<()>>) -> Result<()> {
+            vm_of_mut(self).collect(0).map(drop)
+        }
+
+        /// Makes the error with which a host function throws `exception` to the Wasm code that called it.
+        pub fn throw<R>(&mut self, exception: Rooted<ExnRef>) -> Result<R> {
+            let store = vm_of_mut(self);
+            store.pending_exception = exception.resolve(store)?;
+            Err(ThrownException.into())
+        }
+
+        /// Takes the exception behind the latest [`ThrownException`].
+        pub fn take_pending_exception(&mut self) -> Option<Rooted<ExnRef>> {
+            let store = vm_of_mut(self);
+            let exception = std::mem::take(&mut store.pending_exception);
+            Rooted::nullable(store, exception)
+        }
+    };
+}
+
+fn ensure_fuel(engine: &Engine) -> Result<()> {
+    ensure!(engine.settings().code.fuel, "fuel needs an engine with `Config::consume_fuel` on");
+    Ok(())
+}
+
+impl<T> Store<T> {
+    exclusive_methods!();
+}
+
+impl<T> StoreContextMut<'_, T> {
+    exclusive_methods!();
+}
+
+impl<T> Caller<'_, T> {
+    exclusive_methods!();
+}
+
+impl<'a, T> StoreContext<'a, T> {
+    shared_methods!();
+
+    /// The embedder's data.
+    pub fn data(&self) -> &'a T {
+        &self.0.data
+    }
+}
+
+impl<T: Default> Default for Store<T> {
+    fn default() -> Self {
+        Self::new(&Engine::default(), T::default())
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Store<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("data", self.data()).finish_non_exhaustive()
+    }
+}
+
+impl<T> Clone for StoreContext<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for StoreContext<'_, T> {}
+
+impl<T> AsContext for Store<T> {
+    type Data = T;
+
+    fn as_context(&self) -> StoreContext<'_, T> {
+        StoreContext(&self.0)
+    }
+}
+
+impl<T> AsContextMut for Store<T> {
+    fn as_context_mut(&mut self) -> StoreContextMut<'_, T> {
+        StoreContextMut(&mut self.0)
+    }
+}
+
+impl<T> AsContext for StoreContext<'_, T> {
+    type Data = T;
+
+    fn as_context(&self) -> StoreContext<'_, T> {
+        *self
+    }
+}
+
+impl<T> AsContext for StoreContextMut<'_, T> {
+    type Data = T;
+
+    fn as_context(&self) -> StoreContext<'_, T> {
+        StoreContext(self.0)
+    }
+}
+
+impl<T> AsContextMut for StoreContextMut<'_, T> {
+    fn as_context_mut(&mut self) -> StoreContextMut<'_, T> {
+        StoreContextMut(self.0)
+    }
+}
+
+impl<C: AsContext> AsContext for &C {
+    type Data = C::Data;
+
+    fn as_context(&self) -> StoreContext<'_, C::Data> {
+        C::as_context(self)
+    }
+}
+
+impl<C: AsContext> AsContext for &mut C {
+    type Data = C::Data;
+
+    fn as_context(&self) -> StoreContext<'_, C::Data> {
+        C::as_context(self)
+    }
+}
+
+impl<C: AsContextMut> AsContextMut for &mut C {
+    fn as_context_mut(&mut self) -> StoreContextMut<'_, C::Data> {
+        C::as_context_mut(self)
+    }
+}
+
+impl<'a, C: AsContext> From<&'a C> for StoreContext<'a, C::Data> {
+    fn from(store: &'a C) -> Self {
+        C::as_context(store)
+    }
+}
+
+impl<'a, C: AsContext> From<&'a mut C> for StoreContext<'a, C::Data> {
+    fn from(store: &'a mut C) -> Self {
+        C::as_context(store)
+    }
+}
+
+impl<'a, C: AsContextMut> From<&'a mut C> for StoreContextMut<'a, C::Data> {
+    fn from(store: &'a mut C) -> Self {
+        C::as_context_mut(store)
+    }
+}
+
+impl<'a, T> From<StoreContextMut<'a, T>> for StoreContext<'a, T> {
+    fn from(store: StoreContextMut<'a, T>) -> Self {
+        Self(store.0)
+    }
+}

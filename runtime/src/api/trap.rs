@@ -1,0 +1,120 @@
+//! How the end of a guest becomes an error.
+
+use crate::vm::{self, Unwind};
+use crate::{Error, WasmBacktrace, WasmCoreDump, exec};
+use std::fmt;
+use wager_compiler::abi::TrapCode;
+
+macro_rules! traps {
+    ($($(#[$doc:meta])* $name:ident = $message:literal,)*) => {
+        /// Why Wasm code was stopped. Errors from calls downcast to it.
+        ///
+        /// ```
+        /// # use wager::*;
+        /// # let mut store = Store::<()>::default();
+        /// let module = Module::new(store.engine(), "(module (func $f unreachable) (start $f))")?;
+        /// let error = Instance::new(&mut store, &module, &[]).unwrap_err();
+        /// assert_eq!(error.downcast_ref(), Some(&Trap::UnreachableCodeReached));
+        /// # Ok::<(), Error>(())
+        /// ```
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Trap { $($(#[$doc])* $name,)* }
+
+        impl Trap {
+            pub(super) fn from_code(code: TrapCode) -> Self {
+                match code { $(TrapCode::$name => Self::$name,)* }
+            }
+
+            fn message(self) -> &'static str {
+                match self { $(Self::$name => $message,)* }
+            }
+        }
+    };
+}
+
+traps! {
+    /// Calls nested deeper than [the stack](crate::Config::max_wasm_stack) allows.
+    StackOverflow = "call stack exhausted",
+    /// An access lay outside a memory or a data segment.
+    MemoryOutOfBounds = "out of bounds memory access",
+    /// An atomic access was not aligned to its size.
+    HeapMisaligned = "unaligned atomic",
+    /// An access lay outside a table or an element segment.
+    TableOutOfBounds = "undefined element: out of bounds table access",
+    /// An indirect call found a null element.
+    IndirectCallToNull = "uninitialized element",
+    /// An indirect call found a function of another type.
+    BadSignature = "indirect call type mismatch",
+    /// The result of a division or a conversion does not fit its type.
+    IntegerOverflow = "integer overflow",
+    /// An integer was divided by zero.
+    IntegerDivisionByZero = "integer divide by zero",
+    /// A NaN was converted to an integer.
+    BadConversionToInteger = "invalid conversion to integer",
+    /// The code ran `unreachable`.
+    UnreachableCodeReached = "wasm `unreachable` instruction executed",
+    /// The store's timeout or epoch deadline passed.
+    Interrupt = "interrupt",
+    /// The store's fuel ran out.
+    OutOfFuel = "all fuel consumed by WebAssembly",
+    /// The code waited on a memory that is not shared.
+    AtomicWaitNonSharedMemory = "atomic wait on non-shared memory",
+    /// A null reference was used.
+    NullReference = "null reference",
+    /// An access lay outside an array.
+    ArrayOutOfBounds = "out of bounds array access",
+    /// An object does not fit in the GC heap.
+    AllocationTooLarge = "allocation size too large",
+    /// A reference does not have the type that it was cast to.
+    CastFailure = "cast failure",
+}
+
+impl fmt::Display for Trap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "wasm trap: {}", self.message())
+    }
+}
+
+impl std::error::Error for Trap {}
+
+/// The error of an exception that no Wasm code caught. The exception itself stays
+/// [in the store](crate::Store::take_pending_exception); a host function that passes this error on rethrows it.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("thrown Wasm exception")]
+#[non_exhaustive]
+pub struct ThrownException;
+
+/// The error for something that failed outside Wasm code. A panic carries on.
+#[cold]
+pub(super) fn into_error(store: &mut vm::Store, unwind: Unwind) -> Error {
+    match unwind {
+        Unwind::Trap(code) => Trap::from_code(code).into(),
+        Unwind::Exception => {
+            store.catch_exception();
+            ThrownException.into()
+        }
+        Unwind::Host(error) => error,
+        Unwind::Panic(panic) => std::panic::resume_unwind(panic),
+    }
+}
+
+/// The error for a call that has just failed, with what the engine is set to record of its frames.
+#[cold]
+#[inline(never)]
+pub(super) fn call_error(store: &mut vm::Store, unwind: Unwind) -> Error {
+    let frames = exec::take_trap_backtrace();
+    let mut error = into_error(store, unwind);
+    let config = store.engine.config();
+    // An error that comes up through nested calls keeps what the innermost one recorded.
+    if frames.is_empty() || error.is::<WasmBacktrace>() || error.is::<WasmCoreDump>() {
+        return error;
+    }
+    if config.coredump_on_trap {
+        error = error.context(WasmCoreDump::new(store, &frames));
+    }
+    if config.backtraces {
+        error = error.context(WasmBacktrace::new(store, &frames));
+    }
+    error
+}

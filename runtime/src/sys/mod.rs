@@ -1,0 +1,3 @@
+//! All that depends on the operating system or the processor.
+
+pub(crate) mod memory;

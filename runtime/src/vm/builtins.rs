@@ -1,0 +1,165 @@
+//! The operations that both tiers leave to the runtime.
+
+use super::{Context, Instance, Object, Store, Unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+use wager_compiler::abi::{Builtin, TrapCode, TypeId};
+use wager_compiler::module::{ElemIndex, Kind, MemoryIndex, Storage};
+
+/// Runs a builtin on the operands in `slots`, and leaves its result in the first.
+///
+/// # Safety
+/// `context` must be that of a running instance, and the builtin and its operands must be as validation of that
+/// instance's module requires. If the builtin may collect, the store's frames must be ready to have their roots visited.
+#[inline]
+pub(crate) unsafe fn run_builtin(context: Context, builtin: Builtin, slots: &mut [u64; 6]) -> Result<(), Unwind> {
+    // SAFETY: the context is an instance's, and its store is lent to the code that is calling.
+    let (instance, store) = unsafe { (context.instance().unwrap_unchecked(), context.store()) };
+    let [a, b, c, ..] = *slots;
+    match builtin {
+        // Hot, and free of the embedder's code.
+        Builtin::MemoryCopy { dst, src } => {
+            Ok(store.get(instance.memory(dst)).copy(a, store.get(instance.memory(src)), b, c)?)
+        }
+        Builtin::MemoryFill(memory) => Ok(store.get(instance.memory(memory)).fill(a, b as u8, c)?),
+        _ => run_catching(store, instance, builtin, slots),
+    }
+}
+
+/// A limiter or the destructor of a host value can panic.
+#[inline(never)]
+fn run_catching(store: &mut Store, instance: &Instance, builtin: Builtin, slots: &mut [u64; 6]) -> Result<(), Unwind> {
+    let operands = *slots;
+    slots[0] = catch_unwind(AssertUnwindSafe(|| run(store, instance, builtin, operands))).map_err(Unwind::Panic)??;
+    Ok(())
+}
+
+fn run(store: &mut Store, instance: &Instance, builtin: Builtin, operands: [u64; 6]) -> Result<u64, Unwind> {
+    let [a, b, c, d, e, _] = operands;
+    let failure = |is_64| if is_64 { u64::MAX } else { u32::MAX.into() };
+    match builtin {
+        Builtin::MemoryCopy { .. } | Builtin::MemoryFill(_) => unreachable!("`run_builtin` does these itself"),
+        Builtin::MemoryGrow(memory) => {
+            let memory = instance.memory(memory);
+            return Ok(store.grow_memory(memory, a)?.unwrap_or(failure(store.get(memory).ty().limits.is_64)));
+        }
+        Builtin::MemoryInit(memory, data) => store.get(instance.memory(memory)).write(a, instance.data(data, b, c)?)?,
+        Builtin::DataDrop(data) => _ = instance.segments.borrow_mut().dropped_data.insert(data),
+        Builtin::AtomicNotify(memory) => {
+            let address = a.checked_add(c).ok_or(TrapCode::MemoryOutOfBounds)?;
+            return Ok(store.get(instance.memory(memory)).notify(address, b as u32)?.into());
+        }
+        Builtin::AtomicWait32(memory) => return wait(store, instance, memory, 4, operands),
+        Builtin::AtomicWait64(memory) => return wait(store, instance, memory, 8, operands),
+
+        Builtin::TableGrow(table) => {
+            let table = instance.table(table);
+            return Ok(store.grow_table(table, b, a)?.unwrap_or(failure(store.get(table).ty().limits.is_64)));
+        }
+        Builtin::TableFill(table) => store.table_mut(instance.table(table)).range(a, c)?.fill(b),
+        Builtin::TableCopy { dst, src } => store.copy_table((instance.table(dst), a), (instance.table(src), b), c)?,
+        Builtin::TableInit(table, elem) => {
+            let source = instance.element_range(elem, b, c)?;
+            instance.copy_elements(elem, source.start, store.table_mut(instance.table(table)).range(a, c)?);
+        }
+        Builtin::ElemDrop(elem) => instance.drop_elements(elem),
+
+        Builtin::Allocate => return Ok(store.allocate(a)?.into()),
+        Builtin::ArrayNew(ty) => return new_filled_array(store, instance.type_id(ty), &operands),
+        Builtin::ArrayNewData(ty, data) => {
+            let ty = instance.type_id(ty);
+            let bytes = instance.data(data, a, b * u64::from(element(store, ty).bytes()))?;
+            let array = store.new_uninitialized_array(ty, b as u32)?;
+            array.write_bytes(0, bytes)?;
+            return Ok(array.reference().into());
+        }
+        Builtin::ArrayNewElem(ty, elem) => {
+            instance.element_range(elem, a, b)?;
+            let array = store.new_uninitialized_array(instance.type_id(ty), b as u32)?;
+            init_from_elements(instance, array, 0, elem, a, b)?;
+            return Ok(array.reference().into());
+        }
+        Builtin::ArrayFill(_) => {
+            let array = non_null(store, a)?;
+            let (value, count) = value_and_count(array.element(), &operands[2..]);
+            array.fill(b, count, value)?;
+        }
+        Builtin::ArrayCopy(_) => non_null(store, a)?.copy(b, non_null(store, c)?, d, e)?,
+        Builtin::ArrayInitData(_, data) => {
+            let array = non_null(store, a)?;
+            array.check_range(b, d)?;
+            array.write_bytes(b, instance.data(data, c, d * u64::from(array.element().bytes()))?)?;
+        }
+        Builtin::ArrayInitElem(_, elem) => init_from_elements(instance, non_null(store, a)?, b, elem, c, d)?,
+        Builtin::IsSubtype(ty) => return Ok(store.is_subtype(TypeId(a as u32), instance.type_id(ty)).into()),
+        Builtin::Throw => {
+            let exception = non_null(store, a)?.reference();
+            // SAFETY: the cells are the store's, which is borrowed exclusively.
+            unsafe { (*store.cells()).exception = exception };
+            return Err(Unwind::Exception);
+        }
+    }
+    Ok(0)
+}
+
+fn wait(
+    store: &Store,
+    instance: &Instance,
+    memory: MemoryIndex,
+    bytes: u64,
+    operands: [u64; 6],
+) -> Result<u64, Unwind> {
+    let [address, expected, nanoseconds, offset, ..] = operands;
+    let address = address.checked_add(offset).ok_or(TrapCode::MemoryOutOfBounds)?;
+    let timeout = (nanoseconds as i64 >= 0).then(|| Duration::from_nanos(nanoseconds));
+    let signal = Some(&*store.deadlines.signal);
+    Ok(store.get(instance.memory(memory)).wait(address, bytes, expected, timeout, signal)? as u64)
+}
+
+fn non_null(store: &Store, reference: u64) -> Result<Object, TrapCode> {
+    store.object(reference as u32).ok_or(TrapCode::NullReference)
+}
+
+fn element(store: &Store, array: TypeId) -> Storage {
+    store.type_def(array).fields()[0].storage()
+}
+
+/// Reads a value, which takes two slots if it is a vector, and the count that follows it.
+fn value_and_count(element: Storage, slots: &[u64]) -> (u128, u64) {
+    match element.kind() {
+        Kind::V128 => (u128::from(slots[0]) | u128::from(slots[1]) << 64, slots[2]),
+        _ => (slots[0].into(), slots[1]),
+    }
+}
+
+fn new_filled_array(store: &mut Store, ty: TypeId, operands: &[u64]) -> Result<u64, Unwind> {
+    let element = element(store, ty);
+    let (mut value, length) = value_and_count(element, operands);
+    let scope = store.roots.scope();
+    let root = (element.kind() == Kind::Gc).then(|| store.roots.push(value as u32));
+    let array = store.new_uninitialized_array(ty, length as u32);
+    if let Some(root) = root {
+        value = store.roots.at(root).into();
+    }
+    store.roots.close(scope);
+    let array = array?;
+    array.fill(0, length, value)?;
+    Ok(array.reference().into())
+}
+
+fn init_from_elements(
+    instance: &Instance,
+    array: Object,
+    to: u64,
+    elem: ElemIndex,
+    from: u64,
+    count: u64,
+) -> Result<(), TrapCode> {
+    array.check_range(to, count)?;
+    let source = instance.element_range(elem, from, count)?;
+    source.zip(to..).try_for_each(|(position, index)| {
+        let mut value = [0];
+        instance.copy_elements(elem, position, &mut value);
+        array.fill(index, 1, value[0].into())
+    })
+}

@@ -1,0 +1,181 @@
+//! A private copy of a module's bytes, without the parts that loading does not need.
+//!
+//! Large modules are mostly debug information and data. When one comes from a file, large custom sections and large
+//! active data segments are left as holes of zeros, so every offset stays what it is in the file. The file is never
+//! mapped and no byte is read twice: what was validated is what runs, whatever happens to the file.
+
+use crate::sys::memory::SparseBuffer;
+use anyhow::Result;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::time::SystemTime;
+use wager_compiler::module::{BRANCH_HINT_SECTION, DecodeError, FEATURES, MAX_MODULE_BYTES};
+use wasmparser::{BinaryReader, Data, DataKind, Parser};
+
+/// Files smaller than this are read whole.
+const SPARSE_FILE_BYTES: u64 = 256 << 10;
+/// The least that one read fetches, and the least that is worth skipping.
+const CHUNK_BYTES: usize = 32 << 10;
+/// Covers the header of a section, and that of a data segment with any usual offset expression.
+const HEADER_BYTES: usize = 64;
+
+const CUSTOM_SECTION: u8 = 0;
+const DATA_SECTION: u8 = 11;
+
+#[derive(Debug)]
+pub(crate) enum ModuleBytes {
+    Whole(Vec<u8>),
+    Sparse(SparseFile),
+}
+
+#[derive(Debug)]
+pub(crate) struct SparseFile {
+    buffer: SparseBuffer,
+    file: File,
+    modified: Option<SystemTime>,
+    /// Ascending. Each is the end of a custom section or of a data segment.
+    holes: Vec<Range<usize>>,
+    /// Everything before this has been read or is a hole.
+    position: usize,
+}
+
+impl ModuleBytes {
+    /// Reads a file, which need not be a binary module nor a regular file.
+    pub fn read(mut file: File) -> Result<Self> {
+        let metadata = file.metadata()?;
+        if metadata.len() > MAX_MODULE_BYTES {
+            return Err(DecodeError::TooLarge(metadata.len()).into());
+        }
+        let mut header = [0; 8];
+        let is_large = metadata.is_file() && metadata.len() >= SPARSE_FILE_BYTES;
+        if is_large && file.read_exact_at(&mut header, 0).is_ok() && Parser::is_core_wasm(&header) {
+            let mut buffer = SparseBuffer::new(metadata.len() as usize)?;
+            buffer.range_to_fill(0..header.len()).copy_from_slice(&header);
+            let modified = metadata.modified().ok();
+            let mut sparse = SparseFile { buffer, file, modified, holes: Vec::new(), position: header.len() };
+            sparse.read_sections()?;
+            return Ok(Self::Sparse(sparse));
+        }
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        (&mut file).take(MAX_MODULE_BYTES + 1).read_to_end(&mut bytes)?;
+        Ok(Self::Whole(bytes))
+    }
+
+    /// All the bytes, with zeros in the holes.
+    pub fn all(&self) -> &[u8] {
+        match self {
+            Self::Whole(bytes) => bytes,
+            Self::Sparse(sparse) => &sparse.buffer,
+        }
+    }
+
+    /// The contents of a section or a segment, unless they have a hole.
+    pub fn present(&self, range: &Range<u32>) -> Option<&[u8]> {
+        let has_hole = matches!(self, Self::Sparse(sparse) if sparse.hole_in(range).is_some());
+        (!has_hole).then(|| &self.all()[widen(range)])
+    }
+
+    /// Writes out the contents of a section or a segment, from the file if they have a hole.
+    ///
+    /// Calls must not overlap in time, because they move the file's cursor.
+    pub fn copy_to(&self, range: &Range<u32>, out: &mut impl Write) -> io::Result<()> {
+        let Self::Sparse(sparse) = self else { return out.write_all(&self.all()[widen(range)]) };
+        let Some(hole) = sparse.hole_in(range) else { return out.write_all(&sparse.buffer[widen(range)]) };
+        let hole = &sparse.holes[hole];
+        out.write_all(&sparse.buffer[range.start as usize..hole.start])?;
+        let mut file = &sparse.file;
+        file.seek(SeekFrom::Start(hole.start as u64))?;
+        let copied = io::copy(&mut file.take(hole.len() as u64), out)?;
+        if copied != hole.len() as u64 || file.metadata()?.modified().ok() != sparse.modified {
+            return Err(io::Error::other("the file changed after it was opened"));
+        }
+        Ok(())
+    }
+
+    /// Reads what is missing of a data segment.
+    pub fn fill(&mut self, range: &Range<u32>) -> io::Result<()> {
+        if let Self::Sparse(sparse) = self
+            && let Some(hole) = sparse.hole_in(range)
+        {
+            let hole = sparse.holes.remove(hole);
+            sparse.file.read_exact_at(sparse.buffer.range_to_fill(hole.clone()), hole.start as u64)?;
+        }
+        Ok(())
+    }
+}
+
+impl SparseFile {
+    fn hole_in(&self, range: &Range<u32>) -> Option<usize> {
+        let found = self.holes.binary_search_by_key(&(range.end as usize), |hole| hole.end).ok();
+        found.filter(|&hole| self.holes[hole].start >= range.start as usize)
+    }
+
+    /// At anything malformed this reads the rest, and leaves the complaint to the decoder.
+    fn read_sections(&mut self) -> io::Result<()> {
+        let mut next = self.position;
+        while next < self.buffer.len() {
+            self.read_to(next + HEADER_BYTES)?;
+            let mut reader = self.reader(next..self.buffer.len());
+            let (Ok(id), Ok(contents)) = (reader.read_u8(), reader.read_reader()) else { break };
+            let contents = contents.range().start as usize..contents.range().end as usize;
+            next = contents.end;
+            match id {
+                CUSTOM_SECTION => self.skim_custom_section(contents),
+                DATA_SECTION => self.skim_data_section(contents)?,
+                _ => {}
+            }
+        }
+        self.read_to(self.buffer.len())
+    }
+
+    fn skim_custom_section(&mut self, contents: Range<usize>) {
+        let name = self.reader(contents.start..contents.end.min(self.position)).read_string();
+        if name.is_ok_and(|name| name != BRANCH_HINT_SECTION) {
+            self.skip_to(contents.end);
+        }
+    }
+
+    fn skim_data_section(&mut self, contents: Range<usize>) -> io::Result<()> {
+        let mut reader = self.reader(contents.clone());
+        let count = reader.read_var_u32().unwrap_or(0);
+        let mut next = reader.original_position() as usize;
+        for _ in 0..count {
+            self.read_to(next + HEADER_BYTES)?;
+            let Ok(segment) = self.reader(next..contents.end).read::<Data<'_>>() else { break };
+            next = segment.range.end as usize;
+            if next - segment.data.len() > self.position {
+                break; // The header reaches into what has not been read.
+            }
+            if matches!(segment.kind, DataKind::Active { .. }) {
+                self.skip_to(next);
+            }
+        }
+        Ok(())
+    }
+
+    fn reader(&self, range: Range<usize>) -> BinaryReader<'_> {
+        BinaryReader::new_features(&self.buffer[range.clone()], range.start as u64, FEATURES)
+    }
+
+    fn read_to(&mut self, end: usize) -> io::Result<()> {
+        if end > self.position {
+            let range = self.position..end.max(self.position + CHUNK_BYTES).min(self.buffer.len());
+            self.file.read_exact_at(self.buffer.range_to_fill(range.clone()), range.start as u64)?;
+            self.position = range.end;
+        }
+        Ok(())
+    }
+
+    fn skip_to(&mut self, end: usize) {
+        if end >= self.position + CHUNK_BYTES {
+            self.holes.push(self.position..end);
+            self.position = end;
+        }
+    }
+}
+
+pub(super) fn widen(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}

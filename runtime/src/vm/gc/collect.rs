@@ -1,0 +1,178 @@
+//! Allocation, and what surrounds a collection: finding the roots, dropping host values, and stress.
+
+use super::copy::{Copier, survivor};
+use super::heap::{Heap, HostValue, SLACK};
+use crate::exec;
+use crate::tiering::Stress;
+use crate::vm::{Store, Unwind};
+use anyhow::Result;
+use wager_compiler::abi::{OBJECT_ALIGNMENT, OBJECT_HEADER_BYTES, TrapCode};
+use wager_compiler::module::Kind;
+
+/// Under stress, one allocation is spared for this many bytes that a collection visits, so large heaps still finish.
+const STRESS_BYTES_PER_ALLOCATION: usize = 1024;
+/// Read as a header or a reference, it lies outside all that is accessible.
+const POISON: u8 = 0xf8;
+
+impl Store {
+    pub(in crate::vm) fn ensure_heap(&mut self) -> Result<()> {
+        if self.heap.is_some() {
+            return Ok(());
+        }
+        let heap = self.heap.insert(Heap::new(self.engine.reservations().gc_heap)?);
+        let (base, first) = (heap.base() as usize, heap.first);
+        self.set_cursor(first);
+        let instances = self.instances().map(|instance| self.get(instance).context);
+        for context in instances.chain(self.host_context.as_ref().map(|allocation| allocation.context())) {
+            // SAFETY: the context is this store's, which is borrowed exclusively.
+            unsafe { (*context.header()).heap_base = base };
+        }
+        Ok(())
+    }
+
+    /// The bytes that the heap has made accessible.
+    pub(crate) fn heap_capacity(&self) -> usize {
+        self.heap.as_ref().map_or(0, Heap::committed_bytes)
+    }
+
+    fn is_stressed(&self) -> bool {
+        self.engine.settings().stress.contains(&Stress::Gc)
+    }
+
+    fn cursor(&self) -> usize {
+        // SAFETY: the cells are the store's, and no code runs while it is borrowed.
+        unsafe { (*self.cells()).heap_cursor as usize }
+    }
+
+    fn set_cursor(&mut self, cursor: usize) {
+        let limit = self.heap.as_ref().filter(|_| !self.is_stressed()).map_or(cursor, |heap| heap.limit);
+        // SAFETY: as in `cursor`.
+        unsafe {
+            (*self.cells()).heap_cursor = cursor as u64;
+            (*self.cells()).heap_limit = limit as u64;
+        }
+    }
+
+    /// Room for an object, which the caller must make well-formed before anything else can collect.
+    #[inline]
+    pub(in crate::vm) fn allocate(&mut self, bytes: u64) -> Result<u32, Unwind> {
+        // SAFETY: the cells are the store's, which is borrowed exclusively. Without a heap, cursor and limit are zero.
+        unsafe {
+            let cells = self.cells();
+            let cursor = (*cells).heap_cursor;
+            if bytes <= (*cells).heap_limit - cursor {
+                (*cells).heap_cursor += bytes;
+                return Ok(cursor as u32);
+            }
+        }
+        self.allocate_slowly(usize::try_from(bytes).unwrap_or(usize::MAX))
+    }
+
+    #[cold]
+    fn allocate_slowly(&mut self, bytes: usize) -> Result<u32, Unwind> {
+        self.ensure_heap()?;
+        let cursor = self.cursor();
+        if let Some(heap) = self.heap.as_mut().filter(|heap| heap.reprieve > 0 && bytes <= heap.limit - cursor) {
+            heap.reprieve -= 1;
+        } else if !self.collect(bytes)? {
+            return Err(TrapCode::AllocationTooLarge.into());
+        }
+        let object = self.cursor();
+        self.set_cursor(object + bytes);
+        Ok(object as u32)
+    }
+
+    /// Collects garbage, and returns whether `request` bytes can then be allocated.
+    pub(crate) fn collect(&mut self, request: usize) -> Result<bool> {
+        let (old_end, stressed) = (self.cursor(), self.is_stressed());
+        let engine = self.engine.clone();
+        let Some(heap) = &mut self.heap else { return Ok(false) };
+        let (base, old_first) = (heap.base(), heap.first);
+        heap.active ^= 1;
+        heap.collections += 1;
+        // Under stress no object returns to an offset that it had lately, which would hide a stale reference.
+        let shift = if stressed { heap.collections * 17 * OBJECT_ALIGNMENT as usize % SLACK } else { 0 };
+        heap.first = heap.start_of(heap.active) + shift;
+
+        // SAFETY: both halves are accessible to the same extent, with slack. Objects are well-formed whenever a
+        // collection can happen, the store keeps their types, and roots hold only references of this store.
+        let mut copier = unsafe { Copier::new(base, engine.types(), heap.first) };
+        let mut roots = 0;
+        self.visit_roots(&mut |root| {
+            roots += 1;
+            copier.visit_root(root);
+        });
+        let end = copier.finish();
+
+        let Some(heap) = &mut self.heap else { return Ok(false) };
+        let dead = sweep_host_values(heap);
+        let work = end - heap.first + 4 * roots;
+        if stressed {
+            heap.reprieve = work / STRESS_BYTES_PER_ALLOCATION;
+            // SAFETY: these bytes held the old objects, which nothing refers to any more.
+            unsafe { base.add(old_first).write_bytes(POISON, old_end - old_first) };
+        }
+        // The embedder's limiter and destructors run from here on. If they panic, the heap is full but consistent.
+        heap.limit = end;
+        let heap = &raw mut *heap;
+        self.set_cursor(end);
+        // SAFETY: the heap is not part of what the limiter borrows.
+        let fits = unsafe { (*heap).plan(end, request, work, self.limiter()) };
+        self.set_cursor(end);
+        drop(dead);
+        fits
+    }
+
+    fn visit_roots(&mut self, visit: &mut dyn FnMut(&mut u32)) {
+        // SAFETY: a collection starts only in a builtin or in the host, where the store's frames are at safepoints.
+        // The cells are the store's, which is borrowed exclusively.
+        unsafe {
+            exec::visit_stack_roots(self.address(), visit);
+            visit(&mut (*self.cells()).exception);
+        }
+        visit(&mut self.pending_exception);
+        self.roots.visit(visit);
+
+        let mut visit_wide = |value: &mut u64| {
+            let mut reference = *value as u32;
+            visit(&mut reference);
+            *value = reference.into();
+        };
+        // SAFETY: the store owns all that these pointers lead to, and none of it is borrowed during a collection.
+        // A reference is in the low half of a global.
+        unsafe {
+            for table in self.tables.iter().map(|table| &mut *table.pointer()).filter(|it| it.holds_gc_references()) {
+                table.elements().iter_mut().for_each(&mut visit_wide);
+            }
+            for (value, _) in self.globals.iter().filter(|(_, ty)| ty.content.kind() == Kind::Gc) {
+                visit_wide(&mut *value.pointer().cast());
+            }
+            for instance in self.instances.iter().map(|instance| &*instance.pointer()) {
+                for &global in &instance.module().gc_globals {
+                    visit_wide(&mut *instance.context.at(instance.layout.global(global)));
+                }
+                for (&elem, values) in &mut instance.segments.borrow_mut().values {
+                    if instance.module().info().elements[elem].kind == Kind::Gc {
+                        values.iter_mut().for_each(&mut visit_wide);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Keeps the host values whose objects survived the collection that has just ended, and returns the others.
+fn sweep_host_values(heap: &mut Heap) -> Vec<(u32, HostValue)> {
+    let base = heap.base();
+    let mut position = 0;
+    let is_dead = |(object, _): &mut (u32, HostValue)| {
+        // SAFETY: each entry names an object of the half that was just left.
+        let Some(moved) = (unsafe { survivor(base, *object) }) else { return true };
+        *object = moved;
+        // SAFETY: the object's one field is the value's position.
+        unsafe { *base.add((moved + OBJECT_HEADER_BYTES) as usize).cast::<u32>() = position };
+        position += 1;
+        false
+    };
+    heap.host_values.extract_if(.., is_dead).collect()
+}

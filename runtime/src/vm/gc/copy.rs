@@ -1,0 +1,129 @@
+//! Cheney's algorithm: copy what the roots refer to, then scan the copies for more.
+
+use crate::vm::TypeRegistry;
+use crate::vm::registry::Tracing;
+use wager_compiler::abi::{ARRAY_ELEMENTS_OFFSET, ARRAY_LENGTH_OFFSET, OBJECT_ALIGNMENT, TypeId};
+
+/// Set in the header of an object that has moved, along with its new offset. Type ids have this bit clear.
+const FORWARDED: u32 = 1;
+
+/// Objects up to this size are copied by one move of this size, which may overrun them.
+const WIDE_MOVE: usize = 32;
+
+pub(super) struct Copier<'a> {
+    base: *mut u8,
+    types: &'a TypeRegistry,
+    /// The copies start here, and end at `free`.
+    first: usize,
+    free: usize,
+}
+
+impl<'a> Copier<'a> {
+    /// # Safety
+    /// The heap at `base` must hold well-formed objects of registered types. The bytes from `first` on must be unused
+    /// and accessible for the size of all those objects, and [`WIDE_MOVE`] more bytes after either. Every reference
+    /// given to the copier must be null, an i31 or one of the objects.
+    pub unsafe fn new(base: *mut u8, types: &'a TypeRegistry, first: usize) -> Self {
+        Self { base, types, first, free: first }
+    }
+
+    #[inline(always)]
+    fn word(&self, offset: usize) -> *mut u32 {
+        self.base.wrapping_add(offset).cast()
+    }
+
+    /// # Safety
+    /// An object of this type must be at the offset.
+    #[inline(always)]
+    unsafe fn size(&self, object: usize, tracing: &Tracing) -> usize {
+        if tracing.element_bytes == 0 {
+            return tracing.bytes as usize;
+        }
+        // SAFETY: the object is an array, so it has a length.
+        let length = unsafe { *self.word(object + ARRAY_LENGTH_OFFSET as usize) } as usize;
+        let mask = OBJECT_ALIGNMENT as usize - 1;
+        (tracing.bytes as usize + length * tracing.element_bytes as usize + mask) & !mask
+    }
+
+    /// Updates a root. One that is visited twice is left as it is.
+    #[inline]
+    pub fn visit_root(&mut self, root: &mut u32) {
+        if !(self.first..self.free).contains(&(*root as usize)) {
+            *root = self.forward(*root);
+        }
+    }
+
+    /// Where the object is from now on; it is copied if this is the first reference to it.
+    #[inline(always)]
+    fn forward(&mut self, reference: u32) -> u32 {
+        if reference == 0 || reference & 1 == 1 {
+            return reference;
+        }
+        let (old, new) = (reference as usize, self.free);
+        // SAFETY: by the contract of `new`, there is an object at `old` and room for it at `new`.
+        unsafe {
+            let header = *self.word(old);
+            if header & FORWARDED != 0 {
+                return header & !FORWARDED;
+            }
+            let size = self.size(old, self.types.tracing(TypeId(header)));
+            if size <= WIDE_MOVE {
+                self.base.add(new).copy_from_nonoverlapping(self.base.add(old), WIDE_MOVE);
+            } else {
+                self.base.add(new).copy_from_nonoverlapping(self.base.add(old), size);
+            }
+            *self.word(old) = new as u32 | FORWARDED;
+            self.free = new + size;
+        }
+        new as u32
+    }
+
+    /// # Safety
+    /// A reference field of a copy must be at the offset.
+    #[inline(always)]
+    unsafe fn update(&mut self, field: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { *self.word(field) = self.forward(*self.word(field)) };
+    }
+
+    /// Copies everything that the roots lead to, and returns where the copies end.
+    pub fn finish(mut self) -> usize {
+        let mut scan = self.first;
+        while scan < self.free {
+            // SAFETY: the copies lie back to back, so one starts at `scan`, and its type says where its references are.
+            unsafe {
+                let ty = TypeId(*self.word(scan));
+                let tracing = self.types.tracing(ty);
+                let end = scan + self.size(scan, tracing);
+                if tracing.element_bytes == 0 {
+                    let mut words = tracing.references;
+                    while words != 0 {
+                        self.update(scan + 4 * words.trailing_zeros() as usize);
+                        words &= words - 1;
+                    }
+                    if tracing.has_far_references {
+                        for &offset in &self.types.def(ty).far_references {
+                            self.update(scan + offset as usize);
+                        }
+                    }
+                } else if tracing.references != 0 {
+                    for element in (scan + ARRAY_ELEMENTS_OFFSET as usize..end).step_by(4) {
+                        self.update(element);
+                    }
+                }
+                scan = end;
+            }
+        }
+        self.free
+    }
+}
+
+/// The new offset of an object, if the collection that has just ended found it alive.
+///
+/// # Safety
+/// An object must have been at `old` before that collection, and its half must not have been used since.
+pub(super) unsafe fn survivor(base: *mut u8, old: u32) -> Option<u32> {
+    // SAFETY: the caller's promise.
+    let header = unsafe { *base.add(old as usize).cast::<u32>() };
+    (header & FORWARDED != 0).then_some(header & !FORWARDED)
+}

@@ -1,0 +1,152 @@
+//! The heap's address space, and how much of it to use between collections.
+//!
+//! ```text
+//! | null guard | half 0 ...                    | half 1 ...                    |
+//! ```
+
+use crate::sys::memory::{GRANULE, Mapping, Usage};
+use crate::vm::limits::Limiter;
+use anyhow::{Context as _, Result};
+use std::any::Any;
+use wager_compiler::abi::HEAP_NULL_GUARD_BYTES;
+
+/// Room for allocation when little is live: both halves then stay in a second-level cache.
+const MIN_ROOM: usize = 512 << 10;
+/// While the heap is small, room is this many times the work of a collection, which makes that work negligible ...
+const SMALL_FACTOR: usize = 8;
+/// ... up to this much room. From there it is [`LARGE_FACTOR`] times the work, to bound the memory taken.
+const SMALL_ROOM: usize = 32 << 20;
+const LARGE_FACTOR: usize = 2;
+/// Huge pages start this far into each half, so that a store which allocates little stays small.
+const SMALL_PAGE_BYTES: usize = 2 << 20;
+/// Host values that may be made between collections. Their size is unknown, so their number stands in for it.
+const MIN_HOST_VALUES: usize = 1024;
+
+/// Accessible bytes after the limit, for the copier's wide moves and for the offset of a stressed heap.
+pub(super) const SLACK: usize = 4096;
+
+pub(super) type HostValue = Box<dyn Any + Send + Sync>;
+
+pub(in crate::vm) struct Heap {
+    mapping: Mapping,
+    half_bytes: usize,
+    /// The half that holds the objects.
+    pub(super) active: usize,
+    /// The offset of the first object.
+    pub(super) first: usize,
+    /// Accessible bytes at the start of each half.
+    committed: usize,
+    /// The most that `committed` has been, which the limiter has agreed to.
+    granted: usize,
+    /// The offset at which the next collection is due.
+    pub(super) limit: usize,
+    /// Each with the object that stands for it, which holds its position here.
+    pub(super) host_values: Vec<(u32, HostValue)>,
+    pub(super) host_value_limit: usize,
+    pub(super) collections: usize,
+    /// Under stress, how many allocations may still pass without a collection.
+    pub(super) reprieve: usize,
+}
+
+impl Heap {
+    pub(super) fn new(reservation: u64) -> Result<Self> {
+        let guard = HEAP_NULL_GUARD_BYTES as usize;
+        let usable = (reservation as usize).min((1 << 32) - guard);
+        let half_bytes = (usable / 2 / GRANULE).max(1) * GRANULE;
+        let mapping = Mapping::reserve(guard + 2 * half_bytes).with_context(|| {
+            format!(
+                "cannot reserve {usable} bytes of address space for a GC heap; an engine can be told to reserve less"
+            )
+        })?;
+        Ok(Self {
+            mapping,
+            half_bytes,
+            active: 0,
+            first: guard,
+            committed: 0,
+            granted: 0,
+            limit: guard,
+            host_values: Vec::new(),
+            host_value_limit: MIN_HOST_VALUES,
+            collections: 0,
+            reprieve: 0,
+        })
+    }
+
+    #[inline]
+    pub fn base(&self) -> *mut u8 {
+        self.mapping.base()
+    }
+
+    pub(super) fn start_of(&self, half: usize) -> usize {
+        HEAP_NULL_GUARD_BYTES as usize + half * self.half_bytes
+    }
+
+    pub(super) fn committed_bytes(&self) -> usize {
+        2 * self.committed
+    }
+
+    /// Sets the limits for the time until the next collection. `work` is what the last one cost, in bytes.
+    ///
+    /// Returns whether `request` more bytes now fit after the `cursor`.
+    pub(super) fn plan(
+        &mut self,
+        cursor: usize,
+        request: usize,
+        work: usize,
+        mut limiter: Limiter<'_>,
+    ) -> Result<bool> {
+        self.host_value_limit = MIN_HOST_VALUES.max(2 * self.host_values.len()) + work / 256;
+        let start = self.start_of(self.active);
+        self.limit = cursor;
+        let needed = (cursor - self.first).saturating_add(request).saturating_add(2 * SLACK);
+        if needed > self.half_bytes {
+            return Ok(false);
+        }
+        let mut room = (work * SMALL_FACTOR).clamp(MIN_ROOM, SMALL_ROOM).max(work * LARGE_FACTOR);
+        // A refusal of what is merely wanted is no failure: ask for less, down to what is needed.
+        let size = loop {
+            let size = (needed + room).next_multiple_of(GRANULE).min(self.half_bytes);
+            match self.resize(size, &mut limiter) {
+                Ok(true) => break size,
+                refused if room == 0 => return refused,
+                _ => room = if room > GRANULE { room / 2 } else { 0 },
+            }
+        };
+        // Whatever offset the objects start at in either half, they end a slack short of what is accessible.
+        debug_assert!(self.first - start < SLACK);
+        self.limit = self.first + size - 2 * SLACK;
+        Ok(true)
+    }
+
+    /// Makes at least `size` bytes of each half accessible, and gives back what is far beyond that.
+    fn resize(&mut self, size: usize, limiter: &mut Limiter<'_>) -> Result<bool> {
+        if size > self.granted {
+            if let Some(limiter) = limiter
+                && !limiter.memory_growing(2 * self.granted, 2 * size, Some(2 * self.half_bytes))?
+            {
+                return Ok(false);
+            }
+            self.granted = size;
+        }
+        let starts = [self.start_of(0), self.start_of(1)];
+        if size > self.committed {
+            for start in starts {
+                if self.mapping.commit(start + self.committed..start + size).is_err() {
+                    return Ok(false);
+                }
+                if size > SMALL_PAGE_BYTES {
+                    self.mapping.expect(start + SMALL_PAGE_BYTES..start + size, Usage::Dense);
+                }
+            }
+            self.committed = size;
+        } else if size < self.committed / 4 {
+            for start in starts {
+                // SAFETY: every object ends before `size`. Should this fail, the pages merely stay.
+                let _ = unsafe { self.mapping.decommit(start + size..start + self.committed) };
+            }
+            self.committed = size;
+        }
+        Ok(true)
+    }
+}

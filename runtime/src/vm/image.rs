@@ -1,0 +1,75 @@
+//! The first contents of memory 0 as an in-memory file, which each instance maps copy-on-write.
+
+use super::ModuleBytes;
+use crate::sys::memory::{GRANULE, anonymous_file};
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::ops::Range;
+use wager_compiler::abi::WASM_PAGE_BYTES;
+use wager_compiler::module::{ElementMode, MemoryIndex, ModuleInfo};
+
+/// With less data than this, copying it is cheaper than the page faults of a mapping.
+const MIN_DATA_BYTES: usize = 128 << 10;
+
+/// Gaps between segments up to this size are written as zeros, which costs less than a seek.
+const ZEROS: [u8; 4096] = [0; 4096];
+
+#[derive(Debug)]
+pub(super) struct MemoryImage {
+    pub file: File,
+    /// The addresses in the memory that the file covers.
+    pub range: Range<usize>,
+}
+
+impl MemoryImage {
+    /// An image that stands for all active segments of memory 0, if it is worthwhile and nothing can tell the difference.
+    pub fn new(info: &ModuleInfo, bytes: &ModuleBytes) -> Option<Self> {
+        let segments = placements(info)?;
+        if segments.iter().map(|(_, contents)| contents.len()).sum::<usize>() < MIN_DATA_BYTES {
+            return None;
+        }
+        let (first, (last, last_contents)) = (segments.first()?.0, segments.last()?);
+        let range = first / GRANULE * GRANULE..(last + last_contents.len()).checked_next_multiple_of(GRANULE)?;
+        // Without an image the segments are copied, so running out of descriptors is no error.
+        let file = write(&segments, &range, bytes).ok()?;
+        Some(Self { file, range })
+    }
+}
+
+/// The address and contents of each active segment of memory 0, if they are constant, in bounds and ascending.
+fn placements(info: &ModuleInfo) -> Option<Vec<(usize, &Range<u32>)>> {
+    let memory = MemoryIndex::from_u32(0);
+    // If an element segment traps, functions that reached an imported table must find the memory still empty.
+    let functions_leave_early = info.elements.values().any(
+        |segment| matches!(segment.mode, ElementMode::Active { table, .. } if table.as_u32() < info.imported.tables),
+    );
+    if info.imported.memories > 0 || functions_leave_early {
+        return None;
+    }
+    let size = usize::try_from(info.memories.get(memory)?.initial.checked_mul(WASM_PAGE_BYTES)?).ok()?;
+    let mut placements = Vec::new();
+    let mut end = 0;
+    for segment in info.data.values() {
+        let Some((_, offset)) = segment.destination.as_ref().filter(|(target, _)| *target == memory) else { continue };
+        let address = usize::try_from(offset.literal()?).ok().filter(|&address| address >= end)?;
+        end = address.checked_add(segment.contents.len()).filter(|&end| end <= size)?;
+        placements.push((address, &segment.contents));
+    }
+    Some(placements)
+}
+
+fn write(segments: &[(usize, &Range<u32>)], range: &Range<usize>, bytes: &ModuleBytes) -> io::Result<File> {
+    let file = anonymous_file()?;
+    file.set_len(range.len() as u64)?;
+    let mut out = BufWriter::with_capacity(GRANULE, file);
+    let mut end = range.start;
+    for &(address, contents) in segments {
+        match ZEROS.get(..address - end) {
+            Some(gap) => out.write_all(gap)?,
+            None => _ = out.seek(SeekFrom::Start((address - range.start) as u64))?,
+        }
+        bytes.copy_to(contents, &mut out)?;
+        end = address + contents.len();
+    }
+    Ok(out.into_inner()?)
+}

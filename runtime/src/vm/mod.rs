@@ -1,0 +1,83 @@
+//! The state that Wasm code runs on: stores, instances, memories, tables and the GC heap.
+//!
+//! A store owns everything made in it and frees nothing but GC objects before it is dropped. So the raw addresses in
+//! contexts, tables and [`Handle`]s stay valid for as long as the store that they belong to.
+
+mod builtins;
+mod bytes;
+mod const_expr;
+mod context;
+mod externs;
+mod gc;
+mod host;
+mod image;
+mod instance;
+mod instantiate;
+mod interrupt;
+mod limits;
+mod memory;
+mod module;
+mod registry;
+mod source;
+mod store;
+mod table;
+mod types;
+mod wait;
+
+pub(crate) use builtins::run_builtin;
+pub(crate) use bytes::ModuleBytes;
+pub(crate) use context::Context;
+pub(crate) use externs::{Extern, Global};
+pub(crate) use gc::{Object, Root, i31};
+pub(crate) use host::{HostFunc, call_host, host_signature};
+pub(crate) use instance::Instance;
+pub(crate) use interrupt::Epochs;
+pub use limits::ResourceLimiter;
+pub(crate) use limits::{DEFAULT_COUNT_LIMIT, Reservations};
+pub(crate) use memory::Memory;
+pub(crate) use module::Module;
+pub(crate) use registry::{RegisteredType, TypeDef, TypeRegistry};
+pub(crate) use source::ModuleSource;
+pub(crate) use store::{Handle, Store, StoreId};
+pub(crate) use table::Table;
+pub(crate) use types::*;
+pub use wait::WaitResult;
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use wager_compiler::abi::TrapCode;
+
+/// Why Wasm frames are being left without returning.
+#[derive(Debug)]
+pub(crate) enum Unwind {
+    Trap(TrapCode),
+    /// The exception is in `StoreCells::exception`.
+    Exception,
+    Host(anyhow::Error),
+    Panic(Box<dyn Any + Send>),
+}
+
+impl From<TrapCode> for Unwind {
+    fn from(code: TrapCode) -> Self {
+        Self::Trap(code)
+    }
+}
+
+impl From<anyhow::Error> for Unwind {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Host(error)
+    }
+}
+
+/// `count` items from `start`, if they lie within `len`.
+#[inline]
+pub(crate) fn checked_range(start: u64, count: u64, len: usize) -> Option<Range<usize>> {
+    let end = start.checked_add(count).filter(|&end| end <= len as u64)?;
+    Some(start as usize..end as usize)
+}
+
+/// Locks state that is consistent wherever a panic can leave it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

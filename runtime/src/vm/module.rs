@@ -1,0 +1,157 @@
+//! A loaded module: its source and code, and whatever can be prepared once for all its instances.
+
+use super::image::MemoryImage;
+use super::types::Canonicalizer;
+use super::*;
+use crate::Engine;
+use crate::tiering::ModuleCode;
+use anyhow::Result;
+use cranelift_entity::PrimaryMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use wager_compiler::abi::TypeId;
+use wager_compiler::module::*;
+
+/// Memories of dropped instances that a module keeps for its next ones, and that all modules keep together. Each holds
+/// address space and a context, but no page of memory.
+const MAX_IDLE_PER_MODULE: usize = 32;
+const MAX_IDLE: usize = 256;
+
+static LOADED: AtomicU64 = AtomicU64::new(0);
+static IDLE: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) struct Module {
+    /// Never used twice in a process.
+    pub id: u64,
+    pub engine: Engine,
+    pub code: Arc<ModuleCode>,
+    pub(super) image: Option<MemoryImage>,
+    /// The active data segments that the image does not stand for.
+    pub(super) copied_data: Box<[DataIndex]>,
+    /// For each element segment; empty where its items are expressions.
+    pub(super) func_lists: PrimaryMap<ElemIndex, FuncList>,
+    /// The defined globals that hold GC references.
+    pub(super) gc_globals: Box<[GlobalIndex]>,
+    /// Positions in `ModuleInfo::exports`.
+    exports_by_name: Box<[u32]>,
+    /// Each has been reset, and the context before it still has its function records and type ids.
+    idle: Mutex<Vec<Arc<Memory>>>,
+}
+
+/// A segment of functions, in a form that fills a table by adding the context pointer to each entry.
+#[derive(Default)]
+pub(super) struct FuncList {
+    /// From the context pointer: a defined function's record, or where an imported function's address is.
+    pub offsets: Box<[i32]>,
+    /// The positions of the imported ones, ascending.
+    pub imported: Box<[usize]>,
+}
+
+impl Module {
+    pub fn new(engine: &Engine, mut bytes: ModuleBytes) -> Result<Self> {
+        let info = ModuleInfo::decode(bytes.all(), Bodies::Validate)?;
+        let image = MemoryImage::new(&info, &bytes);
+        let is_copied = |memory: MemoryIndex| image.is_none() || memory.as_u32() > 0;
+        let copied_data: Box<[_]> = (info.data.iter())
+            .filter_map(|(index, segment)| is_copied(segment.destination.as_ref()?.0).then_some(index))
+            .collect();
+        for &data in &copied_data {
+            bytes.fill(&info.data[data].contents)?;
+        }
+
+        let source = Arc::new(ModuleSource::new(engine.types(), info, bytes)?);
+        let info = &source.info;
+        let mut exports_by_name: Box<[u32]> = (0..info.exports.len() as u32).collect();
+        exports_by_name.sort_unstable_by_key(|&position| &info.exports[position as usize].name);
+        let defined_globals = info.globals.iter().skip(info.imported.globals as usize);
+        Ok(Self {
+            id: LOADED.fetch_add(1, Relaxed),
+            engine: engine.clone(),
+            image,
+            copied_data,
+            func_lists: info.elements.values().map(|segment| FuncList::new(&source, segment)).collect(),
+            gc_globals: defined_globals
+                .filter(|(_, ty)| info.kind(ty.content_type) == Kind::Gc)
+                .map(|it| it.0)
+                .collect(),
+            exports_by_name,
+            idle: Mutex::default(),
+            code: ModuleCode::new(engine.tiering(), source),
+        })
+    }
+
+    #[inline]
+    pub fn source(&self) -> &ModuleSource {
+        self.code.source()
+    }
+
+    #[inline]
+    pub fn info(&self) -> &ModuleInfo {
+        &self.source().info
+    }
+
+    pub fn export(&self, name: &str) -> Option<Entity> {
+        let export = |position: u32| &self.info().exports[position as usize];
+        let found = self.exports_by_name.binary_search_by(|&position| (*export(position).name).cmp(name)).ok()?;
+        Some(export(self.exports_by_name[found]).entity)
+    }
+
+    fn types(&self) -> Canonicalizer<'_, impl Fn(TypeIndex) -> TypeId> {
+        Canonicalizer { info: self.info(), id: |ty| self.source().type_ids[ty] }
+    }
+
+    pub fn table_type(&self, table: TableIndex) -> TableType {
+        let ty = &self.info().tables[table];
+        let limits = Limits { minimum: ty.initial, maximum: ty.maximum, is_64: ty.table64 };
+        TableType { limits, element: self.types().reference(ty.element_type) }
+    }
+
+    pub fn global_type(&self, global: GlobalIndex) -> GlobalType {
+        let ty = &self.info().globals[global];
+        GlobalType { content: self.types().value(ty.content_type), mutable: ty.mutable }
+    }
+
+    pub fn entity_type(&self, entity: Entity) -> ExternType {
+        let ModuleSource { info, type_ids, .. } = self.source();
+        match entity {
+            Entity::Func(func) => ExternType::Func(type_ids[info.funcs[func].ty]),
+            Entity::Table(table) => ExternType::Table(self.table_type(table)),
+            Entity::Memory(memory) => ExternType::Memory(info.memories[memory].into()),
+            Entity::Global(global) => ExternType::Global(self.global_type(global)),
+            Entity::Tag(tag) => ExternType::Tag(type_ids[info.tags[tag]]),
+        }
+    }
+
+    pub(super) fn take_idle_memory(&self) -> Option<Arc<Memory>> {
+        lock(&self.idle).pop().inspect(|_| _ = IDLE.fetch_sub(1, Relaxed))
+    }
+
+    /// Takes back the memory at an instance's context, which saves the next instance all its system calls.
+    pub(super) fn recycle(&self, mut memory: Arc<Memory>) {
+        let has_room = IDLE.load(Relaxed) < MAX_IDLE && lock(&self.idle).len() < MAX_IDLE_PER_MODULE;
+        if has_room && Arc::get_mut(&mut memory).is_some_and(Memory::reset) {
+            IDLE.fetch_add(1, Relaxed);
+            lock(&self.idle).push(memory);
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        IDLE.fetch_sub(lock(&self.idle).len(), Relaxed);
+    }
+}
+
+impl FuncList {
+    fn new(source: &ModuleSource, segment: &ElementSegment) -> Self {
+        let ElementItems::Functions(funcs) = &segment.items else { return Self::default() };
+        let offset = |&func: &FuncIndex| match source.info.funcs[func].record {
+            Some(position) => source.layout.func_record(position),
+            None => source.layout.imported_func(func),
+        };
+        Self {
+            offsets: funcs.iter().map(offset).collect(),
+            imported: (0..funcs.len()).filter(|&position| source.info.is_imported(funcs[position])).collect(),
+        }
+    }
+}

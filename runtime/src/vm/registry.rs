@@ -1,0 +1,345 @@
+//! The engine's canonical types: equivalent recursion groups of all modules share their ids.
+//!
+//! Groups are counted, and their ids are used again once no module, store or type handle needs them. Casts and the
+//! collector read two flat arrays that never move, so they take no lock.
+
+use super::types::Canonicalizer;
+use super::{Composite, Declaration, FieldType, ValType, lock};
+use crate::sys::memory::{GRANULE, Mapping};
+use anyhow::{Context as _, Result, ensure};
+use cranelift_entity::PrimaryMap;
+use rustc_hash::FxHashMap;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use wager_compiler::abi::{ARRAY_ELEMENTS_OFFSET, DISPLAY_DEPTH, StructLayout, TypeClass, TypeDisplay, TypeId};
+use wager_compiler::module::{Kind, ModuleInfo, Signature, Storage, TypeIndex};
+
+/// Distinct types that can be alive in one engine: twice what a module may declare.
+const MAX_TYPES: usize = 1 << 21;
+const DISPLAY_BYTES: usize = size_of::<TypeDisplay>();
+
+/// Everything about a registered type.
+#[derive(Debug)]
+pub(crate) struct TypeDef {
+    pub id: TypeId,
+    pub class: TypeClass,
+    pub declaration: Declaration,
+    pub depth: u32,
+    /// Empty unless this is a function type.
+    pub signature: Signature,
+    /// Of a struct or a host value, or of the exceptions of a function type.
+    pub layout: StructLayout,
+    /// The offsets of the references that lie beyond the reach of [`Tracing::references`].
+    pub far_references: Box<[u32]>,
+    group: TypeId,
+}
+
+/// What the collector needs to know of a type, in half a cache line.
+#[repr(C, align(32))]
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tracing {
+    /// The object's size, without an array's elements.
+    pub bytes: u32,
+    /// Zero unless this is an array.
+    pub element_bytes: u32,
+    /// Bit `n` is set if 32-bit word `n` is a reference. For an array: not zero if its elements are.
+    pub references: u64,
+    pub has_far_references: bool,
+    def: *const TypeDef,
+}
+
+#[derive(Debug)]
+pub(crate) struct TypeRegistry {
+    displays: Mapping,
+    tracings: Mapping,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// In a key, a member of the same group is named by [`member_id`].
+    by_key: HashMap<Arc<[Declaration]>, TypeId>,
+    /// By the id of their first member.
+    groups: FxHashMap<TypeId, Group>,
+    defs: FxHashMap<TypeId, Arc<TypeDef>>,
+    free: Vec<TypeId>,
+    /// Entries of the arrays that have been used, and that are accessible. Entry 0 is no type.
+    used: usize,
+    committed: usize,
+}
+
+#[derive(Debug)]
+struct Group {
+    key: Arc<[Declaration]>,
+    members: Box<[TypeId]>,
+    /// Registrations, and mentions by other groups.
+    users: usize,
+}
+
+/// Keeps recursion groups registered.
+#[derive(Debug)]
+pub(super) struct Registration {
+    registry: Arc<TypeRegistry>,
+    types: Vec<TypeId>,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        lock(&self.registry.state).release(std::mem::take(&mut self.types));
+    }
+}
+
+/// A type that stays registered while this exists.
+#[derive(Clone, Debug)]
+pub(crate) struct RegisteredType(Arc<(Arc<TypeDef>, Registration)>);
+
+impl std::ops::Deref for RegisteredType {
+    type Target = TypeDef;
+
+    #[inline]
+    fn deref(&self) -> &TypeDef {
+        &self.0.0
+    }
+}
+
+/// Real ids are even, so an odd one can name a position in the group that is being registered.
+fn member_id(position: u32) -> TypeId {
+    TypeId(position << 1 | 1)
+}
+
+fn member_position(id: TypeId) -> Option<usize> {
+    (id.0 & 1 == 1).then_some(id.0 as usize >> 1)
+}
+
+impl TypeRegistry {
+    /// The type of the objects that stand for host values. It is the first, and is never released.
+    pub const HOST: TypeId = TypeId(DISPLAY_BYTES as u32);
+
+    pub fn new() -> Result<Arc<Self>> {
+        let reserve = |entry| Mapping::reserve(MAX_TYPES * entry).context("cannot reserve address space for types");
+        let state = Mutex::new(State { used: 1, ..State::default() });
+        let registry = Self { displays: reserve(DISPLAY_BYTES)?, tracings: reserve(size_of::<Tracing>())?, state };
+        let host = Declaration { is_final: true, supertype: None, composite: Composite::Host };
+        registry.intern(&mut lock(&registry.state), [host].into())?;
+        Ok(Arc::new(registry))
+    }
+
+    /// A small number by which messages can tell types apart.
+    pub fn number(id: TypeId) -> usize {
+        id.0 as usize / DISPLAY_BYTES
+    }
+
+    /// For `ContextHeader::type_displays`.
+    pub fn displays_address(&self) -> usize {
+        self.displays.base() as usize
+    }
+
+    pub(super) fn register_module(
+        self: &Arc<Self>,
+        info: &ModuleInfo,
+    ) -> Result<(PrimaryMap<TypeIndex, TypeId>, Registration)> {
+        let mut ids = PrimaryMap::with_capacity(info.types.len());
+        let mut registration = Registration { registry: self.clone(), types: Vec::new() };
+        for group in &info.rec_groups {
+            let id = |ty: TypeIndex| ids.get(ty).copied().unwrap_or_else(|| member_id(ty.as_u32() - group.start));
+            let types = Canonicalizer { info, id };
+            let key = group.clone().map(|ty| types.declaration(TypeIndex::from_u32(ty))).collect();
+            let mut state = lock(&self.state);
+            let first = self.intern(&mut state, key)?;
+            registration.types.push(first);
+            for &member in &state.groups[&first].members {
+                ids.push(member);
+            }
+        }
+        Ok((ids, registration))
+    }
+
+    /// Registers a type that is alone in its group, and names only types that are registered.
+    pub fn register(self: &Arc<Self>, declaration: Declaration) -> Result<RegisteredType> {
+        let mut state = lock(&self.state);
+        let id = self.intern(&mut state, [declaration].into())?;
+        Ok(self.handle(&state, id))
+    }
+
+    /// Another claim on a type that is registered.
+    pub fn retain(self: &Arc<Self>, id: TypeId) -> RegisteredType {
+        let mut state = lock(&self.state);
+        state.group_of(id).users += 1;
+        self.handle(&state, id)
+    }
+
+    fn handle(self: &Arc<Self>, state: &State, id: TypeId) -> RegisteredType {
+        RegisteredType(Arc::new((state.defs[&id].clone(), Registration { registry: self.clone(), types: vec![id] })))
+    }
+
+    /// # Safety
+    /// The type must stay registered for `'a`.
+    #[inline]
+    pub(super) unsafe fn tracing<'a>(&self, id: TypeId) -> &'a Tracing {
+        // SAFETY: `define` wrote the entry of every registered type, and it changes only after the type is released.
+        unsafe { &*self.tracings.base().cast::<Tracing>().add(id.0 as usize / DISPLAY_BYTES) }
+    }
+
+    /// # Safety
+    /// The type must stay registered for `'a`.
+    #[inline]
+    pub unsafe fn def<'a>(&self, id: TypeId) -> &'a TypeDef {
+        // SAFETY: the entry points into `State::defs`, which keeps the definition while the type is registered.
+        unsafe { &*self.tracing(id).def }
+    }
+
+    pub fn is_subtype(&self, sub: TypeId, sup: TypeId) -> bool {
+        sub == sup || {
+            let state = lock(&self.state);
+            std::iter::successors(Some(sub), |id| state.defs[id].declaration.supertype).any(|id| id == sup)
+        }
+    }
+
+    /// Adds a user to the group with this key, and returns its first member.
+    fn intern(&self, state: &mut State, key: Arc<[Declaration]>) -> Result<TypeId> {
+        if let Some(&first) = state.by_key.get(&key) {
+            state.group_of(first).users += 1;
+            return Ok(first);
+        }
+        let members = self.allocate_ids(state, key.len())?;
+        for (declaration, &id) in key.iter().zip(&members) {
+            let declaration = declaration.map_ids(|named| match member_position(named) {
+                Some(position) => members[position],
+                None => {
+                    state.group_of(named).users += 1;
+                    named
+                }
+            });
+            self.define(state, id, members[0], declaration);
+        }
+        let first = members[0];
+        state.by_key.insert(key.clone(), first);
+        state.groups.insert(first, Group { key, members, users: 1 });
+        Ok(first)
+    }
+
+    fn allocate_ids(&self, state: &mut State, count: usize) -> Result<Box<[TypeId]>> {
+        let fresh = state.used..state.used + count.saturating_sub(state.free.len());
+        ensure!(fresh.end <= MAX_TYPES, "an engine can hold at most {MAX_TYPES} distinct types at a time");
+        if fresh.end > state.committed {
+            let entries = fresh.end.next_multiple_of(GRANULE / size_of::<Tracing>());
+            self.displays.commit(0..entries * DISPLAY_BYTES)?;
+            self.tracings.commit(0..entries * size_of::<Tracing>())?;
+            state.committed = entries;
+        }
+        state.used = fresh.end;
+        let reused = state.free.drain(state.free.len() - (count - fresh.len())..);
+        Ok(reused.chain(fresh.map(|entry| TypeId((entry * DISPLAY_BYTES) as u32))).collect())
+    }
+
+    fn define(&self, state: &mut State, id: TypeId, group: TypeId, declaration: Declaration) {
+        let depth = declaration.supertype.map_or(0, |supertype| state.defs[&supertype].depth + 1);
+        let def = Arc::new(TypeDef::new(id, group, depth, declaration));
+        let mut display = TypeDisplay { class: def.class, ancestors: [TypeId(0); DISPLAY_DEPTH] };
+        for ancestor in std::iter::successors(Some(&def), |def| state.defs.get(&def.declaration.supertype?)) {
+            if let Some(entry) = display.ancestors.get_mut(ancestor.depth as usize) {
+                *entry = ancestor.id;
+            }
+        }
+        let entry = id.0 as usize / DISPLAY_BYTES;
+        // SAFETY: `allocate_ids` committed both entries, and nobody reads those of an id that is not registered.
+        unsafe {
+            self.displays.base().cast::<TypeDisplay>().add(entry).write(display);
+            self.tracings.base().cast::<Tracing>().add(entry).write(Tracing::new(&def));
+        }
+        state.defs.insert(id, def);
+    }
+}
+
+impl State {
+    fn group_of(&mut self, id: TypeId) -> &mut Group {
+        self.groups.get_mut(&self.defs[&id].group).expect("a registered type has a group")
+    }
+
+    /// Takes one user from the group of each type. A work list, because chains of groups can be a million long.
+    fn release(&mut self, mut pending: Vec<TypeId>) {
+        while let Some(id) = pending.pop() {
+            let group = self.group_of(id);
+            group.users -= 1;
+            if group.users > 0 {
+                continue;
+            }
+            let first = group.members[0];
+            let Some(group) = self.groups.remove(&first) else { continue };
+            self.by_key.remove(&group.key);
+            for (declaration, member) in group.key.iter().zip(group.members) {
+                declaration.map_ids(|named| {
+                    pending.extend(member_position(named).is_none().then_some(named));
+                    named
+                });
+                self.defs.remove(&member);
+                self.free.push(member);
+            }
+        }
+    }
+}
+
+/// The bytes of an object that [`Tracing::references`] covers.
+const NEAR_BYTES: u32 = 4 * u64::BITS;
+
+fn reference_offsets(layout: &StructLayout) -> impl Iterator<Item = u32> {
+    layout.fields.iter().filter(|field| field.storage == Storage::Value(Kind::Gc)).map(|field| field.offset)
+}
+
+impl Tracing {
+    fn new(def: &Arc<TypeDef>) -> Self {
+        let (bytes, element_bytes, references) = match def.declaration.composite {
+            Composite::Array(element) => {
+                let element = element.storage();
+                (ARRAY_ELEMENTS_OFFSET, element.bytes(), u64::from(element.kind() == Kind::Gc))
+            }
+            _ => {
+                let near = reference_offsets(&def.layout).filter(|&offset| offset < NEAR_BYTES);
+                (def.layout.bytes, 0, near.fold(0, |mask, offset| mask | 1 << (offset / 4)))
+            }
+        };
+        let has_far_references = !def.far_references.is_empty();
+        Self { bytes, element_bytes, references, has_far_references, def: Arc::as_ptr(def) }
+    }
+}
+
+impl TypeDef {
+    fn new(id: TypeId, group: TypeId, depth: u32, declaration: Declaration) -> Self {
+        let kinds = |types: &[ValType]| types.iter().map(|ty| ty.kind()).collect();
+        let mut signature = Signature { params: [].into(), results: [].into() };
+        let (class, layout) = match &declaration.composite {
+            Composite::Func { params, results } => {
+                signature = Signature { params: kinds(params), results: kinds(results) };
+                (TypeClass::Func, StructLayout::exception(&signature.params))
+            }
+            Composite::Struct(fields) => {
+                (TypeClass::Struct, StructLayout::new(fields.iter().map(|field| (field.storage(), field.mutable))))
+            }
+            Composite::Array(_) => (TypeClass::Array, StructLayout::new([])),
+            Composite::Host => (TypeClass::Host, StructLayout::new([(Storage::Value(Kind::I32), true)])),
+        };
+        let far_references = reference_offsets(&layout).filter(|&offset| offset >= NEAR_BYTES).collect();
+        Self { id, class, declaration, depth, signature, layout, far_references, group }
+    }
+
+    /// Empty unless this is a function type.
+    #[inline]
+    pub fn params(&self) -> &[ValType] {
+        if let Composite::Func { params, .. } = &self.declaration.composite { params } else { &[] }
+    }
+
+    /// Empty unless this is a function type.
+    #[inline]
+    pub fn results(&self) -> &[ValType] {
+        if let Composite::Func { results, .. } = &self.declaration.composite { results } else { &[] }
+    }
+
+    /// A struct's fields, or an array's element alone.
+    pub fn fields(&self) -> &[FieldType] {
+        match &self.declaration.composite {
+            Composite::Struct(fields) => fields,
+            Composite::Array(element) => std::slice::from_ref(element),
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What never changes about a module: its declarations, its bytes and the ids of its types.
+
+use super::bytes::widen;
+use super::registry::Registration;
+use super::{ModuleBytes, TypeRegistry, lock};
+use anyhow::Result;
+use cranelift_entity::PrimaryMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+use wager_compiler::abi::{ContextLayout, TypeId};
+use wager_compiler::module::{DataIndex, FuncIndex, ModuleInfo, TypeIndex};
+use wasmparser::{BinaryReader, Name, NameSectionReader};
+
+#[derive(Debug)]
+pub(crate) struct ModuleSource {
+    pub info: ModuleInfo,
+    pub layout: ContextLayout,
+    pub type_ids: PrimaryMap<TypeIndex, TypeId>,
+    bytes: ModuleBytes,
+    /// For each custom section, its contents if they had to be fetched from the file.
+    fetched: Box<[OnceLock<Option<Vec<u8>>>]>,
+    fetching: Mutex<()>,
+    names: OnceLock<Names>,
+    _types: Registration,
+}
+
+/// Ranges in the name section.
+#[derive(Debug, Default)]
+struct Names {
+    module: Option<Range<usize>>,
+    /// Ascending by index.
+    funcs: Vec<(u32, Range<usize>)>,
+}
+
+impl ModuleSource {
+    pub fn new(registry: &Arc<TypeRegistry>, info: ModuleInfo, bytes: ModuleBytes) -> Result<Self> {
+        let (type_ids, types) = registry.register_module(&info)?;
+        Ok(Self {
+            layout: ContextLayout::new(&info),
+            fetched: info.custom_sections.iter().map(|_| OnceLock::new()).collect(),
+            fetching: Mutex::default(),
+            names: OnceLock::new(),
+            info,
+            type_ids,
+            bytes,
+            _types: types,
+        })
+    }
+
+    /// A function's local declarations and operators.
+    pub fn body(&self, func: FuncIndex) -> &[u8] {
+        &self.bytes.all()[widen(&self.info.funcs[func].body)]
+    }
+
+    /// The contents of a segment that is not part of a memory image.
+    pub fn data(&self, data: DataIndex) -> &[u8] {
+        &self.bytes.all()[widen(&self.info.data[data].contents)]
+    }
+
+    /// The first custom section of this name, unless it had to be fetched from a file that has changed since.
+    pub fn custom_section(&self, name: &str) -> Option<&[u8]> {
+        let index = self.info.custom_sections.iter().position(|section| &*section.name == name)?;
+        let range = &self.info.custom_sections[index].contents;
+        let fetch = || {
+            let _alone = lock(&self.fetching);
+            let mut contents = Vec::new();
+            contents.try_reserve_exact(range.len()).ok()?;
+            self.bytes.copy_to(range, &mut contents).ok().map(|()| contents)
+        };
+        self.bytes.present(range).or_else(|| self.fetched[index].get_or_init(fetch).as_deref())
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.name_at(self.names().module.clone()?)
+    }
+
+    /// The name section's name for the function: mangled, and not fit to print without escaping.
+    pub fn func_name(&self, func: FuncIndex) -> Option<&str> {
+        let funcs = &self.names().funcs;
+        let found = funcs.binary_search_by_key(&func.as_u32(), |(index, _)| *index).ok()?;
+        self.name_at(funcs[found].1.clone())
+    }
+
+    fn name_at(&self, range: Range<usize>) -> Option<&str> {
+        str::from_utf8(&self.custom_section("name")?[range]).ok()
+    }
+
+    fn names(&self) -> &Names {
+        self.names.get_or_init(|| self.custom_section("name").map(Names::read).unwrap_or_default())
+    }
+}
+
+impl Names {
+    /// Keeps whatever comes before a malformed part.
+    fn read(section: &[u8]) -> Self {
+        let range_of = |name: &str| {
+            let start = name.as_ptr().addr() - section.as_ptr().addr();
+            start..start + name.len()
+        };
+        let mut names = Self::default();
+        for subsection in NameSectionReader::new(BinaryReader::new(section, 0)).map_while(Result::ok) {
+            match subsection {
+                Name::Module { name, .. } => names.module = Some(range_of(name)),
+                Name::Function(map) => {
+                    names.funcs.extend(map.into_iter().map_while(Result::ok).map(|it| (it.index, range_of(it.name))));
+                }
+                _ => {}
+            }
+        }
+        names.funcs.sort_by_key(|(index, _)| *index);
+        names
+    }
+}
