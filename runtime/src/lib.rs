@@ -35,6 +35,7 @@ mod exec;
 mod sys;
 mod tiering;
 mod vm;
+pub mod wasi;
 
 pub use anyhow::{Error, Result, bail, ensure, format_err};
 pub use api::*;

@@ -1,0 +1,177 @@
+//! The guest's table of descriptors, and what each of them allows.
+//!
+//! Toolchains disagree on which rights to ask for, so a new descriptor has all that suit its kind. Only those
+//! that the guest gives up with `fd_fdstat_set_rights` are enforced as rights.
+
+use super::abi::{FdFlags, FileType, Rights};
+use super::builder::FsPerms;
+use super::failure::{Failure, Outcome};
+use super::stdio::{Input, Output};
+use rustix::io::Errno;
+
+#[derive(Debug)]
+pub(super) struct File {
+    pub handle: cap_std::fs::File,
+    pub file_type: FileType,
+    pub flags: FdFlags,
+    /// `FD_READ`, `FD_WRITE` or both, as the host opened it.
+    pub access: Rights,
+    /// Those of the directory that it was opened from.
+    pub perms: FsPerms,
+}
+
+impl File {
+    /// Whether a transfer can wait for another process.
+    pub fn may_block(&self) -> bool {
+        self.file_type != FileType::RegularFile && !self.flags.contains(FdFlags::NONBLOCK)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Directory {
+    pub handle: cap_std::fs::Dir,
+    pub perms: FsPerms,
+    /// The guest's name for a directory that the host granted.
+    pub preopened_as: Option<String>,
+    /// The entries as of the first page of `fd_readdir`, so that later pages neither skip nor repeat one.
+    pub listing: Vec<DirectoryEntry>,
+}
+
+#[derive(Debug)]
+pub(super) struct DirectoryEntry {
+    pub name: String,
+    pub inode: u64,
+    pub file_type: FileType,
+}
+
+impl Directory {
+    pub fn new(handle: cap_std::fs::Dir, perms: FsPerms, preopened_as: Option<String>) -> Self {
+        Self { handle, perms, preopened_as, listing: Vec::new() }
+    }
+
+    /// A handle that can be listed and synced. `handle` may be good only for resolving paths.
+    pub fn reopen(&self) -> Outcome<cap_std::fs::File> {
+        Ok(self.handle.open(".")?)
+    }
+}
+
+impl FsPerms {
+    pub(super) fn allow_change(self) -> Outcome {
+        match self {
+            Self::ReadWrite => Ok(()),
+            Self::ReadOnly => Err(Errno::PERM.into()),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Resource {
+    Input(Input),
+    Output(Output),
+    File(File),
+    Directory(Directory),
+}
+
+/// A set of rights for a descriptor, and one for the descriptors that are opened through it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RightsPair {
+    pub base: Rights,
+    pub inheriting: Rights,
+}
+
+#[derive(Debug)]
+pub(super) struct Descriptor {
+    pub resource: Resource,
+    pub given_up: RightsPair,
+}
+
+impl Descriptor {
+    pub fn rights(&self) -> RightsPair {
+        let (base, inheriting) = match &self.resource {
+            Resource::Input(_) => (Rights::FD_READ, Rights::FD_READ),
+            Resource::Output(_) => (Rights::FD_WRITE, Rights::FD_WRITE),
+            Resource::File(file) => {
+                let rights = (Rights::FILE - Rights::FD_READ - Rights::FD_WRITE) | file.access;
+                (rights, rights)
+            }
+            // Read-only directories claim the same. Else wasi-libc would quietly open a file without write access.
+            Resource::Directory(_) => (Rights::DIRECTORY, Rights::DIRECTORY | Rights::FILE),
+        };
+        RightsPair { base: base - self.given_up.base, inheriting: inheriting - self.given_up.inheriting }
+    }
+
+    fn require(&self, needs: Rights) -> Outcome {
+        if self.given_up.base.intersects(needs) { Err(Failure::NotCapable) } else { Ok(()) }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Descriptors {
+    slots: Vec<Option<Descriptor>>,
+}
+
+impl Descriptors {
+    pub fn new(resources: impl Iterator<Item = Resource>) -> Self {
+        Self {
+            slots: resources.map(|resource| Some(Descriptor { resource, given_up: RightsPair::default() })).collect(),
+        }
+    }
+
+    /// Gives `descriptor` the lowest free number.
+    pub fn insert(&mut self, descriptor: Descriptor) -> u32 {
+        let fd = self.slots.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() - 1
+        });
+        self.slots[fd] = Some(descriptor);
+        fd as u32
+    }
+
+    pub fn remove(&mut self, fd: u32) -> Outcome<Descriptor> {
+        Ok(self.slots.get_mut(fd as usize).and_then(Option::take).ok_or(Errno::BADF)?)
+    }
+
+    /// Moves `from` over `to`. Both must be open.
+    pub fn renumber(&mut self, from: u32, to: u32) -> Outcome {
+        self.get(to, Rights::empty())?;
+        self.slots[to as usize] = Some(self.remove(from)?);
+        Ok(())
+    }
+
+    pub fn get(&self, fd: u32, needs: Rights) -> Outcome<&Descriptor> {
+        let descriptor = self.slots.get(fd as usize).and_then(Option::as_ref).ok_or(Errno::BADF)?;
+        descriptor.require(needs)?;
+        Ok(descriptor)
+    }
+
+    pub fn get_mut(&mut self, fd: u32, needs: Rights) -> Outcome<&mut Descriptor> {
+        let descriptor = self.slots.get_mut(fd as usize).and_then(Option::as_mut).ok_or(Errno::BADF)?;
+        descriptor.require(needs)?;
+        Ok(descriptor)
+    }
+
+    pub fn resource(&self, fd: u32, needs: Rights) -> Outcome<&Resource> {
+        Ok(&self.get(fd, needs)?.resource)
+    }
+
+    pub fn file(&self, fd: u32, needs: Rights) -> Outcome<&File> {
+        match self.resource(fd, needs)? {
+            Resource::File(file) => Ok(file),
+            _ => Err(Errno::BADF.into()),
+        }
+    }
+
+    pub fn directory(&self, fd: u32, needs: Rights) -> Outcome<&Directory> {
+        match self.resource(fd, needs)? {
+            Resource::Directory(directory) => Ok(directory),
+            _ => Err(Errno::BADF.into()),
+        }
+    }
+
+    /// A directory in which the guest may change things.
+    pub fn writable_directory(&self, fd: u32, needs: Rights) -> Outcome<&Directory> {
+        let directory = self.directory(fd, needs)?;
+        directory.perms.allow_change()?;
+        Ok(directory)
+    }
+}
