@@ -1,1 +1,55 @@
-fn main() {}
+//! The `wager` command: runs WebAssembly modules and spec scripts.
+
+#![forbid(unsafe_code)]
+
+mod engine;
+mod invoke;
+mod report;
+mod run;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use std::io::Write;
+use wager::Result;
+
+/// A WebAssembly runtime that interprets at once and compiles hot code on what it saw.
+///
+/// Without a command, `run` is meant.
+#[derive(Parser)]
+#[command(name = "wager", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a module under WASI preview 1
+    Run(Box<run::Options>),
+    /// Print a script that completes this command in a shell
+    Completions {
+        shell: clap_complete::Shell,
+        #[arg(long, hide = true)]
+        no_cache: bool,
+    },
+}
+
+fn main() {
+    let Arguments { command, run } = Arguments::parse();
+    let status = match command {
+        None => run::execute(&run),
+        Some(Command::Run(options)) => run::execute(&options),
+        Some(Command::Completions { shell, .. }) => completions(shell),
+    };
+    // This ends background compiles where they stand.
+    std::process::exit(status.unwrap_or_else(|error| report::failure(&error)));
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<i32> {
+    // The generator panics if a write fails, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "wager", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(0)
+}

@@ -1,0 +1,254 @@
+//! `wager run`: links a module with WASI, applies the limits, and calls it.
+
+use crate::{engine, invoke, report};
+use anyhow::{Context, anyhow};
+use std::io::Write;
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use wager::wasi::p1::{self, WasiP1Ctx};
+use wager::wasi::{FsPerms, I32Exit, WasiCtxBuilder};
+use wager::{Error, Func, Instance, Linker, Module, Result, Store, StoreLimits, StoreLimitsBuilder, Trap, Val};
+use wager::{WasmBacktrace, WasmCoreDump};
+
+/// How many exports a message names before it counts the rest.
+const EXPORTS_LISTED: usize = 40;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A .wasm or .wat file, and the guest's arguments, which may look like options
+    #[arg(value_names = ["MODULE", "ARG"], num_args = 1.., required = true, trailing_var_arg = true)]
+    #[arg(value_hint = clap::ValueHint::AnyPath)]
+    command_line: Vec<String>,
+
+    /// Grant the directory HOST, under the name GUEST
+    #[arg(long = "dir", value_name = "HOST[::GUEST]", value_hint = clap::ValueHint::DirPath)]
+    directories: Vec<String>,
+
+    /// Set a variable for the guest; without VALUE, pass the host's on
+    #[arg(long = "env", value_name = "NAME[=VALUE]")]
+    variables: Vec<String>,
+
+    /// The guest's name for itself [default: MODULE]
+    #[arg(long, value_name = "NAME")]
+    argv0: Option<String>,
+
+    /// Call this function instead of `_start`, with ARG as parameters, and print its results
+    #[arg(long, value_name = "EXPORT")]
+    invoke: Option<String>,
+
+    /// Instantiate MODULE first, and offer its exports as imports from NAME
+    #[arg(long = "preload", value_name = "NAME=MODULE", value_parser = preload)]
+    preloads: Vec<(String, PathBuf)>,
+
+    /// Write a Wasm core dump to FILE if the guest traps
+    #[arg(long, value_name = "FILE")]
+    coredump: Option<PathBuf>,
+
+    #[command(flatten)]
+    limits: Limits,
+
+    #[command(flatten)]
+    engine: engine::Options,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+struct Limits {
+    /// Trap after N units of fuel, about one for each operator
+    #[arg(long, value_name = "N")]
+    fuel: Option<u64>,
+
+    /// Trap after this time, such as 500ms or 2s, also while waiting in WASI
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+
+    /// The most that each memory may hold, such as 64MiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_memory: Option<usize>,
+
+    /// The most elements that each table may hold
+    #[arg(long, value_name = "N")]
+    max_table_elements: Option<usize>,
+
+    /// The size of the GC heap, of which live objects can fill half
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_gc_heap: Option<usize>,
+
+    /// The stack for Wasm calls [default: 8MiB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_stack: Option<usize>,
+}
+
+fn preload(text: &str) -> Result<(String, PathBuf)> {
+    let (name, path) = text.split_once('=').context("expected NAME=MODULE")?;
+    Ok((name.to_owned(), path.into()))
+}
+
+fn size(text: &str) -> Result<usize> {
+    Ok(parse_size::Config::new().with_binary().parse_size(text)?.try_into()?)
+}
+
+struct Host {
+    wasi: WasiP1Ctx,
+    limits: StoreLimits,
+}
+
+/// Why a run ended early.
+enum Stop {
+    /// The guest trapped or asked to exit.
+    Guest(Error),
+    Unusable(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Unusable(error)
+    }
+}
+
+pub fn execute(options: &Options) -> Result<i32> {
+    let limits = &options.limits;
+    let mut config = options.engine.config();
+    config.consume_fuel(limits.fuel.is_some()).epoch_interruption(limits.timeout.is_some());
+    config.coredump_on_trap(options.coredump.is_some());
+    if let Some(size) = limits.max_stack {
+        config.max_wasm_stack(size);
+    }
+    if let Some(size) = limits.max_gc_heap {
+        config.gc_heap_reservation(size as u64);
+    }
+    options.engine.with_engine(&config, |engine| {
+        let (path, arguments) = options.command_line.split_first().context("no module was named")?;
+        let host = Host { wasi: options.wasi(path, arguments)?, limits: limits.of_store() };
+        // Never dropped: the system frees a large module and its memories faster than they can.
+        let mut guest = ManuallyDrop::new(Guest { store: Store::new(engine, host), linker: Linker::new(engine) });
+        match options.run(&mut guest, path, arguments) {
+            Ok(()) => Ok(0),
+            Err(Stop::Unusable(error)) => Err(error),
+            Err(Stop::Guest(error)) => {
+                if let Some(&I32Exit(code)) = error.downcast_ref() {
+                    return Ok(code);
+                }
+                let status = report::trap(&error);
+                if let (Some(file), Some(dump)) = (&options.coredump, error.downcast_ref::<WasmCoreDump>()) {
+                    std::fs::write(file, dump.serialize(&mut guest.store, path))
+                        .with_context(|| format!("cannot write the core dump to `{}`", file.display()))?;
+                }
+                Ok(status)
+            }
+        }
+    })
+}
+
+impl Options {
+    fn run(&self, guest: &mut Guest, path: &str, arguments: &[String]) -> Result<(), Stop> {
+        p1::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
+        let engine = guest.store.engine();
+        let module = ManuallyDrop::new(Module::from_file(engine, path)?);
+        let preloads =
+            self.preloads.iter().map(|(_, path)| Module::from_file(engine, path)).collect::<Result<Vec<_>>>()?;
+
+        self.limits.apply(&mut guest.store)?;
+        for ((name, path), module) in self.preloads.iter().zip(&preloads) {
+            let instance = guest.instantiate(module, path)?;
+            guest.linker.instance(&mut guest.store, name, instance)?;
+        }
+        let instance = guest.instantiate(&module, path.as_ref())?;
+        let name = self.invoke.as_deref().unwrap_or("_start");
+        let function = instance.get_func(&mut guest.store, name).ok_or_else(|| no_function(path, &module, name))?;
+        // Instantiation has called the initializer, which must not run twice.
+        let results = if name == "_initialize" { Vec::new() } else { guest.call(function, name, arguments)? };
+        if self.invoke.is_some() {
+            let lines: String = results.iter().map(|value| invoke::show(value) + "\n").collect();
+            std::io::stdout().write_all(lines.as_bytes()).context("cannot print the results")?;
+        }
+        Ok(())
+    }
+
+    fn wasi(&self, path: &str, arguments: &[String]) -> Result<WasiP1Ctx> {
+        let mut builder = WasiCtxBuilder::new();
+        builder.inherit_stdio().arg(self.argv0.as_deref().unwrap_or(path)).args(arguments);
+        for variable in &self.variables {
+            if let Some((name, value)) = variable.split_once('=') {
+                builder.env(name, value);
+            } else if let Some(value) = std::env::var_os(variable) {
+                builder
+                    .env(variable, value.to_str().with_context(|| format!("the variable `{variable}` is not UTF-8"))?);
+            }
+        }
+        for directory in &self.directories {
+            let (host, guest) = directory.split_once("::").unwrap_or((directory, directory));
+            builder.preopened_dir(host, guest, FsPerms::ReadWrite)?;
+        }
+        Ok(builder.build_p1())
+    }
+}
+
+impl Limits {
+    fn of_store(&self) -> StoreLimits {
+        let mut builder = StoreLimitsBuilder::new();
+        if let Some(size) = self.max_memory {
+            builder = builder.memory_size(size);
+        }
+        if let Some(elements) = self.max_table_elements {
+            builder = builder.table_elements(elements);
+        }
+        builder.build()
+    }
+
+    fn apply(&self, store: &mut Store<Host>) -> Result<()> {
+        store.limiter(|host| &mut host.limits);
+        if let Some(fuel) = self.fuel {
+            store.set_fuel(fuel)?;
+        }
+        if let Some(timeout) = self.timeout {
+            store.set_timeout(timeout)?;
+        }
+        Ok(())
+    }
+}
+
+struct Guest {
+    store: Store<Host>,
+    linker: Linker<Host>,
+}
+
+impl Guest {
+    /// Also runs `_initialize`, which a WASI library needs before any other call.
+    fn instantiate(&mut self, module: &Module, path: &Path) -> Result<Instance, Stop> {
+        let instance = self.linker.instantiate(&mut self.store, module).map_err(|error| {
+            if error.is::<Trap>() || error.is::<I32Exit>() || error.is::<WasmBacktrace>() {
+                Stop::Guest(error)
+            } else {
+                Stop::Unusable(error.context(format!("cannot instantiate `{}`", path.display())))
+            }
+        })?;
+        if let Some(initialize) = instance.get_func(&mut self.store, "_initialize") {
+            self.call(initialize, "_initialize", &[])?;
+        }
+        Ok(instance)
+    }
+
+    fn call(&mut self, function: Func, name: &str, words: &[String]) -> Result<Vec<Val>, Stop> {
+        let signature = function.ty(&self.store);
+        let parameters = invoke::parameters(name, &signature, words)?;
+        let mut results = vec![Val::I32(0); signature.results().len()];
+        function.call(&mut self.store, &parameters, &mut results).map_err(Stop::Guest)?;
+        Ok(results)
+    }
+}
+
+fn no_function(path: &str, module: &Module, name: &str) -> Error {
+    let exports: Vec<_> = module.exports().map(|export| format!("`{}`", export.name().escape_debug())).collect();
+    let advice = match exports.len() {
+        0 => "it exports nothing".to_owned(),
+        1..=EXPORTS_LISTED => format!("choose one with --invoke; its exports are {}", exports.join(", ")),
+        count => format!(
+            "choose one with --invoke; its exports are {} and {} more",
+            exports[..EXPORTS_LISTED].join(", "),
+            count - EXPORTS_LISTED
+        ),
+    };
+    anyhow!("`{path}` exports no function `{name}`: {advice}")
+}
