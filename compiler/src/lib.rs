@@ -4,4 +4,6 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
+pub mod bytecode;
 pub mod module;
+pub mod profile;

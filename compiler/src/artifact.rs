@@ -1,0 +1,119 @@
+//! A compiled unit: machine code and its side tables, as the compiler makes them and the runtime reads them.
+//!
+//! Nothing here holds an address, so an artifact means the same in every process.
+
+use crate::abi::{Builtin, TrapCode};
+use crate::bytecode::LoopId;
+use crate::deopt::{Exit, ExitId};
+use crate::inline::InlineDecision;
+use crate::module::FuncIndex;
+use cranelift_entity::PrimaryMap;
+use serde::{Deserialize, Serialize};
+
+crate::index_type! {
+    PositionId = "position";
+}
+
+/// What to compile: a function, from its start or from the header of one of its loops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct UnitKey {
+    pub func: FuncIndex,
+    /// Such a unit takes the address of the interpreter's frame in place of the function's parameters.
+    pub osr: Option<LoopId>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Artifact {
+    pub code: Vec<u8>,
+    pub relocations: Vec<Relocation>,
+    /// By offset.
+    pub traps: Vec<TrapSite>,
+    /// By offset.
+    pub calls: Vec<CallSite>,
+    pub positions: PrimaryMap<PositionId, Position>,
+    pub exits: PrimaryMap<ExitId, Exit>,
+    pub builtins: Vec<Builtin>,
+    pub inlining: Vec<InlineDecision>,
+}
+
+/// An operator, in a function that may have been inlined.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Position {
+    pub func: FuncIndex,
+    /// In the function's body.
+    pub offset: u32,
+    /// The call that this function's body stands in for.
+    pub caller: Option<PositionId>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TrapSite {
+    pub offset: u32,
+    pub code: TrapCode,
+    pub position: Option<PositionId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallSite {
+    /// Of the instruction after the call.
+    pub offset: u32,
+    pub position: Option<PositionId>,
+    /// From the stack pointer up to the frame pointer.
+    pub frame_bytes: u32,
+    /// The offset of the code that takes any exception from this call. It expects only those two registers to be set.
+    pub handler: Option<u32>,
+    /// Where GC references are, as offsets from the stack pointer.
+    pub roots: Vec<u32>,
+}
+
+/// A 32-bit field that is to hold the distance from itself to a symbol, plus `addend`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Relocation {
+    pub offset: u32,
+    pub symbol: Symbol,
+    pub addend: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Symbol {
+    /// A function that the module defines, in its best tier.
+    Func(FuncIndex),
+    /// The unit's own first byte.
+    Start,
+    Stub(Stub),
+}
+
+/// The runtime's entry points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Stub {
+    /// Stands in for any function without machine code. [`crate::abi::ContextHeader::callee`] tells which.
+    Entry,
+    /// `(context, unit's start, exit id)`, as a tail call.
+    Deopt,
+    /// `(context)`, preserving all registers. [`crate::abi::ContextHeader::request`] holds an index into
+    /// [`Artifact::builtins`], and the operands are in the transfer area.
+    Builtin,
+    /// C's `memmove`.
+    Copy,
+    /// C's `memset`.
+    Fill,
+}
+
+impl Stub {
+    pub const ALL: [Self; 5] = [Self::Entry, Self::Deopt, Self::Builtin, Self::Copy, Self::Fill];
+}
+
+impl Artifact {
+    pub fn trap_at(&self, offset: u32) -> Option<&TrapSite> {
+        self.traps.binary_search_by_key(&offset, |trap| trap.offset).ok().map(|index| &self.traps[index])
+    }
+
+    pub fn call_returning_to(&self, offset: u32) -> Option<&CallSite> {
+        self.calls.binary_search_by_key(&offset, |call| call.offset).ok().map(|index| &self.calls[index])
+    }
+
+    /// Innermost first.
+    pub fn inlined_frames(&self, position: Option<PositionId>) -> impl Iterator<Item = Position> {
+        std::iter::successors(position.map(|id| self.positions[id]), |inner| inner.caller.map(|id| self.positions[id]))
+    }
+}

@@ -1,0 +1,243 @@
+//! Translates a validated function body to bytecode, in one pass and without recursion.
+
+mod control;
+mod exceptions;
+mod memory;
+mod numeric;
+mod references;
+mod stack;
+
+use super::observe::SiteChooser;
+use super::*;
+use crate::abi::{Builtin, CodeSettings};
+use crate::module::*;
+use control::Frame;
+use stack::Stack;
+use wasmparser::{BinaryReader, BinaryReaderError, FunctionBody, Operator};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TranslateOptions {
+    pub settings: CodeSettings,
+    /// Insert the sites of value profiles.
+    pub observe_values: bool,
+}
+
+/// Holds the buffers that translation reuses from one function to the next.
+#[derive(Debug, Default)]
+pub struct Translator {
+    code: Bytecode,
+    stack: Stack,
+    sites: SiteChooser,
+}
+
+impl Translator {
+    /// `body` must be the bytes that were validated for `func`. The same input always gives the same bytecode.
+    pub fn translate(
+        &mut self,
+        module: &ModuleInfo,
+        func: FuncIndex,
+        body: &[u8],
+        options: TranslateOptions,
+    ) -> Result<&Bytecode, BinaryReaderError> {
+        let Self { code, stack, sites } = self;
+        code.clear();
+        let body = FunctionBody::new(BinaryReader::new(body, 0));
+        declare_locals(module, func, &body, code)?;
+        stack.reset(code.local_slots);
+        let mut function = FunctionTranslator {
+            module,
+            func,
+            settings: options.settings,
+            code,
+            stack,
+            frames: Vec::with_capacity(16),
+            offset: 0,
+            reachable: true,
+            dead_depth: 0,
+            producer: None,
+            fuel: None,
+        };
+        function.begin();
+        let mut operators = body.get_operators_reader()?;
+        while !operators.eof() {
+            function.offset = operators.original_position() as u32;
+            function.operator(&operators.read()?)?;
+        }
+        code.frame_slots = stack.high_water();
+        if options.observe_values {
+            sites.insert_sites(module, code);
+        }
+        Ok(code)
+    }
+}
+
+impl Bytecode {
+    fn clear(&mut self) {
+        self.instrs.clear();
+        self.offsets.clear();
+        self.labels.clear();
+        self.loops.clear();
+        self.calls.clear();
+        self.operands.clear();
+        self.switch_targets.clear();
+        self.stack_nodes.clear();
+        self.locals.clear();
+        self.local_slots = 0;
+    }
+
+    fn add_local(&mut self, kind: Kind) {
+        self.locals.push((Slot::from_u32(self.local_slots), kind));
+        self.local_slots += kind.slots();
+    }
+}
+
+fn declare_locals(
+    module: &ModuleInfo,
+    func: FuncIndex,
+    body: &FunctionBody<'_>,
+    code: &mut Bytecode,
+) -> Result<(), BinaryReaderError> {
+    module.func_signature(func).params.iter().for_each(|&kind| code.add_local(kind));
+    code.param_slots = code.local_slots;
+    for group in body.get_locals_reader()? {
+        let (count, ty) = group?;
+        (0..count).for_each(|_| code.add_local(module.kind(ty)));
+    }
+    Ok(())
+}
+
+struct FunctionTranslator<'a> {
+    module: &'a ModuleInfo,
+    func: FuncIndex,
+    settings: CodeSettings,
+    code: &'a mut Bytecode,
+    stack: &'a mut Stack,
+    frames: Vec<Frame<'a>>,
+    offset: u32,
+    reachable: bool,
+    /// Blocks opened since the code became unreachable.
+    dead_depth: u32,
+    /// The slot that the last instruction wrote, while that instruction may still be redirected or fused.
+    producer: Option<Slot>,
+    /// The instruction that pays for the current run of operators.
+    fuel: Option<Pc>,
+}
+
+impl FunctionTranslator<'_> {
+    #[inline]
+    fn operator(&mut self, operator: &Operator<'_>) -> Result<(), BinaryReaderError> {
+        use Operator::*;
+        if !self.reachable && self.skips(operator) {
+            return Ok(());
+        }
+        if self.settings.fuel {
+            self.charge(operator);
+        }
+        match *operator {
+            LocalGet { local_index } => {
+                let (slot, kind) = self.code.locals[local_index as usize];
+                self.push_local(slot, kind);
+            }
+            LocalSet { local_index } => self.set_local(local_index),
+            LocalTee { local_index } => {
+                self.set_local(local_index);
+                let (slot, kind) = self.code.locals[local_index as usize];
+                self.push_local(slot, kind);
+            }
+            I32Const { value } => self.push_const(u64::from(value as u32), Kind::I32),
+            I64Const { value } => self.push_const(value as u64, Kind::I64),
+            F32Const { value } => self.push_const(value.bits().into(), Kind::F32),
+            F64Const { value } => self.push_const(value.bits(), Kind::F64),
+            GlobalGet { global_index } => self.global_get(GlobalIndex::from_u32(global_index)),
+            GlobalSet { global_index } => {
+                let (value, kind) = self.pop_typed();
+                self.emit(Instr::GlobalSet { global: GlobalIndex::from_u32(global_index), kind, value });
+            }
+            Drop => _ = self.pop(),
+            Select | TypedSelect { .. } => {
+                let (condition, b) = (self.pop(), self.pop());
+                let (a, kind) = self.pop_typed();
+                self.produce(kind, |dst| Instr::Select { dst, kind, condition, a, b });
+            }
+            Nop | AnyConvertExtern | ExternConvertAny => {}
+            _ => {
+                let known = self.scalar(operator)
+                    || self.load_or_store(operator)
+                    || self.control(operator)?
+                    || self.vector(operator)
+                    || self.vector_memory(operator)
+                    || self.memory_or_table(operator)
+                    || self.reference(operator)
+                    || self.exception(operator)
+                    || self.atomic(operator)
+                    || self.wide_arithmetic(operator);
+                assert!(known, "validation admits only the operators of supported proposals, not {operator:?}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Operators that only give structure are free. The others are paid for at the start of their straight run, so
+    /// fuel runs out at the same place in every tier.
+    fn charge(&mut self, operator: &Operator<'_>) {
+        use Operator::*;
+        if matches!(operator, Nop | Drop | Block { .. } | Loop { .. } | Unreachable | Else | End | Return)
+            || matches!(operator, Catch { .. } | CatchAll | Delegate { .. })
+        {
+            return;
+        }
+        let pc = self.fuel.unwrap_or_else(|| self.emit(Instr::Fuel(0)));
+        self.fuel = Some(pc);
+        if let Instr::Fuel(cost) = &mut self.code.instrs[pc.as_u32() as usize] {
+            *cost += 1;
+        }
+    }
+
+    fn global_get(&mut self, global: GlobalIndex) {
+        let kind = self.module.kind(self.module.globals[global].content_type);
+        let literal = if self.module.globals[global].mutable { None } else { self.module.constant_globals.get(&global) };
+        match literal {
+            Some(&bits) if kind != Kind::V128 => self.push_const(bits as u64, kind),
+            _ => self.produce(kind, |dst| Instr::GlobalGet { dst, global, kind }),
+        }
+    }
+
+    #[inline]
+    fn emit(&mut self, instr: Instr) -> Pc {
+        self.producer = None;
+        self.code.offsets.push(self.offset);
+        self.code.instrs.push(instr);
+        Pc::from_u32(self.code.instrs.len() as u32 - 1)
+    }
+
+    /// Emits an instruction whose result becomes the top of the stack.
+    #[inline]
+    fn produce(&mut self, kind: Kind, instr: impl FnOnce(Slot) -> Instr) {
+        let dst = self.push_slot(kind);
+        self.emit(instr(dst));
+        self.producer = Some(dst);
+    }
+
+    /// The instruction that made `operand`, if it is the last one and nothing else reads its result.
+    #[inline]
+    fn producer_of(&mut self, operand: Operand) -> Option<&mut Instr> {
+        let is_produced = self.producer.is_some_and(|slot| operand == Operand::Last(slot));
+        self.code.instrs.last_mut().filter(|_| is_produced)
+    }
+
+    fn retract(&mut self) {
+        self.producer = None;
+        self.code.instrs.pop();
+        self.code.offsets.pop();
+    }
+
+    fn builtin(&mut self, builtin: Builtin, operands: usize, result: Option<Kind>) {
+        let args = self.pop_span(operands);
+        let stack = self.stack_shape();
+        let instr = |dst| Instr::Builtin { dst, result, builtin, args, stack };
+        match result {
+            Some(kind) => self.produce(kind, instr),
+            None => _ = self.emit(instr(Slot::from_u32(0))),
+        }
+    }
+}

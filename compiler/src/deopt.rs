@@ -1,0 +1,84 @@
+//! What the compiler records about a failed guard, and the runtime restores.
+//!
+//! Compiled code stores the values that are not constants in the transfer area, and tail-calls the runtime with an
+//! exit's id. The runtime builds one interpreter frame for each of the exit's frames, and goes on in the innermost.
+
+use crate::bytecode::{Pc, Slot};
+use crate::module::{FuncIndex, Kind};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+crate::index_type! {
+    ExitId = "exit";
+}
+
+/// Why compiled code gave up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ExitReason {
+    ValueChanged,
+    CallTargetChanged,
+    UnseenBranch,
+    TypeChanged,
+    /// The guard held, and `--stress deopt` failed it anyway.
+    Stress,
+}
+
+impl fmt::Display for ExitReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ValueChanged => "value changed",
+            Self::CallTargetChanged => "call target changed",
+            Self::UnseenBranch => "unseen branch",
+            Self::TypeChanged => "type changed",
+            Self::Stress => "stress",
+        })
+    }
+}
+
+/// What a guard protects: the kind of bet, and the profile site that it rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Bet {
+    pub reason: ExitReason,
+    pub func: FuncIndex,
+    pub site: Pc,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Exit {
+    pub bet: Bet,
+    /// Outermost first.
+    pub frames: Vec<ExitFrame>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ExitFrame {
+    pub func: FuncIndex,
+    /// The next instruction to run in the innermost frame; in the others, the call that is under way.
+    pub pc: Pc,
+    /// Slots that are not listed are dead, and become zero.
+    pub values: Vec<(Slot, ExitValue)>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum ExitValue {
+    Constant(u64),
+    /// At this slot of the transfer area. The upper half of a 32-bit value is undefined.
+    Transferred(u16, Kind),
+}
+
+impl ExitFrame {
+    /// Fills the frame's slots, which start as zero.
+    pub fn restore(&self, transfer: &[u64], slots: &mut [u64]) {
+        for &(slot, value) in &self.values {
+            let slot = slot.as_u32() as usize;
+            match value {
+                ExitValue::Constant(bits) => slots[slot] = bits,
+                ExitValue::Transferred(index, kind) => match kind.bytes() {
+                    4 => slots[slot] = u64::from(transfer[usize::from(index)] as u32),
+                    8 => slots[slot] = transfer[usize::from(index)],
+                    _ => slots[slot..slot + 2].copy_from_slice(&transfer[usize::from(index)..][..2]),
+                },
+            }
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! A count of how often something ran.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// Wraps around, and is not updated atomically: a locked instruction would cost more than the rest of a handler.
+#[repr(transparent)]
+#[derive(Debug, Default)]
+pub struct Count(AtomicU32);
+
+impl Count {
+    #[inline(always)]
+    pub fn get(&self) -> u32 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, count: u32) {
+        self.0.store(count, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn increment(&self) -> u32 {
+        let count = self.get().wrapping_add(1);
+        self.set(count);
+        count
+    }
+}

@@ -1,0 +1,108 @@
+//! One stay in the interpreter: the frames that it has for one instance, between two stretches of machine code.
+
+use super::code::{Encoding, ThreadedCode};
+use super::dispatch::{Handler, handler_of};
+use super::frame::{FRAME_HEADER_BYTES, Frame, Ip, ReturnTrailer, SlotOffset};
+use super::steps::call::Finished;
+use crate::tiering::ModuleCode;
+use crate::vm::Context;
+use std::cell::Cell;
+use wager_compiler::bytecode::{Instr, Pc};
+use wager_compiler::module::{FuncIndex, Kind, slot_count};
+
+/// The end of a call instruction and a stop, for the first frame to return to.
+#[repr(C)]
+struct FinalReturn {
+    trailer: ReturnTrailer,
+    stop: Handler,
+}
+
+/// Must not move once it has a frame.
+pub(crate) struct Activation<'a> {
+    pub(super) module: &'a ModuleCode,
+    pub(super) context: Context,
+    /// Takes the first frame's results.
+    pub(super) bottom: Frame,
+    pub(super) results: &'a [Kind],
+    final_return: FinalReturn,
+    /// The innermost frame and its position, whenever the driver has called out.
+    pub(super) position: Cell<(Ip, Frame)>,
+    /// The first free slot, whenever the driver has called the host.
+    pub(super) top: Cell<*mut u64>,
+}
+
+/// A frame that is waiting for the driver or for a callee.
+pub(super) struct Suspended<'a> {
+    pub frame: Frame,
+    pub func: FuncIndex,
+    pub code: &'a ThreadedCode,
+    pub encoding: &'a Encoding,
+    pub pc: Pc,
+}
+
+impl<'a> Activation<'a> {
+    /// `bottom` is the first free slot of the thread's stack.
+    pub fn new(module: &'a ModuleCode, context: Context, bottom: *mut u64, results: &'a [Kind]) -> Self {
+        let frame_distance = 8 * slot_count(results) + FRAME_HEADER_BYTES as u32;
+        let trailer = ReturnTrailer { results: SlotOffset(0), frame_distance };
+        Self {
+            module,
+            context,
+            bottom: Frame(bottom),
+            results,
+            final_return: FinalReturn { trailer, stop: handler_of::<Finished>() },
+            position: Cell::new((std::ptr::null(), Frame(bottom))),
+            top: Cell::new(bottom),
+        }
+    }
+
+    pub(super) fn first_frame(&self) -> Frame {
+        self.bottom.above(self.final_return.trailer.frame_distance as usize)
+    }
+
+    pub(super) fn final_ip(&self) -> Ip {
+        std::ptr::from_ref(&self.final_return).wrapping_byte_add(size_of::<ReturnTrailer>()).cast()
+    }
+
+    pub fn top(&self) -> *mut u64 {
+        self.top.get()
+    }
+
+    /// Innermost first.
+    pub(super) fn frames(&self) -> impl Iterator<Item = Suspended<'a>> {
+        let mut position = self.position.get();
+        std::iter::from_fn(move || {
+            let (ip, frame) = position;
+            if ip.is_null() || ip == self.final_ip() {
+                return None;
+            }
+            // SAFETY: the driver keeps `position` at a live frame of a translated function, as are all its callers.
+            let (func, (caller_ip, caller, _)) = unsafe { ((*(*frame.header()).function).func, frame.caller()) };
+            position = (caller_ip, caller);
+            let code = &self.module.function(func).code;
+            let encoding = code.encoding(self.module);
+            Some(Suspended { frame, func, code, encoding, pc: code.pc_before(encoding, ip) })
+        })
+    }
+
+    /// Each frame's function and the offset of its operator in the body, innermost first.
+    pub fn backtrace(&self) -> impl Iterator<Item = (&'a ModuleCode, FuncIndex, u32)> {
+        self.frames().map(|frame| (self.module, frame.func, frame.encoding.bytecode.offsets[frame.pc]))
+    }
+
+    pub fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32)) {
+        for Suspended { frame, encoding: Encoding { bytecode, .. }, pc, .. } in self.frames() {
+            let (Instr::Call { stack, .. } | Instr::Builtin { stack, .. } | Instr::New { stack, .. }) = bytecode.instrs[pc]
+            else {
+                unreachable!("only calls and allocations can reach the collector")
+            };
+            for (slot, _) in bytecode.occupied_slots(stack).filter(|&(_, kind)| kind == Kind::Gc) {
+                // SAFETY: the slot is in the frame, and nothing else touches it while the frame is suspended.
+                let slot = unsafe { &mut *frame.slot(slot) };
+                let mut reference = *slot as u32;
+                visit(&mut reference);
+                *slot = reference.into();
+            }
+        }
+    }
+}

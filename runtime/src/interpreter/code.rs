@@ -1,0 +1,220 @@
+//! A function's threaded code, and the profiles that live in it.
+
+use super::dispatch::{Handler, handler_of};
+use super::encode::{Encoder, Output, Profiling};
+use super::frame::Ip;
+use super::steps::call::{Compiled, Foreign, Untranslated};
+use super::steps::control::Counter;
+use crate::tiering::ModuleCode;
+use std::cell::RefCell;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use wager_compiler::abi::TypeId;
+use wager_compiler::bytecode::*;
+use wager_compiler::module::{FuncIndex, Kind};
+use wager_compiler::profile::*;
+
+/// Where a call from the interpreter jumps to: a function's threaded code, or one instruction that stops.
+#[derive(Debug)]
+pub(crate) struct EntryPoint(AtomicPtr<u32>);
+
+static UNTRANSLATED: Handler = handler_of::<Untranslated>();
+static COMPILED: Handler = handler_of::<Compiled>();
+static FOREIGN: Handler = handler_of::<Foreign>();
+
+fn as_code(instruction: &'static Handler) -> *mut u32 {
+    std::ptr::from_ref(instruction).cast_mut().cast()
+}
+
+impl Default for EntryPoint {
+    fn default() -> Self {
+        Self(AtomicPtr::new(as_code(&UNTRANSLATED)))
+    }
+}
+
+impl EntryPoint {
+    #[inline(always)]
+    pub(super) fn get(&self) -> Ip {
+        self.0.load(Ordering::Acquire)
+    }
+
+    #[inline(always)]
+    pub(super) fn foreign() -> Ip {
+        as_code(&FOREIGN)
+    }
+
+    /// Does nothing if the function has been compiled in the meantime.
+    pub fn set_interpreted(&self, code: &ThreadedCode) {
+        let (from, to) = (as_code(&UNTRANSLATED), code.words.as_ptr().cast_mut().cast());
+        _ = self.0.compare_exchange(from, to, Ordering::Release, Ordering::Relaxed);
+    }
+
+    pub fn set_compiled(&self) {
+        self.0.store(as_code(&COMPILED), Ordering::Release);
+    }
+}
+
+/// An instruction that the driver executes, with its list of operands.
+pub(super) struct SlowInstr {
+    pub instr: Instr,
+    pub args: Box<[(Operand, Kind)]>,
+}
+
+/// Where a bytecode instruction starts in threaded code, and the slots that it expects in the accumulators.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub word: u32,
+    accumulators: [u32; 3],
+}
+
+impl Position {
+    #[inline]
+    pub fn new(word: usize, accumulators: [Option<Slot>; 3]) -> Self {
+        Self { word: word as u32, accumulators: accumulators.map(|slot| slot.map_or(u32::MAX, Slot::as_u32)) }
+    }
+
+    pub fn accumulators(self) -> [Option<Slot>; 3] {
+        self.accumulators.map(|slot| (slot != u32::MAX).then(|| Slot::from_u32(slot)))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum CellKind {
+    Counter,
+    Count,
+    Branch,
+    /// Counts alternate with jump targets.
+    Switch { entries: u32 },
+    Value32,
+    Value64,
+    Value128,
+    Type,
+    Call,
+}
+
+pub(crate) struct ThreadedCode {
+    func: FuncIndex,
+    words: Box<[AtomicU32]>,
+    pub(super) slow: Box<[SlowInstr]>,
+    /// The length of the bytecode.
+    pub instructions: u32,
+    encoding: OnceLock<Box<Encoding>>,
+}
+
+/// The bytecode, and how it maps to threaded code.
+///
+/// Most functions never trap, throw, meet the collector or get hot, so this is not kept from the first translation.
+/// It is made again when first needed.
+pub(crate) struct Encoding {
+    pub bytecode: Bytecode,
+    pub(super) positions: Vec<Position>,
+    cells: Vec<(Pc, CellKind, u32)>,
+}
+
+thread_local! {
+    static BUFFERS: RefCell<(Translator, Output)> = RefCell::default();
+}
+
+fn translate<R>(module: &ModuleCode, func: FuncIndex, keep: impl Fn(&Bytecode, &mut Output) -> R) -> R {
+    let run = |(translator, output): &mut (Translator, Output)| {
+        let (source, settings) = (module.source(), module.settings());
+        let options = TranslateOptions { settings: settings.code, observe_values: settings.profiles_values() };
+        let bytecode = translator.translate(&source.info, func, source.body(func), options);
+        let bytecode = bytecode.unwrap_or_else(|error| unreachable!("a validated body failed to decode: {error}"));
+        Encoder::encode(source, module.cells(), bytecode, Profiling::of(settings), output);
+        keep(bytecode, output)
+    };
+    // The buffers are gone if this runs in the destructor of another thread-local.
+    BUFFERS.try_with(|buffers| run(&mut buffers.borrow_mut())).unwrap_or_else(|_| run(&mut Default::default()))
+}
+
+impl ThreadedCode {
+    pub fn new(module: &ModuleCode, func: FuncIndex) -> Self {
+        translate(module, func, |bytecode, output| Self {
+            func,
+            words: output.words.iter().copied().map(AtomicU32::new).collect(),
+            slow: output.slow.drain(..).collect(),
+            instructions: bytecode.instrs.len() as u32,
+            encoding: OnceLock::new(),
+        })
+    }
+
+    pub fn encoding(&self, module: &ModuleCode) -> &Encoding {
+        self.encoding.get_or_init(|| {
+            translate(module, self.func, |bytecode, output| {
+                let (positions, cells) = (output.positions.clone(), output.cells.clone());
+                Box::new(Encoding { bytecode: bytecode.clone(), positions, cells })
+            })
+        })
+    }
+
+    pub(super) fn ip(&self, position: Position) -> Ip {
+        self.words.as_ptr().wrapping_add(position.word as usize).cast()
+    }
+
+    /// The instruction that was running, given that `ip` has moved into it or just past it.
+    pub(super) fn pc_before(&self, encoding: &Encoding, ip: Ip) -> Pc {
+        let word = (ip as usize - self.words.as_ptr() as usize) / 4;
+        Pc::from_u32(encoding.positions.partition_point(|position| (position.word as usize) < word) as u32 - 1)
+    }
+
+    /// `T` must be one of the profile cells, which consist of nothing but `AtomicU32`s.
+    fn cell<T: Sync>(&self, word: u32) -> &T {
+        let words = &self.words[word as usize..][..size_of::<T>() / 4];
+        // SAFETY: the slice has the size and alignment of `T`, and any bits are a valid cell.
+        unsafe { &*words.as_ptr().cast() }
+    }
+
+    /// The counter of the function's entry or of a loop's header.
+    pub fn counter(&self, encoding: &Encoding, pc: Pc) -> Option<&Counter> {
+        let index = encoding.cells.binary_search_by_key(&pc, |&(pc, ..)| pc).ok()?;
+        matches!(encoding.cells[index].1, CellKind::Counter).then(|| self.cell(encoding.cells[index].2))
+    }
+
+    pub fn read_profile(&self, module: &ModuleCode) -> FunctionProfile {
+        let sites = self.encoding(module).cells.iter().filter_map(|&(pc, kind, word)| {
+            let count = |word| self.cell::<Count>(word).get();
+            let site = match kind {
+                CellKind::Counter | CellKind::Count => SiteProfile::Count(count(word)),
+                CellKind::Branch => SiteProfile::Branch { taken: count(word), not_taken: count(word + 1) },
+                CellKind::Switch { entries } => SiteProfile::Switch((0..entries).map(|i| count(word + 2 * i + 1)).collect()),
+                CellKind::Value32 => SiteProfile::Value(self.cell::<ValueCell<1>>(word).read()),
+                CellKind::Value64 => SiteProfile::Value(self.cell::<ValueCell<2>>(word).read()),
+                CellKind::Value128 => SiteProfile::Value(self.cell::<ValueCell<4>>(word).read()),
+                CellKind::Type => SiteProfile::Type(
+                    self.cell::<ValueCell<1>>(word).read().and_then(|id| module.type_with_id(TypeId(id as u32))),
+                ),
+                CellKind::Call => SiteProfile::Call(self.cell::<CallCell>(word).read()),
+            };
+            site.has_run().then_some((pc, site))
+        });
+        FunctionProfile { sites: sites.collect(), ..FunctionProfile::default() }
+    }
+
+    /// Replaces every profile. An empty one resets them.
+    pub fn write_profile(&self, module: &ModuleCode, profile: &FunctionProfile) {
+        for &(pc, kind, word) in &self.encoding(module).cells {
+            let set = |word, count| self.cell::<Count>(word).set(count);
+            match kind {
+                CellKind::Counter => self.cell::<Counter>(word).restart_at(profile.count(pc)),
+                CellKind::Count => set(word, profile.count(pc)),
+                CellKind::Branch => {
+                    set(word, profile.branch(pc).0);
+                    set(word + 1, profile.branch(pc).1);
+                }
+                CellKind::Switch { entries } => {
+                    let count = |i: u32| profile.switch(pc).and_then(|counts| counts.get(i as usize).copied());
+                    (0..entries).for_each(|i| set(word + 2 * i + 1, count(i).unwrap_or(0)));
+                }
+                CellKind::Value32 => self.cell::<ValueCell<1>>(word).write(profile.value(pc)),
+                CellKind::Value64 => self.cell::<ValueCell<2>>(word).write(profile.value(pc)),
+                CellKind::Value128 => self.cell::<ValueCell<4>>(word).write(profile.value(pc)),
+                CellKind::Type => {
+                    let id = profile.exact_type(pc).and_then(|ty| Some(module.source().type_ids.get(ty)?.0.into()));
+                    self.cell::<ValueCell<1>>(word).write(id);
+                }
+                CellKind::Call => self.cell::<CallCell>(word).write(profile.call(pc).unwrap_or(&CallProfile::default())),
+            }
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Starts handlers, and does what they stop for: translating, tiering up, leaving the instance, and unwinding.
+
+use super::activation::{Activation, Suspended};
+use super::code::{Position, ThreadedCode};
+use super::frame::{FRAME_HEADER_BYTES, Frame, Ip};
+use super::machine::{Machine, Stop};
+use super::steps::control::Counter;
+use super::steps::object::Allocation;
+use crate::exec::{self, Next};
+use crate::sys::Registers;
+use crate::tiering::FunctionCell;
+use crate::vm::{self, Unwind};
+use std::sync::atomic::Ordering;
+use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, MemoryRecord, TrapCode};
+use wager_compiler::bytecode::ops::Number;
+use wager_compiler::bytecode::{Instr, LoopId};
+use wager_compiler::deopt::Exit;
+use wager_compiler::module::{Kind, MemoryIndex, slot_count};
+
+impl Activation<'_> {
+    /// Runs a function of this instance on the arguments in `registers`, and leaves there its results or the
+    /// arguments of the machine code that is to take its place.
+    ///
+    /// # Safety
+    /// The thread is running Wasm, and the arguments suit the function.
+    pub unsafe fn call(&self, function: &FunctionCell, registers: &mut Registers) -> Result<Next, Unwind> {
+        let frame = self.first_frame();
+        self.check_room(frame, 0)?;
+        // SAFETY: the slack above the limit has room for a header and any arguments.
+        unsafe {
+            frame.begin(self.final_ip(), function);
+            registers.take_arguments(&self.module.source().info.func_signature(function.func).params, frame.0);
+            self.drive(self.machine(function.entry_point.get(), frame), registers)
+        }
+    }
+
+    /// Rebuilds the frames of compiled code that has left through `exit`, and goes on as [`Self::call`] does.
+    ///
+    /// # Safety
+    /// The thread is running Wasm, and the transfer area holds the exit's values.
+    pub unsafe fn resume(&self, exit: &Exit, registers: &mut Registers) -> Result<Next, Unwind> {
+        let mut machine = self.machine(self.final_ip(), self.bottom);
+        let mut frame = self.first_frame();
+        for (depth, state) in exit.frames.iter().enumerate() {
+            let code = &self.module.function(state.func).code;
+            let encoding = code.encoding(self.module);
+            let slots = encoding.bytecode.frame_slots as usize;
+            self.check_room(frame, slots)?;
+            let is_innermost = depth + 1 == exit.frames.len();
+            // SAFETY: the frame is free and within the stack, as just checked.
+            unsafe {
+                frame.begin(machine.ip, self.module.cell(state.func));
+                let slots = std::slice::from_raw_parts_mut(frame.0, slots);
+                slots.fill(0);
+                state.restore(exec::transfer_area(self.context), slots);
+                let position = encoding.positions[if is_innermost { state.pc } else { state.pc.next() }];
+                Self::go_to(&mut machine, code, position, frame);
+            }
+            frame = frame.above(8 * slots + FRAME_HEADER_BYTES);
+        }
+        // SAFETY: the machine is at an instruction, with every slot and accumulator that the instruction may read.
+        unsafe { self.drive(machine, registers) }
+    }
+
+    fn check_room(&self, frame: Frame, slots: usize) -> Result<(), Unwind> {
+        let limits = exec::stack_limits();
+        // SAFETY: the context is live, and only this thread runs its code.
+        let header = unsafe { &mut *self.context.header() };
+        (header.slot_stack_limit, header.native_stack_floor) = (limits.slots, limits.native);
+        if frame.0 as usize + 8 * slots > limits.slots { Err(exec::raise(TrapCode::StackOverflow)) } else { Ok(()) }
+    }
+
+    fn machine(&self, ip: Ip, frame: Frame) -> Machine {
+        let memory = std::ptr::null_mut();
+        Machine { ip, frame, memory, memory_bytes: 0, context: self.context, int: 0, single: 0.0, double: 0.0 }
+    }
+
+    /// # Safety
+    /// `frame` is a frame of `code`, with slack above it.
+    unsafe fn go_to(machine: &mut Machine, code: &ThreadedCode, position: Position, frame: Frame) {
+        // SAFETY: the encoder keeps only slots of the frame or its slack in accumulators.
+        let [int, single, double] = position.accumulators().map(|slot| slot.map_or(0, |slot| unsafe { *frame.slot(slot) }));
+        (machine.ip, machine.frame) = (code.ip(position), frame);
+        (machine.int, machine.single, machine.double) = (int, f32::from_slot(single), f64::from_slot(double));
+    }
+
+    pub(super) fn memory(&self, memory: MemoryIndex) -> &MemoryRecord {
+        // SAFETY: the instance binds each of its module's memories to a record that lives as long as the store.
+        unsafe { &**self.context.at::<*const MemoryRecord>(self.module.source().layout.memory(memory) + BINDING_RECORD) }
+    }
+
+    /// # Safety
+    /// The machine is at the start of an instruction, in a frame of this activation.
+    unsafe fn drive(&self, mut machine: Machine, registers: &mut Registers) -> Result<Next, Unwind> {
+        let first_memory = self.module.source().info.memories.keys().next().map(|memory| self.memory(memory));
+        loop {
+            if let Some(memory) = first_memory {
+                (machine.memory, machine.memory_bytes) = (memory.base as *mut u8, memory.length.load(Ordering::Relaxed) as u64);
+            }
+            // SAFETY: `serve` and `catch` leave the machine at the start of an instruction, and `serve` is given the
+            // stop that left the machine as it is.
+            unsafe {
+                let stop = super::dispatch::run(&mut machine);
+                match self.serve(stop, &mut machine, registers) {
+                    Ok(None) => {}
+                    Ok(Some(next)) => return Ok(next),
+                    Err(Unwind::Exception) if self.catch(&mut machine) => {}
+                    Err(unwind) => return Err(unwind),
+                }
+            }
+        }
+    }
+
+    /// No accumulator is in use after any instruction that can stop, unless this sets it.
+    ///
+    /// # Safety
+    /// The machine has just stopped for this reason.
+    #[inline(always)]
+    unsafe fn serve(&self, stop: Stop, machine: &mut Machine, registers: &mut Registers) -> Result<Option<Next>, Unwind> {
+        let Machine { ip, frame, .. } = *machine;
+        self.position.set((ip, frame));
+        // SAFETY: each stop tells what the frame's header holds, and which operands precede `ip`.
+        unsafe {
+            let function = || &*(*frame.header()).function;
+            match stop {
+                Stop::Trap(trap) => return Err(exec::raise(trap)),
+                Stop::Finished => {
+                    registers.put_results(self.context, self.results, self.bottom.0);
+                    return Ok(Some(Next::Return));
+                }
+                Stop::Untranslated => {
+                    self.module.prepare(function());
+                    machine.ip = function().entry_point.get();
+                }
+                Stop::Compiled => return self.call_compiled(function(), machine, registers),
+                Stop::Foreign => return self.call_foreign((*frame.header()).function.cast(), machine, registers),
+                Stop::EntryCounter => {
+                    self.module.on_calls(function(), &*ip.cast::<Counter>().sub(1));
+                    if function().machine_code().is_some() {
+                        return self.call_compiled(function(), machine, registers);
+                    }
+                }
+                Stop::LoopCounter => {
+                    let counter = ip.cast::<Counter>().sub(1);
+                    let id = LoopId::from_u32(counter.cast::<u32>().sub(1).read());
+                    if let Some(code) = self.module.on_iterations(function(), id, &*counter, &mut (*frame.header()).loop_ticks) {
+                        registers.put_arguments(self.context, &[Kind::I64], &(frame.0 as u64));
+                        let results = &self.module.source().info.func_signature(function().func).results;
+                        return self.replace_frame(code, results, machine, registers);
+                    }
+                }
+                Stop::HeapExhausted => {
+                    let allocation = ip.cast::<Allocation>().sub(1).read();
+                    let mut slots = [allocation.bytes.into(), 0, 0, 0, 0, 0];
+                    exec::run_builtin(self.context, Builtin::Allocate, &mut slots)?;
+                    allocation.finish(machine, slots[0]).map_err(exec::raise)?;
+                }
+                Stop::Slow => self.execute(&self.module.function(function().func).code.slow[*ip.sub(1) as usize], frame)?,
+                Stop::StackSunk => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// # Safety
+    /// The machine's frame holds the function's arguments.
+    #[inline(always)]
+    unsafe fn call_compiled(
+        &self,
+        function: &FunctionCell,
+        machine: &mut Machine,
+        registers: &mut Registers,
+    ) -> Result<Option<Next>, Unwind> {
+        let Some(code) = function.machine_code() else { unreachable!("machine code is published before it is announced") };
+        let signature = self.module.source().info.func_signature(function.func);
+        // SAFETY: as the caller vouches.
+        unsafe {
+            registers.put_arguments(self.context, &signature.params, machine.frame.0);
+            self.replace_frame(code, &signature.results, machine, registers)
+        }
+    }
+
+    /// # Safety
+    /// The machine's frame holds the arguments for `record`, a function of this store.
+    unsafe fn call_foreign(
+        &self,
+        record: *const FuncRecord,
+        machine: &mut Machine,
+        registers: &mut Registers,
+    ) -> Result<Option<Next>, Unwind> {
+        let frame = machine.frame;
+        // SAFETY: as the caller vouches; the slack has room for any arguments or results.
+        unsafe {
+            let signature = exec::signature(record);
+            if (*record).cell != 0 {
+                let code = exec::prepare_call(record, Some(self.context), frame.0, registers);
+                return self.replace_frame(code, &signature.results, machine, registers);
+            }
+            let result_slots = slot_count(&signature.results) as usize;
+            let slots = std::slice::from_raw_parts_mut(frame.0, result_slots.max(slot_count(&signature.params) as usize));
+            let results = self.pop_frame(machine);
+            self.top.set(slots.as_mut_ptr_range().end);
+            exec::call_host(record, Some(self.context), slots)?;
+            results.copy_from(frame.0, result_slots);
+            machine.int = *results;
+        }
+        Ok(None)
+    }
+
+    /// Goes to the caller's frame, and gives the place for the results.
+    ///
+    /// # Safety
+    /// The machine's frame has begun.
+    #[inline(always)]
+    unsafe fn pop_frame(&self, machine: &mut Machine) -> *mut u64 {
+        let results;
+        // SAFETY: as the caller vouches.
+        (machine.ip, machine.frame, results) = unsafe { machine.frame.caller() };
+        self.position.set((machine.ip, machine.frame));
+        results
+    }
+
+    /// Lets machine code do the rest of the current frame's work. In place of the first frame it is jumped to, so that
+    /// tail calls and repeated deopts use constant stack.
+    ///
+    /// # Safety
+    /// `registers` hold the arguments for `code`, which has these results.
+    #[inline(always)]
+    unsafe fn replace_frame(
+        &self,
+        code: usize,
+        kinds: &[Kind],
+        machine: &mut Machine,
+        registers: &mut Registers,
+    ) -> Result<Option<Next>, Unwind> {
+        let frame = machine.frame;
+        if frame == self.first_frame() {
+            return Ok(Some(Next::Jump(code)));
+        }
+        // SAFETY: as the caller vouches. The frame's slots are free for others once the code has read its arguments.
+        unsafe {
+            let results = self.pop_frame(machine);
+            exec::enter(code, registers, frame.header().cast())?;
+            registers.take_results(kinds, results);
+            machine.int = *results;
+        }
+        Ok(None)
+    }
+
+    /// Moves the machine to the nearest handler for the exception in flight, if this activation has one.
+    fn catch(&self, machine: &mut Machine) -> bool {
+        self.frames().any(|Suspended { frame, code, encoding, pc, .. }| {
+            let Instr::Call { call, .. } = encoding.bytecode.instrs[pc] else { return false };
+            let Some(handler) = encoding.bytecode.calls[call].handler else { return false };
+            // SAFETY: the frame is live, and the handler and its slot are its function's.
+            unsafe {
+                *frame.slot(handler.exception) = std::mem::take(&mut (*self.context.cells()).exception).into();
+                Self::go_to(machine, code, encoding.positions[encoding.bytecode.labels[handler.label]], frame);
+            }
+            true
+        })
+    }
+}

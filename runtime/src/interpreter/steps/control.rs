@@ -1,0 +1,109 @@
+//! Jumps, counters, and the checks that limit a guest.
+
+use super::operand::Source;
+use super::*;
+use std::sync::atomic::Ordering;
+use wager_compiler::abi::TrapCode;
+use wager_compiler::bytecode::ops::{Binary, Number};
+use wager_compiler::profile::Count;
+
+/// Counts the runs of a function's entry or a loop's header, and stops for the tiering policy now and then.
+#[repr(C)]
+pub(crate) struct Counter {
+    pub runs: Count,
+    /// The count at which to stop next.
+    pub due: Count,
+    /// The count at the last stop.
+    pub reported: Count,
+    /// The estimated instructions for one run.
+    pub weight: Count,
+}
+
+impl Counter {
+    #[inline(always)]
+    pub(super) fn tick(&self, stop: Stop) -> Result<(), Stop> {
+        if self.runs.increment().wrapping_sub(self.due.get()) as i32 >= 0 { Err(stop) } else { Ok(()) }
+    }
+}
+
+impl Machine {
+    /// Every cycle of execution passes a loop header or a function entry, and both check this.
+    #[inline(always)]
+    pub(super) fn check_native_stack(&self) -> Result<(), Stop> {
+        // SAFETY: the context outlives the code that runs for it.
+        let floor = unsafe { (*self.context.header()).native_stack_floor };
+        if cfg!(threaded_dispatch) && crate::sys::stack_pointer() < floor { Err(Stop::StackSunk) } else { Ok(()) }
+    }
+}
+
+step!(Jump |m| {
+    m.ip = m.next_target();
+    Ok(())
+});
+
+step!(Branch<Op: Binary, A: Source, B: Source>[NEGATED: bool, PROFILED: bool] |m| {
+    let holds = Op::apply(A::read(m), B::read(m))?.to_slot() != 0;
+    let target_word = m.ip;
+    m.next::<i32>();
+    let counts = PROFILED.then(|| m.next_cell::<[Count; 2]>());
+    if holds != NEGATED {
+        counts.map(|[taken, _]| taken.increment());
+        m.ip = target_word;
+        m.ip = m.next_target();
+        crate::sys::keep_branch();
+    } else {
+        counts.map(|[_, not_taken]| not_taken.increment());
+    }
+    Ok(())
+});
+
+step!(Switch<A: Source>[PROFILED: bool] |m| {
+    let index = A::read::<u32>(m).min(m.next()) as usize;
+    m.ip = m.ip.add(index * (1 + usize::from(PROFILED)));
+    let target = m.next_target();
+    if PROFILED {
+        m.next_cell::<Count>().increment();
+    }
+    m.ip = target;
+    Ok(())
+});
+
+step!(LoopHeader[PROFILED: bool] |m| {
+    if PROFILED {
+        // The loop's id is for the driver.
+        m.next::<u32>();
+        m.next_cell::<Counter>().tick(Stop::LoopCounter)?;
+    }
+    m.check_native_stack()
+});
+
+step!(CountRun |m| {
+    m.next_cell::<Count>().increment();
+    Ok(())
+});
+
+step!(Fuel |m| {
+    let fuel = &raw mut (*m.context.cells()).fuel;
+    *fuel -= i64::from(m.next::<u32>());
+    if *fuel < 0 { Err(TrapCode::OutOfFuel.into()) } else { Ok(()) }
+});
+
+step!(Poll |m| {
+    if (*m.context.cells()).interrupted.load(Ordering::Relaxed) != 0 { Err(TrapCode::Interrupt.into()) } else { Ok(()) }
+});
+
+step!(Require<A: Source> |m| {
+    if A::read::<u64>(m) == 0 {
+        return Err(TrapCode::from_u8(m.next::<u32>() as u8).unwrap_or(TrapCode::UnreachableCodeReached).into());
+    }
+    m.next::<u32>();
+    Ok(())
+});
+
+step!(
+    /// Its operand is for the driver.
+    Slow |m| {
+        m.next::<u32>();
+        Err(Stop::Slow)
+    }
+);
