@@ -90,8 +90,8 @@ pub enum Stub {
     Entry,
     /// `(context, unit's start, exit id)`, as a tail call.
     Deopt,
-    /// `(context)`, preserving all registers. [`crate::abi::ContextHeader::request`] holds an index into
-    /// [`Artifact::builtins`], and the operands are in the transfer area.
+    /// `(context)`, preserving all registers. The context's `callee` holds the unit's start, its `request` an index
+    /// into [`Artifact::builtins`], and the operands are in the transfer area.
     Builtin,
     /// C's `memmove`.
     Copy,
@@ -104,6 +104,10 @@ impl Stub {
 }
 
 impl Artifact {
+    pub fn inlined_calls(&self) -> usize {
+        self.inlining.iter().filter(|decision| decision.refusal.is_none()).count()
+    }
+
     pub fn trap_at(&self, offset: u32) -> Option<&TrapSite> {
         self.traps.binary_search_by_key(&offset, |trap| trap.offset).ok().map(|index| &self.traps[index])
     }

@@ -4,6 +4,13 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
+pub mod artifact;
 pub mod bytecode;
+pub mod deopt;
+pub mod inline;
 pub mod module;
 pub mod profile;
+pub mod request;
+
+pub fn can_compile() -> bool { false }
+pub fn compile(_: &request::Request<'_>) -> Result<artifact::Artifact, request::CompileError> { Err(request::CompileError::Unavailable) }

@@ -32,6 +32,7 @@
 
 mod api;
 mod exec;
+mod interpreter;
 mod sys;
 mod tiering;
 mod vm;

@@ -43,8 +43,6 @@ pub enum Builtin {
     ArrayCopy(TypeIndex),
     ArrayInitData(TypeIndex, DataIndex),
     ArrayInitElem(TypeIndex, ElemIndex),
-    /// `(type id) -> 0 or 1`: whether that type is a subtype of this one.
-    IsSubtype(TypeIndex),
     /// `(exception)`: `throw_ref`, which traps on null.
     Throw,
 }

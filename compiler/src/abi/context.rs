@@ -38,8 +38,15 @@ pub struct ContextHeader {
     pub callee: usize,
     /// Written along with `callee`: the calling context.
     pub caller: usize,
-    /// Written by compiled code before it calls a builtin or leaves through an exit: which one.
+    /// Written by code before it asks something of the runtime: which builtin, or why the interpreter stopped.
     pub request: usize,
+    /// The interpreter's stack limits on the thread that runs it.
+    pub slot_stack_limit: usize,
+    pub native_stack_floor: usize,
+    /// The generator that decides when a guard of `--stress deopt` fails.
+    pub stress_state: u64,
+    /// Keeps the transfer area aligned for vectors.
+    pub padding: u64,
 }
 
 pub const HEADER_BYTES: usize = size_of::<ContextHeader>();
@@ -76,6 +83,8 @@ pub struct StoreCells {
     pub interrupted: AtomicU32,
     /// The exception in flight, or null. A GC root.
     pub exception: u32,
+    /// The bytes of stack that Wasm may use, in each tier.
+    pub max_stack: usize,
 }
 
 /// What a function reference points to. Null is address zero.

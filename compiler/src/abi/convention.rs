@@ -54,3 +54,6 @@ pub fn result_locations(results: &[Kind]) -> impl Iterator<Item = (Kind, Locatio
 pub fn results_overflow(results: &[Kind]) -> bool {
     result_locations(results).any(|(_, location)| matches!(location, Location::Transfer(_)))
 }
+
+/// A compiled function touches its stack at least this often, so a larger guard region catches every overflow.
+pub const UNPROBED_FRAME_BYTES: usize = 64 << 10;

@@ -23,8 +23,8 @@ pub const EXCEPTION_TAG_OFFSET: u32 = 4;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TypeId(pub u32);
 
-/// Casts to a type with this many supertypes or more call [`super::Builtin::IsSubtype`].
-pub const DISPLAY_DEPTH: usize = 15;
+/// Validation allows 63 supertypes, so every cast is one load and one comparison.
+pub const DISPLAY_DEPTH: usize = 64;
 
 /// What a cast reads.
 #[repr(C)]

@@ -32,6 +32,19 @@ pub enum SiteProfile {
     Call(CallProfile),
 }
 
+impl SiteProfile {
+    pub fn has_run(&self) -> bool {
+        match self {
+            Self::Count(count) => *count > 0,
+            Self::Branch { taken, not_taken } => taken | not_taken != 0,
+            Self::Switch(counts) => counts.iter().any(|&count| count > 0),
+            Self::Value(value) => *value != Observed::Uninitialized,
+            Self::Type(ty) => *ty != Observed::Uninitialized,
+            Self::Call(call) => call.total() > 0,
+        }
+    }
+}
+
 /// All the profiles of one function.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FunctionProfile {

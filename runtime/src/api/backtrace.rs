@@ -2,10 +2,10 @@
 
 use super::store::vm_of;
 use super::{DisplayName, FrameSymbol};
-use crate::vm::{self, Context};
+use crate::vm;
 use crate::{AsContext, Module, WasmBacktraceDetails, exec};
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use wager_compiler::module::{FuncIndex, Printable};
 
 /// A displayed backtrace shows this many of its innermost frames and of its outermost, and counts the rest.
@@ -44,10 +44,10 @@ impl WasmBacktrace {
     }
 }
 
-/// The instance of a frame that was just captured on this thread, if it is the store's.
+/// The store's first instance of the frame's module. Compiled frames do not say which of several they run for.
 pub(super) fn instance_of<'a>(store: &'a vm::Store, frame: &exec::Frame) -> Option<&'a vm::Instance> {
-    // SAFETY: a store is borrowed for as long as it has frames on a thread, so the context is alive.
-    unsafe { Context::from_address(frame.context) }.instance().filter(|instance| instance.store == store.id)
+    let runs_frame = |instance: &&vm::Instance| Arc::ptr_eq(instance.module().code.source(), &frame.module);
+    store.instances().map(|instance| store.get(instance)).find(runs_frame)
 }
 
 impl fmt::Display for WasmBacktrace {

@@ -1,42 +1,21 @@
 //! Running Wasm code: entering it, crossing between its tiers, and unwinding it.
-#![allow(dead_code)]
+//!
+//! Every stretch of Wasm on a thread starts with an [`entry::Entry`], a call from Rust into machine code. That code
+//! calls on until it comes back to Rust through a stub: to interpret, to call the host, or for a builtin. Rust may then
+//! make the next entry. Unwinding never skips a Rust frame: it goes to a compiled handler or to the nearest entry,
+//! which reports it to its caller.
 
-use crate::vm::{self, Unwind};
-use wager_compiler::abi::FuncRecord;
-use wager_compiler::module::FuncIndex;
+mod backtrace;
+mod entry;
+mod fault;
+mod marshal;
+mod stacks;
+mod transitions;
+mod walk;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Frame {
-    pub context: usize,
-    pub func: FuncIndex,
-    pub offset: u32,
-}
-
-pub(crate) fn entry_stub() -> usize {
-    0
-}
-
-/// # Safety
-/// `record` must be a function of a live store, and `slots` must hold its arguments.
-pub(crate) unsafe fn call(record: *const FuncRecord, slots: &mut [u64]) -> Result<(), Unwind> {
-    let _ = (vm::run_builtin, vm::host_signature, vm::Context::code, vm::Context::cells, vm::ModuleSource::body);
-    // SAFETY: the caller's promise.
-    unsafe {
-        match (*record).cell {
-            0 => vm::call_host(record, None, slots),
-            _ => Err(Unwind::Host(anyhow::anyhow!("no tier can run this function"))),
-        }
-    }
-}
-
-/// # Safety
-/// The store's frames must be at safepoints.
-pub(crate) unsafe fn visit_stack_roots(_store: usize, _visit: &mut dyn FnMut(&mut u32)) {}
-
-pub(crate) fn capture_backtrace(_store: usize) -> Vec<Frame> {
-    Vec::new()
-}
-
-pub(crate) fn take_trap_backtrace() -> Vec<Frame> {
-    Vec::new()
-}
+pub(crate) use backtrace::{Frame, capture_backtrace, raise, take_trap_backtrace};
+pub(crate) use entry::{call, enter, stack_limits};
+pub(crate) use fault::on_fault;
+pub(crate) use marshal::transfer_area;
+pub(crate) use transitions::*;
+pub(crate) use walk::visit_stack_roots;

@@ -5,7 +5,7 @@ use super::encode::{Encoder, Output, Profiling};
 use super::frame::Ip;
 use super::steps::call::{Compiled, Foreign, Untranslated};
 use super::steps::control::Counter;
-use crate::tiering::ModuleCode;
+use crate::tiering::{ModuleCode, Speculation};
 use std::cell::RefCell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
@@ -98,6 +98,7 @@ pub(crate) struct ThreadedCode {
     pub(super) slow: Box<[SlowInstr]>,
     /// The length of the bytecode.
     pub instructions: u32,
+    pub(super) frame_slots: u32,
     encoding: OnceLock<Box<Encoding>>,
 }
 
@@ -118,7 +119,7 @@ thread_local! {
 fn translate<R>(module: &ModuleCode, func: FuncIndex, keep: impl Fn(&Bytecode, &mut Output) -> R) -> R {
     let run = |(translator, output): &mut (Translator, Output)| {
         let (source, settings) = (module.source(), module.settings());
-        let options = TranslateOptions { settings: settings.code, observe_values: settings.profiles_values() };
+        let options = TranslateOptions { settings: settings.code, observe_values: settings.speculates(Speculation::Values) };
         let bytecode = translator.translate(&source.info, func, source.body(func), options);
         let bytecode = bytecode.unwrap_or_else(|error| unreachable!("a validated body failed to decode: {error}"));
         Encoder::encode(source, module.cells(), bytecode, Profiling::of(settings), output);
@@ -135,6 +136,7 @@ impl ThreadedCode {
             words: output.words.iter().copied().map(AtomicU32::new).collect(),
             slow: output.slow.drain(..).collect(),
             instructions: bytecode.instrs.len() as u32,
+            frame_slots: bytecode.frame_slots,
             encoding: OnceLock::new(),
         })
     }

@@ -9,7 +9,7 @@ use super::steps::object::Allocation;
 use crate::exec::{self, Next};
 use crate::sys::Registers;
 use crate::tiering::FunctionCell;
-use crate::vm::{self, Unwind};
+use crate::vm::Unwind;
 use std::sync::atomic::Ordering;
 use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, MemoryRecord, TrapCode};
 use wager_compiler::bytecode::ops::Number;
@@ -150,16 +150,24 @@ impl Activation<'_> {
                     }
                 }
                 Stop::HeapExhausted => {
+                    self.reserve(function(), frame);
                     let allocation = ip.cast::<Allocation>().sub(1).read();
                     let mut slots = [allocation.bytes.into(), 0, 0, 0, 0, 0];
                     exec::run_builtin(self.context, Builtin::Allocate, &mut slots)?;
                     allocation.finish(machine, slots[0]).map_err(exec::raise)?;
                 }
-                Stop::Slow => self.execute(&self.module.function(function().func).code.slow[*ip.sub(1) as usize], frame)?,
+                Stop::Slow => self.execute(&self.reserve(function(), frame).slow[*ip.sub(1) as usize], frame)?,
                 Stop::StackSunk => {}
             }
         }
         Ok(None)
+    }
+
+    /// Protects the frame from Wasm that a builtin may come to run, through a host value's destructor or a limiter.
+    fn reserve(&self, function: &FunctionCell, frame: Frame) -> &ThreadedCode {
+        let code = &self.module.function(function.func).code;
+        self.top.set(frame.0.wrapping_add(code.frame_slots as usize));
+        code
     }
 
     /// # Safety
@@ -193,7 +201,7 @@ impl Activation<'_> {
         unsafe {
             let signature = exec::signature(record);
             if (*record).cell != 0 {
-                let code = exec::prepare_call(record, Some(self.context), frame.0, registers);
+                let code = exec::prepare_call(record, signature, Some(self.context), frame.0, registers);
                 return self.replace_frame(code, &signature.results, machine, registers);
             }
             let result_slots = slot_count(&signature.results) as usize;

@@ -1,3 +1,22 @@
 //! All that depends on the operating system or the processor.
 
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+compile_error!("Wager runs on x86-64 Linux; another target needs its own stubs and fault handling here");
+
+mod code;
 pub(crate) mod memory;
+mod signals;
+mod x86_64;
+
+pub(crate) use code::{CodeSpace, is_wasm_code};
+pub(crate) use signals::{SignalStack, install_fault_handler};
+pub(crate) use x86_64::*;
+
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+
+/// Adds a line to the file in which `perf` looks for the names of generated code.
+pub(crate) fn append_to_perf_map(line: &str) -> std::io::Result<()> {
+    let path = format!("/tmp/perf-{}.map", std::process::id());
+    std::fs::File::options().create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(path)?.write_all(line.as_bytes())
+}

@@ -1,44 +1,51 @@
 //! When and how code moves between the interpreter and the compiler.
 
+mod compile;
+mod events;
+mod link;
+mod module;
+mod policy;
+mod queue;
 mod settings;
 mod stats;
+pub(crate) mod thresholds;
+mod unit;
 
+pub(crate) use module::{FunctionCell, ModuleCode};
 pub(crate) use settings::Settings;
 pub use settings::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
 pub use stats::{GuardStats, Stats};
+pub(crate) use unit::Unit;
 
-use crate::vm::ModuleSource;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-pub(crate) struct Tiering(Settings);
+/// What the modules of one engine share.
+pub(crate) struct Tiering {
+    settings: Settings,
+    stats: Mutex<Stats>,
+    queue: queue::Queue,
+}
 
 impl Tiering {
-    pub fn new(settings: Settings) -> Arc<Self> {
-        Arc::new(Self(settings))
+    pub fn new(mut settings: Settings) -> Arc<Self> {
+        if !wager_compiler::can_compile() {
+            settings.tier = Tier::Interpreter;
+        }
+        Arc::new(Self { settings, stats: Mutex::default(), queue: queue::Queue::default() })
     }
 
+    #[inline]
     pub fn settings(&self) -> &Settings {
-        &self.0
+        &self.settings
     }
 
     pub fn stats(&self) -> Stats {
-        let _ = &self.0.cache_dir;
-        Stats::default()
+        crate::vm::lock(&self.stats).clone()
     }
 }
 
-pub(crate) struct ModuleCode(Arc<ModuleSource>);
-
-impl ModuleCode {
-    pub fn new(_tiering: &Arc<Tiering>, source: Arc<ModuleSource>) -> Arc<Self> {
-        Arc::new(Self(source))
-    }
-
-    pub fn source(&self) -> &Arc<ModuleSource> {
-        &self.0
-    }
-
-    pub fn cell_address(&self, _func: wager_compiler::module::FuncIndex) -> usize {
-        1
+impl std::fmt::Debug for Tiering {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tiering").field("settings", &self.settings).finish_non_exhaustive()
     }
 }

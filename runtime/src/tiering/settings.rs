@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use wager_compiler::abi::CodeSettings;
+use wager_compiler::module::FuncIndex;
 
 /// Which tiers run Wasm code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -109,5 +110,23 @@ impl Default for Settings {
             cache_dir: None,
             max_stack: 8 << 20,
         }
+    }
+}
+
+impl Settings {
+    pub fn speculates(&self, kind: Speculation) -> bool {
+        self.tier == Tier::Tiered && self.speculate.contains(&kind)
+    }
+
+    pub fn compiles_in_place(&self) -> bool {
+        self.blocking_compile || self.tier == Tier::Compiler || !self.stress.is_empty()
+    }
+
+    pub fn may_compile(&self, func: FuncIndex) -> bool {
+        self.compile_only.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&func.as_u32())))
+    }
+
+    pub fn dumps_bytecode_of(&self, func: FuncIndex) -> bool {
+        self.dump.contains(&DumpStage::Bytecode) && self.may_compile(func)
     }
 }

@@ -91,7 +91,6 @@ fn run(store: &mut Store, instance: &Instance, builtin: Builtin, operands: [u64;
             array.write_bytes(b, instance.data(data, c, d * u64::from(array.element().bytes()))?)?;
         }
         Builtin::ArrayInitElem(_, elem) => init_from_elements(instance, non_null(store, a)?, b, elem, c, d)?,
-        Builtin::IsSubtype(ty) => return Ok(store.is_subtype(TypeId(a as u32), instance.type_id(ty)).into()),
         Builtin::Throw => {
             let exception = non_null(store, a)?.reference();
             // SAFETY: the cells are the store's, which is borrowed exclusively.

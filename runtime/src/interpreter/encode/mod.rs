@@ -13,7 +13,7 @@ use super::frame::{Argument, FRAME_HEADER_BYTES, SlotOffset};
 use super::machine::Step;
 use super::steps::operand::{Immediate, InAccumulator, InSlot};
 use super::steps::{control::Slow, numeric::Move, numeric::VectorConst};
-use crate::tiering::FunctionCell;
+use crate::tiering::{FunctionCell, Settings, Speculation, Tier};
 use crate::vm::ModuleSource;
 use wager_compiler::bytecode::*;
 use wager_compiler::module::Kind;
@@ -25,6 +25,15 @@ pub(crate) struct Profiling {
     pub branches: bool,
     pub calls: bool,
     pub types: bool,
+}
+
+impl Profiling {
+    /// Branch counts also tell the inliner and the block layout what is hot, so they do not depend on betting.
+    pub fn of(settings: &Settings) -> Self {
+        let is_tiered = settings.tier == Tier::Tiered;
+        let (calls, types) = (settings.speculates(Speculation::Calls), settings.speculates(Speculation::Types));
+        Self { counters: is_tiered, branches: is_tiered, calls, types }
+    }
 }
 
 /// What encoding makes. The buffers are reused from one function to the next.

@@ -12,14 +12,34 @@ use wager_compiler::profile::Count;
 pub(crate) struct Counter {
     pub runs: Count,
     /// The count at which to stop next.
-    pub due: Count,
+    due: Count,
     /// The count at the last stop.
-    pub reported: Count,
+    reported: Count,
     /// The estimated instructions for one run.
-    pub weight: Count,
+    pub(in crate::interpreter) weight: Count,
 }
 
 impl Counter {
+    /// Gives the ticks since the last report, and makes the next one due in about `interval` ticks.
+    pub fn report(&self, interval: u32) -> u64 {
+        let (runs, weight) = (self.runs.get(), self.weight.get());
+        // Threads that race can move the count backwards.
+        let new_runs = (runs.wrapping_sub(self.reported.get()) as i32).max(0);
+        self.reported.set(runs);
+        self.due.set(runs.wrapping_add((interval / weight).max(1)));
+        new_runs as u64 * u64::from(weight)
+    }
+
+    pub fn make_due_within(&self, runs: u32) {
+        if self.due.get().wrapping_sub(self.runs.get()) > runs {
+            self.due.set(self.runs.get().wrapping_add(runs));
+        }
+    }
+
+    pub fn restart_at(&self, runs: u32) {
+        [&self.runs, &self.due, &self.reported].into_iter().for_each(|count| count.set(runs));
+    }
+
     #[inline(always)]
     pub(super) fn tick(&self, stop: Stop) -> Result<(), Stop> {
         if self.runs.increment().wrapping_sub(self.due.get()) as i32 >= 0 { Err(stop) } else { Ok(()) }

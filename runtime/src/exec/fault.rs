@@ -1,0 +1,75 @@
+//! Traps that arrive as signals.
+//!
+//! The signal handler takes no lock and allocates nothing. It notes the return addresses, which are about to be
+//! overwritten, and makes the innermost entry return. The trap's kind is looked up after that.
+
+use super::backtrace::{self, MAX_FRAMES};
+use super::entry::{THREAD, entries};
+use super::walk::return_addresses;
+use crate::sys::{self, Interrupted};
+use crate::tiering::Unit;
+use crate::vm::Unwind;
+use wager_compiler::abi::TrapCode;
+use wager_compiler::artifact::Stub;
+
+pub(super) struct Fault {
+    pc: usize,
+    is_stack_overflow: bool,
+    callers: [usize; MAX_FRAMES],
+    depth: usize,
+}
+
+impl Fault {
+    pub const NONE: Self = Self { pc: 0, is_stack_overflow: false, callers: [0; MAX_FRAMES], depth: 0 };
+}
+
+/// Returns whether the fault is Wasm's. If so, the thread has been redirected.
+///
+/// # Safety
+/// Only for the handler of a fault that this thread has just caused at `address`.
+pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
+    let pc = interrupted.pc();
+    let is_probe = [Stub::Entry, Stub::Deopt, Stub::Builtin].into_iter().any(|stub| sys::stub_address(stub) == pc);
+    if !is_probe && !sys::is_wasm_code(pc) {
+        return false;
+    }
+    // SAFETY: the thread was running Wasm code, so its innermost entry is live, the frame pointer starts a chain that
+    // ends there, and no Rust code is using the fault record.
+    unsafe {
+        let Some(entry) = entries().next() else { return false };
+        THREAD.with(|thread| {
+            let (fault, (guard_start, guard_end)) = (&mut *thread.fault.get(), thread.guard.get());
+            (fault.pc, fault.is_stack_overflow, fault.depth) = (pc, (guard_start..guard_end).contains(&address), 0);
+            for (caller, _) in return_addresses(entry, interrupted.frame_pointer()).take(MAX_FRAMES) {
+                fault.callers[fault.depth] = caller;
+                fault.depth += 1;
+            }
+        });
+        interrupted.redirect(sys::landing_of(entry.frame_pointer.get()));
+    }
+    true
+}
+
+/// The trap that the thread's last fault stands for. The entry that it happened in has been unlinked.
+#[cold]
+pub(super) fn trap(store: usize) -> Unwind {
+    // SAFETY: the record is written only while the thread runs Wasm code.
+    let fault = THREAD.with(|thread| unsafe { thread.fault.get().read() });
+    let unit = Unit::containing(fault.pc);
+    let site = unit.as_ref().and_then(|unit| unit.artifact.trap_at(unit.offset_of(fault.pc)));
+    let code = match site {
+        _ if fault.is_stack_overflow => TrapCode::StackOverflow,
+        Some(site) => site.code,
+        None => {
+            eprintln!("wager: compiled code faulted at {:#x}, where no trap is expected", fault.pc);
+            std::process::abort()
+        }
+    };
+    let mut frames = Vec::new();
+    if let Some(unit) = &unit {
+        backtrace::push_compiled(&mut frames, unit, site.and_then(|site| site.position));
+    }
+    fault.callers[..fault.depth].iter().for_each(|&caller| backtrace::push_call(&mut frames, caller));
+    backtrace::remember(frames, store);
+    Unwind::Trap(code)
+}

@@ -1,0 +1,23 @@
+//! The registers of a thread that a signal has interrupted.
+
+use super::{FrameLink, Landing};
+use libc::{REG_RBP, REG_RIP, REG_RSP};
+
+pub(crate) struct Interrupted<'a>(pub &'a mut libc::ucontext_t);
+
+impl Interrupted<'_> {
+    pub fn pc(&self) -> usize {
+        self.0.uc_mcontext.gregs[REG_RIP as usize] as usize
+    }
+
+    pub fn frame_pointer(&self) -> *const FrameLink {
+        self.0.uc_mcontext.gregs[REG_RBP as usize] as *const FrameLink
+    }
+
+    /// Takes effect when the signal handler returns.
+    pub fn redirect(&mut self, landing: Landing) {
+        for (register, value) in [(REG_RIP, landing.pc), (REG_RSP, landing.stack_pointer), (REG_RBP, landing.frame_pointer)] {
+            self.0.uc_mcontext.gregs[register as usize] = value as i64;
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Hand-written transitions between Rust and Cranelift's `tail` convention.
+//!
+//! No argument travels on the stack, so each stub serves every signature. Each keeps the chain of frame pointers.
+
+use super::FrameLink;
+use crate::exec;
+use std::arch::naked_asm;
+use wager_compiler::abi::{INT_ARGUMENTS, VECTOR_ARGUMENTS};
+
+/// The argument registers. Results come back in the first of each class, and in `context`.
+#[repr(C, align(16))]
+#[derive(Default)]
+pub(crate) struct Registers {
+    pub context: usize,
+    pub ints: [u64; INT_ARGUMENTS],
+    pub vectors: [[u64; 2]; VECTOR_ARGUMENTS],
+}
+
+const _: () = assert!(std::mem::offset_of!(Registers, vectors) == 48 && size_of::<Registers>() == 176);
+
+/// Where unwinding goes on.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Landing {
+    pub pc: usize,
+    pub stack_pointer: usize,
+    pub frame_pointer: usize,
+}
+
+/// Compiled code has no stack checks: it runs into a guard page. Rust must not, so the first instruction of each way
+/// into Rust touches the stack this far ahead.
+pub(crate) const STACK_PROBE_BYTES: usize = 64 << 10;
+
+/// Loads the argument registers from the [`Registers`] at `r10`.
+macro_rules! load_arguments {
+    () => {
+        "mov rdi, [r10]; mov rsi, [r10 + 8]; mov rdx, [r10 + 16]; mov rcx, [r10 + 24]; mov r8, [r10 + 32]
+         mov r9, [r10 + 40]
+         .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+         movaps xmm\\n, [r10 + 48 + 16 * \\n]
+         .endr"
+    };
+}
+
+/// Calls `code`, on the stack that ends at `stack` unless that is zero. Before that it stores its frame pointer in
+/// `frame`, for [`landing_of`]. Returns whether `code` returned; if so, its results are in `registers`.
+///
+/// # Safety
+/// `code` follows the Wasm convention and `registers` hold its arguments.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn enter(code: usize, registers: *mut Registers, frame: *mut usize, stack: usize) -> bool {
+    naked_asm!(
+        "push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15; push rsi
+         mov [rdx], rbp
+         test rcx, rcx; cmovnz rsp, rcx
+         mov rax, rdi; mov r10, rsi",
+        load_arguments!(),
+        "call rax
+         mov r10, [rbp - 48]; mov [r10], rcx; mov [r10 + 8], rax; movaps [r10 + 48], xmm0
+         mov eax, 1
+         lea rsp, [rbp - 40]; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret",
+    )
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn abandon_entry() {
+    naked_asm!("xor eax, eax; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret")
+}
+
+/// Makes the call to [`enter`] that has this frame pointer return `false`.
+pub(crate) fn landing_of(frame_pointer: usize) -> Landing {
+    Landing { pc: abandon_entry as *const () as usize, stack_pointer: frame_pointer - 40, frame_pointer }
+}
+
+/// Saves the arguments, calls `$handler` with them and its frame, restores them, and jumps where the handler says.
+macro_rules! forwarding_stub {
+    ($name:ident, $handler:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            naked_asm!(
+                "test [rsp - {probe}], eax
+                 push rbp; mov rbp, rsp; sub rsp, 176
+                 mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx; mov [rsp + 32], r8
+                 mov [rsp + 40], r9
+                 .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+                 movaps [rsp + 48 + 16 * \\n], xmm\\n
+                 .endr
+                 mov rdi, rsp; mov rsi, rbp; call {handler}
+                 test rax, rax; jnz 2f
+                 mov rcx, [rsp]; mov rax, [rsp + 8]; movaps xmm0, [rsp + 48]; leave; ret
+                 2: mov r10, rsp",
+                load_arguments!(),
+                "leave; jmp rax",
+                probe = const STACK_PROBE_BYTES,
+                handler = sym $handler,
+            )
+        }
+    };
+}
+
+forwarding_stub!(entry, exec::on_entry);
+forwarding_stub!(deopt, exec::on_deopt);
+
+/// What the handler of a forwarding stub gives to return the results in its registers.
+pub(crate) const RETURN: usize = 0;
+
+/// Takes a [`Landing`] as its first argument.
+#[unsafe(naked)]
+unsafe extern "C" fn unwind() {
+    naked_asm!("mov rax, [rdi]; mov rbp, [rdi + 16]; mov rsp, [rdi + 8]; jmp rax")
+}
+
+/// What the handler of a forwarding stub gives to go to the landing, which must outlive the stub's frame.
+pub(crate) fn unwind_to(landing: *const Landing, registers: &mut Registers) -> usize {
+    registers.context = landing as usize;
+    unwind as *const () as usize
+}
+
+/// Preserves every register. Its handler gives a landing to go to, or null to return.
+#[unsafe(naked)]
+unsafe extern "C" fn builtin() {
+    naked_asm!(
+        "test [rsp - {probe}], eax
+         push rbp; mov rbp, rsp
+         push rax; push rcx; push rdx; push rsi; push rdi; push r8; push r9; push r10; push r11; sub rsp, 264
+         .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+         movups [rsp + 16 * \\n], xmm\\n
+         .endr
+         mov rsi, rbp; call {handler}
+         mov rdi, rax; test rax, rax; jnz {unwind}
+         .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+         movups xmm\\n, [rsp + 16 * \\n]
+         .endr
+         add rsp, 264; pop r11; pop r10; pop r9; pop r8; pop rdi; pop rsi; pop rdx; pop rcx; pop rax; pop rbp; ret",
+        probe = const STACK_PROBE_BYTES,
+        handler = sym exec::on_builtin,
+        unwind = sym unwind,
+    )
+}
+
+const _: unsafe extern "C" fn(&mut Registers, *const FrameLink) -> usize = exec::on_entry;
+const _: unsafe extern "C" fn(&mut Registers, *const FrameLink) -> usize = exec::on_deopt;
+const _: unsafe extern "C" fn(usize, *const FrameLink) -> *const Landing = exec::on_builtin;
+
+pub(crate) fn stub_address(stub: wager_compiler::artifact::Stub) -> usize {
+    use wager_compiler::artifact::Stub;
+    (match stub {
+        Stub::Entry => entry as *const (),
+        Stub::Deopt => deopt as *const (),
+        Stub::Builtin => builtin as *const (),
+        Stub::Copy => libc::memmove as *const (),
+        Stub::Fill => libc::memset as *const (),
+    }) as usize
+}

@@ -1,0 +1,113 @@
+//! Runs the compiler on one unit, and installs what it makes.
+
+use super::events::Event;
+use super::link::Linker;
+use super::module::Progress;
+use super::{CallSiteKind, DumpStage, ModuleCode, Speculation, Stress, Tier, Unit};
+use crate::vm::lock;
+use anyhow::{Result, anyhow};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use wager_compiler::artifact::{Artifact, UnitKey};
+use wager_compiler::bytecode::Bytecode;
+use wager_compiler::module::FuncIndex;
+use wager_compiler::profile::FunctionProfile;
+use wager_compiler::request::{Bets, CompileError, Functions, Request, Stage};
+
+impl Functions for ModuleCode {
+    fn bytecode(&self, func: FuncIndex) -> &Bytecode {
+        &self.function(func).code.encoding(self).bytecode
+    }
+
+    fn profile(&self, func: FuncIndex) -> FunctionProfile {
+        self.profile(func)
+    }
+
+    fn may_inline(&self, func: FuncIndex) -> bool {
+        self.settings().may_compile(func)
+    }
+}
+
+impl ModuleCode {
+    /// A compile that fails is counted, and leaves in service whatever was there.
+    pub(super) fn compile(&self, key: UnitKey) {
+        let started = Instant::now();
+        let function = self.function(key.func);
+        let generation = lock(&function.history).state(key.osr).unit.as_ref().map_or(0, |unit| unit.generation + 1);
+        let compiled = catch_unwind(AssertUnwindSafe(|| match self.run_compiler(key, generation, true) {
+            Err(CompileError::OverBudget(_)) => self.run_compiler(key, generation, false),
+            outcome => outcome,
+        }));
+        let installed = match compiled {
+            Ok(artifact) => artifact.map_err(anyhow::Error::new).and_then(|artifact| self.install(key, generation, artifact)),
+            Err(_) => Err(anyhow!("the compiler panicked")),
+        };
+        match installed {
+            Ok(unit) => self.report(Event::Compiled(&unit, started.elapsed())),
+            Err(error) => {
+                lock(&function.history).state(key.osr).progress = Progress::Abandoned;
+                self.report(Event::CompileFailed(key, &error));
+            }
+        }
+    }
+
+    /// An ambitious compile inlines, unrolls and bets. The other kind only translates.
+    fn run_compiler(&self, key: UnitKey, generation: u32, is_ambitious: bool) -> Result<Artifact, CompileError> {
+        let (source, settings) = (self.source(), self.settings());
+        let on = |kind| is_ambitious && settings.speculates(kind);
+        let on_calls = |kind| on(Speculation::Calls) && settings.speculate_call_sites.contains(&kind);
+        let dump = |stage: Stage, text: &dyn std::fmt::Display| self.dump(key, stage.title(), text);
+        let stages = [
+            (DumpStage::Graph, Stage::BuiltGraph),
+            (DumpStage::Graph, Stage::OptimizedGraph),
+            (DumpStage::Clif, Stage::Clif),
+            (DumpStage::Assembly, Stage::Assembly),
+        ];
+        wager_compiler::compile(&Request {
+            module: &source.info,
+            layout: &source.layout,
+            settings: settings.code,
+            functions: self,
+            key,
+            generation,
+            bets: Bets {
+                values: on(Speculation::Values),
+                branches: on(Speculation::Branches),
+                types: on(Speculation::Types),
+                monomorphic_calls: on_calls(CallSiteKind::Monomorphic),
+                polymorphic_calls: on_calls(CallSiteKind::Polymorphic),
+                megamorphic_calls: on_calls(CallSiteKind::Megamorphic),
+            },
+            may_grow: is_ambitious,
+            has_profiles: settings.tier == Tier::Tiered,
+            trusts_any_profile: settings.stress.contains(&Stress::TierUp),
+            stress_deopt: is_ambitious && settings.stress.contains(&Stress::Deopt),
+            verify: settings.verify,
+            dump_stages: stages.into_iter().filter(|(asked, _)| settings.dump.contains(asked)).map(|(_, stage)| stage).collect(),
+            dump: &dump,
+        })
+    }
+
+    pub(super) fn install(&self, key: UnitKey, generation: u32, artifact: Artifact) -> Result<Arc<Unit>> {
+        let unit = match &mut *lock(&self.linker) {
+            Some(linker) => linker,
+            vacant => vacant.insert(Linker::new()?),
+        }
+        .link(self.source(), key, generation, artifact)?;
+        let function = self.function(key.func);
+        unit.ticks_at_install.store(function.ticks.load(Relaxed), Relaxed);
+        let mut history = lock(&function.history);
+        let state = history.state(key.osr);
+        (state.unit, state.progress) = (Some(unit.clone()), Progress::Idle);
+        match key.osr {
+            None => self.cell(key.func).set_machine_code(unit.start),
+            Some(id) => {
+                let encoding = function.code.encoding(self);
+                function.code.counter(encoding, encoding.bytecode.header(id).next()).inspect(|counter| counter.make_due_within(1));
+            }
+        }
+        Ok(unit)
+    }
+}

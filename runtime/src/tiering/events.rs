@@ -1,0 +1,104 @@
+//! What tiering tells the outside: statistics, the trace, dumps and the perf map.
+
+use super::{ModuleCode, Unit};
+use crate::vm::lock;
+use std::fmt::{self, Display};
+use std::io::Write;
+use std::time::Duration;
+use wager_compiler::artifact::UnitKey;
+use wager_compiler::deopt::{Exit, ExitReason};
+use wager_compiler::module::FuncIndex;
+use wager_compiler::request::Functions;
+
+#[derive(Clone, Copy)]
+pub(super) enum Event<'a> {
+    Compiled(&'a Unit, Duration),
+    CompileFailed(UnitKey, &'a anyhow::Error),
+    OsrEntry(UnitKey),
+    Deopt(UnitKey, &'a Exit),
+}
+
+/// Diagnostics must not disturb the guest, so a closed stderr is ignored.
+fn print(text: fmt::Arguments<'_>) {
+    _ = std::io::stderr().write_all(text.to_string().as_bytes());
+}
+
+impl ModuleCode {
+    pub(super) fn report(&self, event: Event<'_>) {
+        self.count(event);
+        if self.settings().trace {
+            print(format_args!("[wager] {}\n", self.describe(event)));
+        }
+        if let (true, Event::Compiled(unit, _)) = (self.settings().perf_map, event) {
+            let line = format!("{:x} {:x} {}\n", unit.start, unit.bytes, self.unit_name(unit.key));
+            if let Err(error) = crate::sys::append_to_perf_map(&line) {
+                print(format_args!("[wager] cannot write the perf map: {error}\n"));
+            }
+        }
+    }
+
+    fn count(&self, event: Event<'_>) {
+        let stats = &mut *lock(&self.tiering.stats);
+        match event {
+            Event::Compiled(unit, time) => {
+                stats.compilations += 1;
+                stats.compile_microseconds += time.as_micros() as u64;
+                stats.code_bytes += unit.bytes as u64;
+                stats.inlined_calls += unit.artifact.inlined_calls() as u64;
+                for exit in unit.artifact.exits.values() {
+                    match exit.bet.reason {
+                        ExitReason::ValueChanged => stats.guards.values += 1,
+                        ExitReason::CallTargetChanged => stats.guards.calls += 1,
+                        ExitReason::UnseenBranch => stats.guards.branches += 1,
+                        ExitReason::TypeChanged => stats.guards.types += 1,
+                        ExitReason::Stress => {}
+                    }
+                }
+            }
+            Event::CompileFailed(..) => stats.failed_compilations += 1,
+            Event::OsrEntry(_) => stats.osr_entries += 1,
+            Event::Deopt(..) => stats.deopts += 1,
+        }
+    }
+
+    fn describe(&self, event: Event<'_>) -> String {
+        match event {
+            Event::Compiled(unit, time) => format!(
+                "{} {}: {} bytes, {} guards, {} inlined calls, {time:.1?}",
+                if unit.generation == 0 { "compile" } else { "recompile" },
+                self.unit_name(unit.key),
+                unit.bytes,
+                unit.artifact.exits.len(),
+                unit.artifact.inlined_calls(),
+            ),
+            Event::CompileFailed(key, error) => format!("compile failed for {}: {error:#}", self.unit_name(key)),
+            Event::OsrEntry(key) => format!("osr entry into {}", self.unit_name(key)),
+            Event::Deopt(key, Exit { bet, .. }) => format!(
+                "deopt from {}: {} in {} at offset {:#x}",
+                self.unit_name(key),
+                bet.reason,
+                self.func_name(bet.func),
+                self.source().info.funcs[bet.func].body.start + self.bytecode(bet.func).offsets[bet.site],
+            ),
+        }
+    }
+
+    fn func_name(&self, func: FuncIndex) -> String {
+        match self.source().func_name(func) {
+            Some(name) => format!("{func} <{}>", crate::api::DisplayName(name)),
+            None => func.to_string(),
+        }
+    }
+
+    fn unit_name(&self, UnitKey { func, osr }: UnitKey) -> String {
+        osr.map_or_else(|| self.func_name(func), |id| format!("{} at {id}", self.func_name(func)))
+    }
+
+    pub(super) fn dump(&self, key: UnitKey, title: &str, text: &dyn Display) {
+        print(format_args!("== {title} of {}\n{text}\n", self.unit_name(key)));
+    }
+
+    pub(super) fn dump_bytecode(&self, func: FuncIndex) {
+        self.dump(UnitKey { func, osr: None }, "bytecode", self.bytecode(func));
+    }
+}

@@ -1,0 +1,155 @@
+//! A module's code in every tier. It serves all the module's instances, on all threads.
+
+use super::link::Linker;
+use super::{Settings, Tiering, Unit};
+use crate::interpreter::{EntryPoint, ThreadedCode};
+use crate::vm::ModuleSource;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use wager_compiler::abi::TypeId;
+use wager_compiler::bytecode::{LoopId, Pc};
+use wager_compiler::module::{FuncIndex, TypeIndex};
+use wager_compiler::profile::FunctionProfile;
+
+pub(crate) struct ModuleCode {
+    pub(super) this: Weak<Self>,
+    pub(super) tiering: Arc<Tiering>,
+    source: Arc<ModuleSource>,
+    /// One for each defined function.
+    cells: Box<[FunctionCell]>,
+    pub(super) linker: Mutex<Option<Linker>>,
+    types_by_id: OnceLock<FxHashMap<TypeId, TypeIndex>>,
+}
+
+/// How to call a function. Kept small, because most functions never run.
+pub(crate) struct FunctionCell {
+    pub entry_point: EntryPoint,
+    machine_code: AtomicUsize,
+    pub func: FuncIndex,
+    state: OnceLock<Box<Function>>,
+}
+
+/// A function that has been called, or inlined.
+pub(crate) struct Function {
+    pub code: ThreadedCode,
+    /// The work that the interpreter has done for it. The queue watches this.
+    pub(super) ticks: Arc<AtomicU64>,
+    pub(super) history: Mutex<History>,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    /// The state of the unit for the function's start, and for each loop that has been hot.
+    units: Vec<(Option<LoopId>, UnitState)>,
+    pub failed_bets: BTreeSet<Pc>,
+}
+
+#[derive(Default)]
+pub(super) struct UnitState {
+    pub unit: Option<Arc<Unit>>,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Progress {
+    #[default]
+    Idle,
+    Requested,
+    /// Compiling has failed, and is not tried again.
+    Abandoned,
+}
+
+impl History {
+    pub fn get(&self, osr: Option<LoopId>) -> Option<&UnitState> {
+        self.units.iter().find(|(key, _)| *key == osr).map(|(_, state)| state)
+    }
+
+    pub fn state(&mut self, osr: Option<LoopId>) -> &mut UnitState {
+        let index = self.units.iter().position(|(key, _)| *key == osr).unwrap_or_else(|| {
+            self.units.push((osr, UnitState::default()));
+            self.units.len() - 1
+        });
+        &mut self.units[index].1
+    }
+
+    pub fn loops(&self) -> impl Iterator<Item = &UnitState> {
+        self.units.iter().filter(|(osr, _)| osr.is_some()).map(|(_, state)| state)
+    }
+}
+
+impl FunctionCell {
+    #[inline]
+    pub fn machine_code(&self) -> Option<usize> {
+        Some(self.machine_code.load(Ordering::Acquire)).filter(|&code| code != 0)
+    }
+
+    pub(super) fn set_machine_code(&self, code: usize) {
+        self.machine_code.store(code, Ordering::Release);
+        self.entry_point.set_compiled();
+    }
+
+    /// Nothing, if it has never been called or inlined.
+    pub(super) fn function(&self) -> Option<&Function> {
+        self.state.get().map(Box::as_ref)
+    }
+}
+
+impl ModuleCode {
+    pub fn new(tiering: &Arc<Tiering>, source: Arc<ModuleSource>) -> Arc<Self> {
+        let cell = |func| FunctionCell { entry_point: EntryPoint::default(), machine_code: 0.into(), func, state: OnceLock::new() };
+        let cells = (source.info.imported.funcs..source.info.funcs.len() as u32).map(FuncIndex::from_u32).map(cell).collect();
+        let (tiering, linker, types_by_id) = (tiering.clone(), Mutex::default(), OnceLock::new());
+        Arc::new_cyclic(|this| Self { this: this.clone(), tiering, source, cells, linker, types_by_id })
+    }
+
+    #[inline]
+    pub fn source(&self) -> &Arc<ModuleSource> {
+        &self.source
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        self.tiering.settings()
+    }
+
+    pub fn cells(&self) -> &[FunctionCell] {
+        &self.cells
+    }
+
+    /// `func` must be a defined function.
+    #[inline]
+    pub fn cell(&self, func: FuncIndex) -> &FunctionCell {
+        &self.cells[(func.as_u32() - self.source.info.imported.funcs) as usize]
+    }
+
+    pub fn cell_address(&self, func: FuncIndex) -> usize {
+        std::ptr::from_ref(self.cell(func)) as usize
+    }
+
+    /// Translates the function if that has not been done.
+    #[inline]
+    pub fn function(&self, func: FuncIndex) -> &Function {
+        self.cell(func).state.get_or_init(|| {
+            Box::new(Function { code: ThreadedCode::new(self, func), ticks: Arc::default(), history: Mutex::default() })
+        })
+    }
+
+    pub fn profile(&self, func: FuncIndex) -> FunctionProfile {
+        let function = self.function(func);
+        let failed_bets = crate::vm::lock(&function.history).failed_bets.clone();
+        FunctionProfile { failed_bets, ..function.code.read_profile(self) }
+    }
+
+    pub fn type_with_id(&self, id: TypeId) -> Option<TypeIndex> {
+        let by_id = || self.source.type_ids.iter().map(|(ty, &id)| (id, self.source.info.types[ty].canonical)).collect();
+        self.types_by_id.get_or_init(by_id).get(&id).copied()
+    }
+}
+
+impl std::fmt::Debug for ModuleCode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ModuleCode").field("functions", &self.cells.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,159 @@
+//! Decides what to compile, from the reports of the interpreter's counters and from deopts.
+//!
+//! Code that has deoptimized stays in service. Each exit, and the interpreting that follows it, is charged to its
+//! function; once that has cost as much as made the function hot, it is compiled again on the wider profile. So a rare
+//! exit never causes a compile, and a frequent one soon does.
+
+use super::events::Event;
+use super::module::{Function, History, Progress};
+use super::thresholds::*;
+use super::{FunctionCell, ModuleCode, Stress, Tier, Unit};
+use crate::interpreter::Counter;
+use crate::vm::lock;
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
+use wager_compiler::artifact::UnitKey;
+use wager_compiler::bytecode::{LoopId, Pc};
+use wager_compiler::deopt::{Exit, ExitReason};
+
+impl ModuleCode {
+    /// Gives a function that is called for the first time something to run.
+    pub fn prepare(&self, cell: &FunctionCell) {
+        let function = self.function(cell.func);
+        if self.settings().dumps_bytecode_of(cell.func) {
+            self.dump_bytecode(cell.func);
+        }
+        if self.settings().tier == Tier::Compiler {
+            self.request(UnitKey { func: cell.func, osr: None }, function, lock(&function.history));
+        }
+        cell.entry_point.set_interpreted(&function.code);
+    }
+
+    fn is_stressed(&self) -> bool {
+        self.settings().stress.contains(&Stress::TierUp)
+    }
+
+    /// The ticks that make a function hot. They double with each recompile.
+    fn threshold(&self, function: &Function, generation: u32) -> u64 {
+        if self.is_stressed() {
+            return 0;
+        }
+        let ticks = HOT_TICKS + HOT_TICKS_PER_INSTRUCTION * u64::from(function.code.instructions);
+        let takes_the_core = !self.settings().compiles_in_place() && self.tiering.queue.shares_the_only_core();
+        (ticks << generation.min(8)) * if takes_the_core { SINGLE_CORE_FACTOR } else { 1 }
+    }
+
+    /// Gives the ticks since the counter's last report, and the function's total.
+    fn take_report(&self, function: &Function, counter: &Counter) -> (u64, u64) {
+        let ticks = counter.report(if self.is_stressed() { 0 } else { REPORT_TICKS });
+        (ticks, function.ticks.fetch_add(ticks, Relaxed) + ticks)
+    }
+
+    pub fn on_calls(&self, cell: &FunctionCell, counter: &Counter) {
+        let function = self.function(cell.func);
+        let (_, total) = self.take_report(function, counter);
+        // One call says nothing of whether another will come. If it is long, its loops get code of their own.
+        if counter.runs.get() >= STRESS_RUNS && total >= HOT_TICKS * u64::from(!self.is_stressed()) {
+            self.consider_entry(cell, function, total);
+        }
+    }
+
+    fn consider_entry(&self, cell: &FunctionCell, function: &Function, total: u64) {
+        if cell.machine_code().is_none() && total >= self.threshold(function, 0) {
+            self.request(UnitKey { func: cell.func, osr: None }, function, lock(&function.history));
+        }
+    }
+
+    /// Gives the machine code that takes over the frame at this loop's header, if there is any.
+    /// `frame_ticks` is the work that the frame's loops have done.
+    pub fn on_iterations(&self, cell: &FunctionCell, id: LoopId, counter: &Counter, frame_ticks: &mut u64) -> Option<usize> {
+        let function = self.function(cell.func);
+        let (ticks, total) = self.take_report(function, counter);
+        // Runs in earlier calls count towards a report too, so the first one in a frame proves nothing.
+        *frame_ticks += if *frame_ticks == 0 { 1 } else { ticks };
+        if !self.is_stressed() && total < HOT_TICKS {
+            return None;
+        }
+        if let Some(code) = self.loop_code(function, id, total) {
+            // A frame that comes here, after a deopt perhaps, is not to wait for the next report.
+            counter.make_due_within(REENTRY_RUNS);
+            return Some(code);
+        }
+        if *frame_ticks > self.threshold(function, 0).max(1) {
+            let outer = self.outermost_hot_loop(function, id, std::mem::replace(frame_ticks, 1));
+            let history = lock(&function.history);
+            // If the outer loop has code and the frame has not reached it in all this time, it needs this loop's.
+            let is_settled = history.get(Some(outer)).is_some_and(|state| state.unit.is_some() || state.progress == Progress::Abandoned);
+            if history.loops().all(|state| state.progress != Progress::Requested) {
+                self.request(UnitKey { func: cell.func, osr: Some(if is_settled { id } else { outer }) }, function, history);
+            }
+        }
+        if cell.machine_code().is_none() && !self.is_stressed() && total >= self.threshold(function, 0) {
+            // Whether calls keep coming is for the next one to tell.
+            function.code.counter(function.code.encoding(self), Pc::from_u32(0)).inspect(|calls| calls.make_due_within(1));
+        }
+        self.loop_code(function, id, total)
+    }
+
+    fn loop_code(&self, function: &Function, id: LoopId, total: u64) -> Option<usize> {
+        let unit = lock(&function.history).get(Some(id))?.unit.clone()?;
+        self.reconsider(&unit, function, total);
+        let (key, start) = lock(&function.history).get(Some(id))?.unit.as_ref().map(|unit| (unit.key, unit.start))?;
+        self.report(Event::OsrEntry(key));
+        Some(start)
+    }
+
+    fn outermost_hot_loop(&self, function: &Function, mut id: LoopId, ticks: u64) -> LoopId {
+        let encoding = function.code.encoding(self);
+        let code = &encoding.bytecode;
+        let mut ancestor = code.loops[id].parent.filter(|_| !self.is_stressed());
+        while let Some(outer) = ancestor {
+            if let Some(counter) = function.code.counter(encoding, code.header(outer).next()) {
+                let calls = function.code.counter(encoding, Pc::from_u32(0)).map_or(1, |calls| calls.runs.get().max(1));
+                if u64::from(counter.runs.get() / calls) * OUTER_LOOP_TICKS < ticks.max(4 * OUTER_LOOP_TICKS) {
+                    break;
+                }
+                id = outer;
+            }
+            ancestor = code.loops[outer].parent;
+        }
+        id
+    }
+
+    pub fn on_deopt(&self, unit: &Unit, exit: &Exit) {
+        self.report(Event::Deopt(unit.key, exit));
+        if exit.bet.reason == ExitReason::Stress {
+            return;
+        }
+        lock(&self.function(exit.bet.func).history).failed_bets.insert(exit.bet.site);
+        let function = self.function(unit.key.func);
+        let total = function.ticks.fetch_add(DEOPT_TICKS, Relaxed) + DEOPT_TICKS;
+        // The interpreter has yet to run the instruction that failed, so the first exit has not widened the profile.
+        if unit.has_deoptimized.swap(true, Relaxed) {
+            self.reconsider(unit, function, total);
+        }
+    }
+
+    fn reconsider(&self, unit: &Unit, function: &Function, total: u64) {
+        let cost = total.saturating_sub(unit.ticks_at_install.load(Relaxed));
+        if unit.has_deoptimized.load(Relaxed) && cost >= self.threshold(function, unit.generation) {
+            let history = lock(&function.history);
+            let current = history.get(unit.key.osr).and_then(|state| state.unit.as_ref());
+            if current.is_some_and(|current| current.start == unit.start) {
+                self.request(unit.key, function, history);
+            }
+        }
+    }
+
+    fn request(&self, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
+        let state = history.state(key.osr);
+        if state.progress != Progress::Idle || !self.settings().may_compile(key.func) {
+            return;
+        }
+        state.progress = Progress::Requested;
+        drop(history);
+        if self.settings().compiles_in_place() || !self.tiering.queue.push(self, key, function, self.threshold(function, 0)) {
+            self.compile(key);
+        }
+    }
+}

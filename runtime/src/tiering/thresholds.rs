@@ -1,0 +1,43 @@
+//! When code is hot enough to compile. No value here changes a program's result.
+//!
+//! Work is measured in ticks: roughly one interpreted instruction, or a nanosecond. Compiling an instruction costs a
+//! few thousand ticks. The compiler's own limits are in [`wager_compiler::limits`].
+
+/// Ticks between two reports of a counter. A report costs about 50, and a loop can move to compiled code only at one.
+pub(crate) const REPORT_TICKS: u32 = 4096;
+
+/// The most ticks that one call or iteration counts for. A large body is mostly paths that one run does not take.
+pub(crate) const MAX_RUN_WEIGHT: u32 = 64;
+
+/// Ticks that any function must have run, which keeps a short job from starting the compiler for nothing.
+pub(super) const HOT_TICKS: u64 = 40_000;
+
+/// Further ticks for each instruction. Far below the cost of compiling, because an idle core pays for that and the
+/// queue serves the hottest first; but high enough for the profile to have seen the usual paths.
+pub(super) const HOT_TICKS_PER_INSTRUCTION: u64 = 100;
+
+/// How many times hotter code must be when compiling takes the guest's only core.
+pub(super) const SINGLE_CORE_FACTOR: u64 = 16;
+
+/// Ticks that one deopt is charged: rebuilding frames, interpreting what follows, and the cache misses of both.
+pub(super) const DEOPT_TICKS: u64 = 2_000;
+
+/// An enclosing loop is entered in place of a hot inner one if it comes round at least once in this many ticks. Code
+/// for the outer loop needs no peeled copy.
+pub(super) const OUTER_LOOP_TICKS: u64 = 20_000;
+
+/// Iterations after which the interpreter looks again for a loop's code, once it has found some. It is enough to
+/// widen the profile after a deopt, and bounds the cost of a guard that keeps failing.
+pub(super) const REENTRY_RUNS: u32 = 16;
+
+/// Runs of a call or loop counter after which `--stress tier-up` compiles. One run has been profiled by then.
+pub(super) const STRESS_RUNS: u32 = 2;
+
+/// Seconds in which the heat of a queued function halves, so that the queue follows the program's phases.
+pub(super) const HEAT_HALF_LIFE: f64 = 0.03;
+
+/// Instructions that the fixed cost of a compile is worth, when heat is set against size.
+pub(super) const COMPILE_OVERHEAD: u32 = 60;
+
+/// The most compiler threads of an engine. One core is always left to the guest.
+pub(super) const MAX_COMPILER_THREADS: usize = 4;
