@@ -129,7 +129,7 @@ impl Store {
     pub(crate) fn new(engine: &Engine) -> Self {
         static STORES: AtomicU64 = AtomicU64::new(1);
         let id = StoreId(STORES.fetch_add(1, Relaxed));
-        Self {
+        let store = Self {
             id,
             engine: engine.clone(),
             deadlines: Deadlines::new(id, engine.settings().code.interruption),
@@ -148,7 +148,10 @@ impl Store {
             types: FxHashMap::default(),
             defined: (0, 0),
             _aliased: PhantomPinned,
-        }
+        };
+        // SAFETY: nothing else refers to the new store's cells.
+        unsafe { (*store.cells()).max_stack = engine.settings().max_stack };
+        store
     }
 
     /// The value of `ContextHeader::store`.
