@@ -1,4 +1,6 @@
 //! Decides which calls to inline.
 use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct InlineDecision { pub refusal: Option<()> }
+pub struct InlineDecision {
+    pub refusal: Option<()>,
+}

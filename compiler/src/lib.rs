@@ -12,5 +12,9 @@ pub mod module;
 pub mod profile;
 pub mod request;
 
-pub fn can_compile() -> bool { false }
-pub fn compile(_: &request::Request<'_>) -> Result<artifact::Artifact, request::CompileError> { Err(request::CompileError::Unavailable) }
+pub fn can_compile() -> bool {
+    false
+}
+pub fn compile(_: &request::Request<'_>) -> Result<artifact::Artifact, request::CompileError> {
+    Err(request::CompileError::Unavailable)
+}

@@ -5,7 +5,11 @@ use std::fmt;
 
 impl fmt::Display for Bytecode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "; {} slots: {} of parameters, {} with locals", self.frame_slots, self.param_slots, self.local_slots)?;
+        writeln!(
+            f,
+            "; {} slots: {} of parameters, {} with locals",
+            self.frame_slots, self.param_slots, self.local_slots
+        )?;
         for (pc, instr) in self.iter() {
             write!(f, "{:>6}  ", pc.to_string())?;
             match *instr {

@@ -172,59 +172,188 @@ pub enum Instr {
     /// Follows the label of a [`Handler`].
     Landing,
     /// A site of a value profile.
-    Observe { slot: Slot, kind: Kind, origin: Origin },
+    Observe {
+        slot: Slot,
+        kind: Kind,
+        origin: Origin,
+    },
     Fuel(u32),
     /// Traps if the store was interrupted.
     Poll,
 
     Jump(Label),
     /// `likely` is the module's own hint.
-    Branch { condition: Condition, target: Label, likely: Option<bool> },
+    Branch {
+        condition: Condition,
+        target: Label,
+        likely: Option<bool>,
+    },
     /// The last target is the default.
-    Switch { index: Operand, targets: Span },
+    Switch {
+        index: Operand,
+        targets: Span,
+    },
     Return(Span),
     /// Results go to consecutive slots from `dst`.
-    Call { dst: Slot, call: CallId, stack: StackShape },
+    Call {
+        dst: Slot,
+        call: CallId,
+        stack: StackShape,
+    },
     /// Throws out of this function.
     Throw(Operand),
     Trap(TrapCode),
     /// Traps if the value is zero.
-    Require { value: Operand, kind: Kind, trap: TrapCode },
+    Require {
+        value: Operand,
+        kind: Kind,
+        trap: TrapCode,
+    },
 
-    Copy { dst: Slot, src: Operand, kind: Kind },
-    Select { dst: Slot, kind: Kind, condition: Operand, a: Operand, b: Operand },
-    Unary { dst: Slot, op: UnaryOp, a: Operand },
-    Binary { dst: Slot, op: BinaryOp, a: Operand, b: Operand },
-    VectorConst { dst: Slot, bytes: [u8; 16] },
-    Vector { dst: Slot, op: VectorOp, lane: u8, args: [Slot; 3] },
-    Shuffle { dst: Slot, a: Slot, b: Slot, lanes: [u8; 16] },
+    Copy {
+        dst: Slot,
+        src: Operand,
+        kind: Kind,
+    },
+    Select {
+        dst: Slot,
+        kind: Kind,
+        condition: Operand,
+        a: Operand,
+        b: Operand,
+    },
+    Unary {
+        dst: Slot,
+        op: UnaryOp,
+        a: Operand,
+    },
+    Binary {
+        dst: Slot,
+        op: BinaryOp,
+        a: Operand,
+        b: Operand,
+    },
+    VectorConst {
+        dst: Slot,
+        bytes: [u8; 16],
+    },
+    Vector {
+        dst: Slot,
+        op: VectorOp,
+        lane: u8,
+        args: [Slot; 3],
+    },
+    Shuffle {
+        dst: Slot,
+        a: Slot,
+        b: Slot,
+        lanes: [u8; 16],
+    },
 
-    GlobalGet { dst: Slot, global: GlobalIndex, kind: Kind },
-    GlobalSet { global: GlobalIndex, kind: Kind, value: Operand },
-    Load { dst: Slot, place: MemoryAccess, address: Operand },
-    Store { place: MemoryAccess, address: Operand, value: Operand },
+    GlobalGet {
+        dst: Slot,
+        global: GlobalIndex,
+        kind: Kind,
+    },
+    GlobalSet {
+        global: GlobalIndex,
+        kind: Kind,
+        value: Operand,
+    },
+    Load {
+        dst: Slot,
+        place: MemoryAccess,
+        address: Operand,
+    },
+    Store {
+        place: MemoryAccess,
+        address: Operand,
+        value: Operand,
+    },
     /// `args` are the address and the operands.
-    Atomic { dst: Slot, op: AtomicOp, place: MemoryAccess, args: Span },
+    Atomic {
+        dst: Slot,
+        op: AtomicOp,
+        place: MemoryAccess,
+        args: Span,
+    },
     Fence,
-    MemorySize { dst: Slot, memory: MemoryIndex },
-    TableGet { dst: Slot, table: TableIndex, index: Operand },
-    TableSet { table: TableIndex, index: Operand, value: Operand },
-    TableSize { dst: Slot, table: TableIndex },
-    Builtin { dst: Slot, result: Option<Kind>, builtin: Builtin, args: Span, stack: StackShape },
+    MemorySize {
+        dst: Slot,
+        memory: MemoryIndex,
+    },
+    TableGet {
+        dst: Slot,
+        table: TableIndex,
+        index: Operand,
+    },
+    TableSet {
+        table: TableIndex,
+        index: Operand,
+        value: Operand,
+    },
+    TableSize {
+        dst: Slot,
+        table: TableIndex,
+    },
+    Builtin {
+        dst: Slot,
+        result: Option<Kind>,
+        builtin: Builtin,
+        args: Span,
+        stack: StackShape,
+    },
 
-    RefFunc { dst: Slot, func: FuncIndex },
-    TagId { dst: Slot, tag: TagIndex },
+    RefFunc {
+        dst: Slot,
+        func: FuncIndex,
+    },
+    TagId {
+        dst: Slot,
+        tag: TagIndex,
+    },
     /// Makes a struct, an exception or a short array from every field; an array's first is its length.
     /// `stack` includes the fields.
-    New { dst: Slot, ty: TypeIndex, fields: Span, stack: StackShape },
-    FieldGet { dst: Slot, object: Operand, field: Field, signed: bool },
-    FieldSet { object: Operand, field: Field, value: Operand },
-    ElementGet { dst: Slot, array: Operand, index: Operand, access: Access },
-    ElementSet { array: Operand, index: Operand, value: Operand, access: Access },
+    New {
+        dst: Slot,
+        ty: TypeIndex,
+        fields: Span,
+        stack: StackShape,
+    },
+    FieldGet {
+        dst: Slot,
+        object: Operand,
+        field: Field,
+        signed: bool,
+    },
+    FieldSet {
+        object: Operand,
+        field: Field,
+        value: Operand,
+    },
+    ElementGet {
+        dst: Slot,
+        array: Operand,
+        index: Operand,
+        access: Access,
+    },
+    ElementSet {
+        array: Operand,
+        index: Operand,
+        value: Operand,
+        access: Access,
+    },
     /// Gives 1 if the reference passes the cast.
-    Test { dst: Slot, reference: Operand, cast: Cast },
+    Test {
+        dst: Slot,
+        reference: Operand,
+        cast: Cast,
+    },
     /// Traps unless the reference passes the cast.
-    Cast { reference: Operand, cast: Cast },
+    Cast {
+        reference: Operand,
+        cast: Cast,
+    },
 }
 
 /// Where a profiled value comes from.
@@ -250,7 +379,9 @@ impl Instr {
         use Instr::*;
         match self {
             Atomic { op: AtomicOp::Store, .. } | Builtin { result: None, .. } => None,
-            Call { dst, .. } | Copy { dst, .. } | Select { dst, .. } | Unary { dst, .. } | Binary { dst, .. } => Some(dst),
+            Call { dst, .. } | Copy { dst, .. } | Select { dst, .. } | Unary { dst, .. } | Binary { dst, .. } => {
+                Some(dst)
+            }
             VectorConst { dst, .. } | Vector { dst, .. } | Shuffle { dst, .. } | GlobalGet { dst, .. } => Some(dst),
             Load { dst, .. } | Atomic { dst, .. } | MemorySize { dst, .. } | TableGet { dst, .. } => Some(dst),
             TableSize { dst, .. } | Builtin { dst, .. } | RefFunc { dst, .. } | TagId { dst, .. } => Some(dst),

@@ -57,7 +57,8 @@ pub struct StackNode {
     pub below: StackShape,
 }
 
-pub const ARRAY_LENGTH: Field = Field { offset: ARRAY_LENGTH_OFFSET, storage: Storage::Value(Kind::I32), mutable: false };
+pub const ARRAY_LENGTH: Field =
+    Field { offset: ARRAY_LENGTH_OFFSET, storage: Storage::Value(Kind::I32), mutable: false };
 
 impl Pc {
     pub fn next(self) -> Self {
@@ -171,7 +172,9 @@ impl Bytecode {
             Branch { condition: Condition { a, b, .. }, .. } | Binary { a, b, .. } => all(&[a, b]),
             Store { address: a, value: b, .. } | TableSet { index: a, value: b, .. } => all(&[a, b]),
             FieldSet { object: a, value: b, .. } | ElementGet { array: a, index: b, .. } => all(&[a, b]),
-            Select { condition: a, a: b, b: c, .. } | ElementSet { array: a, index: b, value: c, .. } => all(&[a, b, c]),
+            Select { condition: a, a: b, b: c, .. } | ElementSet { array: a, index: b, value: c, .. } => {
+                all(&[a, b, c])
+            }
             Vector { op, args, .. } => all(&args.map(Operand::Slot)[..op.inputs().len()]),
             Shuffle { a, b, .. } => all(&[a, b].map(Operand::Slot)),
             Return(args) | Atomic { args, .. } | Builtin { args, .. } | New { fields: args, .. } => {

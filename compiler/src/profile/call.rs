@@ -38,7 +38,8 @@ impl CallCell {
 
     pub fn read(&self) -> CallProfile {
         let used = self.targets.iter().filter(|[_, count]| count.get() > 0);
-        let mut targets: Vec<_> = used.map(|[target, count]| (FuncIndex::from_u32(target.get()), count.get())).collect();
+        let mut targets: Vec<_> =
+            used.map(|[target, count]| (FuncIndex::from_u32(target.get()), count.get())).collect();
         targets.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         CallProfile { targets, unrecorded: self.unrecorded.get() }
     }

@@ -22,7 +22,10 @@ use std::collections::{BTreeMap, BTreeSet};
 pub enum SiteProfile {
     /// Runs of a function's entry, a loop's header or a handler.
     Count(u32),
-    Branch { taken: u32, not_taken: u32 },
+    Branch {
+        taken: u32,
+        not_taken: u32,
+    },
     /// A count for each entry of the table.
     Switch(Vec<u32>),
     /// Raw bits. A function reference is zero for null, or one more than its index in the running instance.
@@ -65,7 +68,11 @@ impl FunctionProfile {
 
     /// Taken, and not taken.
     pub fn branch(&self, pc: Pc) -> (u32, u32) {
-        if let Some(&SiteProfile::Branch { taken, not_taken }) = self.sites.get(&pc) { (taken, not_taken) } else { (0, 0) }
+        if let Some(&SiteProfile::Branch { taken, not_taken }) = self.sites.get(&pc) {
+            (taken, not_taken)
+        } else {
+            (0, 0)
+        }
     }
 
     pub fn switch(&self, pc: Pc) -> Option<&[u32]> {

@@ -15,7 +15,9 @@ impl<T> Observed<T> {
     pub fn and_then<U>(self, convert: impl FnOnce(T) -> Option<U>) -> Observed<U> {
         match self {
             Self::Uninitialized => Observed::Uninitialized,
-            Self::One { value, samples } => convert(value).map_or(Observed::Generic, |value| Observed::One { value, samples }),
+            Self::One { value, samples } => {
+                convert(value).map_or(Observed::Generic, |value| Observed::One { value, samples })
+            }
             Self::Generic => Observed::Generic,
         }
     }

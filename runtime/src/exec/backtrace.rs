@@ -48,7 +48,9 @@ fn push_live(frames: &mut Vec<Frame>, store: usize) {
                 let interpreted = activation.backtrace().take(MAX_FRAMES);
                 frames.extend(interpreted.map(|(module, func, offset)| Frame::new(module.source(), func, offset)));
             }
-            return_addresses(entry, entry.exit.get()).take(MAX_FRAMES).for_each(|(caller, _)| push_call(frames, caller));
+            return_addresses(entry, entry.exit.get())
+                .take(MAX_FRAMES)
+                .for_each(|(caller, _)| push_call(frames, caller));
             if frames.len() >= MAX_FRAMES {
                 break;
             }

@@ -76,7 +76,9 @@ pub(crate) unsafe fn call(record: *const FuncRecord, slots: &mut [u64]) -> Resul
         let code = super::prepare_call(record, signature, None, slots.as_ptr(), &mut registers);
         match entries().next() {
             Some(_) if sys::stack_pointer() < stack_limits().native => Err(super::raise(TrapCode::StackOverflow)),
-            Some(entry) => enter(code, &mut registers, entry.activation.get().as_ref().map_or(entry.slots, Activation::top)),
+            Some(entry) => {
+                enter(code, &mut registers, entry.activation.get().as_ref().map_or(entry.slots, Activation::top))
+            }
             None => enter_outermost(code, &mut registers),
         }?;
         registers.take_results(&signature.results, slots.as_mut_ptr());

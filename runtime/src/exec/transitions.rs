@@ -75,7 +75,11 @@ pub(crate) unsafe fn run_builtin(context: Context, builtin: Builtin, slots: &mut
 /// # Safety
 /// As for [`vm::call_host`].
 #[inline]
-pub(crate) unsafe fn call_host(record: *const FuncRecord, caller: Option<Context>, slots: &mut [u64]) -> Result<(), Unwind> {
+pub(crate) unsafe fn call_host(
+    record: *const FuncRecord,
+    caller: Option<Context>,
+    slots: &mut [u64],
+) -> Result<(), Unwind> {
     // SAFETY: as the caller vouches.
     unsafe { vm::call_host(record, caller, slots) }.map_err(raise)
 }
@@ -87,14 +91,19 @@ impl Entry {
     /// # Safety
     /// `exit` is the frame of the stub that called.
     #[inline(always)]
-    unsafe fn serve<T>(exit: *const FrameLink, serve: impl FnOnce(&Entry) -> Result<T, Unwind>) -> Result<T, *const Landing> {
+    unsafe fn serve<T>(
+        exit: *const FrameLink,
+        serve: impl FnOnce(&Entry) -> Result<T, Unwind>,
+    ) -> Result<T, *const Landing> {
         // SAFETY: machine code runs only within an entry, which outlives the stub.
         let entry = unsafe { entries().next().unwrap_unchecked() };
         entry.exit.set(exit);
-        let outcome = if (exit as usize) < stack_limits().native { Err(raise(TrapCode::StackOverflow)) } else { serve(entry) };
+        let outcome =
+            if (exit as usize) < stack_limits().native { Err(raise(TrapCode::StackOverflow)) } else { serve(entry) };
         outcome.map_err(|unwind| {
             // SAFETY: `exit` was just set.
-            let handler = matches!(unwind, Unwind::Exception).then(|| unsafe { super::walk::find_handler(entry) }).flatten();
+            let handler =
+                matches!(unwind, Unwind::Exception).then(|| unsafe { super::walk::find_handler(entry) }).flatten();
             entry.landing.set(handler.unwrap_or_else(|| {
                 entry.failure.set(Some(unwind));
                 sys::landing_of(entry.frame_pointer.get())
@@ -104,7 +113,11 @@ impl Entry {
     }
 
     #[inline(always)]
-    fn interpret(&self, activation: &Activation<'_>, run: impl FnOnce() -> Result<Next, Unwind>) -> Result<Next, Unwind> {
+    fn interpret(
+        &self,
+        activation: &Activation<'_>,
+        run: impl FnOnce() -> Result<Next, Unwind>,
+    ) -> Result<Next, Unwind> {
         self.activation.set(std::ptr::from_ref(activation).cast());
         let outcome = run();
         self.activation.set(std::ptr::null());
@@ -131,7 +144,9 @@ pub(crate) unsafe extern "C" fn on_entry(registers: &mut Registers, exit: *const
         Entry::serve(exit, |entry| {
             let context = Context::from_address(registers.context);
             let callee = (*context.header()).callee;
-            let Some(module) = context.code() else { return call_host_from_code(context, callee as *const _, registers) };
+            let Some(module) = context.code() else {
+                return call_host_from_code(context, callee as *const _, registers);
+            };
             let record = (callee % 2 == 0).then_some(callee as *mut FuncRecord);
             let function = match record {
                 Some(record) => &*((*record).cell as *const FunctionCell),
@@ -152,7 +167,11 @@ pub(crate) unsafe extern "C" fn on_entry(registers: &mut Registers, exit: *const
 /// # Safety
 /// `registers` hold the arguments for `record`, a host function with this context.
 #[inline(always)]
-unsafe fn call_host_from_code(context: Context, record: *const FuncRecord, registers: &mut Registers) -> Result<Next, Unwind> {
+unsafe fn call_host_from_code(
+    context: Context,
+    record: *const FuncRecord,
+    registers: &mut Registers,
+) -> Result<Next, Unwind> {
     // SAFETY: as the caller vouches; the slots have room for the arguments and for the results.
     unsafe {
         let Signature { params, results } = vm::host_signature(record);
@@ -179,16 +198,20 @@ pub(crate) unsafe extern "C" fn on_deopt(registers: &mut Registers, exit: *const
     // SAFETY: the code has passed its instance's context, its own start, and one of its exits.
     let outcome = unsafe {
         Entry::serve(exit, |entry| {
-            let (context, unit) = (Context::from_address(registers.context), Unit::starting_at(registers.ints[0] as usize));
+            let (context, unit) =
+                (Context::from_address(registers.context), Unit::starting_at(registers.ints[0] as usize));
             let exit = &unit.artifact.exits[ExitId::from_u32(registers.ints[1] as u32)];
             let Some(module) = context.code() else { unreachable!("compiled code runs for an instance") };
             module.on_deopt(unit, exit);
             // A record is not told of newer code, so this is where it finds out.
             let source = module.source();
-            if let (Some(position), Some(code)) = (source.info.funcs[unit.key.func].record, module.cell(unit.key.func).machine_code()) {
+            if let (Some(position), Some(code)) =
+                (source.info.funcs[unit.key.func].record, module.cell(unit.key.func).machine_code())
+            {
                 (*context.at::<FuncRecord>(source.layout.func_record(position))).code = code;
             }
-            let activation = Activation::new(module, context, entry.slots, &source.info.func_signature(unit.key.func).results);
+            let activation =
+                Activation::new(module, context, entry.slots, &source.info.func_signature(unit.key.func).results);
             entry.interpret(&activation, || activation.resume(exit, registers))
         })
     };

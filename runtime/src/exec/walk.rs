@@ -8,7 +8,10 @@ use crate::tiering::Unit;
 ///
 /// # Safety
 /// `link` is the entry's own frame pointer or that of a live frame within it.
-pub(super) unsafe fn return_addresses(entry: &Entry, mut link: *const FrameLink) -> impl Iterator<Item = (usize, usize)> {
+pub(super) unsafe fn return_addresses(
+    entry: &Entry,
+    mut link: *const FrameLink,
+) -> impl Iterator<Item = (usize, usize)> {
     let end = entry.frame_pointer.get();
     std::iter::from_fn(move || {
         if link as usize == end {

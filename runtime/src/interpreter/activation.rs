@@ -92,7 +92,8 @@ impl<'a> Activation<'a> {
 
     pub fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32)) {
         for Suspended { frame, encoding: Encoding { bytecode, .. }, pc, .. } in self.frames() {
-            let (Instr::Call { stack, .. } | Instr::Builtin { stack, .. } | Instr::New { stack, .. }) = bytecode.instrs[pc]
+            let (Instr::Call { stack, .. } | Instr::Builtin { stack, .. } | Instr::New { stack, .. }) =
+                bytecode.instrs[pc]
             else {
                 unreachable!("only calls and allocations can reach the collector")
             };

@@ -84,7 +84,9 @@ pub(super) enum CellKind {
     Count,
     Branch,
     /// Counts alternate with jump targets.
-    Switch { entries: u32 },
+    Switch {
+        entries: u32,
+    },
     Value32,
     Value64,
     Value128,
@@ -119,7 +121,8 @@ thread_local! {
 fn translate<R>(module: &ModuleCode, func: FuncIndex, keep: impl Fn(&Bytecode, &mut Output) -> R) -> R {
     let run = |(translator, output): &mut (Translator, Output)| {
         let (source, settings) = (module.source(), module.settings());
-        let options = TranslateOptions { settings: settings.code, observe_values: settings.speculates(Speculation::Values) };
+        let options =
+            TranslateOptions { settings: settings.code, observe_values: settings.speculates(Speculation::Values) };
         let bytecode = translator.translate(&source.info, func, source.body(func), options);
         let bytecode = bytecode.unwrap_or_else(|error| unreachable!("a validated body failed to decode: {error}"));
         Encoder::encode(source, module.cells(), bytecode, Profiling::of(settings), output);
@@ -179,7 +182,9 @@ impl ThreadedCode {
             let site = match kind {
                 CellKind::Counter | CellKind::Count => SiteProfile::Count(count(word)),
                 CellKind::Branch => SiteProfile::Branch { taken: count(word), not_taken: count(word + 1) },
-                CellKind::Switch { entries } => SiteProfile::Switch((0..entries).map(|i| count(word + 2 * i + 1)).collect()),
+                CellKind::Switch { entries } => {
+                    SiteProfile::Switch((0..entries).map(|i| count(word + 2 * i + 1)).collect())
+                }
                 CellKind::Value32 => SiteProfile::Value(self.cell::<ValueCell<1>>(word).read()),
                 CellKind::Value64 => SiteProfile::Value(self.cell::<ValueCell<2>>(word).read()),
                 CellKind::Value128 => SiteProfile::Value(self.cell::<ValueCell<4>>(word).read()),
@@ -215,7 +220,9 @@ impl ThreadedCode {
                     let id = profile.exact_type(pc).and_then(|ty| Some(module.source().type_ids.get(ty)?.0.into()));
                     self.cell::<ValueCell<1>>(word).write(id);
                 }
-                CellKind::Call => self.cell::<CallCell>(word).write(profile.call(pc).unwrap_or(&CallProfile::default())),
+                CellKind::Call => {
+                    self.cell::<CallCell>(word).write(profile.call(pc).unwrap_or(&CallProfile::default()))
+                }
             }
         }
     }

@@ -79,14 +79,17 @@ impl Activation<'_> {
     /// `frame` is a frame of `code`, with slack above it.
     unsafe fn go_to(machine: &mut Machine, code: &ThreadedCode, position: Position, frame: Frame) {
         // SAFETY: the encoder keeps only slots of the frame or its slack in accumulators.
-        let [int, single, double] = position.accumulators().map(|slot| slot.map_or(0, |slot| unsafe { *frame.slot(slot) }));
+        let [int, single, double] =
+            position.accumulators().map(|slot| slot.map_or(0, |slot| unsafe { *frame.slot(slot) }));
         (machine.ip, machine.frame) = (code.ip(position), frame);
         (machine.int, machine.single, machine.double) = (int, f32::from_slot(single), f64::from_slot(double));
     }
 
     pub(super) fn memory(&self, memory: MemoryIndex) -> &MemoryRecord {
         // SAFETY: the instance binds each of its module's memories to a record that lives as long as the store.
-        unsafe { &**self.context.at::<*const MemoryRecord>(self.module.source().layout.memory(memory) + BINDING_RECORD) }
+        unsafe {
+            &**self.context.at::<*const MemoryRecord>(self.module.source().layout.memory(memory) + BINDING_RECORD)
+        }
     }
 
     /// # Safety
@@ -95,7 +98,8 @@ impl Activation<'_> {
         let first_memory = self.module.source().info.memories.keys().next().map(|memory| self.memory(memory));
         loop {
             if let Some(memory) = first_memory {
-                (machine.memory, machine.memory_bytes) = (memory.base as *mut u8, memory.length.load(Ordering::Relaxed) as u64);
+                (machine.memory, machine.memory_bytes) =
+                    (memory.base as *mut u8, memory.length.load(Ordering::Relaxed) as u64);
             }
             // SAFETY: `serve` and `catch` leave the machine at the start of an instruction, and `serve` is given the
             // stop that left the machine as it is.
@@ -116,7 +120,12 @@ impl Activation<'_> {
     /// # Safety
     /// The machine has just stopped for this reason.
     #[inline(always)]
-    unsafe fn serve(&self, stop: Stop, machine: &mut Machine, registers: &mut Registers) -> Result<Option<Next>, Unwind> {
+    unsafe fn serve(
+        &self,
+        stop: Stop,
+        machine: &mut Machine,
+        registers: &mut Registers,
+    ) -> Result<Option<Next>, Unwind> {
         let Machine { ip, frame, .. } = *machine;
         self.position.set((ip, frame));
         // SAFETY: each stop tells what the frame's header holds, and which operands precede `ip`.
@@ -143,7 +152,9 @@ impl Activation<'_> {
                 Stop::LoopCounter => {
                     let counter = ip.cast::<Counter>().sub(1);
                     let id = LoopId::from_u32(counter.cast::<u32>().sub(1).read());
-                    if let Some(code) = self.module.on_iterations(function(), id, &*counter, &mut (*frame.header()).loop_ticks) {
+                    if let Some(code) =
+                        self.module.on_iterations(function(), id, &*counter, &mut (*frame.header()).loop_ticks)
+                    {
                         registers.put_arguments(self.context, &[Kind::I64], &(frame.0 as u64));
                         let results = &self.module.source().info.func_signature(function().func).results;
                         return self.replace_frame(code, results, machine, registers);
@@ -179,7 +190,9 @@ impl Activation<'_> {
         machine: &mut Machine,
         registers: &mut Registers,
     ) -> Result<Option<Next>, Unwind> {
-        let Some(code) = function.machine_code() else { unreachable!("machine code is published before it is announced") };
+        let Some(code) = function.machine_code() else {
+            unreachable!("machine code is published before it is announced")
+        };
         let signature = self.module.source().info.func_signature(function.func);
         // SAFETY: as the caller vouches.
         unsafe {
@@ -205,7 +218,8 @@ impl Activation<'_> {
                 return self.replace_frame(code, &signature.results, machine, registers);
             }
             let result_slots = slot_count(&signature.results) as usize;
-            let slots = std::slice::from_raw_parts_mut(frame.0, result_slots.max(slot_count(&signature.params) as usize));
+            let slots =
+                std::slice::from_raw_parts_mut(frame.0, result_slots.max(slot_count(&signature.params) as usize));
             let results = self.pop_frame(machine);
             self.top.set(slots.as_mut_ptr_range().end);
             exec::call_host(record, Some(self.context), slots)?;

@@ -34,7 +34,9 @@ impl Activation<'_> {
                 }
                 Instr::Atomic { op, place, .. } => slots[0] = self.atomic(op, place, &slots).map_err(exec::raise)?,
                 Instr::Fence => atomic::fence(SeqCst),
-                Instr::MemorySize { memory, .. } => slots[0] = self.memory(memory).length.load(SeqCst) as u64 / WASM_PAGE_BYTES,
+                Instr::MemorySize { memory, .. } => {
+                    slots[0] = self.memory(memory).length.load(SeqCst) as u64 / WASM_PAGE_BYTES
+                }
                 Instr::TableSize { table, .. } => {
                     let record = self.module.source().layout.table(table) + BINDING_RECORD;
                     slots[0] = (**self.context.at::<*const TableRecord>(record)).length;
@@ -66,7 +68,9 @@ impl Activation<'_> {
                     AtomicOp::And => cell.fetch_and(a, SeqCst),
                     AtomicOp::Or => cell.fetch_or(a, SeqCst),
                     AtomicOp::Xor => cell.fetch_xor(a, SeqCst),
-                    AtomicOp::CompareExchange => cell.compare_exchange(a, b as $int, SeqCst, SeqCst).unwrap_or_else(|old| old),
+                    AtomicOp::CompareExchange => {
+                        cell.compare_exchange(a, b as $int, SeqCst, SeqCst).unwrap_or_else(|old| old)
+                    }
                 }
             }};
         }

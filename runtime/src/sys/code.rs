@@ -35,15 +35,25 @@ static ARENA: OnceLock<io::Result<Arena>> = OnceLock::new();
 impl Arena {
     fn new() -> io::Result<Self> {
         // Growing a file past this limit would raise a signal.
-        if rustix::process::getrlimit(rustix::process::Resource::Fsize).current.is_some_and(|limit| limit < ARENA_BYTES as u64) {
+        if rustix::process::getrlimit(rustix::process::Resource::Fsize)
+            .current
+            .is_some_and(|limit| limit < ARENA_BYTES as u64)
+        {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         let file = File::from(rustix::fs::memfd_create("wager-code", rustix::fs::MemfdFlags::CLOEXEC)?);
         file.set_len(ARENA_BYTES as u64)?;
         // SAFETY: the system chooses the address, so nothing is replaced.
-        let map = |access| unsafe { mm::mmap(std::ptr::null_mut(), ARENA_BYTES, ProtFlags::READ | access, MapFlags::SHARED, &file, 0) };
+        let map = |access| unsafe {
+            mm::mmap(std::ptr::null_mut(), ARENA_BYTES, ProtFlags::READ | access, MapFlags::SHARED, &file, 0)
+        };
         let (executable, writable) = (map(ProtFlags::EXEC)? as usize, map(ProtFlags::WRITE)? as usize);
-        let arena = Self { file, executable, writable, chunks: Mutex::new(Chunks { untouched: SMALLEST_CHUNK, free: Default::default() }) };
+        let arena = Self {
+            file,
+            executable,
+            writable,
+            chunks: Mutex::new(Chunks { untouched: SMALLEST_CHUNK, free: Default::default() }),
+        };
         for stub in Stub::ALL {
             // SAFETY: the first chunk is never handed out, and nothing runs yet.
             unsafe { arena.write(arena.veneer_of(stub), &veneer(stub_address(stub))) };
@@ -102,7 +112,8 @@ pub(crate) struct CodeSpace {
 
 impl CodeSpace {
     pub fn new() -> io::Result<Self> {
-        let arena = ARENA.get_or_init(Arena::new).as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
+        let arena =
+            ARENA.get_or_init(Arena::new).as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
         Ok(Self { arena, chunks: Vec::new(), free: 0..0 })
     }
 
@@ -132,7 +143,9 @@ impl CodeSpace {
     pub fn redirect(&mut self, field: usize, target: usize) {
         assert!(super::can_patch_while_running(field) && self.chunks.iter().any(|chunk| chunk.contains(&field)));
         // SAFETY: as just checked, the field is in this space and can be patched.
-        unsafe { super::patch(self.arena.writable_view(field), super::displacement(field, target, super::BRANCH_ADDEND)) };
+        unsafe {
+            super::patch(self.arena.writable_view(field), super::displacement(field, target, super::BRANCH_ADDEND))
+        };
     }
 }
 

@@ -18,5 +18,10 @@ use std::os::unix::fs::OpenOptionsExt;
 /// Adds a line to the file in which `perf` looks for the names of generated code.
 pub(crate) fn append_to_perf_map(line: &str) -> std::io::Result<()> {
     let path = format!("/tmp/perf-{}.map", std::process::id());
-    std::fs::File::options().create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(path)?.write_all(line.as_bytes())
+    std::fs::File::options()
+        .create(true)
+        .append(true)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)?
+        .write_all(line.as_bytes())
 }

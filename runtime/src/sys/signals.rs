@@ -56,7 +56,9 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
                 }
             }
             handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
-                std::mem::transmute::<usize, extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(handler)(signal, info, context);
+                std::mem::transmute::<usize, extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(handler)(
+                    signal, info, context,
+                );
             }
             handler => std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
         }
@@ -95,7 +97,11 @@ impl SignalStack {
 impl Drop for SignalStack {
     fn drop(&mut self) {
         if exchange_signal_stack(None).ss_sp == self.start() {
-            exchange_signal_stack(Some(&libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 }));
+            exchange_signal_stack(Some(&libc::stack_t {
+                ss_sp: std::ptr::null_mut(),
+                ss_flags: libc::SS_DISABLE,
+                ss_size: 0,
+            }));
         }
     }
 }

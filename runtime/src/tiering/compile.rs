@@ -41,7 +41,9 @@ impl ModuleCode {
             outcome => outcome,
         }));
         let installed = match compiled {
-            Ok(artifact) => artifact.map_err(anyhow::Error::new).and_then(|artifact| self.install(key, generation, artifact)),
+            Ok(artifact) => {
+                artifact.map_err(anyhow::Error::new).and_then(|artifact| self.install(key, generation, artifact))
+            }
             Err(_) => Err(anyhow!("the compiler panicked")),
         };
         match installed {
@@ -85,7 +87,11 @@ impl ModuleCode {
             trusts_any_profile: settings.stress.contains(&Stress::TierUp),
             stress_deopt: is_ambitious && settings.stress.contains(&Stress::Deopt),
             verify: settings.verify,
-            dump_stages: stages.into_iter().filter(|(asked, _)| settings.dump.contains(asked)).map(|(_, stage)| stage).collect(),
+            dump_stages: stages
+                .into_iter()
+                .filter(|(asked, _)| settings.dump.contains(asked))
+                .map(|(_, stage)| stage)
+                .collect(),
             dump: &dump,
         })
     }
@@ -105,7 +111,10 @@ impl ModuleCode {
             None => self.cell(key.func).set_machine_code(unit.start),
             Some(id) => {
                 let encoding = function.code.encoding(self);
-                function.code.counter(encoding, encoding.bytecode.header(id).next()).inspect(|counter| counter.make_due_within(1));
+                function
+                    .code
+                    .counter(encoding, encoding.bytecode.header(id).next())
+                    .inspect(|counter| counter.make_due_within(1));
             }
         }
         Ok(unit)

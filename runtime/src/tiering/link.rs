@@ -53,7 +53,13 @@ impl Linker {
         Ok((thunk, can_redirect))
     }
 
-    pub fn link(&mut self, source: &Arc<ModuleSource>, key: UnitKey, generation: u32, mut artifact: Artifact) -> io::Result<Arc<Unit>> {
+    pub fn link(
+        &mut self,
+        source: &Arc<ModuleSource>,
+        key: UnitKey,
+        generation: u32,
+        mut artifact: Artifact,
+    ) -> io::Result<Arc<Unit>> {
         let mut targets = Vec::with_capacity(artifact.relocations.len());
         let mut to_redirect = Vec::new();
         for relocation in &artifact.relocations {
@@ -73,7 +79,16 @@ impl Linker {
         let start = PREFIX_BYTES
             + self.space.add(PREFIX_BYTES + bytes, PREFIX_BYTES, |address| {
                 let (start, ticks_at_install, has_deoptimized) = (address + PREFIX_BYTES, 0.into(), false.into());
-                let unit = unit.insert(Arc::new(Unit { key, source, artifact, start, bytes, generation, ticks_at_install, has_deoptimized }));
+                let unit = unit.insert(Arc::new(Unit {
+                    key,
+                    source,
+                    artifact,
+                    start,
+                    bytes,
+                    generation,
+                    ticks_at_install,
+                    has_deoptimized,
+                }));
                 let mut image = [&(Arc::as_ptr(unit) as usize).to_ne_bytes(), &code[..]].concat();
                 for (relocation, target) in relocations.iter().zip(targets) {
                     let field = PREFIX_BYTES + relocation.offset as usize;

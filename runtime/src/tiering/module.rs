@@ -98,8 +98,14 @@ impl FunctionCell {
 
 impl ModuleCode {
     pub fn new(tiering: &Arc<Tiering>, source: Arc<ModuleSource>) -> Arc<Self> {
-        let cell = |func| FunctionCell { entry_point: EntryPoint::default(), machine_code: 0.into(), func, state: OnceLock::new() };
-        let cells = (source.info.imported.funcs..source.info.funcs.len() as u32).map(FuncIndex::from_u32).map(cell).collect();
+        let cell = |func| FunctionCell {
+            entry_point: EntryPoint::default(),
+            machine_code: 0.into(),
+            func,
+            state: OnceLock::new(),
+        };
+        let cells =
+            (source.info.imported.funcs..source.info.funcs.len() as u32).map(FuncIndex::from_u32).map(cell).collect();
         let (tiering, linker, types_by_id) = (tiering.clone(), Mutex::default(), OnceLock::new());
         Arc::new_cyclic(|this| Self { this: this.clone(), tiering, source, cells, linker, types_by_id })
     }
@@ -143,7 +149,8 @@ impl ModuleCode {
     }
 
     pub fn type_with_id(&self, id: TypeId) -> Option<TypeIndex> {
-        let by_id = || self.source.type_ids.iter().map(|(ty, &id)| (id, self.source.info.types[ty].canonical)).collect();
+        let by_id =
+            || self.source.type_ids.iter().map(|(ty, &id)| (id, self.source.info.types[ty].canonical)).collect();
         self.types_by_id.get_or_init(by_id).get(&id).copied()
     }
 }

@@ -66,7 +66,13 @@ impl ModuleCode {
 
     /// Gives the machine code that takes over the frame at this loop's header, if there is any.
     /// `frame_ticks` is the work that the frame's loops have done.
-    pub fn on_iterations(&self, cell: &FunctionCell, id: LoopId, counter: &Counter, frame_ticks: &mut u64) -> Option<usize> {
+    pub fn on_iterations(
+        &self,
+        cell: &FunctionCell,
+        id: LoopId,
+        counter: &Counter,
+        frame_ticks: &mut u64,
+    ) -> Option<usize> {
         let function = self.function(cell.func);
         let (ticks, total) = self.take_report(function, counter);
         // Runs in earlier calls count towards a report too, so the first one in a frame proves nothing.
@@ -83,14 +89,23 @@ impl ModuleCode {
             let outer = self.outermost_hot_loop(function, id, std::mem::replace(frame_ticks, 1));
             let history = lock(&function.history);
             // If the outer loop has code and the frame has not reached it in all this time, it needs this loop's.
-            let is_settled = history.get(Some(outer)).is_some_and(|state| state.unit.is_some() || state.progress == Progress::Abandoned);
+            let is_settled = history
+                .get(Some(outer))
+                .is_some_and(|state| state.unit.is_some() || state.progress == Progress::Abandoned);
             if history.loops().all(|state| state.progress != Progress::Requested) {
-                self.request(UnitKey { func: cell.func, osr: Some(if is_settled { id } else { outer }) }, function, history);
+                self.request(
+                    UnitKey { func: cell.func, osr: Some(if is_settled { id } else { outer }) },
+                    function,
+                    history,
+                );
             }
         }
         if cell.machine_code().is_none() && !self.is_stressed() && total >= self.threshold(function, 0) {
             // Whether calls keep coming is for the next one to tell.
-            function.code.counter(function.code.encoding(self), Pc::from_u32(0)).inspect(|calls| calls.make_due_within(1));
+            function
+                .code
+                .counter(function.code.encoding(self), Pc::from_u32(0))
+                .inspect(|calls| calls.make_due_within(1));
         }
         self.loop_code(function, id, total)
     }
@@ -152,7 +167,9 @@ impl ModuleCode {
         }
         state.progress = Progress::Requested;
         drop(history);
-        if self.settings().compiles_in_place() || !self.tiering.queue.push(self, key, function, self.threshold(function, 0)) {
+        if self.settings().compiles_in_place()
+            || !self.tiering.queue.push(self, key, function, self.threshold(function, 0))
+        {
             self.compile(key);
         }
     }

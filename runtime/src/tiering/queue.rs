@@ -112,7 +112,8 @@ impl State {
             let ticks = job.ticks.load(Relaxed);
             job.heat = job.heat * decay + (ticks - std::mem::replace(&mut job.ticks_seen, ticks)) as f64;
         }
-        let (best, _) = self.jobs.iter().enumerate().max_by(|(_, a), (_, b)| (a.heat * b.cost).total_cmp(&(b.heat * a.cost)))?;
+        let (best, _) =
+            self.jobs.iter().enumerate().max_by(|(_, a), (_, b)| (a.heat * b.cost).total_cmp(&(b.heat * a.cost)))?;
         Some(self.jobs.swap_remove(best))
     }
 }

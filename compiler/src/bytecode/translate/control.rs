@@ -12,12 +12,16 @@ pub(super) enum Construct {
     Block,
     Loop(LoopId),
     /// Until its `else`.
-    If { otherwise: Label },
+    If {
+        otherwise: Label,
+    },
     TryTable(Vec<wasmparser::Catch>),
     /// A legacy `try`, until its first `catch`.
     Try,
     /// A legacy `catch`. The exception lies at the bottom of its stack, and other tags are tested at `next`.
-    Catch { next: Option<Label> },
+    Catch {
+        next: Option<Label>,
+    },
 }
 
 #[derive(Debug)]
@@ -134,7 +138,8 @@ impl<'a> FunctionTranslator<'a> {
     fn open(&mut self, construct: Construct, params: &'a [Kind], results: &'a [Kind]) {
         let height = self.stack.height() - params.len();
         let (base, label) = (self.stack.slot_at(height), self.new_label());
-        let (handler, outer_loop) = self.frames.last().map_or((None, None), |outer| (outer.handler, outer.innermost_loop));
+        let (handler, outer_loop) =
+            self.frames.last().map_or((None, None), |outer| (outer.handler, outer.innermost_loop));
         let innermost_loop = if let Construct::Loop(id) = construct { Some(id) } else { outer_loop };
         self.stack.reserve(base, slot_count(results));
         self.frames.push(Frame { construct, params, results, height, base, label, handler, innermost_loop });

@@ -195,7 +195,8 @@ impl FunctionTranslator<'_> {
 
     fn global_get(&mut self, global: GlobalIndex) {
         let kind = self.module.kind(self.module.globals[global].content_type);
-        let literal = if self.module.globals[global].mutable { None } else { self.module.constant_globals.get(&global) };
+        let literal =
+            if self.module.globals[global].mutable { None } else { self.module.constant_globals.get(&global) };
         match literal {
             Some(&bits) if kind != Kind::V128 => self.push_const(bits as u64, kind),
             _ => self.produce(kind, |dst| Instr::GlobalGet { dst, global, kind }),

@@ -77,11 +77,13 @@ impl<'a> FunctionTranslator<'a> {
             HeapType::Abstract { ty: Array, .. } => Demand::Be(CastTarget::Array),
             HeapType::Abstract { ty: Any | Func | Extern | Exn, .. } => Demand::Nothing,
             HeapType::Abstract { .. } => Demand::Impossible,
-            HeapType::Concrete(index) | HeapType::Exact(index) => match index.as_module_index().map(TypeIndex::from_u32) {
-                Some(index) if self.module.reference_kind(ty) == Kind::Func => Demand::Be(CastTarget::Func(index)),
-                Some(index) => Demand::Be(CastTarget::Object(self.module.types[index].canonical)),
-                Option::None => unreachable!("operators name types by their index in the module"),
-            },
+            HeapType::Concrete(index) | HeapType::Exact(index) => {
+                match index.as_module_index().map(TypeIndex::from_u32) {
+                    Some(index) if self.module.reference_kind(ty) == Kind::Func => Demand::Be(CastTarget::Func(index)),
+                    Some(index) => Demand::Be(CastTarget::Object(self.module.types[index].canonical)),
+                    Option::None => unreachable!("operators name types by their index in the module"),
+                }
+            }
         }
     }
 
@@ -176,14 +178,18 @@ impl<'a> FunctionTranslator<'a> {
                 let builtin = Builtin::ArrayNew(index(ty));
                 self.produce(Kind::Gc, |dst| Instr::Builtin { dst, result: Some(Kind::Gc), builtin, args, stack });
             }
-            ArrayNewFixed { array_type_index: ty, array_size } => self.new_object(ty, array_size as usize, Some(array_size)),
+            ArrayNewFixed { array_type_index: ty, array_size } => {
+                self.new_object(ty, array_size as usize, Some(array_size))
+            }
             ArrayNewData { array_type_index: ty, array_data_index: segment } => {
                 self.builtin(Builtin::ArrayNewData(index(ty), data(segment)), 2, Some(Kind::Gc));
             }
             ArrayNewElem { array_type_index: ty, array_elem_index: segment } => {
                 self.builtin(Builtin::ArrayNewElem(index(ty), elem(segment)), 2, Some(Kind::Gc));
             }
-            ArrayGet { array_type_index: ty } | ArrayGetS { array_type_index: ty } | ArrayGetU { array_type_index: ty } => {
+            ArrayGet { array_type_index: ty }
+            | ArrayGetS { array_type_index: ty }
+            | ArrayGetU { array_type_index: ty } => {
                 let access = Access::of(self.module.array_element(index(ty)), matches!(operator, ArrayGetS { .. }));
                 let (index, array) = (self.pop(), self.pop());
                 self.produce(access.kind, |dst| Instr::ElementGet { dst, array, index, access });

@@ -93,11 +93,13 @@ impl Encoder<'_> {
                 self.store(location, Access::of(field.storage, false), value);
             }
             Instr::ElementGet { dst, array, index, access } => {
-                let location = Location::ArrayElement { array: self.in_slot(array, 2), index: self.input(index, Kind::I32) };
+                let location =
+                    Location::ArrayElement { array: self.in_slot(array, 2), index: self.input(index, Kind::I32) };
                 self.load(dst, location, access);
             }
             Instr::ElementSet { array, index, value, access } => {
-                let location = Location::ArrayElement { array: self.in_slot(array, 2), index: self.input(index, Kind::I32) };
+                let location =
+                    Location::ArrayElement { array: self.in_slot(array, 2), index: self.input(index, Kind::I32) };
                 self.store(location, access, value);
             }
             Instr::TagId { dst, tag } => {
@@ -110,7 +112,9 @@ impl Encoder<'_> {
                 self.test(self.scratch(0), reference, cast);
                 self.require(Operand::Last(self.scratch(0)), TrapCode::CastFailure);
             }
-            Instr::Builtin { builtin: Builtin::MemoryCopy { dst, src }, args, .. } if dst == src && self.is_first(dst) => {
+            Instr::Builtin { builtin: Builtin::MemoryCopy { dst, src }, args, .. }
+                if dst == src && self.is_first(dst) =>
+            {
                 self.bulk(handler_of::<Bulk<false>>(), args);
             }
             Instr::Builtin { builtin: Builtin::MemoryFill(memory), args, .. } if self.is_first(memory) => {
@@ -136,7 +140,10 @@ impl Encoder<'_> {
     }
 
     fn in_table(&mut self, table: TableIndex, index: Operand) -> Location {
-        Location::TableElement { index: self.input(index, Kind::I64), record: self.source.layout.table(table) + BINDING_RECORD }
+        Location::TableElement {
+            index: self.input(index, Kind::I64),
+            record: self.source.layout.table(table) + BINDING_RECORD,
+        }
     }
 
     fn global(&self, global: GlobalIndex) -> Location {
@@ -175,7 +182,9 @@ impl Encoder<'_> {
             self.location(location);
             return self.result_slot(dst, access.kind);
         }
-        self.produce(with_place!(location, P => load_handlers::<P>(access)), dst, access.kind, |this| this.location(location));
+        self.produce(with_place!(location, P => load_handlers::<P>(access)), dst, access.kind, |this| {
+            this.location(location)
+        });
     }
 
     fn store(&mut self, location: Location, access: Access, value: Operand) {
@@ -227,11 +236,14 @@ impl Encoder<'_> {
         let mut demand = Demand { null_passes: nullable, i31_passes: false, classes: 0, depth: 0, type_id: 0 };
         match target {
             CastTarget::I31 => demand.i31_passes = true,
-            CastTarget::Eq => (demand.i31_passes, demand.classes) = (true, TypeClass::Struct as u8 | TypeClass::Array as u8),
+            CastTarget::Eq => {
+                (demand.i31_passes, demand.classes) = (true, TypeClass::Struct as u8 | TypeClass::Array as u8)
+            }
             CastTarget::Struct => demand.classes = TypeClass::Struct as u8,
             CastTarget::Array => demand.classes = TypeClass::Array as u8,
             CastTarget::Object(ty) | CastTarget::Func(ty) => {
-                (demand.depth, demand.type_id) = (self.source.info.types[ty].depth as u8, self.source.layout.type_id(ty));
+                (demand.depth, demand.type_id) =
+                    (self.source.info.types[ty].depth as u8, self.source.layout.type_id(ty));
             }
         }
         let is_profiled = self.profiling.types && !matches!(target, CastTarget::Func(_) | CastTarget::I31);

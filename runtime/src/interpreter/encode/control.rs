@@ -163,7 +163,9 @@ impl Encoder<'_> {
             [] => self.begin::<call::Return<0>>(),
             [(value, kind)] if kind != Kind::V128 => {
                 let value = self.input(value, kind);
-                self.begin_with(with_number!(kind, N => with_source!(value, A => handler_of::<call::ReturnOne<N, A>>())));
+                self.begin_with(
+                    with_number!(kind, N => with_source!(value, A => handler_of::<call::ReturnOne<N, A>>())),
+                );
                 self.operand(value);
             }
             _ => {

@@ -132,6 +132,7 @@ impl<'a> Encoder<'a> {
             this.out.positions.push(Position::new(this.out.words.len(), this.accumulators));
             this.instr(instr);
         }
+        let out = this.out;
         for &(word, label) in &out.jumps {
             out.words[word as usize] = out.positions[code.labels[label]].word.wrapping_sub(word).wrapping_mul(4);
         }
@@ -227,7 +228,12 @@ impl<'a> Encoder<'a> {
         self.out.words[at..at + 2].copy_from_slice(&[handler as u32, (handler >> 32) as u32]);
         let end = self.out.words.len() as u32;
         self.out.words.pop();
-        self.out.positions.iter_mut().rev().take_while(|position| position.word == end).for_each(|moved| moved.word -= 1);
+        self.out
+            .positions
+            .iter_mut()
+            .rev()
+            .take_while(|position| position.word == end)
+            .for_each(|moved| moved.word -= 1);
     }
 
     #[inline]

@@ -38,10 +38,13 @@ place!(
     }
 );
 
-place!(AnyMemory |m, bytes| {
-    let (address, offset) = (InSlot::read(m), m.next());
-    locate_in_memory(&**m.next_field::<*const MemoryRecord>(), address, offset, bytes)
-});
+place!(
+    AnyMemory | m,
+    bytes | {
+        let (address, offset) = (InSlot::read(m), m.next());
+        locate_in_memory(&**m.next_field::<*const MemoryRecord>(), address, offset, bytes)
+    }
+);
 
 #[inline(always)]
 pub(in crate::interpreter) fn locate_in_memory(
@@ -58,9 +61,9 @@ pub(in crate::interpreter) fn locate_in_memory(
     }
 }
 
-place!(InContext |m, _| { Ok(m.next_field()) });
+place!(InContext | m, _ | { Ok(m.next_field()) });
 
-place!(ImportedGlobal |m, _| { Ok(m.next_field::<*mut u8>().read()) });
+place!(ImportedGlobal | m, _ | { Ok(m.next_field::<*mut u8>().read()) });
 
 place!(TableElement<A> |m, _| {
     let (index, table) = (A::read::<u64>(m), &**m.next_field::<*const TableRecord>());

@@ -56,10 +56,12 @@ impl Machine {
     }
 }
 
-step!(Jump |m| {
-    m.ip = m.next_target();
-    Ok(())
-});
+step!(
+    Jump | m | {
+        m.ip = m.next_target();
+        Ok(())
+    }
+);
 
 step!(Branch<Op: Binary, A: Source, B: Source>[NEGATED: bool, PROFILED: bool] |m| {
     let holds = Op::apply(A::read(m), B::read(m))?.to_slot() != 0;
@@ -97,20 +99,30 @@ step!(LoopHeader[PROFILED: bool] |m| {
     m.check_native_stack()
 });
 
-step!(CountRun |m| {
-    m.next_cell::<Count>().increment();
-    Ok(())
-});
+step!(
+    CountRun | m | {
+        m.next_cell::<Count>().increment();
+        Ok(())
+    }
+);
 
-step!(Fuel |m| {
-    let fuel = &raw mut (*m.context.cells()).fuel;
-    *fuel -= i64::from(m.next::<u32>());
-    if *fuel < 0 { Err(TrapCode::OutOfFuel.into()) } else { Ok(()) }
-});
+step!(
+    Fuel | m | {
+        let fuel = &raw mut (*m.context.cells()).fuel;
+        *fuel -= i64::from(m.next::<u32>());
+        if *fuel < 0 { Err(TrapCode::OutOfFuel.into()) } else { Ok(()) }
+    }
+);
 
-step!(Poll |m| {
-    if (*m.context.cells()).interrupted.load(Ordering::Relaxed) != 0 { Err(TrapCode::Interrupt.into()) } else { Ok(()) }
-});
+step!(
+    Poll | m | {
+        if (*m.context.cells()).interrupted.load(Ordering::Relaxed) != 0 {
+            Err(TrapCode::Interrupt.into())
+        } else {
+            Ok(())
+        }
+    }
+);
 
 step!(Require<A: Source> |m| {
     if A::read::<u64>(m) == 0 {

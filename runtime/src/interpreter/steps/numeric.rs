@@ -41,17 +41,21 @@ impl Machine {
     }
 }
 
-step!(VectorConst |m| {
-    let value: V128 = m.next();
-    m.next_vector().write(value);
-    Ok(())
-});
+step!(
+    VectorConst | m | {
+        let value: V128 = m.next();
+        m.next_vector().write(value);
+        Ok(())
+    }
+);
 
-step!(VectorMove |m| {
-    let value = m.next_vector().read();
-    m.next_vector().write(value);
-    Ok(())
-});
+step!(
+    VectorMove | m | {
+        let value = m.next_vector().read();
+        m.next_vector().write(value);
+        Ok(())
+    }
+);
 
 step!(VectorSelect<C: Source> |m| {
     let (condition, a, b): (bool, _, _) = (C::read(m), m.next_vector(), m.next_vector());
@@ -74,11 +78,13 @@ step!(Vector<Op: ops::Vector> |m| {
     Ok(())
 });
 
-step!(Shuffle |m| {
-    let result = ops::shuffle(m.next_vector().read(), m.next_vector().read(), m.next());
-    m.next_vector().write(result);
-    Ok(())
-});
+step!(
+    Shuffle | m | {
+        let result = ops::shuffle(m.next_vector().read(), m.next_vector().read(), m.next());
+        m.next_vector().write(result);
+        Ok(())
+    }
+);
 
 step!(ObserveBits[WORDS: usize] |m| {
     let (slot, cell) = (m.next_slot(), m.next_cell::<ValueCell<WORDS>>());

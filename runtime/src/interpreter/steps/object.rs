@@ -59,15 +59,17 @@ impl Allocation {
     }
 }
 
-step!(Allocate |m| {
-    let (allocation, cells) = (m.next::<Allocation>(), m.context.cells());
-    let (object, end) = ((*cells).heap_cursor, (*cells).heap_cursor + u64::from(allocation.bytes));
-    if end > (*cells).heap_limit {
-        return Err(Stop::HeapExhausted);
+step!(
+    Allocate | m | {
+        let (allocation, cells) = (m.next::<Allocation>(), m.context.cells());
+        let (object, end) = ((*cells).heap_cursor, (*cells).heap_cursor + u64::from(allocation.bytes));
+        if end > (*cells).heap_limit {
+            return Err(Stop::HeapExhausted);
+        }
+        (*cells).heap_cursor = end;
+        Ok(allocation.finish(m, object)?)
     }
-    (*cells).heap_cursor = end;
-    Ok(allocation.finish(m, object)?)
-});
+);
 
 step!(
     /// Gives the address of a field of the context, such as a function's record.

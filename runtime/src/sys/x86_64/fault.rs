@@ -16,7 +16,9 @@ impl Interrupted<'_> {
 
     /// Takes effect when the signal handler returns.
     pub fn redirect(&mut self, landing: Landing) {
-        for (register, value) in [(REG_RIP, landing.pc), (REG_RSP, landing.stack_pointer), (REG_RBP, landing.frame_pointer)] {
+        for (register, value) in
+            [(REG_RIP, landing.pc), (REG_RSP, landing.stack_pointer), (REG_RBP, landing.frame_pointer)]
+        {
             self.0.uc_mcontext.gregs[register as usize] = value as i64;
         }
     }

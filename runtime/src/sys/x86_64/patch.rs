@@ -20,7 +20,9 @@ pub(crate) fn can_patch_while_running(field: usize) -> bool {
 /// `field` is the writable view of a field for which [`can_patch_while_running`] holds.
 pub(crate) unsafe fn patch(field: *mut u8, value: i32) {
     // SAFETY: the field is writable. It is one store, which Rust has no way to ask for at an unaligned address.
-    unsafe { std::arch::asm!("mov dword ptr [{}], {:e}", in(reg) field, in(reg) value, options(nostack, preserves_flags)) };
+    unsafe {
+        std::arch::asm!("mov dword ptr [{}], {:e}", in(reg) field, in(reg) value, options(nostack, preserves_flags))
+    };
 }
 
 pub(crate) const VENEER_BYTES: usize = 32;
