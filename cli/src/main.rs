@@ -6,6 +6,7 @@ mod engine;
 mod invoke;
 mod report;
 mod run;
+mod wast;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
@@ -27,6 +28,8 @@ struct Arguments {
 enum Command {
     /// Run a module under WASI preview 1
     Run(Box<run::Options>),
+    /// Run .wast scripts, as in the WebAssembly test suite
+    Wast(wast::Options),
     /// Print a script that completes this command in a shell
     Completions {
         shell: clap_complete::Shell,
@@ -40,6 +43,7 @@ fn main() {
     let status = match command {
         None => run::execute(&run),
         Some(Command::Run(options)) => run::execute(&options),
+        Some(Command::Wast(options)) => wast::execute(&options),
         Some(Command::Completions { shell, .. }) => completions(shell),
     };
     // This ends background compiles where they stand.
