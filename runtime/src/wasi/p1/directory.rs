@@ -38,7 +38,10 @@ impl Call<'_> {
 
     pub(super) fn path_remove_directory(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_REMOVE_DIRECTORY)?;
-        Ok(directory.handle.remove_dir(self.memory.read_path(path, length)?)?)
+        let path = self.memory.read_path(path, length)?;
+        // cap-std reads `name/` as `name/.`, which cannot be removed.
+        let name = path.trim_end_matches('/');
+        Ok(directory.handle.remove_dir(if name.is_empty() { path } else { name })?)
     }
 
     pub(super) fn path_unlink_file(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
