@@ -9,7 +9,7 @@ use std::time::Duration;
 use wager::wasi::p1::{self, WasiP1Ctx};
 use wager::wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 use wager::{Error, Func, Instance, Linker, Module, Result, Store, StoreLimits, StoreLimitsBuilder, Trap, Val};
-use wager::{WasmBacktrace, WasmCoreDump};
+use wager::{ThrownException, WasmBacktrace, WasmCoreDump};
 
 /// How many exports a message names before it counts the rest.
 const EXPORTS_LISTED: usize = 40;
@@ -94,17 +94,9 @@ struct Host {
     limits: StoreLimits,
 }
 
-/// Why a run ended early.
-enum Stop {
-    /// The guest trapped or asked to exit.
-    Guest(Error),
-    Unusable(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Unusable(error)
-    }
+/// Whether the guest itself ended with `error`, as against never getting to run.
+fn ended_guest(error: &Error) -> bool {
+    error.is::<Trap>() || error.is::<I32Exit>() || error.is::<ThrownException>() || error.is::<WasmBacktrace>()
 }
 
 pub fn execute(options: &Options) -> Result<i32> {
@@ -123,26 +115,24 @@ pub fn execute(options: &Options) -> Result<i32> {
         let host = Host { wasi: options.wasi(path, arguments)?, limits: limits.of_store() };
         // Never dropped: the system frees a large module and its memories faster than they can.
         let mut guest = ManuallyDrop::new(Guest { store: Store::new(engine, host), linker: Linker::new(engine) });
-        match options.run(&mut guest, path, arguments) {
-            Ok(()) => Ok(0),
-            Err(Stop::Unusable(error)) => Err(error),
-            Err(Stop::Guest(error)) => {
-                if let Some(&I32Exit(code)) = error.downcast_ref() {
-                    return Ok(code);
-                }
-                let status = report::trap(&error);
-                if let (Some(file), Some(dump)) = (&options.coredump, error.downcast_ref::<WasmCoreDump>()) {
-                    std::fs::write(file, dump.serialize(&mut guest.store, path))
-                        .with_context(|| format!("cannot write the core dump to `{}`", file.display()))?;
-                }
-                Ok(status)
-            }
+        let Err(error) = options.run(&mut guest, path, arguments) else { return Ok(0) };
+        if let Some(&I32Exit(code)) = error.downcast_ref() {
+            return Ok(code);
         }
+        if !ended_guest(&error) {
+            return Err(error);
+        }
+        let status = report::trap(&error);
+        if let (Some(file), Some(dump)) = (&options.coredump, error.downcast_ref::<WasmCoreDump>()) {
+            std::fs::write(file, dump.serialize(&mut guest.store, path))
+                .with_context(|| format!("cannot write the core dump to `{}`", file.display()))?;
+        }
+        Ok(status)
     })
 }
 
 impl Options {
-    fn run(&self, guest: &mut Guest, path: &str, arguments: &[String]) -> Result<(), Stop> {
+    fn run(&self, guest: &mut Guest, path: &str, arguments: &[String]) -> Result<()> {
         p1::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
         let engine = guest.store.engine();
         let module = ManuallyDrop::new(Module::from_file(engine, path)?);
@@ -216,13 +206,9 @@ struct Guest {
 
 impl Guest {
     /// Also runs `_initialize`, which a WASI library needs before any other call.
-    fn instantiate(&mut self, module: &Module, path: &Path) -> Result<Instance, Stop> {
+    fn instantiate(&mut self, module: &Module, path: &Path) -> Result<Instance> {
         let instance = self.linker.instantiate(&mut self.store, module).map_err(|error| {
-            if error.is::<Trap>() || error.is::<I32Exit>() || error.is::<WasmBacktrace>() {
-                Stop::Guest(error)
-            } else {
-                Stop::Unusable(error.context(format!("cannot instantiate `{}`", path.display())))
-            }
+            if ended_guest(&error) { error } else { error.context(format!("cannot instantiate `{}`", path.display())) }
         })?;
         if let Some(initialize) = instance.get_func(&mut self.store, "_initialize") {
             self.call(initialize, "_initialize", &[])?;
@@ -230,11 +216,11 @@ impl Guest {
         Ok(instance)
     }
 
-    fn call(&mut self, function: Func, name: &str, words: &[String]) -> Result<Vec<Val>, Stop> {
+    fn call(&mut self, function: Func, name: &str, words: &[String]) -> Result<Vec<Val>> {
         let signature = function.ty(&self.store);
         let parameters = invoke::parameters(name, &signature, words)?;
         let mut results = vec![Val::I32(0); signature.results().len()];
-        function.call(&mut self.store, &parameters, &mut results).map_err(Stop::Guest)?;
+        function.call(&mut self.store, &parameters, &mut results)?;
         Ok(results)
     }
 }

@@ -1,4 +1,4 @@
-//! `wager wast`: runs scripts and counts their directives.
+//! `wager wast`: runs scripts and counts their assertions.
 
 use crate::{engine, report};
 use std::io::{self, Write};
