@@ -1,0 +1,12 @@
+//! The `wager` command and WASI, as their users meet them.
+
+mod bad_input;
+mod endings;
+#[cfg(feature = "cranelift")]
+mod engine_options;
+mod limits;
+mod run_options;
+mod streams;
+mod support;
+mod wasi;
+mod wast;
