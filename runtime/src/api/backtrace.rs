@@ -38,7 +38,7 @@ impl WasmBacktrace {
         Self(frames.collect())
     }
 
-    /// The frames, innermost first.
+    /// The frames, innermost first; at most 100.
     pub fn frames(&self) -> &[FrameInfo] {
         &self.0
     }

@@ -14,7 +14,8 @@ const PIECE_BYTES: usize = 4096;
 /// The state of a store when its guest failed. With [`Config::coredump_on_trap`](crate::Config::coredump_on_trap),
 /// errors that passed through Wasm code downcast to this.
 ///
-/// It refers to memories and globals by handle, so [serialize](Self::serialize) it before the store runs again.
+/// A frame is attributed to the store's first instance of its module.
+/// The dump refers to memories and globals by handle, so [serialize](Self::serialize) it before the store runs again.
 pub struct WasmCoreDump {
     backtrace: WasmBacktrace,
     /// For each frame, its position in `instances`.

@@ -59,7 +59,11 @@ impl ModuleBytes {
             return Ok(Self::Sparse(sparse));
         }
         let mut bytes = Vec::with_capacity(metadata.len() as usize);
-        (&mut file).take(MAX_MODULE_BYTES + 1).read_to_end(&mut bytes)?;
+        (&mut file).take(header.len() as u64).read_to_end(&mut bytes)?;
+        // What is neither text nor a module may be an endless device, and its start is enough to refuse it.
+        if bytes.first() != Some(&0) || Parser::is_core_wasm(&bytes) {
+            file.take(MAX_MODULE_BYTES).read_to_end(&mut bytes)?;
+        }
         Ok(Self::Whole(bytes))
     }
 

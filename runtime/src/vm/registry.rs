@@ -1,7 +1,7 @@
 //! The engine's canonical types: equivalent recursion groups of all modules share their ids.
 //!
 //! Groups are counted, and their ids are used again once no module, store or type handle needs them. Casts and the
-//! collector read two flat arrays that never move, so they take no lock.
+//! collector read one flat array that never moves, so they take no lock.
 
 use super::types::Canonicalizer;
 use super::{Composite, Declaration, FieldType, ValType, lock};
@@ -14,9 +14,16 @@ use std::sync::{Arc, Mutex};
 use wager_compiler::abi::{ARRAY_ELEMENTS_OFFSET, DISPLAY_DEPTH, StructLayout, TypeClass, TypeDisplay, TypeId};
 use wager_compiler::module::{Kind, ModuleInfo, Signature, Storage, TypeIndex};
 
-/// Distinct types that can be alive in one engine: twice what a module may declare.
-const MAX_TYPES: usize = 1 << 21;
-const DISPLAY_BYTES: usize = size_of::<TypeDisplay>();
+/// Distinct types that can be alive in one engine: a few more than one module may declare.
+const MAX_TYPES: usize = 1 << 20;
+const ENTRY_BYTES: usize = size_of::<Entry>();
+
+/// What lies at a [`TypeId`]'s offset in the array.
+#[repr(C)]
+struct Entry {
+    display: TypeDisplay,
+    tracing: Tracing,
+}
 
 /// Everything about a registered type.
 #[derive(Debug)]
@@ -50,8 +57,7 @@ pub(super) struct Tracing {
 
 #[derive(Debug)]
 pub(crate) struct TypeRegistry {
-    displays: Mapping,
-    tracings: Mapping,
+    entries: Mapping,
     state: Mutex<State>,
 }
 
@@ -63,9 +69,9 @@ struct State {
     groups: FxHashMap<TypeId, Group>,
     defs: FxHashMap<TypeId, Arc<TypeDef>>,
     free: Vec<TypeId>,
-    /// Entries of the arrays that have been used, and that are accessible. Entry 0 is no type.
+    /// Entries of the array that have been used. Entry 0 is no type.
     used: usize,
-    committed: usize,
+    committed_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -113,12 +119,12 @@ fn member_position(id: TypeId) -> Option<usize> {
 
 impl TypeRegistry {
     /// The type of the objects that stand for host values. It is the first, and is never released.
-    pub const HOST: TypeId = TypeId(DISPLAY_BYTES as u32);
+    pub const HOST: TypeId = TypeId(ENTRY_BYTES as u32);
 
     pub fn new() -> Result<Arc<Self>> {
-        let reserve = |entry| Mapping::reserve(MAX_TYPES * entry).context("cannot reserve address space for types");
+        let entries = Mapping::reserve(MAX_TYPES * ENTRY_BYTES).context("cannot reserve address space for types")?;
         let state = Mutex::new(State { used: 1, ..State::default() });
-        let registry = Self { displays: reserve(DISPLAY_BYTES)?, tracings: reserve(size_of::<Tracing>())?, state };
+        let registry = Self { entries, state };
         let host = Declaration { is_final: true, supertype: None, composite: Composite::Host };
         registry.intern(&mut lock(&registry.state), [host].into())?;
         Ok(Arc::new(registry))
@@ -126,12 +132,17 @@ impl TypeRegistry {
 
     /// A small number by which messages can tell types apart.
     pub fn number(id: TypeId) -> usize {
-        id.0 as usize / DISPLAY_BYTES
+        id.0 as usize / ENTRY_BYTES
     }
 
     /// For `ContextHeader::type_displays`.
     pub fn displays_address(&self) -> usize {
-        self.displays.base() as usize
+        self.entries.base() as usize
+    }
+
+    #[inline]
+    fn entry(&self, id: TypeId) -> *mut Entry {
+        self.entries.base().wrapping_add(id.0 as usize).cast()
     }
 
     pub(super) fn register_module(
@@ -177,7 +188,7 @@ impl TypeRegistry {
     #[inline]
     pub(super) unsafe fn tracing<'a>(&self, id: TypeId) -> &'a Tracing {
         // SAFETY: `define` wrote the entry of every registered type, and it changes only after the type is released.
-        unsafe { &*self.tracings.base().cast::<Tracing>().add(id.0 as usize / DISPLAY_BYTES) }
+        unsafe { &(*self.entry(id)).tracing }
     }
 
     /// # Safety
@@ -221,15 +232,12 @@ impl TypeRegistry {
     fn allocate_ids(&self, state: &mut State, count: usize) -> Result<Box<[TypeId]>> {
         let fresh = state.used..state.used + count.saturating_sub(state.free.len());
         ensure!(fresh.end <= MAX_TYPES, "an engine can hold at most {MAX_TYPES} distinct types at a time");
-        if fresh.end > state.committed {
-            let entries = fresh.end.next_multiple_of(GRANULE / size_of::<Tracing>());
-            self.displays.commit(0..entries * DISPLAY_BYTES)?;
-            self.tracings.commit(0..entries * size_of::<Tracing>())?;
-            state.committed = entries;
-        }
+        let bytes = (fresh.end * ENTRY_BYTES).next_multiple_of(GRANULE);
+        self.entries.commit(state.committed_bytes..bytes)?;
+        state.committed_bytes = bytes;
         state.used = fresh.end;
         let reused = state.free.drain(state.free.len() - (count - fresh.len())..);
-        Ok(reused.chain(fresh.map(|entry| TypeId((entry * DISPLAY_BYTES) as u32))).collect())
+        Ok(reused.chain(fresh.map(|entry| TypeId((entry * ENTRY_BYTES) as u32))).collect())
     }
 
     fn define(&self, state: &mut State, id: TypeId, group: TypeId, declaration: Declaration) {
@@ -237,16 +245,10 @@ impl TypeRegistry {
         let def = Arc::new(TypeDef::new(id, group, depth, declaration));
         let mut display = TypeDisplay { class: def.class, ancestors: [TypeId(0); DISPLAY_DEPTH] };
         for ancestor in std::iter::successors(Some(&def), |def| state.defs.get(&def.declaration.supertype?)) {
-            if let Some(entry) = display.ancestors.get_mut(ancestor.depth as usize) {
-                *entry = ancestor.id;
-            }
+            display.ancestors[ancestor.depth as usize] = ancestor.id;
         }
-        let entry = id.0 as usize / DISPLAY_BYTES;
-        // SAFETY: `allocate_ids` committed both entries, and nobody reads those of an id that is not registered.
-        unsafe {
-            self.displays.base().cast::<TypeDisplay>().add(entry).write(display);
-            self.tracings.base().cast::<Tracing>().add(entry).write(Tracing::new(&def));
-        }
+        // SAFETY: `allocate_ids` committed the entry, and nobody reads that of an id that is not registered.
+        unsafe { self.entry(id).write(Entry { display, tracing: Tracing::new(&def) }) };
         state.defs.insert(id, def);
     }
 }

@@ -12,6 +12,7 @@ const MAX_FIELDS: usize = 10_000;
 
 /// Whether a global or a field can be set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Mutability {
     /// It cannot.
     Const,
@@ -37,6 +38,7 @@ impl Mutability {
 
 /// Whether a type can have subtypes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Finality {
     /// It cannot.
     Final,

@@ -1,0 +1,186 @@
+//! Backtraces and core dumps.
+
+use crate::support::*;
+use wager::*;
+use wasmparser::{KnownCustom, Operator, Parser, Payload};
+
+const NESTED: &str = r#"
+(module $demo
+  (table funcref (elem $middle))
+  (func $_ZN4demo6divide17h0123456789abcdefE (param i32) (result i32) (i32.div_u (i32.const 6) (local.get 0)))
+  (func $middle (@name "_ZN4demo6middleEi") (param i32) (result i32) (i32.add (call 0 (local.get 0)) (i32.const 1)))
+  (func (@name "clear\1b[2J") (param i32) (result i32) (call_indirect (param i32) (result i32) (local.get 0) (i32.const 0)))
+  (func (export "run") (param i32) (result i32) (call 2 (local.get 0))))"#;
+
+fn failure(engine: &Engine, binary: &[u8]) -> Result<Error> {
+    let mut store = Store::new(engine, ());
+    let instance = Instance::new(&mut store, &Module::new(engine, binary)?, &[])?;
+    for _ in 0..ROUNDS {
+        assert_eq!(call::<_, i32>(&mut store, instance, "run", 2)?, 4);
+    }
+    Ok(call::<_, i32>(&mut store, instance, "run", 0).unwrap_err())
+}
+
+/// Where the code section starts, and the offset of each operator that divides or calls.
+fn landmarks(binary: &[u8]) -> Result<(usize, Vec<usize>)> {
+    let (mut code, mut offsets) = (0, Vec::new());
+    for payload in Parser::new(0).parse_all(binary) {
+        match payload? {
+            Payload::CodeSectionStart { unchecked_range, .. } => code = unchecked_range.start as usize,
+            Payload::CodeSectionEntry(body) => {
+                for operator in body.get_operators_reader()?.into_iter_with_offsets() {
+                    if let (Operator::I32DivU | Operator::Call { .. } | Operator::CallIndirect { .. }, offset) =
+                        operator?
+                    {
+                        offsets.push(offset as usize);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok((code, offsets))
+}
+
+#[test]
+fn a_backtrace_has_every_frame_with_its_name_in_every_tier() -> Result<()> {
+    let binary = wat::parse_str(NESTED)?;
+    let offsets = landmarks(&binary)?.1;
+    let names = ["demo::divide", "demo::middle(int)", "clear\\u{1b}[2J", "<wasm function 3>"];
+    let lines = (0..4).map(|depth| format!("\n    {depth}: {:#8x} - demo!{}", offsets[depth], names[depth]));
+    let expected = format!("error while executing at wasm backtrace:{}", lines.collect::<String>());
+    let test = |engine: &Engine| {
+        let error = failure(engine, &binary)?;
+        assert_eq!(error.to_string(), expected);
+        assert_eq!(error.root_cause().to_string(), "wasm trap: integer divide by zero");
+        let frame = &error.downcast_ref::<WasmBacktrace>().unwrap().frames()[1];
+        assert_eq!(
+            (frame.func_index(), frame.func_name(), frame.func_offset()),
+            (1, Some("_ZN4demo6middleEi"), Some(3))
+        );
+        Ok(())
+    };
+    in_each_mode(test)?;
+    with_engine(Config::new().stress([Stress::TierUp]), |engine| {
+        test(engine)?;
+        assert_eq!(engine.stats().inlined_calls > 0, cfg!(feature = "cranelift"));
+        Ok(())
+    })
+}
+
+#[test]
+fn backtraces_can_be_switched_off() -> Result<()> {
+    let error = failure(&Engine::new(Config::new().wasm_backtrace(false))?, &wat::parse_str(NESTED)?)?;
+    assert!(error.is::<Trap>() && !error.is::<WasmBacktrace>());
+    Ok(())
+}
+
+#[test]
+fn a_backtrace_reaches_through_host_functions_and_is_shortened_for_display() -> Result<()> {
+    in_each_mode(|engine| {
+        let mut store = Store::new(engine, 0);
+        let host = Func::wrap(&mut store, |mut caller: Caller<'_, usize>| -> Result<()> {
+            *caller.data_mut() += 1;
+            assert_eq!(WasmBacktrace::capture(&caller).frames().len(), *caller.data());
+            ensure!(*caller.data() < 100, "deep enough");
+            exported_func(&mut caller, "run").call(&mut caller, &[], &mut [])
+        });
+        let text = r#"(module (import "" "" (func $host)) (func $run (export "run") (call $host)))"#;
+        let instance = instantiate(&mut store, text, &[host.into()])?;
+        let error = call::<_, ()>(&mut store, instance, "run", ()).unwrap_err();
+        assert_eq!((error.chain().count(), error.downcast_ref::<WasmBacktrace>().unwrap().frames().len()), (2, 100));
+        assert!(error.to_string().contains("... 36 more frames ..."));
+        assert!(WasmBacktrace::capture(&store).frames().is_empty());
+        Ok(())
+    })
+}
+
+/// DWARF 4 for one unit that covers 127 bytes of code, of which the one at `address` is from line 42 of `demo.c`.
+fn add_dwarf(binary: &mut Vec<u8>, address: u8) {
+    let sized = |parts: &[&[u8]]| [&(parts.concat().len() as u32).to_le_bytes(), &parts.concat()[..]].concat();
+    // A compile unit with a line program, a low address and a length.
+    add_custom_section(binary, ".debug_abbrev", &[1, 0x11, 0, 0x10, 0x17, 0x11, 0x01, 0x12, 0x0b, 0, 0, 0]);
+    add_custom_section(binary, ".debug_info", &sized(&[&[4, 0, 0, 0, 0, 0, 4], &[1, 0, 0, 0, 0, 1, 0, 0, 0, 127]]));
+    let header = sized(&[&[1, 1, 1, 0, 1, 13], &[0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1], b"\0demo.c\0\0\0\0\0"]);
+    // Set the address, advance the line, set the column, emit a row, advance by a byte, end the sequence.
+    let program = [0, 5, 2, address, 0, 0, 0, 3, 41, 5, 7, 1, 2, 1, 0, 1, 1];
+    add_custom_section(binary, ".debug_line", &sized(&[&[4, 0], &header, &program]));
+}
+
+#[test]
+fn source_lines_come_from_dwarf() -> Result<()> {
+    let mut binary = wat::parse_str(NESTED)?;
+    let (code, offsets) = landmarks(&binary)?;
+    let without_dwarf = binary.len();
+    add_dwarf(&mut binary, (offsets[1] - code) as u8);
+    in_each_mode(|engine| {
+        let error = failure(engine, &binary)?;
+        assert!(error.to_string().contains("demo!demo::middle(int)\n                    at demo.c:42:7\n"), "{error}");
+        let frames = error.downcast_ref::<WasmBacktrace>().unwrap().frames();
+        assert_eq!(frames.iter().map(|frame| frame.symbols().len()).collect::<Vec<_>>(), [0, 1, 0, 0]);
+        Ok(())
+    })?;
+
+    let plain = Engine::new(Config::new().wasm_backtrace_details(WasmBacktraceDetails::Disable))?;
+    assert!(!failure(&plain, &binary)?.to_string().contains("demo.c"));
+
+    let engine = Engine::default();
+    for position in without_dwarf..binary.len() {
+        for byte in [0, 0x7f, 0xff] {
+            let mut damaged = binary.clone();
+            damaged[position] = byte;
+            assert!(failure(&engine, &damaged).ok().is_none_or(|error| error.to_string().contains("demo::divide")));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_core_dump_holds_the_frames_memories_and_globals() -> Result<()> {
+    let text = r#"(module $crashy (memory 3) (global (mut i64) (i64.const 0)) (global funcref (ref.func $crash))
+                    (func $crash (i32.store (i32.const 70000) (i32.const 0x21)) (global.set 0 (i64.const -5)) unreachable)
+                    (func (export "run") (call $crash)))"#;
+    in_each_mode_with(
+        |config| config.coredump_on_trap(true),
+        |engine| {
+            let (mut store, instance) = start(engine, text)?;
+            let errors = (0..ROUNDS).map(|_| call::<_, ()>(&mut store, instance, "run", ()).unwrap_err());
+            let error = errors.reduce(|_, later| later).unwrap();
+            assert!(error.is::<Trap>() && error.is::<WasmBacktrace>());
+            let dump = error.downcast_ref::<WasmCoreDump>().unwrap();
+            assert_eq!((dump.instances(), dump.memories().len(), dump.globals().len()), (&[instance][..], 1, 2));
+            let bytes = dump.serialize(&mut store, "program");
+            Module::validate(engine, &bytes)?;
+
+            let mut found = Vec::new();
+            for payload in Parser::new(0).parse_all(&bytes) {
+                match payload? {
+                    Payload::CustomSection(section) => found.push(match section.as_known() {
+                        KnownCustom::CoreDump(process) => process.name.to_owned(),
+                        KnownCustom::CoreDumpModules(section) => section.modules.join(" "),
+                        KnownCustom::CoreDumpInstances(section) => format!("{:?}", section.instances[0].globals),
+                        KnownCustom::CoreDumpStack(stack) => {
+                            format!(
+                                "{:?}",
+                                stack.frames.iter().map(|it| (it.funcidx, it.codeoffset)).collect::<Vec<_>>()
+                            )
+                        }
+                        _ => bail!("unknown section {}", section.name()),
+                    }),
+                    Payload::GlobalSection(globals) => {
+                        let first = globals.into_iter().next().unwrap()?;
+                        found.push(format!("{:?}", first.init_expr.get_operators_reader().read()?));
+                    }
+                    Payload::DataSection(segments) => {
+                        for segment in segments {
+                            found.push(format!("{:#x}", segment?.data[70000 % 4096]));
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            assert_eq!(found, ["program", "I64Const { value: -5 }", "0x21", "crashy", "[0, 1]", "[(0, 14), (1, 1)]"]);
+            Ok(())
+        },
+    )
+}

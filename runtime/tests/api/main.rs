@@ -1,0 +1,35 @@
+//! The embedding API, as an embedder uses it. One binary, because linking dominates the time of these tests.
+
+mod backtraces;
+mod calls;
+mod externs;
+mod faults;
+mod gc;
+mod limits;
+mod linking;
+mod modules;
+mod process;
+mod support;
+mod threads;
+
+/// Each example asserts its own result.
+macro_rules! examples {
+    ($($name:ident $path:literal,)*) => {
+        $(#[path = $path] mod $name;)*
+
+        mod examples {$(
+            #[test]
+            fn $name() -> wager::Result<()> {
+                super::$name::main()
+            }
+        )*}
+    };
+}
+
+examples! {
+    host_function "../../examples/host_function.rs",
+    many_threads "../../examples/threads.rs",
+    plugin_limits "../../examples/plugin_limits.rs",
+    strings "../../examples/strings.rs",
+    wasi_output "../../examples/wasi_output.rs",
+}
