@@ -70,7 +70,8 @@ impl FrameSymbol {
     }
 }
 
-type Dwarf = addr2line::Context<EndianArcSlice<LittleEndian>>;
+type Section = EndianArcSlice<LittleEndian>;
+type Dwarf = addr2line::Context<Section>;
 
 /// A module's DWARF, read at the first look-up. Whatever is malformed in it counts as missing.
 #[derive(Default)]
@@ -104,5 +105,29 @@ fn load(source: &ModuleSource) -> Option<Dwarf> {
         let bytes = is_needed.then(|| source.custom_section(id.name())).flatten().unwrap_or_default();
         Ok::<_, gimli::Error>(EndianArcSlice::new(Arc::from(bytes), LittleEndian))
     };
-    Dwarf::from_dwarf(gimli::Dwarf::load(section).ok()?).ok()
+    let sections = gimli::Dwarf::load(section).ok()?;
+    is_shallow(&sections).ok()?.then(|| Dwarf::from_dwarf(sections).ok())?
+}
+
+/// Looking up an address recurses into inlined functions, so a module could otherwise overflow the host's stack.
+fn is_shallow(sections: &gimli::Dwarf<Section>) -> gimli::Result<bool> {
+    const MAX_INLINING_DEPTH: usize = 100;
+
+    let mut units = sections.units();
+    while let Some(unit) = units.next()? {
+        let abbreviations = sections.abbreviations(&unit)?;
+        let mut entries = unit.entries_raw(&abbreviations, None)?;
+        let mut enclosing = Vec::new();
+        while !entries.is_empty() {
+            let depth = entries.next_depth();
+            let Some(entry) = entries.read_abbreviation()? else { continue };
+            entries.skip_attributes(entry.attributes())?;
+            enclosing.truncate(enclosing.partition_point(|&outer| outer < depth));
+            enclosing.extend((entry.tag() == gimli::DW_TAG_inlined_subroutine).then_some(depth));
+            if enclosing.len() > MAX_INLINING_DEPTH {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
 }

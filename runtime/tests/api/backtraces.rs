@@ -96,11 +96,16 @@ fn a_backtrace_reaches_through_host_functions_and_is_shortened_for_display() -> 
 }
 
 /// DWARF 4 for one unit that covers 127 bytes of code, of which the one at `address` is from line 42 of `demo.c`.
-fn add_dwarf(binary: &mut Vec<u8>, address: u8) {
+/// A function with `inlined` nested calls covers them all.
+fn add_dwarf(binary: &mut Vec<u8>, address: u8, inlined: usize) {
     let sized = |parts: &[&[u8]]| [&(parts.concat().len() as u32).to_le_bytes(), &parts.concat()[..]].concat();
-    // A compile unit with a line program, a low address and a length.
-    add_custom_section(binary, ".debug_abbrev", &[1, 0x11, 0, 0x10, 0x17, 0x11, 0x01, 0x12, 0x0b, 0, 0, 0]);
-    add_custom_section(binary, ".debug_info", &sized(&[&[4, 0, 0, 0, 0, 0, 4], &[1, 0, 0, 0, 0, 1, 0, 0, 0, 127]]));
+    // A unit, a subprogram and an inlined subroutine, each with a low address and a length; the unit has a line program.
+    let range = [0x11, 0x01, 0x12, 0x0b, 0, 0];
+    let abbreviations = [&[1, 0x11, 1, 0x10, 0x17][..], &range, &[2, 0x2e, 1], &range, &[3, 0x1d, 1], &range, &[0]];
+    add_custom_section(binary, ".debug_abbrev", &abbreviations.concat());
+    let functions = [&[2, 1, 0, 0, 0, 127][..], &[3, 1, 0, 0, 0, 127].repeat(inlined), &vec![0; inlined + 2]].concat();
+    let unit = sized(&[&[4, 0, 0, 0, 0, 0, 4], &[1, 0, 0, 0, 0, 1, 0, 0, 0, 127], &functions]);
+    add_custom_section(binary, ".debug_info", &unit);
     let header = sized(&[&[1, 1, 1, 0, 1, 13], &[0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1], b"\0demo.c\0\0\0\0\0"]);
     // Set the address, advance the line, set the column, emit a row, advance by a byte, end the sequence.
     let program = [0, 5, 2, address, 0, 0, 0, 3, 41, 5, 7, 1, 2, 1, 0, 1, 1];
@@ -112,12 +117,12 @@ fn source_lines_come_from_dwarf() -> Result<()> {
     let mut binary = wat::parse_str(NESTED)?;
     let (code, offsets) = landmarks(&binary)?;
     let without_dwarf = binary.len();
-    add_dwarf(&mut binary, (offsets[1] - code) as u8);
+    add_dwarf(&mut binary, (offsets[1] - code) as u8, 0);
     in_each_mode(|engine| {
         let error = failure(engine, &binary)?;
         assert!(error.to_string().contains("demo!demo::middle(int)\n                    at demo.c:42:7\n"), "{error}");
         let frames = error.downcast_ref::<WasmBacktrace>().unwrap().frames();
-        assert_eq!(frames.iter().map(|frame| frame.symbols().len()).collect::<Vec<_>>(), [0, 1, 0, 0]);
+        assert_eq!(frames.iter().map(|it| it.symbols()[0].line()).collect::<Vec<_>>(), [None, Some(42), None, None]);
         Ok(())
     })?;
 
@@ -131,6 +136,17 @@ fn source_lines_come_from_dwarf() -> Result<()> {
             damaged[position] = byte;
             assert!(failure(&engine, &damaged).ok().is_none_or(|error| error.to_string().contains("demo::divide")));
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn inlined_source_functions_are_listed_unless_they_nest_absurdly() -> Result<()> {
+    for (inlined, symbols) in [(100, 101), (100_000, 0)] {
+        let mut binary = wat::parse_str(NESTED)?;
+        add_dwarf(&mut binary, 1, inlined);
+        let error = failure(&Engine::default(), &binary)?;
+        assert_eq!(error.downcast_ref::<WasmBacktrace>().unwrap().frames()[0].symbols().len(), symbols);
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 use crate::support::*;
+use rustix::process::{Resource, Rlimit, setrlimit};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Output};
 use std::{env, fs, ptr, thread};
@@ -35,12 +36,8 @@ fn status(field: &str) -> Result<u64> {
     Ok(line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u64>()? << 10)
 }
 
-fn set_limit(resource: libc::__rlimit_resource_t, limit: u64) {
-    // SAFETY: the pointer is to a local.
-    assert_eq!(
-        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: libc::RLIM_INFINITY }) },
-        0
-    );
+fn set_limit(resource: Resource, limit: u64) {
+    setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) }).expect("a limit can be lowered");
 }
 
 /// Has a memory with `data` bytes in it, a table, a type that depends on `id`, and a loop.
@@ -136,7 +133,7 @@ fn engines_heaps_and_timeouts_leave_memory_flat() -> Result<()> {
 #[test]
 fn without_address_space_instantiation_fails_unless_bounds_are_checked() -> Result<()> {
     alone(|| {
-        set_limit(libc::RLIMIT_AS, status("VmSize")? + (3 << 30));
+        set_limit(Resource::As, status("VmSize")? + (3 << 30));
         in_each_mode(|engine| {
             assert_fails(run_plugin(&plugin(engine, 0, 1)?, 1), "without guard pages");
             assert_fails(start(engine, "(type (struct))"), "address space for a GC heap");
@@ -156,7 +153,7 @@ fn without_address_space_instantiation_fails_unless_bounds_are_checked() -> Resu
 
 /// Runs code that traps by faulting, and then a host function that faults with Wasm frames below it.
 fn fault_in_host_function() -> Result<()> {
-    set_limit(libc::RLIMIT_CORE, 0);
+    set_limit(Resource::Core, 0);
     let text = r#"(module (import "" "" (func $fault)) (memory 1)
                     (func (export "load") (result i32) (i32.load (i32.const 65536)))
                     (func (export "run") (call $fault)))"#;
