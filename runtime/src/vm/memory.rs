@@ -14,6 +14,11 @@ use wager_compiler::abi::{MEMORY_GUARD_BYTES, MemoryRecord, TrapCode, WASM_PAGE_
 const PAGE: usize = WASM_PAGE_BYTES as usize;
 const FOUR_GIB: usize = 1 << 32;
 
+/// Huge pages start this far into a memory, so that an instance which does little stays small.
+const SMALL_PAGE_BYTES: usize = 8 << 20;
+/// An allocator that grows by no more than this is about to use it all, and one call beats a fault on each page.
+const PREFAULTED_GROWTH: usize = 256 << 10;
+
 /// Always in an `Arc`, and starts with its record: a `Binding` leads back to it.
 #[repr(C)]
 #[derive(Debug)]
@@ -65,15 +70,17 @@ impl Memory {
         })?;
         mapping.commit(0..start + initial).with_context(|| format!("cannot allocate a memory of {minimum} pages"))?;
         let record = MemoryRecord { base: mapping.base() as usize + start, length: initial.into() };
-        Ok(Arc::new(Self {
-            record,
-            ty,
-            capacity,
-            mapping,
-            start,
-            growing: Mutex::default(),
-            waiters: Waiters::default(),
-        }))
+        let (growing, waiters) = Default::default();
+        let memory = Self { record, ty, capacity, mapping, start, growing, waiters };
+        if initial > SMALL_PAGE_BYTES {
+            memory.prefer_huge_pages(0);
+        }
+        Ok(Arc::new(memory))
+    }
+
+    /// Covers all that the memory can grow to, since each range with advice of its own costs the process a mapping.
+    fn prefer_huge_pages(&self, from: usize) {
+        self.mapping.expect(self.start + from.max(SMALL_PAGE_BYTES)..self.start + self.capacity, Usage::Dense);
     }
 
     /// Another owner of a memory that is borrowed.
@@ -147,6 +154,12 @@ impl Memory {
             };
             if let Err(error) = grown {
                 return limiter.map_or(Ok(()), |limiter| limiter.memory_grow_failed(error)).map(|()| None);
+            }
+            if new > SMALL_PAGE_BYTES && old <= SMALL_PAGE_BYTES.max(bytes_of(self.ty.limits.minimum)) {
+                self.prefer_huge_pages(old);
+            }
+            if new - old <= PREFAULTED_GROWTH {
+                self.mapping.expect(self.start + old..self.start + new, Usage::WrittenNow);
             }
             self.record.length.store(new, Release);
         }

@@ -87,6 +87,27 @@ fn a_memory_grows_no_further_than_its_reservation() -> Result<()> {
 }
 
 #[test]
+fn a_large_memory_is_zero_wherever_it_grows_and_for_the_next_instance() -> Result<()> {
+    let engine = Engine::default();
+    for pages in [0, 128, 200] {
+        let module = Module::new(&engine, format!(r#"(memory (export "memory") {pages})"#))?;
+        for _ in 0..2 {
+            let mut store = Store::new(&engine, ());
+            let memory = Instance::new(&mut store, &module, &[])?.get_memory(&mut store, "memory").unwrap();
+            let mut checked = 0;
+            for delta in [1, 150, 2] {
+                memory.grow(&mut store, delta)?;
+                let fresh = &mut memory.data_mut(&mut store)[checked..];
+                assert!(fresh.chunks(1 << 16).all(|page| page == [0; 1 << 16]));
+                fresh.fill(1);
+                checked += fresh.len();
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn the_guest_calls_what_the_host_put_in_a_table() -> Result<()> {
     in_each_mode(|engine| {
         let text = r#"(module (table (export "table") 1 100 funcref)
