@@ -1,0 +1,166 @@
+//! Differential testing: generated programs must behave alike in every tier, under every stress, and in Wasmtime.
+//!
+//! `cargo test` runs a few fixed seeds. As a program, this runs any number and helps to pin down what they find:
+//! see docs/testing.md.
+
+mod assertions;
+mod bisect;
+mod compare;
+mod constant;
+mod observe;
+mod oracle;
+#[cfg(test)]
+mod quick;
+mod reduce;
+mod smith;
+mod speculation;
+mod tree;
+mod worker;
+
+use anyhow::{Context, Result, bail};
+use clap::{Parser, Subcommand, ValueEnum};
+use compare::{Coverage, Reference};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use worker::{Finding, Verdict, judge_apart};
+
+/// The tool itself could not go on. A finding gives 1.
+const ERROR_STATUS: i32 = 2;
+
+/// Compares Wager's tiers on generated programs.
+#[derive(Parser)]
+struct Options {
+    #[command(subcommand)]
+    action: Action,
+    /// Also hold the interpreter against this Wasmtime binary.
+    #[arg(long, global = true, value_name = "FILE")]
+    wasmtime: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Check many generated cases, and save those that fail.
+    Run {
+        generator: Generator,
+        #[arg(long, default_value_t = 0)]
+        first_seed: u64,
+        #[arg(long, default_value_t = 1000)]
+        cases: u64,
+        /// Where to save failing cases.
+        #[arg(long, default_value = "target/differential")]
+        findings: PathBuf,
+    },
+    /// Print the case that a seed stands for.
+    Show { generator: Generator, seed: u64 },
+    /// Check one case: a script of modules and calls, with no assertions.
+    Check { case: PathBuf },
+    /// Print the smallest case found that fails in the same way.
+    Reduce { case: PathBuf },
+    /// Print a case with the interpreter's results as assertions, for `wager wast`.
+    Assert { case: PathBuf },
+    /// Print the functions whose compilation changes what a command does. Give it `--compile-only {}`.
+    Bisect {
+        #[arg(required = true, last = true)]
+        command: Vec<String>,
+    },
+    #[command(hide = true)]
+    Worker {
+        #[arg(long)]
+        only: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Generator {
+    /// Any valid module.
+    Smith,
+    /// Functions that are trained on steady values, targets, types and branches, of which one then changes.
+    Speculation,
+}
+
+impl Generator {
+    fn generate(self, seed: u64) -> Result<String> {
+        match self {
+            Self::Smith => smith::generate(seed).with_context(|| format!("cannot generate seed {seed}")),
+            Self::Speculation => Ok(speculation::generate(seed)),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    match act(options.action, options.wasmtime.as_deref()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(ERROR_STATUS as u8)
+        }
+    }
+}
+
+/// Returns whether nothing was found.
+fn act(action: Action, wasmtime: Option<&Path>) -> Result<bool> {
+    let read = |path: &Path| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+    match action {
+        Action::Run { generator, first_seed, cases, findings } => {
+            return run(generator, first_seed..first_seed.saturating_add(cases), &findings, wasmtime);
+        }
+        Action::Show { generator, seed } => print!("{}", tree::print(&tree::parse(&generator.generate(seed)?)?)),
+        Action::Check { case } => match judge_apart(&read(&case)?, None, wasmtime)? {
+            Verdict::Agreed(_) => println!("all agree"),
+            Verdict::Failed(finding) => {
+                report(&case, &finding);
+                return Ok(false);
+            }
+        },
+        Action::Reduce { case } => print!("{}", reduce_case(&read(&case)?, wasmtime)?),
+        Action::Assert { case } => {
+            let case = read(&case)?;
+            print!("{}", assertions::with_assertions(&case, &Reference::new(&case)?.transcript));
+        }
+        Action::Bisect { command } => println!("functions {:?}", bisect::bisect_command(&command)?),
+        Action::Worker { only } => worker::serve(only.as_deref(), wasmtime)?,
+    }
+    Ok(true)
+}
+
+fn run(generator: Generator, seeds: std::ops::Range<u64>, findings: &Path, wasmtime: Option<&Path>) -> Result<bool> {
+    let (mut total, mut failed) = (Coverage::default(), 0);
+    for seed in seeds {
+        let case = generator.generate(seed)?;
+        match judge_apart(&case, None, wasmtime)? {
+            Verdict::Agreed(coverage) => total += coverage,
+            Verdict::Failed(finding) => {
+                let path = findings.join(format!("{generator:?}-{seed}.wast").to_lowercase());
+                fs::create_dir_all(findings)?;
+                fs::write(&path, case)?;
+                report(&path, &finding);
+                failed += 1;
+            }
+        }
+    }
+    println!("{} cases agreed, {failed} failed", total.cases);
+    println!("calls: {}, of which {} returned", total.calls, total.calls_returned);
+    println!("cases checked by Wasmtime: {}", total.checked_by_oracle);
+    println!("cases with inlining: {}, with OSR: {}", total.inlined, total.entered_loop);
+    println!(
+        "cases with an unforced deopt: {}, after training: {}",
+        total.deoptimized, total.deoptimized_after_training
+    );
+    Ok(failed == 0)
+}
+
+fn report(path: &Path, finding: &Finding) {
+    println!("{}: {:?} in {}: {}", path.display(), finding.kind, finding.stage, finding.detail);
+}
+
+fn reduce_case(case: &str, wasmtime: Option<&Path>) -> Result<String> {
+    let Verdict::Failed(first) = judge_apart(case, None, wasmtime)? else { bail!("the case does not fail") };
+    let reduced = reduce::reduce(case, &mut |candidate| {
+        let verdict = judge_apart(candidate, Some(&first.stage), wasmtime)?;
+        Ok(matches!(verdict, Verdict::Failed(found) if found.stage == first.stage && found.kind == first.kind))
+    })?;
+    Ok(format!(";; {:?} in {}\n{reduced}", first.kind, first.stage))
+}

@@ -1,0 +1,26 @@
+//! Asks Wasmtime's command line whether it agrees with Wager's interpreter.
+
+use anyhow::{Context, Result};
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+const FEATURES: &str = "gc,function-references,exceptions,tail-call,memory64,threads,shared-memory,wide-arithmetic";
+
+/// Wasmtime refuses legacy exceptions, and the standard lets runtimes differ on relaxed SIMD.
+pub fn can_judge(case: &str) -> bool {
+    !case.contains(".relaxed_") && !case.split_whitespace().any(|word| word == "try")
+}
+
+/// What Wasmtime has against a script with assertions, if anything.
+pub fn objection(wasmtime: &Path, script: &str) -> Result<Option<String>> {
+    let mut file = tempfile::Builder::new().suffix(".wast").tempfile()?;
+    file.write_all(script.as_bytes())?;
+    let mut command = Command::new(wasmtime);
+    command
+        .args(["wast", "-W", FEATURES, "-C", "cache=n,parallel-compilation=n", "-O", "opt-level=0"])
+        .arg(file.path());
+    let output = command.output().with_context(|| format!("cannot run {}", wasmtime.display()))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    Ok((!output.status.success()).then(|| complaint.split_whitespace().collect::<Vec<_>>().join(" ")))
+}

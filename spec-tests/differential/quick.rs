@@ -1,0 +1,47 @@
+//! The seeded run that is part of `cargo test`.
+
+use crate::Generator;
+use crate::assertions::with_assertions;
+use crate::compare::{Coverage, Reference};
+use crate::worker::{Verdict, judge};
+use wager::Engine;
+use wager_spec_tests::{Mode, run_text};
+
+fn agree(generator: Generator, cases: u64) -> Coverage {
+    let mut total = Coverage::default();
+    for seed in 0..cases {
+        let announce = |stage: &str| println!("{generator:?} seed {seed}: {stage}");
+        match judge(&generator.generate(seed).unwrap(), None, None, &announce).unwrap() {
+            Verdict::Agreed(coverage) => total += coverage,
+            Verdict::Failed(finding) => panic!("{generator:?} seed {seed}: {finding:?}"),
+        }
+    }
+    total
+}
+
+#[test]
+fn tiers_agree_on_arbitrary_modules() {
+    let total = agree(Generator::Smith, 60);
+    assert!(total.calls_returned * 4 > total.calls, "nearly all calls trap: {total:?}");
+}
+
+#[test]
+fn tiers_agree_when_bets_fail() {
+    let total = agree(Generator::Speculation, 30);
+    for count in [total.inlined, total.entered_loop, total.deoptimized_after_training] {
+        assert!(count * 2 > total.cases, "the cases miss what they aim at: {total:?}");
+    }
+}
+
+#[test]
+fn written_assertions_hold_for_their_case() {
+    let engine = Engine::new(&Mode::Interpreter.config()).unwrap();
+    for (generator, seed) in (0..8).flat_map(|seed| [(Generator::Smith, seed), (Generator::Speculation, seed)]) {
+        let case = generator.generate(seed).unwrap();
+        let script = with_assertions(&case, &Reference::new(&case).unwrap().transcript);
+        let mut report = Vec::new();
+        let summary = run_text(&engine, "case", &script, &mut report);
+        let report = String::from_utf8_lossy(&report);
+        assert!(summary.failed == 0 && summary.passed > 0, "{generator:?} seed {seed}: {summary}\n{report}");
+    }
+}
