@@ -96,7 +96,8 @@ pub fn add_to_linker_sync<T: 'static>(
         path_filestat_get(fd: u32, lookup: u32, path: u32, length: u32, result: u32);
         path_filestat_set_times(fd: u32, lookup: u32, path: u32, length: u32, accessed: u64, modified: u64, flags: u32);
         path_link(fd: u32, lookup: u32, path: u32, length: u32, new_fd: u32, new_path: u32, new_length: u32);
-        path_open(fd: u32, lookup: u32, path: u32, length: u32, how: u32, base: u64, heirs: u64, flags: u32, result: u32);
+        path_open(fd: u32, lookup: u32, path: u32, length: u32, how: u32, base: u64, inheriting: u64,
+            flags: u32, result: u32);
         path_readlink(fd: u32, path: u32, length: u32, buffer: u32, capacity: u32, result: u32);
         path_remove_directory(fd: u32, path: u32, length: u32);
         path_rename(fd: u32, path: u32, length: u32, new_fd: u32, new_path: u32, new_length: u32);
