@@ -6,15 +6,51 @@
 pub mod abi;
 pub mod artifact;
 pub mod bytecode;
+#[cfg(feature = "cranelift")]
+mod codegen;
 pub mod deopt;
+pub mod graph;
 pub mod inline;
+pub mod limits;
 pub mod module;
+pub mod passes;
 pub mod profile;
 pub mod request;
 
-pub fn can_compile() -> bool {
-    false
+/// Stands in for the back end in a build without one.
+#[cfg(not(feature = "cranelift"))]
+mod codegen {
+    use crate::graph::{Cfg, Graph};
+    use crate::{Artifact, CompileError, Request};
+
+    pub fn emit(_: &Request<'_>, _: Graph<'_>, _: &Cfg) -> Result<Artifact, CompileError> {
+        Err(CompileError::Unavailable)
+    }
+
+    pub fn target_description() -> String {
+        String::new()
+    }
 }
-pub fn compile(_: &request::Request<'_>) -> Result<artifact::Artifact, request::CompileError> {
-    Err(request::CompileError::Unavailable)
+
+pub use codegen::target_description;
+
+use artifact::Artifact;
+use request::{CompileError, Request, Stage};
+
+pub const fn can_compile() -> bool {
+    cfg!(feature = "cranelift")
+}
+
+/// Compiles one unit.
+pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
+    if !can_compile() {
+        return Err(CompileError::Unavailable);
+    }
+    let mut subjects = inline::Subjects::new(request);
+    let plan = inline::Plan::new(request, &mut subjects);
+    let mut graph = graph::build::build(request, &mut subjects, &plan)?;
+    request.show(Stage::BuiltGraph, &graph);
+    let cfg = passes::optimize(&mut graph);
+    request.show(Stage::OptimizedGraph, &graph);
+    Ok(Artifact { inlining: plan.decisions, ..codegen::emit(request, graph, &cfg)? })
 }

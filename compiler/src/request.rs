@@ -68,6 +68,11 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// Whether so many samples are enough for a bet that needs `least`.
+    pub fn trusts(&self, samples: u64, least: u32) -> bool {
+        samples >= if self.trusts_any_profile { 1 } else { least.into() }
+    }
+
     pub fn show(&self, stage: Stage, text: &dyn Display) {
         if self.dump_stages.contains(&stage) {
             (self.dump)(stage, text);

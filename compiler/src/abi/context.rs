@@ -45,8 +45,8 @@ pub struct ContextHeader {
     pub native_stack_floor: usize,
     /// The generator that decides when a guard of `--stress deopt` fails.
     pub stress_state: u64,
-    /// Keeps the transfer area aligned for vectors.
-    pub padding: u64,
+    /// Always zero. Code reads it in place of a table element or an object header that is not there.
+    pub zero: u64,
 }
 
 pub const HEADER_BYTES: usize = size_of::<ContextHeader>();

@@ -176,6 +176,7 @@ pub enum Instr {
         slot: Slot,
         kind: Kind,
         origin: Origin,
+        gain: Gain,
     },
     Fuel(u32),
     /// Traps if the store was interrupted.
@@ -354,6 +355,19 @@ pub enum Instr {
         reference: Operand,
         cast: Cast,
     },
+}
+
+/// What knowing a value would save.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gain {
+    #[default]
+    Nothing,
+    /// It decides a branch, which the branch profile also sees.
+    Branch,
+    /// It is a multiplier, a shift count or a loop bound.
+    Arithmetic,
+    /// It is a divisor, a copy length or a call target.
+    Large,
 }
 
 /// Where a profiled value comes from.

@@ -3,23 +3,10 @@
 //! One backward scan that ignores control flow is enough, because a wrong choice costs speed and nothing else.
 
 use super::ops::{BinaryOp, VectorOp};
-use super::{Bytecode, Callee, Instr, LoopId, Operand, Origin, Pc, Slot};
+use super::{Bytecode, Callee, Gain, Instr, LoopId, Operand, Origin, Pc, Slot};
 use crate::abi::Builtin;
 use crate::module::{Kind, ModuleInfo};
 use cranelift_entity::EntityRef;
-
-/// What knowing a value would save.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Gain {
-    #[default]
-    Nothing,
-    /// It decides a branch, which the branch profile also sees.
-    Branch,
-    /// It is a multiplier, a shift count or a loop bound.
-    Arithmetic,
-    /// It is a divisor, a copy length or a call target.
-    Large,
-}
 
 /// The most locals that are profiled at one function's or one loop's entry.
 const MAX_ENTRY_SITES: usize = 8;
@@ -69,7 +56,7 @@ impl SiteChooser {
         let in_loop = self.loop_depth > 0;
         // Most loads and results vary, and each site costs the interpreter a dispatch.
         let data_pays = gain == Gain::Large || gain == Gain::Arithmetic && in_loop;
-        let mut site = |slot, kind, origin| self.sites.push((pc.next(), Some(Instr::Observe { slot, kind, origin })));
+        let mut site = |slot, kind, origin| self.sites.push((pc.next(), Some(Instr::Observe { slot, kind, origin, gain })));
         match *instr {
             Instr::Load { dst, place, .. } if data_pays => site(dst, place.access.kind, Origin::Load),
             Instr::FieldGet { dst, field, .. } if data_pays => site(dst, field.storage.kind(), Origin::Load),
@@ -111,7 +98,8 @@ impl SiteChooser {
                 let params = code.locals.iter().take_while(|(slot, _)| slot.as_u32() < code.param_slots);
                 let paying = params.filter(|(slot, _)| self.gains[slot.index()] > Gain::Nothing).take(MAX_ENTRY_SITES);
                 let origin = Origin::Parameter;
-                self.sites.extend(paying.map(|&(slot, kind)| (pc.next(), Some(Instr::Observe { slot, kind, origin }))));
+                let site = |&(slot, kind): &(Slot, Kind)| Instr::Observe { slot, kind, origin, gain: self.gains[slot.index()] };
+                self.sites.extend(paying.map(|param| (pc.next(), Some(site(param)))));
             }
             _ => {}
         }
@@ -147,7 +135,7 @@ impl SiteChooser {
             if is_new {
                 let kind: Kind = code.locals[code.locals.partition_point(|&(local, _)| local < slot)].1;
                 self.loop_uses[kept] = LoopUse { slot, at: code.header(id), site: Some(self.sites.len()) };
-                self.sites.push((code.header(id), Some(Instr::Observe { slot, kind, origin: Origin::LoopEntry })));
+                self.sites.push((code.header(id), Some(Instr::Observe { slot, kind, origin: Origin::LoopEntry, gain: self.gains[slot.index()] })));
                 kept += 1;
             }
         }

@@ -215,7 +215,7 @@ vector_ops! {
         I64x2ExtMulHighI32x4U = widen(Half::High, |a: u32, b| u64::from(a) * u64::from(b));
         I16x8Q15MulrSatS = zip(|a: i16, b| ((i32::from(a) * i32::from(b) + 0x4000) >> 15).min(0x7fff) as i16);
         I32x4DotI16x8S = pairs(|a: [i16; 2], b| dot(a, b) as i32);
-        I16x8RelaxedDotI8x16I7x16S = pairs(|a: [i8; 2], b| dot(a, b).min(0x7fff) as i16);
+        I16x8RelaxedDotI8x16I7x16S = pairs(|a: [i8; 2], b| dot(a, b) as i16);
         F32x4Add = zip(|a: f32, b| a + b);
         F32x4Sub = zip(|a: f32, b| a - b);
         F32x4Mul = zip(|a: f32, b| a * b);

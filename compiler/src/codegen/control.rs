@@ -1,0 +1,179 @@
+//! Blocks, their layout, and exits.
+
+use super::lower::*;
+use super::tables::to_cranelift;
+use crate::abi::{TRANSFER_OFFSET, TRANSFER_SLOTS};
+use crate::artifact::{Stub, Symbol};
+use crate::deopt::{Bet, Exit, ExitFrame, ExitValue};
+use crate::graph::{BlockId, Graph, Op, StateId, Terminator, Value};
+use crate::limits::{COLD_FREQUENCY, MAX_EXIT_VALUES};
+use crate::module::Kind;
+use cranelift_codegen::ir::{self, BlockArg, InstBuilder, types};
+use smallvec::SmallVec;
+use std::collections::BTreeSet;
+
+const _: () = assert!(2 * MAX_EXIT_VALUES <= TRANSFER_SLOTS);
+
+impl Lowering<'_> {
+    pub fn lower_blocks(&mut self) {
+        for &block in &self.cfg.order {
+            if let Some(lowered) = self.blocks[block] {
+                self.b.switch_to_block(lowered);
+                self.is_cold = self.b.func.layout.is_cold(lowered);
+            } else if block != Graph::ENTRY {
+                continue;
+            }
+            self.widened.clear();
+            let mut next = Some(block);
+            while let Some(block) = next {
+                next = self.lower_block(block);
+            }
+        }
+        if let Some(block) = self.deopt_block {
+            self.b.switch_to_block(block);
+            let start = self.function(Symbol::Start);
+            let args = [self.context, self.b.ins().func_addr(POINTER, start), self.b.block_params(block)[0]];
+            let stub = self.function(Symbol::Stub(Stub::Deopt));
+            self.b.ins().return_call(stub, &args);
+        }
+    }
+
+    fn is_rarely_run(&self, block: BlockId) -> bool {
+        let (blocks, cfg) = (&self.graph.blocks, self.cfg);
+        let reference = cfg.innermost_loop(block).map_or(Graph::ENTRY, |index| cfg.loops[index].header);
+        let is_rare = blocks[block].frequency <= crate::limits::knob("COLD", COLD_FREQUENCY as f64) as f32 * blocks[reference].frequency && blocks[reference].frequency > 0.0;
+        is_rare || matches!(blocks[block].end, Terminator::Exit(..) | Terminator::Trap(..)) || blocks[block].frequency == 0.0 && self.is_cold
+    }
+
+    fn block(&mut self, block: BlockId) -> ir::Block {
+        if let Some(lowered) = self.blocks[block] {
+            return lowered;
+        }
+        let lowered = self.b.create_block();
+        if self.is_rarely_run(block) {
+            self.b.set_cold_block(lowered);
+        }
+        for &param in &self.graph.blocks[block].params {
+            let value = self.b.append_block_param(lowered, type_of(self.graph.kind(param)));
+            self.define(param, value);
+        }
+        self.blocks[block] = Some(lowered);
+        lowered
+    }
+
+    /// Gives the block that goes on from this one's last instruction, if nothing else leads there.
+    fn lower_block(&mut self, id: BlockId) -> Option<BlockId> {
+        let block = &self.graph.blocks[id];
+        let is_invoke = matches!(block.end, Terminator::Invoke(_));
+        let (plain, invoked) = block.nodes.split_at(block.nodes.len() - usize::from(is_invoke));
+        plain.iter().for_each(|&value| self.node(value));
+        match &block.end {
+            &Terminator::Jump(next, ref args) if args.is_empty() && self.cfg.predecessors(next).len() == 1 => return Some(next),
+            &Terminator::Jump(next, ref args) => {
+                let args: SmallVec<[BlockArg; 8]> = self.get_all(args).into_iter().map(BlockArg::from).collect();
+                let next = self.block(next);
+                self.b.ins().jump(next, &args);
+            }
+            &Terminator::Branch(condition, [if_true, if_false]) => {
+                // Cranelift places a branch's second target right after it.
+                let negate = self.graph.blocks[if_true].frequency > self.graph.blocks[if_false].frequency;
+                let [rare, usual] = if negate { [if_false, if_true] } else { [if_true, if_false] }.map(|next| self.block(next));
+                let condition = self.condition(condition, negate);
+                self.b.ins().brif(condition, rare, &[], usual, &[]);
+            }
+            Terminator::Switch { index, targets, cases } => self.switch(*index, targets, cases),
+            &Terminator::Invoke([returned, thrown]) => {
+                let call = &self.graph.nodes[invoked[0]];
+                let Op::Call(target) = call.op else { unreachable!("an invoke ends in its call") };
+                let thrown = self.block(thrown);
+                self.set_position(call.position);
+                self.call(target, &call.args, Some(thrown));
+                return Some(returned);
+            }
+            Terminator::Return(values) => self.return_values(values),
+            Terminator::TailCall(target, args) => self.tail_call(*target, args),
+            &Terminator::Exit(bet, state) => self.exit(bet, state),
+            &Terminator::Trap(trap, position) => {
+                self.set_position(position);
+                self.b.ins().trap(to_cranelift(trap));
+            }
+        }
+        None
+    }
+
+    fn switch(&mut self, index: Value, targets: &[BlockId], cases: &[u32]) {
+        let targets: Vec<ir::Block> = targets.iter().map(|&target| self.block(target)).collect();
+        let mut calls: Vec<_> = cases.iter().map(|&case| self.b.func.dfg.block_call(targets[case as usize], &[])).collect();
+        let Some(default) = calls.pop() else { unreachable!("a switch has a default") };
+        let (index, table) = (self.get(index), self.b.create_jump_table(ir::JumpTableData::new(default, &calls)));
+        self.b.ins().br_table(index, table);
+    }
+
+    pub fn guard(&mut self, condition: Value, bet: Bet, state: StateId) {
+        let (fails, exit, rest) = (self.condition(condition, true), self.new_block(true), self.new_block(false));
+        self.b.ins().brif(fails, exit, &[], rest, &[]);
+        self.b.switch_to_block(exit);
+        let (was_cold, widened) = (std::mem::replace(&mut self.is_cold, true), std::mem::take(&mut self.widened));
+        self.exit(bet, state);
+        (self.is_cold, self.widened) = (was_cold, widened);
+        self.b.switch_to_block(rest);
+    }
+
+    /// Stores the live values, which is cheaper for the hot path than passing them, and goes to the shared tail.
+    fn exit(&mut self, bet: Bet, state: StateId) {
+        let graph = self.graph;
+        self.make_virtual_objects(state);
+        let mut saved: SmallVec<[(Value, u16); 16]> = SmallVec::new();
+        let mut next_slot = 0;
+        let mut frames = Vec::new();
+        for frame in graph.frames(state) {
+            let mut locate = |value: Value| {
+                let kind = graph.kind(value);
+                if let Some(bits) = graph.bits(value) {
+                    return ExitValue::Constant(bits);
+                }
+                let slot = saved.iter().find(|&&(other, _)| other == value).map(|&(_, slot)| slot).unwrap_or_else(|| {
+                    saved.push((value, next_slot));
+                    next_slot += kind.slots() as u16;
+                    next_slot - kind.slots() as u16
+                });
+                ExitValue::Transferred(slot, kind)
+            };
+            let values = frame.values.iter().map(|&(slot, value)| (slot, locate(value))).collect();
+            frames.push(ExitFrame { func: frame.func, pc: frame.pc, values });
+        }
+        frames.reverse();
+        for (value, slot) in saved {
+            let value = self.get(value);
+            self.b.ins().store(TRUSTED, value, self.context, TRANSFER_OFFSET + 8 * i32::from(slot));
+        }
+        let id = self.artifact.exits.push(Exit { bet, frames });
+        let id = self.b.ins().iconst(types::I32, i64::from(id.as_u32()));
+        let tail = self.deopt_block.unwrap_or_else(|| {
+            let block = self.new_block(true);
+            self.b.append_block_param(block, type_of(Kind::I32));
+            block
+        });
+        self.deopt_block = Some(tail);
+        self.b.ins().jump(tail, &[id.into()]);
+    }
+
+    /// An object's fields were defined before it, so making them in the order of their values works.
+    fn make_virtual_objects(&mut self, state: StateId) {
+        let graph = self.graph;
+        let mut objects = BTreeSet::new();
+        let is_virtual = |value: &Value| matches!(graph.nodes[*value].op, Op::Virtual(_));
+        let mut work: Vec<Value> = graph.frames(state).flat_map(|frame| &frame.values).map(|&(_, value)| value).filter(is_virtual).collect();
+        while let Some(object) = work.pop() {
+            if objects.insert(object) {
+                work.extend(graph.nodes[object].args.iter().copied().filter(is_virtual));
+            }
+        }
+        for object in objects {
+            let Op::Virtual(ty) = graph.nodes[object].op else { continue };
+            self.set_position(graph.nodes[object].position);
+            let made = self.new_object(ty, &graph.nodes[object].args);
+            self.define(object, made);
+        }
+    }
+}

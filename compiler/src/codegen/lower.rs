@@ -1,0 +1,232 @@
+//! The walk that lowers a graph, and the values that it has made so far.
+
+use super::tables::to_cranelift;
+use crate::abi::TrapCode;
+use crate::artifact::{Artifact, PositionId, Symbol};
+use crate::graph::{BlockId, Cfg, Graph, Node, Op, Terminator, Value};
+use crate::module::{Kind, Signature};
+use crate::request::Request;
+use cranelift_codegen::ir::{self, Endianness, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::isa::TargetFrontendConfig;
+use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub(super) const POINTER: ir::Type = types::I64;
+
+/// For state of the runtime's own, which is always there.
+pub(super) const TRUSTED: MemFlagsData = MemFlagsData::new().with_notrap();
+
+/// Wasm numbers the lanes of a vector from its lowest byte.
+const LANE_ORDER: MemFlagsData = MemFlagsData::new().with_endianness(Endianness::Little);
+
+pub(super) fn trapping(trap: TrapCode) -> MemFlagsData {
+    LANE_ORDER.with_trap_code(Some(to_cranelift(trap)))
+}
+
+pub(super) fn type_of(kind: Kind) -> ir::Type {
+    match kind {
+        Kind::I32 | Kind::Gc => types::I32,
+        Kind::I64 | Kind::Func => types::I64,
+        Kind::F32 => types::F32,
+        Kind::F64 => types::F64,
+        Kind::V128 => types::I8X16,
+    }
+}
+
+pub(super) type IrValues = SmallVec<[ir::Value; 8]>;
+
+pub(super) struct Lowering<'a> {
+    pub request: &'a Request<'a>,
+    pub graph: &'a Graph<'a>,
+    pub cfg: &'a Cfg,
+    pub b: FunctionBuilder<'a>,
+    pub artifact: Artifact,
+    pub context: ir::Value,
+    pub values: SecondaryMap<Value, Option<ir::Value>>,
+    pub blocks: SecondaryMap<BlockId, Option<ir::Block>>,
+    /// Comparisons that are needed as numbers. Others are emitted only where they are tested, and fuse with that.
+    used_as_number: EntitySet<Value>,
+    /// Fields of the context that are loaded once, at the entry.
+    pub invariants: FxHashMap<i32, ir::Value>,
+    /// Addresses that have been widened since the last call, in code that leads here.
+    pub widened: SmallVec<[(Value, ir::Value); 8]>,
+    /// The results of the last call.
+    pub results: IrValues,
+    /// Where all exits end, if there is one.
+    pub deopt_block: Option<ir::Block>,
+    pub symbols: Vec<Symbol>,
+    pub functions: FxHashMap<Symbol, ir::FuncRef>,
+    pub signatures: FxHashMap<*const Signature, ir::SigRef>,
+    /// Whether the code being emitted is out of the way.
+    pub is_cold: bool,
+}
+
+/// Gives the artifact without its code and the tables that depend on it, and the symbols that the IR names.
+pub(super) fn lower(
+    request: &Request<'_>,
+    graph: &Graph<'_>,
+    cfg: &Cfg,
+    function: &mut ir::Function,
+    frontend: &mut FunctionBuilderContext,
+    config: TargetFrontendConfig,
+) -> (Artifact, Vec<Symbol>) {
+    let signature = request.module.func_signature(request.key.func);
+    let params = if request.key.osr.is_some() { &[Kind::I64] } else { &*signature.params };
+    function.signature = super::calls::wasm_signature(params, &signature.results);
+    let mut b = FunctionBuilder::new(function, frontend);
+    let entry = b.create_block();
+    b.append_block_params_for_function_params(entry);
+    b.switch_to_block(entry);
+    let mut this = Lowering {
+        request,
+        graph,
+        cfg,
+        context: b.block_params(entry)[0],
+        b,
+        artifact: Artifact::default(),
+        values: SecondaryMap::with_capacity(graph.nodes.len()),
+        blocks: SecondaryMap::with_capacity(graph.blocks.len()),
+        used_as_number: numbers(graph, cfg),
+        invariants: FxHashMap::default(),
+        widened: SmallVec::new(),
+        results: IrValues::new(),
+        deopt_block: None,
+        symbols: Vec::new(),
+        functions: FxHashMap::default(),
+        signatures: FxHashMap::default(),
+        is_cold: false,
+    };
+    this.receive_arguments(entry, params);
+    this.load_invariants();
+    this.lower_blocks();
+    this.b.seal_all_blocks();
+    this.b.finalize(config);
+    (this.artifact, this.symbols)
+}
+
+fn numbers(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
+    let mut numbers = EntitySet::with_capacity(graph.nodes.len());
+    let mut add = |values: &[Value]| values.iter().for_each(|&value| _ = numbers.insert(value));
+    for block in cfg.order.iter().map(|&block| &graph.blocks[block]) {
+        block.nodes.iter().map(|&value| &graph.nodes[value]).for_each(|node| add(&node.args[usize::from(node.op.takes_condition())..]));
+        if !matches!(block.end, Terminator::Branch(..)) {
+            add(block.end.args());
+        }
+    }
+    graph.states.values().flat_map(|state| &state.values).for_each(|&(_, value)| add(&[value]));
+    numbers
+}
+
+impl Lowering<'_> {
+    pub fn define(&mut self, value: Value, lowered: ir::Value) {
+        if self.graph.kind(value) == Kind::Gc {
+            self.b.declare_value_needs_stack_map(lowered);
+        }
+        self.values[value] = Some(lowered);
+    }
+
+    /// A vector may have any lane type here.
+    fn untyped(&mut self, value: Value) -> ir::Value {
+        let (layout, kind) = (self.request.layout, self.graph.kind(value));
+        match self.graph.nodes[value].op {
+            Op::Const([low, high]) => match kind {
+                Kind::F32 => self.b.ins().f32const(ir::immediates::Ieee32::with_bits(low as u32)),
+                Kind::F64 => self.b.ins().f64const(ir::immediates::Ieee64::with_bits(low)),
+                Kind::V128 => {
+                    let bytes = [low.to_le_bytes(), high.to_le_bytes()].concat();
+                    let constant = self.b.func.dfg.constants.insert(bytes.into());
+                    self.b.ins().vconst(types::I8X16, constant)
+                }
+                _ => self.b.ins().iconst(type_of(kind), low as i64),
+            },
+            Op::ContextAddress(offset) => self.context_address(offset),
+            Op::ContextField(offset) => self.context_field(type_of(kind), offset),
+            Op::TypeId(ty) => self.context_field(types::I32, layout.type_id(ty)),
+            Op::FuncRef(func) => {
+                let Some(position) = self.graph.module.funcs[func].record else { unreachable!("{func} has no record") };
+                self.context_address(layout.func_record(position))
+            }
+            _ => self.values[value].unwrap_or_else(|| unreachable!("{value} is used before it is defined")),
+        }
+    }
+
+    pub fn get(&mut self, value: Value) -> ir::Value {
+        self.get_as(value, type_of(self.graph.kind(value)))
+    }
+
+    pub fn get_as(&mut self, value: Value, ty: ir::Type) -> ir::Value {
+        let lowered = self.untyped(value);
+        self.reinterpret(lowered, ty)
+    }
+
+    pub fn get_all(&mut self, values: &[Value]) -> IrValues {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    pub fn reinterpret(&mut self, value: ir::Value, ty: ir::Type) -> ir::Value {
+        if self.b.func.dfg.value_type(value) == ty { value } else { self.b.ins().bitcast(ty, LANE_ORDER, value) }
+    }
+
+    pub fn context_address(&mut self, offset: i32) -> ir::Value {
+        if offset == 0 { self.context } else { self.b.ins().iadd_imm_s(self.context, i64::from(offset)) }
+    }
+
+    pub fn context_field(&mut self, ty: ir::Type, offset: i32) -> ir::Value {
+        self.invariants.get(&offset).copied().unwrap_or_else(|| self.b.ins().load(ty, TRUSTED, self.context, offset))
+    }
+
+    pub fn set_position(&mut self, position: Option<PositionId>) {
+        self.b.set_srcloc(position.map_or_else(ir::SourceLoc::default, |position| ir::SourceLoc::new(position.as_u32())));
+    }
+
+    /// A block that is as cold as the current one, or colder.
+    pub fn new_block(&mut self, is_cold: bool) -> ir::Block {
+        let block = self.b.create_block();
+        if is_cold || self.is_cold {
+            self.b.set_cold_block(block);
+        }
+        block
+    }
+
+    pub fn node(&mut self, value: Value) {
+        let Node { op, ref args, kind, position } = self.graph.nodes[value];
+        if position.is_some() {
+            self.set_position(position);
+        }
+        let result = match op {
+            Op::Binary(op) if op.is_comparison() && !self.used_as_number.contains(value) => return,
+            Op::Virtual(_) => return,
+            Op::Unary(op) => self.unary(op, args[0]),
+            Op::Binary(op) => self.binary(value, op, args[0], args[1]),
+            Op::Select => {
+                let (condition, a, b) = (self.condition(args[0], false), self.get(args[1]), self.get(args[2]));
+                self.b.ins().select(condition, a, b)
+            }
+            Op::Vector(op, lane) => self.vector(op, lane, args),
+            Op::Shuffle(lanes) => {
+                let (a, b, mask) = (self.get(args[0]), self.get(args[1]), self.b.func.dfg.immediates.push(lanes[..].into()));
+                self.b.ins().shuffle(a, b, mask)
+            }
+            Op::Call(target) => return self.call(target, args, None),
+            Op::Result(index) => self.results[index as usize],
+            Op::Builtin(builtin) => {
+                let args = self.get_all(args);
+                let Some(result) = self.builtin(builtin, &args, kind) else { return };
+                result
+            }
+            Op::Require(trap) => {
+                let fails = self.condition(args[0], true);
+                self.b.ins().trapnz(fails, to_cranelift(trap));
+                return;
+            }
+            Op::Guard { bet, state, .. } => return self.guard(args[0], bet, state),
+            _ => {
+                let Some(result) = self.access(op, args) else { return };
+                result
+            }
+        };
+        self.define(value, result);
+    }
+}

@@ -1,0 +1,61 @@
+//! Reads an artifact's code and side tables out of what Cranelift emitted.
+
+use super::internal;
+use crate::abi::TrapCode;
+use crate::artifact::*;
+use crate::request::CompileError;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler, FinalizedRelocTarget, ir};
+
+pub(super) fn to_cranelift(trap: TrapCode) -> ir::TrapCode {
+    ir::TrapCode::unwrap_user(trap as u8)
+}
+
+fn from_cranelift(trap: ir::TrapCode) -> Option<TrapCode> {
+    match trap {
+        ir::TrapCode::INTEGER_OVERFLOW => Some(TrapCode::IntegerOverflow),
+        ir::TrapCode::INTEGER_DIVISION_BY_ZERO => Some(TrapCode::IntegerDivisionByZero),
+        ir::TrapCode::BAD_CONVERSION_TO_INTEGER => Some(TrapCode::BadConversionToInteger),
+        user => TrapCode::from_u8(user.as_raw().get()),
+    }
+}
+
+/// `symbols` are in the order in which their names were declared.
+pub(super) fn read(compiled: &CompiledCode, symbols: &[Symbol], artifact: &mut Artifact) -> Result<(), CompileError> {
+    let buffer = &compiled.buffer;
+    artifact.code = buffer.data().to_vec();
+    for reloc in buffer.relocs() {
+        let (Reloc::X86PCRel4 | Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name))) = (reloc.kind, &reloc.target) else {
+            // A library call stands in for an instruction that the processor lacks.
+            return Err(CompileError::Unavailable);
+        };
+        artifact.relocations.push(Relocation { offset: reloc.offset, symbol: symbols[name.as_u32() as usize], addend: reloc.addend as i32 });
+    }
+
+    let ranges = buffer.get_srclocs_sorted();
+    let position_at = |offset: u32| {
+        let range = ranges.get(ranges.partition_point(|range| range.end <= offset))?;
+        (range.start <= offset && !range.loc.is_default()).then(|| PositionId::from_u32(range.loc.bits()))
+    };
+    for trap in buffer.traps() {
+        let code = from_cranelift(trap.code).ok_or_else(|| internal(trap.code))?;
+        artifact.traps.push(TrapSite { offset: trap.offset, code, position: position_at(trap.offset) });
+    }
+    artifact.traps.sort_by_key(|trap| trap.offset);
+
+    let frame_bytes = buffer.frame_layout().ok_or_else(|| internal("no frame layout"))?.frame_to_fp_offset;
+    for call in buffer.call_sites() {
+        let handler = call.exception_handlers.iter().find_map(|handler| match *handler {
+            FinalizedMachExceptionHandler::Default(offset) => Some(offset),
+            _ => None,
+        });
+        let (offset, frame_bytes) = (call.ret_addr, call.frame_offset.unwrap_or(frame_bytes));
+        artifact.calls.push(CallSite { offset, position: position_at(offset - 1), frame_bytes, handler, roots: Vec::new() });
+    }
+    artifact.calls.sort_by_key(|call| call.offset);
+    for (offset, _, map) in buffer.user_stack_maps() {
+        let index = artifact.calls.binary_search_by_key(offset, |call| call.offset).map_err(|_| internal("a stack map at no call"))?;
+        artifact.calls[index].roots = map.entries().map(|(_, offset)| offset).collect();
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Guards, their frame states, and the bets on values.
+
+use super::*;
+use crate::bytecode::ops::{UnaryOp, VectorOp};
+use crate::deopt::ExitReason;
+use crate::header_offset;
+use crate::profile::Observed;
+
+impl Builder<'_, '_> {
+    fn state_with(&mut self, pc: Pc, live: &SlotSet) -> StateId {
+        let Body { subject, caller, .. } = &self.body;
+        let values: Vec<_> = live.iter().zip(self.body.values_of(live)).collect();
+        self.steps += values.len();
+        self.graph.states.push(FrameState { func: subject.func, pc, values, caller: caller.state })
+    }
+
+    /// The state in which the interpreter would be before `pc`, unless it is too large to save.
+    pub(super) fn frame_state(&mut self, pc: Pc) -> Built<Option<StateId>> {
+        let live = self.body.subject.liveness(self.module)?.before(self.module, self.code(), pc);
+        let in_callers: usize = self.body.caller.state.map_or(0, |state| self.graph.frames(state).map(|frame| frame.values.len()).sum());
+        Ok((live.count() + in_callers <= MAX_EXIT_VALUES).then(|| self.state_with(pc, &live)))
+    }
+
+    /// The state of this frame while the current call is under way.
+    pub(super) fn calling_state(&mut self) -> Built<StateId> {
+        let live = self.body.subject.liveness(self.module)?.across_call(self.module, self.code(), self.body.pc);
+        Ok(self.state_with(self.body.pc, &live))
+    }
+
+    pub(super) fn bet(&self, reason: ExitReason, site: Pc) -> Bet {
+        Bet { reason, func: self.body.subject.func, site }
+    }
+
+    pub(super) fn guard(&mut self, condition: Value, bet: Bet, state: StateId) {
+        let may_hoist = !self.body.subject.has_failed(bet.site);
+        match self.graph.bits(condition) {
+            Some(0) => self.end(Terminator::Exit(bet, state)),
+            Some(_) => {}
+            None => self.effect(Op::Guard { bet, state, may_hoist }, &[condition]),
+        }
+    }
+
+    /// Under `--stress deopt`, leaves for `pc` now and then. The context holds a generator, so every run leaves alike.
+    pub(super) fn stress_guard(&mut self, pc: Pc) -> Built {
+        let Some(state) = (if self.request.stress_deopt { self.frame_state(pc)? } else { None }) else { return Ok(()) };
+        let (context, place) = self.context_place(Area::Volatile, Kind::I64, header_offset!(stress_state));
+        let old = self.value(Op::Read(place), &[context], Kind::I64);
+        let scaled = self.binary_with(BinaryOp::I64Mul, old, 6_364_136_223_846_793_005);
+        let new = self.binary_with(BinaryOp::I64Add, scaled, 1_442_695_040_888_963_407);
+        self.effect(Op::Write(place), &[context, new]);
+        let stays = self.binary_with(BinaryOp::I64GtU, new, u64::MAX / STRESS_DEOPT_PERIOD);
+        self.guard(stays, self.bet(ExitReason::Stress, pc), state);
+        Ok(())
+    }
+
+    /// Replaces the value that the profile at `site` watches by the only one that it has seen.
+    pub(super) fn bet_on_value(&mut self, site: Pc, resume: Pc) -> Built {
+        let Instr::Observe { slot, kind, origin, gain } = self.code().instrs[site] else { return Ok(()) };
+        let Observed::One { value: bits, samples } = self.body.subject.profile.value(site) else { return Ok(()) };
+        let (request, value) = (self.request, self.slot(slot));
+        let least_samples = match origin {
+            // The loop of a unit's own entry is long, or there would be no such unit.
+            _ if site != resume => 1,
+            Origin::Parameter | Origin::LoopEntry => MIN_ENTRY_SAMPLES,
+            _ => MIN_DATA_SAMPLES,
+        };
+        let pays = match gain {
+            Gain::Large => request.generation < GENERIC_GENERATION,
+            Gain::Branch if matches!(kind, Kind::I32 | Kind::I64) && bits > MAX_FLAG_VALUE => false,
+            _ => request.generation < WARY_GENERATION,
+        };
+        let is_allowed = request.bets.values && !self.body.subject.has_failed(site) && request.trusts(samples.into(), least_samples);
+        if !pays || !is_allowed || self.graph.nodes[value].op.is_floating() {
+            return Ok(());
+        }
+        let (Some(expected), Some(state)) = (self.profiled_constant(bits, kind), self.frame_state(resume)?) else { return Ok(()) };
+        let is_same = self.same_bits(value, expected);
+        self.guard(is_same, self.bet(ExitReason::ValueChanged, site), state);
+        self.set(slot, expected);
+        Ok(())
+    }
+
+    /// A profile that threads have raced on may hold anything, and only some bits make a reference.
+    fn profiled_constant(&mut self, bits: u128, kind: Kind) -> Option<Value> {
+        match kind {
+            Kind::V128 => Some(self.graph.vector_constant(bits)),
+            Kind::Func if bits != 0 => {
+                let func = FuncIndex::from_u32(u32::try_from(bits - 1).ok().filter(|&index| index < u32::MAX)?);
+                let is_referable = self.module.funcs.get(func)?.record.is_some() && !self.module.is_imported(func);
+                is_referable.then(|| self.func_ref(func))
+            }
+            Kind::Gc if bits != 0 && bits % 2 == 0 => None,
+            _ => Some(self.graph.constant(bits as u64, kind)),
+        }
+    }
+
+    /// Floats are compared as integers: 0.0 is not -0.0, and a NaN is itself.
+    fn same_bits(&mut self, a: Value, b: Value) -> Value {
+        let (as_integer, equals) = match self.graph.kind(a) {
+            Kind::I32 | Kind::Gc => (None, BinaryOp::I32Eq),
+            Kind::I64 | Kind::Func => (None, BinaryOp::I64Eq),
+            Kind::F32 => (Some(UnaryOp::I32ReinterpretF32), BinaryOp::I32Eq),
+            Kind::F64 => (Some(UnaryOp::I64ReinterpretF64), BinaryOp::I64Eq),
+            Kind::V128 => {
+                let difference = self.value(Op::Vector(VectorOp::V128Xor, 0), &[a, b], Kind::V128);
+                let differs = self.value(Op::Vector(VectorOp::V128AnyTrue, 0), &[difference], Kind::I32);
+                return self.binary_with(BinaryOp::I32Eq, differs, 0);
+            }
+        };
+        let [a, b] = [a, b].map(|value| as_integer.map_or(value, |op| self.value(Op::Unary(op), &[value], op.output())));
+        self.binary(equals, a, b)
+    }
+}

@@ -1,0 +1,168 @@
+//! Calls: tests for profiled targets, inlined bodies, real calls, and the edges of exceptions.
+
+use super::*;
+use crate::abi::{FuncRecord, StoreCells};
+use crate::deopt::ExitReason;
+use crate::inline::Dispatch;
+use std::mem::offset_of;
+
+/// One call instruction, while its alternatives are built. Each adds an edge that carries its results.
+struct Site {
+    args: Values,
+    is_tail: bool,
+    /// What a callee owes to this body and its callers. The state is filled in when it is first needed.
+    caller: Caller,
+    results: Vec<Edge>,
+}
+
+impl Builder<'_, '_> {
+    pub(super) fn call(&mut self, dst: Slot, call: &Call) -> Built {
+        self.stress_guard(self.body.pc)?;
+        let caller = if call.is_tail {
+            self.body.caller
+        } else {
+            let handler = call.handler.map(|handler| (self.outer_bodies.len(), handler)).or(self.body.caller.handler);
+            Caller { state: None, position: self.position(), handler }
+        };
+        let mut site = Site { args: self.operands(call.args), is_tail: call.is_tail, caller, results: Vec::new() };
+        match call.callee {
+            Callee::Direct(func) if self.module.is_imported(func) => {
+                let record = self.func_ref(func);
+                self.real_call(&mut site, CallTarget::Record(self.module.funcs[func].ty), Some(record))?;
+            }
+            Callee::Direct(func) => self.known_call(&mut site, func)?,
+            callee => self.indirect_call(&mut site, callee)?,
+        }
+        if call.is_tail {
+            self.body.returns.append(&mut site.results);
+        } else if let Some(results) = self.join(site.results) {
+            dst.sequence(&call.callee.signature(self.module).results).zip(results).for_each(|((slot, _), value)| self.set(slot, value));
+        }
+        Ok(())
+    }
+
+    fn indirect_call(&mut self, site: &mut Site, callee: Callee) -> Built {
+        let pc = self.body.pc;
+        let Dispatch { mut targets, is_closed } = self.body.subject.dispatch(self.request, pc, callee);
+        // A test that only turns an indirect call into a direct one is worth its code if it nearly always holds.
+        let is_worth_a_test = |&(func, share): &(FuncIndex, f32)| share > 0.9 || self.plan.body_for(self.body.id, pc, func).is_some();
+        let exit = if is_closed && targets.iter().any(is_worth_a_test) && knob("CLOSED", 1.0) > 0.0 { self.frame_state(pc)? } else { None };
+        if exit.is_none() {
+            targets.retain(|target| self.plan.body_for(self.body.id, pc, target.0).is_some());
+        }
+        let (ty, record) = match callee {
+            Callee::Table { table, ty, index } => (ty, self.table_element(table, index, !targets.is_empty())),
+            Callee::Reference { ty, reference } => (ty, self.get(reference, Kind::Func)),
+            Callee::Direct(_) => unreachable!("the callee is indirect"),
+        };
+        if let Op::FuncRef(func) = self.graph.nodes[record].op
+            && self.module.is_subtype(self.module.funcs[func].ty, ty)
+        {
+            return self.known_call(site, func);
+        }
+        let mut remaining = 1.0;
+        for (index, &(func, share)) in targets.iter().enumerate() {
+            // The address of a record stands for both the function and its instance.
+            let expected = self.func_ref(func);
+            let is_target = self.binary(BinaryOp::I64Eq, record, expected);
+            if let Some(state) = exit.filter(|_| index + 1 == targets.len()) {
+                self.guard(is_target, self.bet(ExitReason::CallTargetChanged, pc), state);
+                return self.known_call(site, func);
+            }
+            let block = self.fork(is_target, (share / remaining).min(0.999));
+            self.aside(block, |this| this.known_call(site, func))?;
+            remaining -= share;
+        }
+        if let Callee::Table { table, index, .. } = callee {
+            if !targets.is_empty() {
+                self.require_in_table(table, index);
+            }
+            let (access, offset) = (Access::whole(Kind::I32), offset_of!(FuncRecord, type_id) as i32);
+            let place = Place { area: Area::Immutable, access, offset, trap: Some(TrapCode::IndirectCallToNull) };
+            let type_id = self.value(Op::Read(place), &[record], Kind::I32);
+            let is_right = self.is_subtype(type_id, ty);
+            self.require(is_right, TrapCode::BadSignature);
+        } else {
+            let is_set = self.is_not_zero(record);
+            self.require(is_set, TrapCode::NullReference);
+        }
+        self.real_call(site, CallTarget::Record(ty), Some(record))
+    }
+
+    fn known_call(&mut self, site: &mut Site, func: FuncIndex) -> Built {
+        let planned = self.plan.body_for(self.body.id, self.body.pc, func).filter(|_| self.may_grow() && self.block.is_some());
+        let Some(id) = planned else { return self.real_call(site, CallTarget::Direct(func), None) };
+        if !site.is_tail && site.caller.state.is_none() {
+            site.caller.state = Some(self.calling_state()?);
+        }
+        let subject = self.subjects.get(func);
+        let scale = self.frequency() / subject.calls();
+        let body = Body::new(&mut self.graph, subject, Some(id), scale, site.caller);
+        self.outer_bodies.push(std::mem::replace(&mut self.body, body));
+        let params = Slot::from_u32(0).sequence(&self.module.func_signature(func).params);
+        params.zip(&site.args).for_each(|((slot, _), &arg)| self.set(slot, arg));
+        self.visit_body()?;
+        site.results.append(&mut self.body.returns);
+        if let Some(outer) = self.outer_bodies.pop() {
+            self.body = outer;
+        }
+        Ok(())
+    }
+
+    fn real_call(&mut self, site: &mut Site, target: CallTarget, record: Option<Value>) -> Built {
+        let Some(block) = self.block else { return Ok(()) };
+        let args: Values = record.into_iter().chain(site.args.iter().copied()).collect();
+        // A tail call from a body that is itself called normally just takes the place of that call.
+        if site.is_tail && site.caller.state.is_none() {
+            self.end(Terminator::TailCall(target, args));
+            return Ok(());
+        }
+        self.may_have_called = true;
+        let call = self.graph.append(block, Node { position: site.caller.position, ..Node::new(Op::Call(target), &args, None) });
+        if let Some((depth, handler)) = site.caller.handler {
+            let [returned, thrown] = [self.frequency(), 0.0].map(|frequency| self.graph.new_block(frequency));
+            self.end(Terminator::Invoke([returned, thrown]));
+            self.block = Some(thrown);
+            let (cells, place) = self.cell_place(Kind::Gc, offset_of!(StoreCells, exception));
+            let (exception, null) = (self.value(Op::Read(place), &[cells], Kind::Gc), self.graph.constant(0, Kind::Gc));
+            self.effect(Op::Write(place), &[cells, null]);
+            self.reload_fuel();
+            self.go_to_handler(depth, handler, exception)?;
+            self.block = Some(returned);
+        }
+        let kinds = target.signature(self.module).results.iter().zip(0..);
+        let results = kinds.map(|(&kind, index)| self.value(Op::Result(index), &[call], kind)).collect();
+        self.reload_fuel();
+        site.results.extend(self.take_edge(results));
+        Ok(())
+    }
+
+    fn go_to_handler(&mut self, depth: usize, handler: Handler, exception: Value) -> Built {
+        let body = self.outer_bodies.get(depth).unwrap_or(&self.body);
+        let live = body.subject.liveness(self.module)?.at_label(handler.label);
+        let values = live.iter().zip(body.values_of(live)).map(|(slot, value)| if slot == handler.exception { exception } else { value });
+        let edge = self.take_edge(values.collect());
+        self.outer_bodies.get_mut(depth).unwrap_or(&mut self.body).waiting.entry(handler.label).or_default().extend(edge);
+        Ok(())
+    }
+
+    /// A throw that an enclosing body catches is a jump.
+    pub(super) fn throw(&mut self, exception: Operand) -> Built {
+        let exception = self.get(exception, Kind::Gc);
+        if let Some((depth, handler)) = self.body.caller.handler {
+            return self.go_to_handler(depth, handler, exception);
+        }
+        self.effect(Op::Builtin(Builtin::Throw), &[exception]);
+        self.end(Terminator::UNREACHABLE);
+        Ok(())
+    }
+}
+
+impl CallTarget {
+    pub fn signature(self, module: &ModuleInfo) -> &crate::module::Signature {
+        match self {
+            Self::Direct(func) => module.func_signature(func),
+            Self::Record(ty) => module.signature(ty),
+        }
+    }
+}

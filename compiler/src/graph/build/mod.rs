@@ -1,0 +1,289 @@
+//! Builds the graph from bytecode and profiles. Bets, inlining, unrolling and the entry into a loop all happen here,
+//! where the interpreter's state is at hand.
+//!
+//! Bytecode is visited in order, with the graph's value for each slot. A forward jump waits at its label until the
+//! visit gets there.
+
+mod bets;
+mod branches;
+mod calls;
+mod joins;
+mod loops;
+mod objects;
+mod state;
+mod trips;
+
+use super::*;
+use crate::abi::{Builtin, TrapCode};
+use crate::bytecode::ops::BinaryOp;
+use crate::bytecode::*;
+use crate::inline::{BodyId, Plan, Subject, Subjects};
+use crate::limits::*;
+use crate::request::{CompileError, Request};
+use joins::Edge;
+use loops::OpenLoop;
+use std::rc::Rc;
+
+type Built<T = ()> = Result<T, CompileError>;
+
+/// The visit of one function's body: the unit's own, or one that is inlined.
+struct Body<'r> {
+    subject: Rc<Subject<'r>>,
+    id: BodyId,
+    pc: Pc,
+    /// Dead slots hold anything.
+    slots: Vec<Value>,
+    waiting: FxHashMap<Label, Vec<Edge>>,
+    loops: Vec<OpenLoop>,
+    returns: Vec<Edge>,
+    /// Turns the function's counts into frequencies.
+    scale: f32,
+    caller: Caller,
+}
+
+/// What an inlined body owes to the calls that it is nested in. A tail call passes its own on.
+#[derive(Clone, Copy, Default)]
+struct Caller {
+    state: Option<StateId>,
+    position: Option<PositionId>,
+    /// The nearest handler, and the depth of its body.
+    handler: Option<(usize, Handler)>,
+}
+
+struct Builder<'a, 'r> {
+    request: &'a Request<'r>,
+    module: &'r ModuleInfo,
+    subjects: &'a mut Subjects<'r>,
+    plan: &'a Plan,
+    graph: Graph<'r>,
+    body: Body<'r>,
+    outer_bodies: Vec<Body<'r>>,
+    /// None while the code cannot be reached.
+    block: Option<BlockId>,
+    /// The store's fuel, if it is metered. It is kept in a value, and written back at each change.
+    fuel: Option<Value>,
+    /// Whether a real call may lie between the last poll that dominates this point and here.
+    may_have_called: bool,
+    steps: usize,
+}
+
+pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan) -> Built<Graph<'r>> {
+    let (module, subject) = (request.module, subjects.get(request.key.func));
+    let mut graph = Graph::new(module);
+    let block = Some(graph.new_block(subject.calls()));
+    let body = Body::new(&mut graph, subject, None, 1.0, Caller::default());
+    let mut builder = Builder { request, module, subjects, plan, graph, body, outer_bodies: Vec::new(), block, fuel: None, may_have_called: false, steps: 0 };
+    builder.reload_fuel();
+    match request.key.osr {
+        Some(id) => builder.enter_at_loop(id)?,
+        None => {
+            for (slot, kind) in Slot::from_u32(0).sequence(&module.func_signature(request.key.func).params) {
+                let param = builder.graph.new_param(Graph::ENTRY, kind);
+                builder.set(slot, param);
+            }
+        }
+    }
+    builder.visit_body()?;
+    for Edge { block, values, .. } in builder.body.returns {
+        builder.graph.blocks[block].end = Terminator::Return(values);
+    }
+    Ok(builder.graph)
+}
+
+impl<'r> Body<'r> {
+    fn new(graph: &mut Graph<'_>, subject: Rc<Subject<'r>>, id: BodyId, scale: f32, caller: Caller) -> Self {
+        let slots = vec![graph.constant(0, Kind::I32); subject.code.frame_slots as usize];
+        let (waiting, loops, returns) = Default::default();
+        Self { subject, id, pc: Pc::from_u32(0), slots, waiting, loops, returns, scale, caller }
+    }
+}
+
+impl<'r> Builder<'_, 'r> {
+    fn visit_body(&mut self) -> Built {
+        let code = self.code();
+        while let Some(instr) = code.instrs.get(self.body.pc.as_u32() as usize) {
+            self.steps += 1;
+            if self.steps > MAX_BUILD_STEPS || self.graph.blocks.len() > MAX_BLOCKS {
+                return Err(CompileError::OverBudget("the function is too large"));
+            }
+            match *instr {
+                Instr::Label(label) => self.arrive_at(label)?,
+                Instr::LoopEnd(id) if self.leave_loop(id)? => continue,
+                _ if self.block.is_some() => self.instr(instr)?,
+                _ => {}
+            }
+            self.body.pc = self.body.pc.next();
+        }
+        Ok(())
+    }
+
+    fn instr(&mut self, instr: &Instr) -> Built {
+        match *instr {
+            Instr::Label(_) | Instr::LoopEnd(_) => {}
+            Instr::Enter => {
+                let code = self.code();
+                for &(slot, kind) in code.locals.iter().filter(|(slot, _)| slot.as_u32() >= code.param_slots) {
+                    let zero = self.graph.constant(0, kind);
+                    self.set(slot, zero);
+                }
+                self.stress_guard(self.body.pc.next())?;
+            }
+            Instr::Loop(_) => self.stress_guard(self.body.pc.next())?,
+            Instr::Landing => self.landing()?,
+            Instr::Observe { .. } => self.bet_on_value(self.body.pc, self.body.pc)?,
+            Instr::Fuel(cost) => self.charge(cost),
+            Instr::Poll => self.poll(),
+
+            Instr::Jump(target) => self.jump(target)?,
+            Instr::Branch { condition, target, likely } => self.branch(condition, target, likely)?,
+            Instr::Switch { index, targets } => self.switch(index, targets.of(&self.code().switch_targets))?,
+            Instr::Return(values) => {
+                let values = self.operands(values);
+                let edge = self.take_edge(values);
+                self.body.returns.extend(edge);
+            }
+            Instr::Call { dst, call, .. } => self.call(dst, &self.code().calls[call])?,
+            Instr::Throw(exception) => self.throw(exception)?,
+            Instr::Trap(trap) => self.trap(trap),
+            Instr::Require { value, kind, trap } => {
+                let value = self.get(value, kind);
+                let is_set = self.is_not_zero(value);
+                self.require(is_set, trap);
+            }
+
+            Instr::Copy { dst, src, kind } => {
+                let value = self.get(src, kind);
+                self.set(dst, value);
+            }
+            Instr::Select { dst, kind, condition, a, b } => {
+                let args = [self.get(condition, Kind::I32), self.get(a, kind), self.get(b, kind)];
+                self.define(dst, Op::Select, &args, kind);
+            }
+            Instr::Unary { dst, op, a } => {
+                let a = self.get(a, op.input());
+                self.define(dst, Op::Unary(op), &[a], op.output());
+            }
+            Instr::Binary { dst, op, a, b } => {
+                let args = [self.get(a, op.input()), self.get(b, op.input())];
+                self.define(dst, Op::Binary(op), &args, op.output());
+            }
+            Instr::VectorConst { dst, bytes } => {
+                let value = self.graph.vector_constant(u128::from_le_bytes(bytes));
+                self.set(dst, value);
+            }
+            Instr::Vector { dst, op, lane, args } => {
+                let args = args.map(|slot| self.slot(slot));
+                self.define(dst, Op::Vector(op, lane), &args[..op.inputs().len()], op.output());
+            }
+            Instr::Shuffle { dst, a, b, lanes } => self.define(dst, Op::Shuffle(lanes), &[self.slot(a), self.slot(b)], Kind::V128),
+
+            Instr::Builtin { dst, result, builtin, args, .. } => {
+                let args = self.operands(args);
+                match (builtin, result) {
+                    (Builtin::MemoryCopy { dst, src }, _) => self.memory_copy(dst, src, &args),
+                    (Builtin::MemoryFill(memory), _) => self.memory_fill(memory, &args),
+                    (Builtin::ArrayNew(ty), _) => self.define(dst, Op::NewArray(ty), &args, Kind::Gc),
+                    (_, Some(kind)) => self.define(dst, Op::Builtin(builtin), &args, kind),
+                    (_, None) => self.effect(Op::Builtin(builtin), &args),
+                }
+            }
+            _ => self.state_access(instr)?,
+        }
+        Ok(())
+    }
+
+    fn code(&self) -> &'r Bytecode {
+        self.body.subject.code
+    }
+
+    fn slot(&self, slot: Slot) -> Value {
+        self.body.slots[slot.as_u32() as usize]
+    }
+
+    fn set(&mut self, slot: Slot, value: Value) {
+        self.body.slots[slot.as_u32() as usize] = value;
+    }
+
+    fn get(&mut self, operand: Operand, kind: Kind) -> Value {
+        match operand {
+            Operand::Slot(slot) | Operand::Last(slot) => self.slot(slot),
+            Operand::Const(bits) => self.graph.constant(bits, kind),
+        }
+    }
+
+    fn operands(&mut self, span: Span) -> Values {
+        self.code().operands(span).iter().map(|&(operand, kind)| self.get(operand, kind)).collect()
+    }
+
+    /// Where nodes go. Once a check has been found to always fail, the rest of its instruction goes nowhere.
+    fn current(&mut self) -> BlockId {
+        self.block.unwrap_or_else(|| self.graph.new_block(0.0))
+    }
+
+    fn position(&mut self) -> Option<PositionId> {
+        let Body { subject, pc, caller, .. } = &self.body;
+        Some(self.graph.positions.push(Position { func: subject.func, offset: subject.code.offsets[*pc], caller: caller.position }))
+    }
+
+    fn node(&mut self, op: Op, args: &[Value], kind: Option<Kind>) -> Value {
+        let (block, position) = (self.current(), if op.can_trap() { self.position() } else { None });
+        self.graph.append(block, Node { position, ..Node::new(op, args, kind) })
+    }
+
+    fn value(&mut self, op: Op, args: &[Value], kind: Kind) -> Value {
+        self.node(op, args, Some(kind))
+    }
+
+    fn effect(&mut self, op: Op, args: &[Value]) {
+        self.node(op, args, None);
+    }
+
+    fn define(&mut self, dst: Slot, op: Op, args: &[Value], kind: Kind) {
+        let value = self.value(op, args, kind);
+        self.set(dst, value);
+    }
+
+    fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
+        self.value(Op::Binary(op), &[a, b], op.output())
+    }
+
+    fn binary_with(&mut self, op: BinaryOp, a: Value, bits: u64) -> Value {
+        let b = self.graph.constant(bits, op.input());
+        self.binary(op, a, b)
+    }
+
+    fn is_not_zero(&mut self, value: Value) -> Value {
+        self.binary_with(if self.graph.kind(value).bytes() == 4 { BinaryOp::I32Ne } else { BinaryOp::I64Ne }, value, 0)
+    }
+
+    fn end(&mut self, terminator: Terminator) {
+        if let Some(block) = self.block.take() {
+            self.graph.blocks[block].end = terminator;
+        }
+    }
+
+    fn trap(&mut self, trap: TrapCode) {
+        let position = self.position();
+        self.end(Terminator::Trap(trap, position));
+    }
+
+    fn require(&mut self, condition: Value, trap: TrapCode) {
+        match self.graph.bits(condition) {
+            Some(0) => self.trap(trap),
+            Some(_) => {}
+            None => self.effect(Op::Require(trap), &[condition]),
+        }
+    }
+
+    fn frequency(&self) -> f32 {
+        self.block.map_or(0.0, |block| self.graph.blocks[block].frequency)
+    }
+
+    fn may_grow(&self) -> bool {
+        self.request.may_grow && self.graph.nodes.len() < MAX_GROWN_NODES + 2 * self.root_size()
+    }
+
+    fn root_size(&self) -> usize {
+        self.outer_bodies.first().unwrap_or(&self.body).subject.code.instrs.len()
+    }
+}

@@ -1,0 +1,222 @@
+//! Globals, memories, tables and the store's cells.
+
+use super::*;
+use crate::abi::{BINDING_BASE, BINDING_RECORD, MemoryRecord, StoreCells, TableRecord, WASM_PAGE_BYTES};
+use crate::bytecode::ops::{UnaryOp, VectorOp};
+use crate::header_offset;
+use crate::module::{GlobalIndex, MemoryIndex, TableIndex};
+use std::mem::offset_of;
+
+fn place(area: Area, kind: Kind, offset: usize) -> Place {
+    Place { area, access: Access::whole(kind), offset: offset as i32, trap: None }
+}
+
+impl Builder<'_, '_> {
+    pub(super) fn state_access(&mut self, instr: &Instr) -> Built {
+        let layout = self.request.layout;
+        match *instr {
+            Instr::GlobalGet { dst, global, kind } => {
+                let (base, place) = self.global(global, kind);
+                // A reference to an object changes when the object moves.
+                let is_in_context = global.as_u32() >= self.module.imported.globals && kind != Kind::Gc;
+                if place.area == Area::Immutable && is_in_context {
+                    let value = self.graph.floating(Op::ContextField(place.offset), kind);
+                    self.set(dst, value);
+                } else {
+                    self.define(dst, Op::Read(place), &[base], kind);
+                }
+            }
+            Instr::GlobalSet { global, kind, value } => {
+                let ((base, place), value) = (self.global(global, kind), self.get(value, kind));
+                self.effect(Op::Write(place), &[base, value]);
+            }
+            Instr::Load { dst, place, address } => {
+                let address = self.address(place.memory, address);
+                self.define(dst, Op::Load(place), &[address], place.access.kind);
+            }
+            Instr::Store { place, address, value } => {
+                let args = [self.address(place.memory, address), self.get(value, place.access.kind)];
+                self.effect(Op::Store(place), &args);
+            }
+            Instr::Atomic { dst, op, place, args } => match (op, self.operands(args)) {
+                (AtomicOp::Store, args) => self.effect(Op::Atomic(op, place), &args),
+                (_, args) => self.define(dst, Op::Atomic(op, place), &args, place.access.kind),
+            },
+            Instr::Fence => self.effect(Op::Fence, &[]),
+            Instr::MemorySize { dst, memory } => {
+                let record = self.graph.floating(Op::ContextField(layout.memory(memory) + BINDING_RECORD), Kind::I64);
+                let bytes = self.read(record, place(Area::Volatile, Kind::I64, offset_of!(MemoryRecord, length)));
+                let pages = self.binary_with(BinaryOp::I64DivU, bytes, WASM_PAGE_BYTES);
+                self.set_address(dst, pages, self.module.memories[memory].memory64);
+            }
+            Instr::TableGet { dst, table, index } => {
+                let element = self.table_element(table, index, false);
+                self.set(dst, element);
+            }
+            Instr::TableSet { table, index, value } => {
+                let (address, place) = self.table_place(table, index, false);
+                let value = self.get(value, place.access.kind);
+                self.effect(Op::Write(place), &[address, value]);
+            }
+            Instr::TableSize { dst, table } => {
+                let (_, length) = self.table_extent(table);
+                self.set_address(dst, length, self.module.tables[table].table64);
+            }
+            Instr::RefFunc { dst, func } => {
+                let reference = self.func_ref(func);
+                self.set(dst, reference);
+            }
+            Instr::TagId { dst, tag } => {
+                let id = self.graph.floating(Op::ContextField(layout.tag(tag)), Kind::I32);
+                self.set(dst, id);
+            }
+            _ => return self.object_access(instr),
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, base: Value, place: Place) -> Value {
+        self.value(Op::Read(place), &[base], place.access.kind)
+    }
+
+    fn address(&mut self, memory: MemoryIndex, operand: Operand) -> Value {
+        self.get(operand, Kind::address(self.module.memories[memory].memory64))
+    }
+
+    fn set_address(&mut self, dst: Slot, wide: Value, is_64: bool) {
+        if is_64 { self.set(dst, wide) } else { self.define(dst, Op::Unary(UnaryOp::I32WrapI64), &[wide], Kind::I32) }
+    }
+
+    pub(super) fn context_place(&mut self, area: Area, kind: Kind, offset: i32) -> (Value, Place) {
+        (self.graph.floating(Op::ContextAddress(0), Kind::I64), Place { offset, ..place(area, kind, 0) })
+    }
+
+    pub(super) fn cell_place(&mut self, kind: Kind, offset: usize) -> (Value, Place) {
+        (self.graph.floating(Op::ContextField(header_offset!(cells)), Kind::I64), place(Area::Volatile, kind, offset))
+    }
+
+    /// The address of a word that is always zero.
+    pub(super) fn zero_word(&mut self) -> Value {
+        self.graph.floating(Op::ContextAddress(header_offset!(zero)), Kind::I64)
+    }
+
+    fn global(&mut self, global: GlobalIndex, kind: Kind) -> (Value, Place) {
+        let offset = self.request.layout.global(global);
+        let area = |mutable| if self.module.globals[global].mutable { mutable } else { Area::Immutable };
+        if global.as_u32() < self.module.imported.globals {
+            let place = place(area(Area::ImportedGlobals), kind, 0);
+            (self.graph.floating(Op::ContextField(offset), Kind::I64), place)
+        } else {
+            self.context_place(area(Area::Global(global)), kind, offset)
+        }
+    }
+
+    pub(super) fn func_ref(&mut self, func: FuncIndex) -> Value {
+        let is_imported = self.module.is_imported(func);
+        self.graph.floating(if is_imported { Op::ContextField(self.request.layout.imported_func(func)) } else { Op::FuncRef(func) }, Kind::Func)
+    }
+
+    /// The base and the length.
+    fn table_extent(&mut self, table: TableIndex) -> (Value, Value) {
+        let binding = self.request.layout.table(table);
+        if let Some(length) = self.module.fixed_table_length(table) {
+            return (self.graph.floating(Op::ContextField(binding + BINDING_BASE), Kind::I64), self.graph.constant(length, Kind::I64));
+        }
+        let record = self.graph.floating(Op::ContextField(binding + BINDING_RECORD), Kind::I64);
+        let [base, length] = [offset_of!(TableRecord, base), offset_of!(TableRecord, length)];
+        (self.read(record, place(Area::Tables, Kind::I64, base)), self.read(record, place(Area::Tables, Kind::I64, length)))
+    }
+
+    fn table_index(&mut self, table: TableIndex, index: Operand) -> Value {
+        self.get(index, Kind::address(self.module.tables[table].table64))
+    }
+
+    /// An index past the end gives an address that traps or, if `reads_as_null`, one that holds null.
+    fn table_place(&mut self, table: TableIndex, index: Operand, reads_as_null: bool) -> (Value, Place) {
+        let ((base, length), index) = (self.table_extent(table), self.table_index(table, index));
+        let address = self.value(Op::TableElement { reads_as_null }, &[base, length, index], Kind::I64);
+        let trap = (!reads_as_null).then_some(TrapCode::TableOutOfBounds);
+        (address, Place { trap, ..place(Area::Tables, self.module.table_kind(table), 0) })
+    }
+
+    pub(super) fn table_element(&mut self, table: TableIndex, index: Operand, reads_as_null: bool) -> Value {
+        let (address, place) = self.table_place(table, index, reads_as_null);
+        self.read(address, place)
+    }
+
+    pub(super) fn require_in_table(&mut self, table: TableIndex, index: Operand) {
+        let ((_, length), mut index) = (self.table_extent(table), self.table_index(table, index));
+        if self.graph.kind(index) == Kind::I32 {
+            index = self.value(Op::Unary(UnaryOp::I64ExtendI32U), &[index], Kind::I64);
+        }
+        let is_inside = self.binary(BinaryOp::I64LtU, index, length);
+        self.require(is_inside, TrapCode::TableOutOfBounds);
+    }
+
+    pub(super) fn reload_fuel(&mut self) {
+        if self.request.settings.fuel {
+            let (cells, place) = self.cell_place(Kind::I64, offset_of!(StoreCells, fuel));
+            self.fuel = Some(self.read(cells, place));
+        }
+    }
+
+    pub(super) fn charge(&mut self, cost: u32) {
+        let Some(fuel) = self.fuel else { return };
+        let (cells, place) = self.cell_place(Kind::I64, offset_of!(StoreCells, fuel));
+        let left = self.binary_with(BinaryOp::I64Sub, fuel, cost.into());
+        self.effect(Op::Write(place), &[cells, left]);
+        let suffices = self.binary_with(BinaryOp::I64GeS, left, 0);
+        self.require(suffices, TrapCode::OutOfFuel);
+        self.fuel = Some(left);
+    }
+
+    /// An inlined function needs no poll at its entry, unless the host may have run since the last one.
+    pub(super) fn poll(&mut self) {
+        let is_inlined_entry = !self.outer_bodies.is_empty() && self.body.loops.is_empty();
+        self.may_have_called &= is_inlined_entry || !self.is_at_loop_header();
+        if !is_inlined_entry || self.may_have_called {
+            let (cells, place) = self.cell_place(Kind::I32, offset_of!(StoreCells, interrupted));
+            let interrupted = self.read(cells, place);
+            let may_go_on = self.binary_with(BinaryOp::I32Eq, interrupted, 0);
+            self.require(may_go_on, TrapCode::Interrupt);
+        }
+    }
+
+    /// The pieces that cover a short, known length, the highest first. If that one is in bounds then all are, so a
+    /// trap leaves nothing half written.
+    fn pieces(&self, length: Value) -> Option<(Access, Vec<u64>)> {
+        let length = self.graph.bits(length).filter(|length| (1..=MAX_INLINE_COPY_BYTES).contains(length))?;
+        let bytes = 1 << length.ilog2().min(4);
+        let access = match bytes {
+            16 => Access::whole(Kind::V128),
+            8 => Access::whole(Kind::I64),
+            _ => Access::unsigned(Kind::I32, bytes as u8),
+        };
+        Some((access, [length - bytes].into_iter().chain((0..length - bytes).step_by(bytes as usize)).collect()))
+    }
+
+    pub(super) fn memory_copy(&mut self, dst: MemoryIndex, src: MemoryIndex, args: &[Value]) {
+        let Some((access, offsets)) = self.pieces(args[2]) else { return self.effect(Op::MemoryCopy { dst, src }, args) };
+        let load = |&offset| self.value(Op::Load(MemoryAccess { access, memory: src, offset }), &[args[1]], access.kind);
+        for (value, &offset) in offsets.iter().map(load).collect::<Values>().into_iter().zip(&offsets) {
+            self.effect(Op::Store(MemoryAccess { access, memory: dst, offset }), &[args[0], value]);
+        }
+    }
+
+    pub(super) fn memory_fill(&mut self, memory: MemoryIndex, args: &[Value]) {
+        let Some((access, offsets)) = self.pieces(args[2]) else { return self.effect(Op::MemoryFill(memory), args) };
+        let byte = self.binary_with(BinaryOp::I32And, args[1], 0xff);
+        let pattern = match (access.kind, self.graph.bits(byte)) {
+            (Kind::V128, Some(byte)) => self.graph.vector_constant(u128::from_ne_bytes([byte as u8; 16])),
+            (Kind::V128, None) => self.value(Op::Vector(VectorOp::I8x16Splat, 0), &[byte], Kind::V128),
+            (Kind::I64, _) => {
+                let wide = self.value(Op::Unary(UnaryOp::I64ExtendI32U), &[byte], Kind::I64);
+                self.binary_with(BinaryOp::I64Mul, wide, u64::MAX / 0xff)
+            }
+            _ => self.binary_with(BinaryOp::I32Mul, byte, u64::MAX / 0xff),
+        };
+        for offset in offsets {
+            self.effect(Op::Store(MemoryAccess { access, memory, offset }), &[args[0], pattern]);
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Simplifies a node from its arguments alone. The builder and the passes add every node through here.
+
+use super::{Area, BlockId, Graph, Node, Op, Value};
+use crate::abi::TypeClass;
+use crate::bytecode::object_layout;
+use crate::bytecode::ops::{BinaryOp, UnaryOp};
+use crate::module::{Kind, Shape, TypeIndex};
+
+/// Picks the form of an integer operator for a kind.
+pub(super) fn sized(kind: Kind, narrow: BinaryOp, wide: BinaryOp) -> BinaryOp {
+    if kind.bytes() == 4 { narrow } else { wide }
+}
+
+impl Graph<'_> {
+    /// Appends the node, or whatever simpler gives its result.
+    pub fn append(&mut self, block: BlockId, mut node: Node) -> Value {
+        self.fold(block, &mut node).unwrap_or_else(|| {
+            let value = self.nodes.push(node);
+            self.blocks[block].nodes.push(value);
+            value
+        })
+    }
+
+    pub fn unary(&mut self, block: BlockId, op: UnaryOp, a: Value) -> Value {
+        self.append(block, Node::new(Op::Unary(op), &[a], Some(op.output())))
+    }
+
+    pub fn binary(&mut self, block: BlockId, op: BinaryOp, a: Value, b: Value) -> Value {
+        self.append(block, Node::new(Op::Binary(op), &[a, b], Some(op.output())))
+    }
+
+    pub fn binary_with(&mut self, block: BlockId, op: BinaryOp, a: Value, bits: u64) -> Value {
+        let b = self.constant(bits, op.input());
+        self.binary(block, op, a, b)
+    }
+
+    /// Gives a value that makes the node needless, or leaves the node, perhaps changed to a canonical form. Nodes
+    /// that the value needs are appended to the block.
+    pub fn fold(&mut self, block: BlockId, node: &mut Node) -> Option<Value> {
+        match (node.op, &node.args[..]) {
+            (Op::Unary(op), &[a]) => self.fold_unary(block, op, a),
+            (Op::Binary(op), &[a, b]) => {
+                let (op, a, b) = match op.swapped() {
+                    Some(swapped) if self.nodes[a].op.is_floating() && !self.nodes[b].op.is_floating() => (swapped, b, a),
+                    _ => (op, a, b),
+                };
+                (node.op, node.args[0], node.args[1]) = (Op::Binary(op), a, b);
+                self.fold_binary(block, op, a, b)
+            }
+            (Op::Select, &[condition, a, b]) => {
+                self.bits(condition).map(|bits| if bits != 0 { a } else { b }).or((a == b).then_some(a))
+            }
+            (Op::TypeOf, &[reference]) => match self.nodes[reference].op {
+                Op::New(ty) | Op::NewArray(ty) => Some(self.type_id(ty)),
+                Op::Const(_) | Op::Unary(UnaryOp::RefI31) => Some(self.constant(0, Kind::I32)),
+                _ => None,
+            },
+            (Op::Ancestor(_) | Op::ClassOf, &[id]) => self.fold_display(node.op, id),
+            (Op::FieldGet(place), &[object]) if place.area == Area::Immutable => self.initial_field(block, node.op, object),
+            _ => None,
+        }
+    }
+
+    pub fn type_id(&mut self, ty: TypeIndex) -> Value {
+        self.floating(Op::TypeId(self.module.types[ty].canonical), Kind::I32)
+    }
+
+    /// What a `FieldGet` would read from an object that has just been made.
+    pub fn initial_field(&mut self, block: BlockId, get: Op, object: Value) -> Option<Value> {
+        let (Op::FieldGet(place), Node { op, args, .. }) = (get, &self.nodes[object]) else { return None };
+        let value = match *op {
+            Op::NewArray(_) => args[1],
+            Op::New(ty) => {
+                // Code that a failed cast keeps from running may read any field of any object.
+                let layout = object_layout(self.module, ty, args.len());
+                let index = layout.fields.binary_search_by_key(&(place.offset as u32), |field| field.offset).ok()?;
+                args[index]
+            }
+            _ => return None,
+        };
+        (self.kind(value) == place.access.kind).then(|| match (place.access.bytes, place.access.signed) {
+            (1, true) => self.unary(block, UnaryOp::I32Extend8S, value),
+            (2, true) => self.unary(block, UnaryOp::I32Extend16S, value),
+            (bytes @ (1 | 2), false) => self.binary_with(block, BinaryOp::I32And, value, (1 << (8 * bytes)) - 1),
+            _ => value,
+        })
+    }
+
+    fn fold_display(&mut self, op: Op, id: Value) -> Option<Value> {
+        let types = &self.module.types;
+        let ty = match self.nodes[id].op {
+            Op::TypeId(ty) => ty,
+            Op::Const([0, 0]) => return Some(id),
+            _ => return None,
+        };
+        if let Op::Ancestor(depth) = op {
+            let ancestor = std::iter::successors(Some(ty), |&ty| types[ty].supertype).find(|&ty| types[ty].depth == depth);
+            return Some(match ancestor {
+                Some(ancestor) => self.type_id(ancestor),
+                None => self.constant(0, Kind::I32),
+            });
+        }
+        let class = match types[ty].shape {
+            Shape::Func(_) => TypeClass::Func,
+            Shape::Struct(_) => TypeClass::Struct,
+            Shape::Array(_) => TypeClass::Array,
+        };
+        Some(self.constant(class as u64, Kind::I32))
+    }
+
+    fn fold_unary(&mut self, block: BlockId, op: UnaryOp, a: Value) -> Option<Value> {
+        use UnaryOp::*;
+        if let Some(Ok(result)) = self.bits(a).map(|bits| op.evaluate(bits)) {
+            return Some(self.constant(result, op.output()));
+        }
+        let inner = self.nodes[a].args.first().copied();
+        match (op, self.nodes[a].op) {
+            (I32Eqz, _) => Some(self.binary_with(block, BinaryOp::I32Eq, a, 0)),
+            (I64Eqz, _) => Some(self.binary_with(block, BinaryOp::I64Eq, a, 0)),
+            (I32WrapI64, Op::Unary(I64ExtendI32S | I64ExtendI32U))
+            | (I32ReinterpretF32, Op::Unary(F32ReinterpretI32))
+            | (F32ReinterpretI32, Op::Unary(I32ReinterpretF32))
+            | (I64ReinterpretF64, Op::Unary(F64ReinterpretI64))
+            | (F64ReinterpretI64, Op::Unary(I64ReinterpretF64)) => inner,
+            (I32WrapI64, Op::Binary(BinaryOp::I64Add)) => {
+                let (wide, addend) = (inner?, self.bits(self.nodes[a].args[1])?);
+                let narrow = matches!(self.nodes[wide].op, Op::Unary(I64ExtendI32U)).then(|| self.nodes[wide].args[0])?;
+                Some(self.binary_with(block, BinaryOp::I32Add, narrow, addend))
+            }
+            (I31GetU, Op::Unary(RefI31)) => Some(self.binary_with(block, BinaryOp::I32And, inner?, i32::MAX as u64)),
+            _ => None,
+        }
+    }
+
+    /// An integer as another value plus a constant.
+    pub fn split_offset(&self, value: Value) -> (Value, u64) {
+        match (self.nodes[value].op, &self.nodes[value].args[..]) {
+            (Op::Binary(BinaryOp::I32Add | BinaryOp::I64Add), &[base, offset]) => {
+                self.bits(offset).map_or((value, 0), |offset| (base, offset))
+            }
+            _ => (value, 0),
+        }
+    }
+
+    fn fold_binary(&mut self, block: BlockId, op: BinaryOp, a: Value, b: Value) -> Option<Value> {
+        use BinaryOp::*;
+        if let (Some(a), Some(b)) = (self.bits(a), self.bits(b)) {
+            return op.evaluate(a, b).ok().map(|result| self.constant(result, op.output()));
+        }
+        if op.input().is_float_or_vector() {
+            return None;
+        }
+        if matches!(op, I32Eq | I32Ne | I64Eq | I64Ne)
+            && let Some(are_equal) = self.known_equality(a, b)
+        {
+            return Some(self.constant(u64::from(are_equal == matches!(op, I32Eq | I64Eq)), Kind::I32));
+        }
+        let (kind, bits) = (op.input(), self.bits(b)?);
+        let ones = u64::MAX >> (64 - 8 * kind.bytes());
+        match (op, bits) {
+            // A reference is no integer, so it may not become the result of one of these.
+            _ if self.kind(a) == Kind::Gc => None,
+            (I32Add | I64Add | I32Sub | I64Sub | I32Or | I64Or | I32Xor | I64Xor, 0) | (I32Mul | I64Mul, 1) => Some(a),
+            (I32Mul | I64Mul | I32And | I64And, 0) => Some(b),
+            (I32And | I64And, _) if bits == ones => Some(a),
+            (I32And, 1) if self.comparison(a).is_some() => Some(a),
+            _ if op.is_shift() && bits % u64::from(8 * kind.bytes()) == 0 => Some(a),
+            (I32Sub | I64Sub, _) => Some(self.binary_with(block, sized(kind, I32Add, I64Add), a, bits.wrapping_neg())),
+            (I32Add | I64Add, _) => {
+                let (base, offset) = self.split_offset(a);
+                (base != a).then(|| self.binary_with(block, op, base, offset.wrapping_add(bits)))
+            }
+            (I32Mul | I64Mul, _) if bits.is_power_of_two() => {
+                Some(self.binary_with(block, sized(kind, I32Shl, I64Shl), a, bits.ilog2().into()))
+            }
+            (I32Eq | I32Ne | I64Eq | I64Ne, 0) => self.fold_zero_test(block, op, a),
+            (I32Xor, 1) if self.comparison(a).is_some() => self.fold_zero_test(block, I32Eq, a),
+            _ if op.is_division() => self.divide_by_constant(block, op, a, bits),
+            _ => None,
+        }
+    }
+
+    pub fn comparison(&self, value: Value) -> Option<(BinaryOp, Value, Value)> {
+        match (self.nodes[value].op, &self.nodes[value].args[..]) {
+            (Op::Binary(op), &[a, b]) if op.is_comparison() => Some((op, a, b)),
+            _ => None,
+        }
+    }
+
+    fn fold_zero_test(&mut self, block: BlockId, op: BinaryOp, a: Value) -> Option<Value> {
+        use BinaryOp::*;
+        if let Op::Unary(UnaryOp::I64ExtendI32U | UnaryOp::I64ExtendI32S) = self.nodes[a].op {
+            return Some(self.binary_with(block, if op == I64Eq { I32Eq } else { I32Ne }, self.nodes[a].args[0], 0));
+        }
+        let (inner, x, y) = self.comparison(a)?;
+        if op == I32Ne { Some(a) } else { Some(self.binary(block, inner.negated()?, x, y)) }
+    }
+
+    fn known_equality(&self, a: Value, b: Value) -> Option<bool> {
+        let ((base_a, offset_a), (base_b, offset_b)) = (self.split_offset(a), self.split_offset(b));
+        if base_a == base_b {
+            return Some(offset_a == offset_b);
+        }
+        let is_never_zero = |op| matches!(op, Op::TypeId(_) | Op::FuncRef(_) | Op::New(_) | Op::NewArray(_) | Op::Unary(UnaryOp::RefI31));
+        match (self.nodes[a].op, self.nodes[b].op) {
+            // Floating values are shared, so these two differ.
+            (Op::TypeId(_), Op::TypeId(_)) | (Op::FuncRef(_), Op::FuncRef(_)) | (Op::New(_), Op::New(_)) => Some(false),
+            (op, Op::Const([0, 0])) | (Op::Const([0, 0]), op) if is_never_zero(op) => Some(false),
+            _ => None,
+        }
+    }
+}

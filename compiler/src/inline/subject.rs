@@ -1,0 +1,121 @@
+//! A function as one compile sees it: its bytecode, its profile at one moment, and what follows from the two.
+
+use crate::bytecode::{Bytecode, Instr, Label, Liveness, Pc};
+use crate::limits::*;
+use crate::module::{FuncIndex, ModuleInfo};
+use crate::profile::FunctionProfile;
+use crate::request::{CompileError, Functions, Request};
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+pub struct Subject<'a> {
+    pub func: FuncIndex,
+    pub code: &'a Bytecode,
+    pub profile: FunctionProfile,
+    /// How often each instruction has run. Without profiles, once.
+    counts: Vec<f32>,
+    /// Whether code that never ran is mostly left out.
+    pub is_pruned: bool,
+    liveness: OnceCell<Liveness>,
+}
+
+pub struct Subjects<'a> {
+    functions: &'a dyn Functions,
+    has_profiles: bool,
+    is_pruned: bool,
+    known: FxHashMap<FuncIndex, Rc<Subject<'a>>>,
+}
+
+impl<'a> Subjects<'a> {
+    pub fn new(request: &Request<'a>) -> Self {
+        let size = request.functions.bytecode(request.key.func).instrs.len() as u64;
+        let is_pruned = request.bets.branches
+            && request.generation < GENERIC_GENERATION
+            && size << (2 * request.generation) <= knob("PRUNE", MAX_PRUNED_SIZE as f64) as u64;
+        Self { functions: request.functions, has_profiles: request.has_profiles, is_pruned, known: FxHashMap::default() }
+    }
+
+    pub fn get(&mut self, func: FuncIndex) -> Rc<Subject<'a>> {
+        let new = || {
+            let (code, profile) = (self.functions.bytecode(func), self.functions.profile(func));
+            let counts = if self.has_profiles { counts(code, &profile) } else { vec![1.0; code.instrs.len()] };
+            Rc::new(Subject { func, code, profile, counts, is_pruned: self.is_pruned, liveness: OnceCell::new() })
+        };
+        self.known.entry(func).or_insert_with(new).clone()
+    }
+}
+
+/// Branches and loops are counted; everything else runs as often as what leads to it.
+fn counts(code: &Bytecode, profile: &FunctionProfile) -> Vec<f32> {
+    let mut incoming = SecondaryMap::<Label, f32>::new();
+    let mut current = 0.0;
+    let count = |(pc, instr): (Pc, &Instr)| {
+        match *instr {
+            Instr::Label(label) => current += incoming[label],
+            Instr::Enter | Instr::Landing => current = profile.count(pc) as f32,
+            Instr::Loop(id) if code.loops[id].repeats => current = profile.count(pc) as f32,
+            _ => {}
+        }
+        let runs = current;
+        match *instr {
+            Instr::Jump(target) => incoming[target] += current,
+            Instr::Branch { target, .. } => {
+                let (taken, not_taken) = profile.branch(pc);
+                incoming[target] += taken as f32;
+                current = not_taken as f32;
+            }
+            Instr::Switch { targets, .. } => {
+                let cases = targets.of(&code.switch_targets).iter().zip(profile.switch(pc).unwrap_or_default());
+                cases.for_each(|(&target, &count)| incoming[target] += count as f32);
+            }
+            _ => {}
+        }
+        if code.ends_flow(instr) {
+            current = 0.0;
+        }
+        runs
+    };
+    code.iter().map(count).collect()
+}
+
+impl Subject<'_> {
+    pub fn count(&self, pc: Pc) -> f32 {
+        self.counts[pc]
+    }
+
+    pub fn calls(&self) -> f32 {
+        self.counts[0].max(1.0)
+    }
+
+    /// Over the instructions that have run.
+    pub fn average_count(&self) -> f32 {
+        (self.counts.iter().sum::<f32>() / self.counts.iter().filter(|&&count| count > 0.0).count().max(1) as f32).max(1.0)
+    }
+
+    /// The instructions that would be compiled.
+    pub fn size(&self) -> u32 {
+        self.size_of(Pc::from_u32(0)..Pc::from_u32(self.counts.len() as u32))
+    }
+
+    pub fn size_of(&self, range: std::ops::Range<Pc>) -> u32 {
+        let is_pruned = self.is_pruned && self.counts[0] > 0.0;
+        let is_code = |&pc: &Pc| {
+            let is_marker = matches!(self.code.instrs[pc], Instr::Label(_) | Instr::LoopEnd(_) | Instr::Observe { .. } | Instr::Copy { .. });
+            !is_marker && (!is_pruned || self.count(pc) > 0.0)
+        };
+        (range.start.as_u32()..range.end.as_u32()).map(Pc::from_u32).filter(is_code).count() as u32
+    }
+
+    pub fn has_failed(&self, pc: Pc) -> bool {
+        self.profile.failed_bets.contains(&pc)
+    }
+
+    pub fn liveness(&self, module: &ModuleInfo) -> Result<&Liveness, CompileError> {
+        if Liveness::cost(self.code) > MAX_LIVENESS_BYTES {
+            return Err(CompileError::OverBudget("too many locals for so many branches"));
+        }
+        Ok(self.liveness.get_or_init(|| Liveness::new(module, self.code)))
+    }
+}

@@ -1,0 +1,81 @@
+//! How much the compiler bets, inlines and unrolls. No value here changes a program's result.
+//!
+//! Sizes are in bytecode instructions unless they say otherwise.
+
+pub fn knob(name: &str, default: f64) -> f64 {
+    static KNOBS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
+    let all = KNOBS.get_or_init(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect());
+    all.iter().find(|(k, _)| k == name).map_or(default, |x| x.1)
+}
+
+/// The generation of a unit from which it makes no bet at all, so that recompiling ends in generic code.
+pub const GENERIC_GENERATION: u32 = 6;
+
+/// The generation from which a call site whose guard has failed falls back to a real call instead of an exit, and
+/// only the most profitable values are bet on.
+pub const WARY_GENERATION: u32 = 2;
+
+/// Times that a value must have been seen before it is bet on: at a parameter or a loop's entry, and elsewhere.
+pub const MIN_ENTRY_SAMPLES: u32 = 4;
+pub const MIN_DATA_SAMPLES: u32 = 64;
+
+/// A parameter that only decides branches is bet on up to this value. Larger ones are mostly addresses, which change.
+pub const MAX_FLAG_VALUE: u128 = 255;
+
+/// Times that a branch must have gone the other way before an edge is left out, and times that a call or a cast must
+/// have run before an unseen target or type becomes an exit.
+pub const MIN_BRANCH_SAMPLES: u32 = 32;
+
+/// A unit leaves out unseen branches only while its size times four to its generation is at most this. The dearer a
+/// recompile, the less a bet is worth.
+pub const MAX_PRUNED_SIZE: u64 = 2000;
+
+/// The share of a megamorphic site's calls that earns a target its own test.
+pub const DOMINANT_TARGET_SHARE: f64 = 1.0 / 3.0;
+
+/// The share of a `br_table`'s remaining runs that earns a case a test before the table, and the most such tests.
+pub const DOMINANT_CASE_SHARE: f64 = 0.6;
+pub const MAX_TESTED_CASES: usize = 2;
+
+/// A block that runs less often than this for each run of its loop or function is moved out of the way.
+pub const COLD_FREQUENCY: f32 = 0.02;
+
+/// A callee of this size is no larger than its call.
+pub const TINY_CALLEE: u32 = 12;
+
+/// The size of callee that is worth inlining at a site as hot as the unit's average instruction. Hotter sites earn
+/// proportionally more, up to [`MAX_CALLEE`].
+pub const CALLEE_PER_HEAT: f64 = 40.0;
+pub const MAX_CALLEE: u32 = 250;
+
+/// What a unit may inline in all: this, plus its own size up to [`MAX_INLINED`]. The register allocator knows no
+/// frequencies, so more makes it spill in the hot paths.
+pub const BASE_INLINED: u32 = 400;
+pub const MAX_INLINED: u32 = 2000;
+pub const MAX_INLINE_DEPTH: usize = 8;
+
+/// How many times a function may occur among the callers of its own inlined body.
+pub const MAX_RECURSIVE_INLINES: usize = 1;
+
+/// A loop is unrolled if it is known to end within this many iterations, and makes at most this many instructions.
+pub const MAX_UNROLLED_TRIPS: u32 = 16;
+pub const MAX_UNROLLED_SIZE: u32 = 800;
+
+/// Graph nodes that unrolling and inlining may add up to in one unit.
+pub const MAX_GROWN_NODES: usize = 30_000;
+
+/// `memory.copy` and `memory.fill` of up to this many bytes become loads and stores.
+pub const MAX_INLINE_COPY_BYTES: u64 = 128;
+
+/// The most live values that a guard may have to save.
+pub const MAX_EXIT_VALUES: usize = 200;
+
+/// A compile that would need more than these is refused: bytes for liveness, and steps (instructions visited and
+/// values carried over edges). The back end's time grows faster than its input, so its input is bounded too.
+pub const MAX_LIVENESS_BYTES: usize = 128 << 20;
+pub const MAX_BUILD_STEPS: usize = 20_000_000;
+pub const MAX_BLOCKS: usize = 200_000;
+pub const MAX_LOOP_DEPTH: usize = 200;
+
+/// One guard of `--stress deopt` in this many fails. A power of two.
+pub const STRESS_DEOPT_PERIOD: u64 = 16;

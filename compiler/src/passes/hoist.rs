@@ -1,0 +1,81 @@
+//! Moves what does not change in a loop to its entry.
+//!
+//! A guard may move although the loop might not have reached it: leaving at the loop's entry is always right. If it
+//! then fails, its bet is marked and the next compile leaves it where it is.
+
+use super::memory::WriteSet;
+use crate::bytecode::ops::BinaryOp;
+use crate::graph::*;
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+/// Code that runs less often than this for each iteration stays in the loop.
+const MIN_SHARE: f32 = 0.3;
+
+/// Whether a node saves more than the register that its result then takes. Others move only as operands of these.
+fn is_worth_hoisting(op: Op) -> bool {
+    use BinaryOp::*;
+    match op {
+        Op::Guard { .. } | Op::Vector(..) | Op::Shuffle(_) | Op::TypeOf => true,
+        Op::Binary(op) => matches!(op, I32Mul | I64Mul | I64MulHighS | I64MulHighU) || op.output().is_float_or_vector(),
+        Op::Unary(op) => op.output().is_float_or_vector(),
+        _ => false,
+    }
+}
+
+fn can_move(op: Op, written: &WriteSet, has_entry_state: bool) -> bool {
+    match op {
+        Op::Guard { may_hoist, .. } => may_hoist && has_entry_state,
+        Op::Read(place) => place.trap.is_none() && (place.area == Area::Immutable || !written.contains(place.area)),
+        _ => op.is_function_of_args() && !op.can_trap(),
+    }
+}
+
+/// Returns whether a guard has moved.
+pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
+    if cfg.loops.is_empty() {
+        return false;
+    }
+    let writes = WriteSet::of_loops(graph, cfg);
+    let mut homes = SecondaryMap::<Value, Option<BlockId>>::with_capacity(graph.nodes.len());
+    let mut own_blocks = SecondaryMap::<LoopIndex, Vec<BlockId>>::new();
+    for &block in &cfg.order {
+        graph.blocks[block].params.iter().chain(&graph.blocks[block].nodes).for_each(|&value| homes[value] = Some(block));
+        cfg.innermost_loop(block).inspect(|&index| own_blocks[index].push(block));
+    }
+    let mut has_moved_guards = false;
+    let (mut invariant, mut moving) = (EntitySet::<Value>::new(), EntitySet::<Value>::new());
+    // What leaves an inner loop lands in a block of its parent, and is considered again there.
+    for (index, natural) in cfg.loops.iter() {
+        let (header, preheader) = (&graph.blocks[natural.header], cfg.predecessors(natural.header)[0]);
+        let (entry_state, least_frequency) = (header.entry_state, header.frequency * MIN_SHARE);
+        let mut candidates = Vec::new();
+        for &block in own_blocks[index].iter().filter(|&&block| graph.blocks[block].frequency >= least_frequency) {
+            for &value in &graph.blocks[block].nodes {
+                let Node { op, args, .. } = &graph.nodes[value];
+                let is_outside = |&arg: &Value| invariant.contains(arg) || homes[arg].is_none_or(|home| !cfg.is_in_loop(home, index));
+                if can_move(*op, &writes[index], entry_state.is_some()) && args.iter().all(is_outside) {
+                    invariant.insert(value);
+                    candidates.push(value);
+                }
+            }
+        }
+        for &value in candidates.iter().rev() {
+            if moving.contains(value) || is_worth_hoisting(graph.nodes[value].op) {
+                moving.insert(value);
+                graph.nodes[value].args.iter().filter(|&&arg| invariant.contains(arg)).for_each(|&arg| _ = moving.insert(arg));
+            }
+        }
+        own_blocks[index].iter().for_each(|&block| graph.blocks[block].nodes.retain(|&value| !moving.contains(value)));
+        for value in candidates {
+            invariant.remove(value);
+            if moving.remove(value) {
+                if let (Op::Guard { state, .. }, Some(entry_state)) = (&mut graph.nodes[value].op, entry_state) {
+                    (*state, has_moved_guards) = (entry_state, true);
+                }
+                graph.blocks[preheader].nodes.push(value);
+                homes[value] = Some(preheader);
+            }
+        }
+    }
+    has_moved_guards
+}

@@ -1,0 +1,36 @@
+//! The optimizations that cash in what the builder has bet on. Cranelift's own mid-end does not run.
+
+mod dead_code;
+mod escape;
+mod hoist;
+mod joins;
+mod memory;
+mod simplify;
+
+use crate::graph::{Cfg, Graph};
+
+/// A round can find constants and dead branches that the next one profits from. Later rounds rarely find anything.
+const MAX_ROUNDS: usize = 3;
+
+/// Gives the final shape of the control flow.
+pub fn optimize(graph: &mut Graph<'_>) -> Cfg {
+    let mut cfg = Cfg::new(graph);
+    joins::remove_trivial_params(graph, &cfg);
+    for _ in 0..MAX_ROUNDS {
+        let has_cut_edges = simplify::run(graph, &cfg);
+        if has_cut_edges {
+            cfg = Cfg::new(graph);
+        }
+        let has_found_constants = joins::remove_trivial_params(graph, &cfg);
+        let has_forwarded = escape::forward_fields(graph, &cfg);
+        let has_hoisted_guards = hoist::run(graph, &cfg);
+        if !(has_found_constants || has_forwarded || has_hoisted_guards) {
+            break;
+        }
+    }
+    dead_code::run(graph, &cfg);
+    if escape::remove_allocations(graph, &cfg) {
+        dead_code::run(graph, &cfg);
+    }
+    cfg
+}
