@@ -4,7 +4,9 @@
 
 pub fn knob(name: &str, default: f64) -> f64 {
     static KNOBS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
-    let all = KNOBS.get_or_init(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect());
+    let all = KNOBS.get_or_init(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect()
+    });
     all.iter().find(|(k, _)| k == name).map_or(default, |x| x.1)
 }
 

@@ -56,7 +56,8 @@ impl SiteChooser {
         let in_loop = self.loop_depth > 0;
         // Most loads and results vary, and each site costs the interpreter a dispatch.
         let data_pays = gain == Gain::Large || gain == Gain::Arithmetic && in_loop;
-        let mut site = |slot, kind, origin| self.sites.push((pc.next(), Some(Instr::Observe { slot, kind, origin, gain })));
+        let mut site =
+            |slot, kind, origin| self.sites.push((pc.next(), Some(Instr::Observe { slot, kind, origin, gain })));
         match *instr {
             Instr::Load { dst, place, .. } if data_pays => site(dst, place.access.kind, Origin::Load),
             Instr::FieldGet { dst, field, .. } if data_pays => site(dst, field.storage.kind(), Origin::Load),
@@ -98,7 +99,12 @@ impl SiteChooser {
                 let params = code.locals.iter().take_while(|(slot, _)| slot.as_u32() < code.param_slots);
                 let paying = params.filter(|(slot, _)| self.gains[slot.index()] > Gain::Nothing).take(MAX_ENTRY_SITES);
                 let origin = Origin::Parameter;
-                let site = |&(slot, kind): &(Slot, Kind)| Instr::Observe { slot, kind, origin, gain: self.gains[slot.index()] };
+                let site = |&(slot, kind): &(Slot, Kind)| Instr::Observe {
+                    slot,
+                    kind,
+                    origin,
+                    gain: self.gains[slot.index()],
+                };
                 self.sites.extend(paying.map(|param| (pc.next(), Some(site(param)))));
             }
             _ => {}
@@ -135,7 +141,10 @@ impl SiteChooser {
             if is_new {
                 let kind: Kind = code.locals[code.locals.partition_point(|&(local, _)| local < slot)].1;
                 self.loop_uses[kept] = LoopUse { slot, at: code.header(id), site: Some(self.sites.len()) };
-                self.sites.push((code.header(id), Some(Instr::Observe { slot, kind, origin: Origin::LoopEntry, gain: self.gains[slot.index()] })));
+                self.sites.push((
+                    code.header(id),
+                    Some(Instr::Observe { slot, kind, origin: Origin::LoopEntry, gain: self.gains[slot.index()] }),
+                ));
                 kept += 1;
             }
         }

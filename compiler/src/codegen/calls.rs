@@ -56,20 +56,31 @@ impl Lowering<'_> {
             Symbol::Start | Symbol::Stub(Stub::Entry | Stub::Builtin) => plain(CallConv::PreserveAll, &[POINTER]),
             Symbol::Stub(Stub::Copy) => plain(CallConv::SystemV, &[POINTER, POINTER, POINTER]),
             Symbol::Stub(Stub::Fill) => plain(CallConv::SystemV, &[POINTER, types::I32, POINTER]),
-            Symbol::Stub(Stub::Deopt) => {
-                self.b.import_signature(wasm_signature(&[Kind::I64, Kind::I32], &module.func_signature(self.request.key.func).results))
-            }
+            Symbol::Stub(Stub::Deopt) => self.b.import_signature(wasm_signature(
+                &[Kind::I64, Kind::I32],
+                &module.func_signature(self.request.key.func).results,
+            )),
             Symbol::Func(func) => self.signature(module.func_signature(func)),
         };
         let name = self.b.func.declare_imported_user_function(ir::UserExternalName::new(0, self.symbols.len() as u32));
         self.symbols.push(symbol);
-        let function = self.b.import_function(ir::ExtFuncData { name: ir::ExternalName::User(name), signature, colocated: true, patchable: false });
+        let function = self.b.import_function(ir::ExtFuncData {
+            name: ir::ExternalName::User(name),
+            signature,
+            colocated: true,
+            patchable: false,
+        });
         self.functions.insert(symbol, function);
         function
     }
 
     /// Gives the values that go in registers, and stores the others in the transfer area of `context`.
-    fn send(&mut self, values: &[Value], locations: impl Iterator<Item = (Kind, Location)>, context: ir::Value) -> IrValues {
+    fn send(
+        &mut self,
+        values: &[Value],
+        locations: impl Iterator<Item = (Kind, Location)>,
+        context: ir::Value,
+    ) -> IrValues {
         let mut registers = IrValues::new();
         for (&value, (_, location)) in values.iter().zip(locations) {
             let value = self.get(value);
@@ -81,7 +92,12 @@ impl Lowering<'_> {
         registers
     }
 
-    fn receive(&mut self, registers: &[ir::Value], locations: impl Iterator<Item = (Kind, Location)>, context: ir::Value) -> IrValues {
+    fn receive(
+        &mut self,
+        registers: &[ir::Value],
+        locations: impl Iterator<Item = (Kind, Location)>,
+        context: ir::Value,
+    ) -> IrValues {
         let mut taken = 0;
         let receive = |(kind, location)| match location {
             Location::Transfer(slot) => self.b.ins().load(type_of(kind), TRUSTED, context, transfer_offset(slot)),
@@ -131,11 +147,16 @@ impl Lowering<'_> {
         let signature = target.signature(self.graph.module);
         let registers: IrValues = if let Some(handler) = handler {
             let (returned, signature) = (self.new_block(false), self.signature(signature));
-            let types: Vec<_> = self.b.func.dfg.signatures[signature].returns.iter().map(|result| result.value_type).collect();
+            let types: Vec<_> =
+                self.b.func.dfg.signatures[signature].returns.iter().map(|result| result.value_type).collect();
             let passed: Vec<_> = (0..types.len() as u32).map(BlockArg::TryCallRet).collect();
             let dfg = &mut self.b.func.dfg;
             let (normal, thrown) = (dfg.block_call(returned, &passed), dfg.block_call(handler, &[]));
-            let table = dfg.exception_tables.push(ir::ExceptionTableData::new(signature, normal, [ir::ExceptionTableItem::Default(thrown)]));
+            let table = dfg.exception_tables.push(ir::ExceptionTableData::new(
+                signature,
+                normal,
+                [ir::ExceptionTableItem::Default(thrown)],
+            ));
             let results = types.into_iter().map(|ty| self.b.append_block_param(returned, ty)).collect();
             match code {
                 Code::Named(function) => self.b.ins().try_call(function, &args, table),

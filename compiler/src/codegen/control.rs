@@ -41,8 +41,12 @@ impl Lowering<'_> {
     fn is_rarely_run(&self, block: BlockId) -> bool {
         let (blocks, cfg) = (&self.graph.blocks, self.cfg);
         let reference = cfg.innermost_loop(block).map_or(Graph::ENTRY, |index| cfg.loops[index].header);
-        let is_rare = blocks[block].frequency <= crate::limits::knob("COLD", COLD_FREQUENCY as f64) as f32 * blocks[reference].frequency && blocks[reference].frequency > 0.0;
-        is_rare || matches!(blocks[block].end, Terminator::Exit(..) | Terminator::Trap(..)) || blocks[block].frequency == 0.0 && self.is_cold
+        let is_rare = blocks[block].frequency
+            <= crate::limits::knob("COLD", COLD_FREQUENCY as f64) as f32 * blocks[reference].frequency
+            && blocks[reference].frequency > 0.0;
+        is_rare
+            || matches!(blocks[block].end, Terminator::Exit(..) | Terminator::Trap(..))
+            || blocks[block].frequency == 0.0 && self.is_cold
     }
 
     fn block(&mut self, block: BlockId) -> ir::Block {
@@ -68,7 +72,9 @@ impl Lowering<'_> {
         let (plain, invoked) = block.nodes.split_at(block.nodes.len() - usize::from(is_invoke));
         plain.iter().for_each(|&value| self.node(value));
         match &block.end {
-            &Terminator::Jump(next, ref args) if args.is_empty() && self.cfg.predecessors(next).len() == 1 => return Some(next),
+            &Terminator::Jump(next, ref args) if args.is_empty() && self.cfg.predecessors(next).len() == 1 => {
+                return Some(next);
+            }
             &Terminator::Jump(next, ref args) => {
                 let args: SmallVec<[BlockArg; 8]> = self.get_all(args).into_iter().map(BlockArg::from).collect();
                 let next = self.block(next);
@@ -77,7 +83,8 @@ impl Lowering<'_> {
             &Terminator::Branch(condition, [if_true, if_false]) => {
                 // Cranelift places a branch's second target right after it.
                 let negate = self.graph.blocks[if_true].frequency > self.graph.blocks[if_false].frequency;
-                let [rare, usual] = if negate { [if_false, if_true] } else { [if_true, if_false] }.map(|next| self.block(next));
+                let [rare, usual] =
+                    if negate { [if_false, if_true] } else { [if_true, if_false] }.map(|next| self.block(next));
                 let condition = self.condition(condition, negate);
                 self.b.ins().brif(condition, rare, &[], usual, &[]);
             }
@@ -103,7 +110,8 @@ impl Lowering<'_> {
 
     fn switch(&mut self, index: Value, targets: &[BlockId], cases: &[u32]) {
         let targets: Vec<ir::Block> = targets.iter().map(|&target| self.block(target)).collect();
-        let mut calls: Vec<_> = cases.iter().map(|&case| self.b.func.dfg.block_call(targets[case as usize], &[])).collect();
+        let mut calls: Vec<_> =
+            cases.iter().map(|&case| self.b.func.dfg.block_call(targets[case as usize], &[])).collect();
         let Some(default) = calls.pop() else { unreachable!("a switch has a default") };
         let (index, table) = (self.get(index), self.b.create_jump_table(ir::JumpTableData::new(default, &calls)));
         self.b.ins().br_table(index, table);
@@ -132,11 +140,12 @@ impl Lowering<'_> {
                 if let Some(bits) = graph.bits(value) {
                     return ExitValue::Constant(bits);
                 }
-                let slot = saved.iter().find(|&&(other, _)| other == value).map(|&(_, slot)| slot).unwrap_or_else(|| {
-                    saved.push((value, next_slot));
-                    next_slot += kind.slots() as u16;
-                    next_slot - kind.slots() as u16
-                });
+                let slot =
+                    saved.iter().find(|&&(other, _)| other == value).map(|&(_, slot)| slot).unwrap_or_else(|| {
+                        saved.push((value, next_slot));
+                        next_slot += kind.slots() as u16;
+                        next_slot - kind.slots() as u16
+                    });
                 ExitValue::Transferred(slot, kind)
             };
             let values = frame.values.iter().map(|&(slot, value)| (slot, locate(value))).collect();
@@ -163,7 +172,8 @@ impl Lowering<'_> {
         let graph = self.graph;
         let mut objects = BTreeSet::new();
         let is_virtual = |value: &Value| matches!(graph.nodes[*value].op, Op::Virtual(_));
-        let mut work: Vec<Value> = graph.frames(state).flat_map(|frame| &frame.values).map(|&(_, value)| value).filter(is_virtual).collect();
+        let mut work: Vec<Value> =
+            graph.frames(state).flat_map(|frame| &frame.values).map(|&(_, value)| value).filter(is_virtual).collect();
         while let Some(object) = work.pop() {
             if objects.insert(object) {
                 work.extend(graph.nodes[object].args.iter().copied().filter(is_virtual));

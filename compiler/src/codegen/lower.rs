@@ -110,7 +110,11 @@ fn numbers(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
     let mut numbers = EntitySet::with_capacity(graph.nodes.len());
     let mut add = |values: &[Value]| values.iter().for_each(|&value| _ = numbers.insert(value));
     for block in cfg.order.iter().map(|&block| &graph.blocks[block]) {
-        block.nodes.iter().map(|&value| &graph.nodes[value]).for_each(|node| add(&node.args[usize::from(node.op.takes_condition())..]));
+        block
+            .nodes
+            .iter()
+            .map(|&value| &graph.nodes[value])
+            .for_each(|node| add(&node.args[usize::from(node.op.takes_condition())..]));
         if !matches!(block.end, Terminator::Branch(..)) {
             add(block.end.args());
         }
@@ -178,7 +182,8 @@ impl Lowering<'_> {
     }
 
     pub fn set_position(&mut self, position: Option<PositionId>) {
-        self.b.set_srcloc(position.map_or_else(ir::SourceLoc::default, |position| ir::SourceLoc::new(position.as_u32())));
+        self.b
+            .set_srcloc(position.map_or_else(ir::SourceLoc::default, |position| ir::SourceLoc::new(position.as_u32())));
     }
 
     /// A block that is as cold as the current one, or colder.
@@ -206,7 +211,8 @@ impl Lowering<'_> {
             }
             Op::Vector(op, lane) => self.vector(op, lane, args),
             Op::Shuffle(lanes) => {
-                let (a, b, mask) = (self.get(args[0]), self.get(args[1]), self.b.func.dfg.immediates.push(lanes[..].into()));
+                let (a, b, mask) =
+                    (self.get(args[0]), self.get(args[1]), self.b.func.dfg.immediates.push(lanes[..].into()));
                 self.b.ins().shuffle(a, b, mask)
             }
             Op::Call(target) => return self.call(target, args, None),

@@ -33,13 +33,23 @@ impl Lowering<'_> {
         let (address, access, is_store) = match op {
             Op::Read(place) | Op::Write(place) => {
                 let base = self.get(args[0]);
-                (Address { base, offset: place.offset, flags: flags_of(place) }, place.access, matches!(op, Op::Write(_)))
+                (
+                    Address { base, offset: place.offset, flags: flags_of(place) },
+                    place.access,
+                    matches!(op, Op::Write(_)),
+                )
             }
             Op::FieldGet(place) | Op::FieldSet(place) => {
                 let base = self.object_address(args[0]);
-                (Address { base, offset: place.offset, flags: flags_of(place) }, place.access, matches!(op, Op::FieldSet(_)))
+                (
+                    Address { base, offset: place.offset, flags: flags_of(place) },
+                    place.access,
+                    matches!(op, Op::FieldSet(_)),
+                )
             }
-            Op::Load(place) | Op::Store(place) => (self.memory_address(place, args[0]), place.access, matches!(op, Op::Store(_))),
+            Op::Load(place) | Op::Store(place) => {
+                (self.memory_address(place, args[0]), place.access, matches!(op, Op::Store(_)))
+            }
             Op::ElementGet(access) | Op::ElementSet(access) => {
                 (self.element_address(args[0], args[1], access), access, matches!(op, Op::ElementSet(_)))
             }
@@ -154,7 +164,8 @@ impl Lowering<'_> {
         let (base, length, index) = (self.get(args[0]), self.get(args[1]), self.widen(args[2]));
         let offset = self.b.ins().ishl_imm_u(index, 3);
         let inside = self.b.ins().iadd(base, offset);
-        let outside = if reads_as_null { self.context_address(header_offset!(zero)) } else { self.b.ins().iconst(POINTER, 0) };
+        let outside =
+            if reads_as_null { self.context_address(header_offset!(zero)) } else { self.b.ins().iconst(POINTER, 0) };
         let is_outside = self.b.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, index, length);
         self.b.ins().select_spectre_guard(is_outside, outside, inside)
     }
@@ -185,9 +196,13 @@ impl Lowering<'_> {
         let Address { base, offset, flags } = self.memory_address(place, args[0]);
         let address = self.b.ins().iadd_imm_s(base, i64::from(offset));
 
-        let (wide, narrow) = (type_of(place.access.kind), ir::Type::int_with_byte_size(bytes.into()).unwrap_or(types::I64));
+        let (wide, narrow) =
+            (type_of(place.access.kind), ir::Type::int_with_byte_size(bytes.into()).unwrap_or(types::I64));
         let mut operands = self.get_all(&args[1..]);
-        operands.iter_mut().filter(|_| narrow != wide).for_each(|operand| *operand = self.b.ins().ireduce(narrow, *operand));
+        operands
+            .iter_mut()
+            .filter(|_| narrow != wide)
+            .for_each(|operand| *operand = self.b.ins().ireduce(narrow, *operand));
         let ins = self.b.ins();
         let old = match op {
             AtomicOp::Store => {

@@ -61,9 +61,14 @@ thread_local! {
 
 pub fn emit(request: &Request<'_>, graph: Graph<'_>, cfg: &Cfg) -> Result<Artifact, CompileError> {
     let isa = isa(request.verify).ok_or(CompileError::Unavailable)?;
-    let mut buffers = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_else(|| Box::new((cranelift_codegen::Context::new(), FunctionBuilderContext::new())));
+    let mut buffers = BUFFERS
+        .try_with(Cell::take)
+        .ok()
+        .flatten()
+        .unwrap_or_else(|| Box::new((cranelift_codegen::Context::new(), FunctionBuilderContext::new())));
     let (context, frontend) = &mut *buffers;
-    let (mut artifact, symbols) = lower::lower(request, &graph, cfg, &mut context.func, frontend, isa.frontend_config());
+    let (mut artifact, symbols) =
+        lower::lower(request, &graph, cfg, &mut context.func, frontend, isa.frontend_config());
     artifact.positions = graph.positions;
     request.show(Stage::Clif, &context.func.display());
     context.set_disasm(request.dump_stages.contains(&Stage::Assembly));

@@ -25,11 +25,17 @@ pub(super) fn read(compiled: &CompiledCode, symbols: &[Symbol], artifact: &mut A
     let buffer = &compiled.buffer;
     artifact.code = buffer.data().to_vec();
     for reloc in buffer.relocs() {
-        let (Reloc::X86PCRel4 | Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name))) = (reloc.kind, &reloc.target) else {
+        let (Reloc::X86PCRel4 | Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name))) =
+            (reloc.kind, &reloc.target)
+        else {
             // A library call stands in for an instruction that the processor lacks.
             return Err(CompileError::Unavailable);
         };
-        artifact.relocations.push(Relocation { offset: reloc.offset, symbol: symbols[name.as_u32() as usize], addend: reloc.addend as i32 });
+        artifact.relocations.push(Relocation {
+            offset: reloc.offset,
+            symbol: symbols[name.as_u32() as usize],
+            addend: reloc.addend as i32,
+        });
     }
 
     let ranges = buffer.get_srclocs_sorted();
@@ -50,11 +56,20 @@ pub(super) fn read(compiled: &CompiledCode, symbols: &[Symbol], artifact: &mut A
             _ => None,
         });
         let (offset, frame_bytes) = (call.ret_addr, call.frame_offset.unwrap_or(frame_bytes));
-        artifact.calls.push(CallSite { offset, position: position_at(offset - 1), frame_bytes, handler, roots: Vec::new() });
+        artifact.calls.push(CallSite {
+            offset,
+            position: position_at(offset - 1),
+            frame_bytes,
+            handler,
+            roots: Vec::new(),
+        });
     }
     artifact.calls.sort_by_key(|call| call.offset);
     for (offset, _, map) in buffer.user_stack_maps() {
-        let index = artifact.calls.binary_search_by_key(offset, |call| call.offset).map_err(|_| internal("a stack map at no call"))?;
+        let index = artifact
+            .calls
+            .binary_search_by_key(offset, |call| call.offset)
+            .map_err(|_| internal("a stack map at no call"))?;
         artifact.calls[index].roots = map.entries().map(|(_, offset)| offset).collect();
     }
     Ok(())

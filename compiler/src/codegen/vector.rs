@@ -10,11 +10,130 @@ use cranelift_codegen::ir::{self, InstBuilder, Opcode, types};
 /// The lanes of the operands, or of the result if they are scalars.
 fn lanes_of(op: VectorOp) -> ir::Type {
     match op {
-        I16x8Abs | I16x8Neg | I32x4ExtendLowI16x8S | I32x4ExtendHighI16x8S | I32x4ExtAddPairwiseI16x8S | I32x4ExtendLowI16x8U | I32x4ExtendHighI16x8U | I32x4ExtAddPairwiseI16x8U | I8x16NarrowI16x8S | I8x16NarrowI16x8U | I16x8Add | I16x8Sub | I16x8Mul | I16x8Eq | I16x8Ne | I16x8LtS | I16x8GtS | I16x8LeS | I16x8GeS | I16x8MinS | I16x8MaxS | I16x8AddSatS | I16x8SubSatS | I16x8LtU | I16x8GtU | I16x8LeU | I16x8GeU | I16x8MinU | I16x8MaxU | I16x8AddSatU | I16x8SubSatU | I16x8AvgrU | I32x4ExtMulLowI16x8S | I32x4ExtMulHighI16x8S | I32x4ExtMulLowI16x8U | I32x4ExtMulHighI16x8U | I16x8Q15MulrSatS | I32x4DotI16x8S | I16x8AllTrue | I16x8Bitmask | I16x8Shl | I16x8ShrS | I16x8ShrU | I16x8Splat | I16x8ReplaceLane | I16x8ExtractLaneS | I16x8ExtractLaneU => types::I16X8,
-        I32x4Abs | I32x4Neg | I64x2ExtendLowI32x4S | I64x2ExtendHighI32x4S | I64x2ExtendLowI32x4U | I64x2ExtendHighI32x4U | F32x4ConvertI32x4S | F64x2ConvertLowI32x4S | F32x4ConvertI32x4U | F64x2ConvertLowI32x4U | I16x8NarrowI32x4S | I16x8NarrowI32x4U | I32x4Add | I32x4Sub | I32x4Mul | I32x4Eq | I32x4Ne | I32x4LtS | I32x4GtS | I32x4LeS | I32x4GeS | I32x4MinS | I32x4MaxS | I32x4LtU | I32x4GtU | I32x4LeU | I32x4GeU | I32x4MinU | I32x4MaxU | I64x2ExtMulLowI32x4S | I64x2ExtMulHighI32x4S | I64x2ExtMulLowI32x4U | I64x2ExtMulHighI32x4U | I32x4AllTrue | I32x4Bitmask | I32x4Shl | I32x4ShrS | I32x4ShrU | I32x4Splat | I32x4ReplaceLane | I32x4ExtractLane => types::I32X4,
-        I64x2Abs | I64x2Neg | I64x2Add | I64x2Sub | I64x2Mul | I64x2Eq | I64x2Ne | I64x2LtS | I64x2GtS | I64x2LeS | I64x2GeS | I64x2AllTrue | I64x2Bitmask | I64x2Shl | I64x2ShrS | I64x2ShrU | I64x2Splat | I64x2ReplaceLane | I64x2ExtractLane => types::I64X2,
-        F32x4Abs | F32x4Neg | F32x4Sqrt | F32x4Ceil | F32x4Floor | F32x4Trunc | F32x4Nearest | I32x4TruncSatF32x4S | I32x4TruncSatF32x4U | F64x2PromoteLowF32x4 | F32x4Add | F32x4Sub | F32x4Mul | F32x4Div | F32x4Min | F32x4Max | F32x4PMin | F32x4PMax | F32x4Eq | F32x4Ne | F32x4Lt | F32x4Gt | F32x4Le | F32x4Ge | F32x4RelaxedMadd | F32x4RelaxedNmadd | F32x4Splat | F32x4ReplaceLane | F32x4ExtractLane => types::F32X4,
-        F64x2Abs | F64x2Neg | F64x2Sqrt | F64x2Ceil | F64x2Floor | F64x2Trunc | F64x2Nearest | I32x4TruncSatF64x2SZero | I32x4TruncSatF64x2UZero | F32x4DemoteF64x2Zero | F64x2Add | F64x2Sub | F64x2Mul | F64x2Div | F64x2Min | F64x2Max | F64x2PMin | F64x2PMax | F64x2Eq | F64x2Ne | F64x2Lt | F64x2Gt | F64x2Le | F64x2Ge | F64x2RelaxedMadd | F64x2RelaxedNmadd | F64x2Splat | F64x2ReplaceLane | F64x2ExtractLane => types::F64X2,
+        I16x8Abs
+        | I16x8Neg
+        | I32x4ExtendLowI16x8S
+        | I32x4ExtendHighI16x8S
+        | I32x4ExtAddPairwiseI16x8S
+        | I32x4ExtendLowI16x8U
+        | I32x4ExtendHighI16x8U
+        | I32x4ExtAddPairwiseI16x8U
+        | I8x16NarrowI16x8S
+        | I8x16NarrowI16x8U
+        | I16x8Add
+        | I16x8Sub
+        | I16x8Mul
+        | I16x8Eq
+        | I16x8Ne
+        | I16x8LtS
+        | I16x8GtS
+        | I16x8LeS
+        | I16x8GeS
+        | I16x8MinS
+        | I16x8MaxS
+        | I16x8AddSatS
+        | I16x8SubSatS
+        | I16x8LtU
+        | I16x8GtU
+        | I16x8LeU
+        | I16x8GeU
+        | I16x8MinU
+        | I16x8MaxU
+        | I16x8AddSatU
+        | I16x8SubSatU
+        | I16x8AvgrU
+        | I32x4ExtMulLowI16x8S
+        | I32x4ExtMulHighI16x8S
+        | I32x4ExtMulLowI16x8U
+        | I32x4ExtMulHighI16x8U
+        | I16x8Q15MulrSatS
+        | I32x4DotI16x8S
+        | I16x8AllTrue
+        | I16x8Bitmask
+        | I16x8Shl
+        | I16x8ShrS
+        | I16x8ShrU
+        | I16x8Splat
+        | I16x8ReplaceLane
+        | I16x8ExtractLaneS
+        | I16x8ExtractLaneU => types::I16X8,
+        I32x4Abs
+        | I32x4Neg
+        | I64x2ExtendLowI32x4S
+        | I64x2ExtendHighI32x4S
+        | I64x2ExtendLowI32x4U
+        | I64x2ExtendHighI32x4U
+        | F32x4ConvertI32x4S
+        | F64x2ConvertLowI32x4S
+        | F32x4ConvertI32x4U
+        | F64x2ConvertLowI32x4U
+        | I16x8NarrowI32x4S
+        | I16x8NarrowI32x4U
+        | I32x4Add
+        | I32x4Sub
+        | I32x4Mul
+        | I32x4Eq
+        | I32x4Ne
+        | I32x4LtS
+        | I32x4GtS
+        | I32x4LeS
+        | I32x4GeS
+        | I32x4MinS
+        | I32x4MaxS
+        | I32x4LtU
+        | I32x4GtU
+        | I32x4LeU
+        | I32x4GeU
+        | I32x4MinU
+        | I32x4MaxU
+        | I64x2ExtMulLowI32x4S
+        | I64x2ExtMulHighI32x4S
+        | I64x2ExtMulLowI32x4U
+        | I64x2ExtMulHighI32x4U
+        | I32x4AllTrue
+        | I32x4Bitmask
+        | I32x4Shl
+        | I32x4ShrS
+        | I32x4ShrU
+        | I32x4Splat
+        | I32x4ReplaceLane
+        | I32x4ExtractLane => types::I32X4,
+        I64x2Abs | I64x2Neg | I64x2Add | I64x2Sub | I64x2Mul | I64x2Eq | I64x2Ne | I64x2LtS | I64x2GtS | I64x2LeS
+        | I64x2GeS | I64x2AllTrue | I64x2Bitmask | I64x2Shl | I64x2ShrS | I64x2ShrU | I64x2Splat | I64x2ReplaceLane
+        | I64x2ExtractLane => types::I64X2,
+        F32x4Abs | F32x4Neg | F32x4Sqrt | F32x4Ceil | F32x4Floor | F32x4Trunc | F32x4Nearest | I32x4TruncSatF32x4S
+        | I32x4TruncSatF32x4U | F64x2PromoteLowF32x4 | F32x4Add | F32x4Sub | F32x4Mul | F32x4Div | F32x4Min
+        | F32x4Max | F32x4PMin | F32x4PMax | F32x4Eq | F32x4Ne | F32x4Lt | F32x4Gt | F32x4Le | F32x4Ge
+        | F32x4RelaxedMadd | F32x4RelaxedNmadd | F32x4Splat | F32x4ReplaceLane | F32x4ExtractLane => types::F32X4,
+        F64x2Abs
+        | F64x2Neg
+        | F64x2Sqrt
+        | F64x2Ceil
+        | F64x2Floor
+        | F64x2Trunc
+        | F64x2Nearest
+        | I32x4TruncSatF64x2SZero
+        | I32x4TruncSatF64x2UZero
+        | F32x4DemoteF64x2Zero
+        | F64x2Add
+        | F64x2Sub
+        | F64x2Mul
+        | F64x2Div
+        | F64x2Min
+        | F64x2Max
+        | F64x2PMin
+        | F64x2PMax
+        | F64x2Eq
+        | F64x2Ne
+        | F64x2Lt
+        | F64x2Gt
+        | F64x2Le
+        | F64x2Ge
+        | F64x2RelaxedMadd
+        | F64x2RelaxedNmadd
+        | F64x2Splat
+        | F64x2ReplaceLane
+        | F64x2ExtractLane => types::F64X2,
         _ => types::I8X16,
     }
 }
@@ -93,13 +212,21 @@ impl Lowering<'_> {
             F32x4Min | F64x2Min => ins.fmin(a, b),
             F32x4Max | F64x2Max => ins.fmax(a, b),
             I16x8ExtendLowI8x16S | I32x4ExtendLowI16x8S | I64x2ExtendLowI32x4S => ins.swiden_low(a),
-            I16x8ExtMulLowI8x16S | I32x4ExtMulLowI16x8S | I64x2ExtMulLowI32x4S => self.widening_product(Opcode::SwidenLow, a, b),
+            I16x8ExtMulLowI8x16S | I32x4ExtMulLowI16x8S | I64x2ExtMulLowI32x4S => {
+                self.widening_product(Opcode::SwidenLow, a, b)
+            }
             I16x8ExtendLowI8x16U | I32x4ExtendLowI16x8U | I64x2ExtendLowI32x4U => ins.uwiden_low(a),
-            I16x8ExtMulLowI8x16U | I32x4ExtMulLowI16x8U | I64x2ExtMulLowI32x4U => self.widening_product(Opcode::UwidenLow, a, b),
+            I16x8ExtMulLowI8x16U | I32x4ExtMulLowI16x8U | I64x2ExtMulLowI32x4U => {
+                self.widening_product(Opcode::UwidenLow, a, b)
+            }
             I16x8ExtendHighI8x16S | I32x4ExtendHighI16x8S | I64x2ExtendHighI32x4S => ins.swiden_high(a),
-            I16x8ExtMulHighI8x16S | I32x4ExtMulHighI16x8S | I64x2ExtMulHighI32x4S => self.widening_product(Opcode::SwidenHigh, a, b),
+            I16x8ExtMulHighI8x16S | I32x4ExtMulHighI16x8S | I64x2ExtMulHighI32x4S => {
+                self.widening_product(Opcode::SwidenHigh, a, b)
+            }
             I16x8ExtendHighI8x16U | I32x4ExtendHighI16x8U | I64x2ExtendHighI32x4U => ins.uwiden_high(a),
-            I16x8ExtMulHighI8x16U | I32x4ExtMulHighI16x8U | I64x2ExtMulHighI32x4U => self.widening_product(Opcode::UwidenHigh, a, b),
+            I16x8ExtMulHighI8x16U | I32x4ExtMulHighI16x8U | I64x2ExtMulHighI32x4U => {
+                self.widening_product(Opcode::UwidenHigh, a, b)
+            }
             I32x4TruncSatF32x4S => ins.fcvt_to_sint_sat(types::I32X4, a),
             I32x4TruncSatF32x4U => ins.fcvt_to_uint_sat(types::I32X4, a),
             F32x4ConvertI32x4S => ins.fcvt_from_sint(types::F32X4, a),
@@ -108,7 +235,8 @@ impl Lowering<'_> {
             F64x2PromoteLowF32x4 => ins.fvpromote_low(a),
             I32x4ExtractLane | I64x2ExtractLane | F32x4ExtractLane | F64x2ExtractLane => ins.extractlane(a, lane),
             I8x16Splat | I16x8Splat | I32x4Splat | I64x2Splat | F32x4Splat | F64x2Splat => ins.splat(ty, a),
-            I8x16ReplaceLane | I16x8ReplaceLane | I32x4ReplaceLane | I64x2ReplaceLane | F32x4ReplaceLane | F64x2ReplaceLane => ins.insertlane(a, b, lane),
+            I8x16ReplaceLane | I16x8ReplaceLane | I32x4ReplaceLane | I64x2ReplaceLane | F32x4ReplaceLane
+            | F64x2ReplaceLane => ins.insertlane(a, b, lane),
             _ => self.compound_vector(op, lane, ty, [a, b, c]),
         }
     }
@@ -145,7 +273,10 @@ impl Lowering<'_> {
                 let narrow = self.b.ins().extractlane(a, lane);
                 self.b.ins().uextend(types::I32, narrow)
             }
-            I16x8ExtAddPairwiseI8x16S | I32x4ExtAddPairwiseI16x8S | I16x8ExtAddPairwiseI8x16U | I32x4ExtAddPairwiseI16x8U => {
+            I16x8ExtAddPairwiseI8x16S
+            | I32x4ExtAddPairwiseI16x8S
+            | I16x8ExtAddPairwiseI8x16U
+            | I32x4ExtAddPairwiseI16x8U => {
                 let is_signed = matches!(op, I16x8ExtAddPairwiseI8x16S | I32x4ExtAddPairwiseI16x8S);
                 let [low, high] = if is_signed { SIGNED } else { UNSIGNED }.map(|opcode| self.widen_half(opcode, a));
                 self.b.ins().iadd_pairwise(low, high)

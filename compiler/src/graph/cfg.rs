@@ -108,7 +108,8 @@ impl Cfg {
             let index = self.loops.push(NaturalLoop { header, parent: None });
             self.blocks[header].innermost_loop = Some(index);
             while let Some(block) = work.pop() {
-                let outermost = std::iter::successors(self.innermost_loop(block), |&inner| self.loops[inner].parent).last();
+                let outermost =
+                    std::iter::successors(self.innermost_loop(block), |&inner| self.loops[inner].parent).last();
                 let entered = match outermost {
                     Some(known) if known == index => continue,
                     Some(inner) => {

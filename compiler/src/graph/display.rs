@@ -15,7 +15,8 @@ impl Graph<'_> {
 
     fn write_state(&self, f: &mut Formatter<'_>, state: StateId) -> fmt::Result {
         self.frames(state).try_for_each(|frame| {
-            let slots: Vec<_> = frame.values.iter().map(|&(slot, value)| format!("{slot}={}", self.list(&[value]))).collect();
+            let slots: Vec<_> =
+                frame.values.iter().map(|&(slot, value)| format!("{slot}={}", self.list(&[value]))).collect();
             write!(f, " [{}{} {}]", frame.func, frame.pc, slots.join(" "))
         })
     }
@@ -39,7 +40,9 @@ impl fmt::Display for Graph<'_> {
             match &block.end {
                 Terminator::Jump(target, args) => write!(f, "    Jump {target}({})", self.list(args)),
                 Terminator::Return(args) => write!(f, "    Return {}", self.list(args)),
-                Terminator::Exit(bet, state) => write!(f, "    Exit {}", bet.reason).and_then(|()| self.write_state(f, *state)),
+                Terminator::Exit(bet, state) => {
+                    write!(f, "    Exit {}", bet.reason).and_then(|()| self.write_state(f, *state))
+                }
                 other => write!(f, "    {other:?}"),
             }?;
             writeln!(f)?;

@@ -20,7 +20,8 @@ impl Graph<'_> {
             _ if signed == -1 => return None,
             _ if signed > 0 => self.signed_quotient(block, kind, x, signed.unsigned_abs()),
             _ => {
-                let (zero, negated) = (self.constant(0, kind), self.signed_quotient(block, kind, x, signed.unsigned_abs()));
+                let (zero, negated) =
+                    (self.constant(0, kind), self.signed_quotient(block, kind, x, signed.unsigned_abs()));
                 self.binary(block, sized(kind, I32Sub, I64Sub), zero, negated)
             }
         };
@@ -74,7 +75,8 @@ impl Graph<'_> {
             self.unary(block, UnaryOp::I32WrapI64, high)
         } else {
             // The reciprocal has its top bit set and so counts as negative; adding `x` makes up for that.
-            let high = self.binary_with(block, I64MulHighS, x, ((1u128 << (64 + log)) / u128::from(divisor) + 1) as u64);
+            let high =
+                self.binary_with(block, I64MulHighS, x, ((1u128 << (64 + log)) / u128::from(divisor) + 1) as u64);
             let sum = self.binary(block, I64Add, high, x);
             self.binary_with(block, I64ShrS, sum, log)
         };
@@ -92,7 +94,8 @@ mod tests {
     fn the_sequences_agree_with_division() {
         let module = ModuleInfo::default();
         let mut seed = 0x2545_f491_4f6c_dd1d_u64;
-        let mut samples: Vec<u64> = (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 1]).chain(0..20).collect();
+        let mut samples: Vec<u64> =
+            (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 1]).chain(0..20).collect();
         samples.extend((0..64).map(|shift| {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             seed >> shift
@@ -108,7 +111,9 @@ mod tests {
                 for x in samples.iter().copied().step_by(5).chain(edges).map(|x| x & mask) {
                     let dividend = graph.constant(x, op.input());
                     match graph.divide_by_constant(block, op, dividend, divisor) {
-                        Some(result) => assert_eq!(graph.bits(result), op.evaluate(x, divisor).ok(), "{op:?} {x} {divisor}"),
+                        Some(result) => {
+                            assert_eq!(graph.bits(result), op.evaluate(x, divisor).ok(), "{op:?} {x} {divisor}")
+                        }
                         None => assert!(divisor == 0 || divisor == mask, "{op:?} by {divisor} was left alone"),
                     }
                 }

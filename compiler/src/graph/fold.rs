@@ -41,7 +41,9 @@ impl Graph<'_> {
             (Op::Unary(op), &[a]) => self.fold_unary(block, op, a),
             (Op::Binary(op), &[a, b]) => {
                 let (op, a, b) = match op.swapped() {
-                    Some(swapped) if self.nodes[a].op.is_floating() && !self.nodes[b].op.is_floating() => (swapped, b, a),
+                    Some(swapped) if self.nodes[a].op.is_floating() && !self.nodes[b].op.is_floating() => {
+                        (swapped, b, a)
+                    }
                     _ => (op, a, b),
                 };
                 (node.op, node.args[0], node.args[1]) = (Op::Binary(op), a, b);
@@ -56,7 +58,9 @@ impl Graph<'_> {
                 _ => None,
             },
             (Op::Ancestor(_) | Op::ClassOf, &[id]) => self.fold_display(node.op, id),
-            (Op::FieldGet(place), &[object]) if place.area == Area::Immutable => self.initial_field(block, node.op, object),
+            (Op::FieldGet(place), &[object]) if place.area == Area::Immutable => {
+                self.initial_field(block, node.op, object)
+            }
             _ => None,
         }
     }
@@ -94,7 +98,8 @@ impl Graph<'_> {
             _ => return None,
         };
         if let Op::Ancestor(depth) = op {
-            let ancestor = std::iter::successors(Some(ty), |&ty| types[ty].supertype).find(|&ty| types[ty].depth == depth);
+            let ancestor =
+                std::iter::successors(Some(ty), |&ty| types[ty].supertype).find(|&ty| types[ty].depth == depth);
             return Some(match ancestor {
                 Some(ancestor) => self.type_id(ancestor),
                 None => self.constant(0, Kind::I32),
@@ -124,7 +129,8 @@ impl Graph<'_> {
             | (F64ReinterpretI64, Op::Unary(I64ReinterpretF64)) => inner,
             (I32WrapI64, Op::Binary(BinaryOp::I64Add)) => {
                 let (wide, addend) = (inner?, self.bits(self.nodes[a].args[1])?);
-                let narrow = matches!(self.nodes[wide].op, Op::Unary(I64ExtendI32U)).then(|| self.nodes[wide].args[0])?;
+                let narrow =
+                    matches!(self.nodes[wide].op, Op::Unary(I64ExtendI32U)).then(|| self.nodes[wide].args[0])?;
                 Some(self.binary_with(block, BinaryOp::I32Add, narrow, addend))
             }
             (I31GetU, Op::Unary(RefI31)) => Some(self.binary_with(block, BinaryOp::I32And, inner?, i32::MAX as u64)),
@@ -201,7 +207,9 @@ impl Graph<'_> {
         if base_a == base_b {
             return Some(offset_a == offset_b);
         }
-        let is_never_zero = |op| matches!(op, Op::TypeId(_) | Op::FuncRef(_) | Op::New(_) | Op::NewArray(_) | Op::Unary(UnaryOp::RefI31));
+        let is_never_zero = |op| {
+            matches!(op, Op::TypeId(_) | Op::FuncRef(_) | Op::New(_) | Op::NewArray(_) | Op::Unary(UnaryOp::RefI31))
+        };
         match (self.nodes[a].op, self.nodes[b].op) {
             // Floating values are shared, so these two differ.
             (Op::TypeId(_), Op::TypeId(_)) | (Op::FuncRef(_), Op::FuncRef(_)) | (Op::New(_), Op::New(_)) => Some(false),

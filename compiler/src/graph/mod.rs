@@ -13,10 +13,10 @@ mod node;
 pub use cfg::{Cfg, LoopIndex};
 pub use node::*;
 
+use crate::abi::TrapCode;
 use crate::artifact::{Position, PositionId};
 use crate::bytecode::{Pc, Slot};
 use crate::deopt::Bet;
-use crate::abi::TrapCode;
 use crate::module::{FuncIndex, Kind, ModuleInfo};
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
@@ -59,7 +59,11 @@ pub enum Terminator {
     /// To the first block if the value is not zero.
     Branch(Value, [BlockId; 2]),
     /// `cases` holds an index into `targets` for each value, and last for all others.
-    Switch { index: Value, targets: Vec<BlockId>, cases: Vec<u32> },
+    Switch {
+        index: Value,
+        targets: Vec<BlockId>,
+        cases: Vec<u32>,
+    },
     /// The block's last node is a call. It returns to the first block, and throws to the second.
     Invoke([BlockId; 2]),
     Return(Values),
@@ -116,7 +120,13 @@ impl<'a> Graph<'a> {
     }
 
     pub fn new_block(&mut self, frequency: f32) -> BlockId {
-        self.blocks.push(Block { params: Vec::new(), nodes: Vec::new(), end: Terminator::UNREACHABLE, frequency, entry_state: None })
+        self.blocks.push(Block {
+            params: Vec::new(),
+            nodes: Vec::new(),
+            end: Terminator::UNREACHABLE,
+            frequency,
+            entry_state: None,
+        })
     }
 
     pub fn new_param(&mut self, block: BlockId, kind: Kind) -> Value {

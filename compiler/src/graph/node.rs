@@ -81,7 +81,9 @@ pub enum Op {
     Select,
     /// `(base, length, index)`: the address of a table's element. Past the end it is one that traps, or one that holds
     /// null. The check is part of the node, so no fact that the passes learn can separate the two.
-    TableElement { reads_as_null: bool },
+    TableElement {
+        reads_as_null: bool,
+    },
     Vector(VectorOp, u8),
     Shuffle([u8; 16]),
     /// `(reference)`: the id of an object's type, or zero for null and i31.
@@ -100,7 +102,10 @@ pub enum Op {
     Atomic(AtomicOp, MemoryAccess),
     Fence,
     /// `(destination, source, length)`
-    MemoryCopy { dst: MemoryIndex, src: MemoryIndex },
+    MemoryCopy {
+        dst: MemoryIndex,
+        src: MemoryIndex,
+    },
     /// `(destination, byte, length)`
     MemoryFill(MemoryIndex),
     FieldGet(Place),
@@ -123,7 +128,11 @@ pub enum Op {
     /// `(condition)`: traps if it is zero.
     Require(TrapCode),
     /// `(condition)`: leaves the unit if it is zero.
-    Guard { bet: Bet, state: StateId, may_hoist: bool },
+    Guard {
+        bet: Bet,
+        state: StateId,
+        may_hoist: bool,
+    },
 }
 
 /// What a node may write.
@@ -137,14 +146,19 @@ pub enum Writes {
 impl Op {
     /// Such values are in no block. They are computed again at each use, which is cheaper than a register.
     pub fn is_floating(self) -> bool {
-        matches!(self, Self::Const(_) | Self::ContextAddress(_) | Self::ContextField(_) | Self::TypeId(_) | Self::FuncRef(_))
+        matches!(
+            self,
+            Self::Const(_) | Self::ContextAddress(_) | Self::ContextField(_) | Self::TypeId(_) | Self::FuncRef(_)
+        )
     }
 
     pub fn can_trap(self) -> bool {
         match self {
             Self::Unary(op) => op.can_trap(),
             Self::Binary(op) => op.is_division(),
-            Self::Read(place) | Self::Write(place) | Self::FieldGet(place) | Self::FieldSet(place) => place.trap.is_some(),
+            Self::Read(place) | Self::Write(place) | Self::FieldGet(place) | Self::FieldSet(place) => {
+                place.trap.is_some()
+            }
             Self::Load(_) | Self::Store(_) | Self::Atomic(..) | Self::MemoryCopy { .. } | Self::MemoryFill(_) => true,
             Self::New(_) | Self::NewArray(_) | Self::Call(_) | Self::Builtin(_) | Self::Require(_) => true,
             _ => false,
@@ -185,7 +199,9 @@ impl Op {
 
     /// Whether the node must run even if nothing uses its result. Running out of heap is not a result to preserve.
     pub fn has_effect(self) -> bool {
-        matches!(self, Self::Guard { .. }) || self.writes() != Writes::Nothing || self.can_trap() && !matches!(self, Self::New(_))
+        matches!(self, Self::Guard { .. })
+            || self.writes() != Writes::Nothing
+            || self.can_trap() && !matches!(self, Self::New(_))
     }
 
     /// Whether the first argument is only tested against zero.

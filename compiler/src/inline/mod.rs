@@ -94,7 +94,8 @@ impl Plan {
             return Self::default();
         }
         let root = subjects.get(request.key.func);
-        let mut planner = Planner { request, subjects, candidates: Vec::new(), queue: BinaryHeap::new(), plan: Self::default() };
+        let mut planner =
+            Planner { request, subjects, candidates: Vec::new(), queue: BinaryHeap::new(), plan: Self::default() };
         planner.add_calls_of(&root, None, 1.0 / root.average_count());
         let mut budget = ((knob("BASE", BASE_INLINED as f64) as u32) + root.size()).min(MAX_INLINED);
         while let Some((_, index)) = planner.queue.pop() {
@@ -143,7 +144,11 @@ impl Planner<'_, '_> {
         }
     }
 
-    fn spend(&mut self, &InlineDecision { parent, callee, heat, .. }: &InlineDecision, budget: &mut u32) -> Result<(), Refusal> {
+    fn spend(
+        &mut self,
+        &InlineDecision { parent, callee, heat, .. }: &InlineDecision,
+        budget: &mut u32,
+    ) -> Result<(), Refusal> {
         /// No body of more bytes than this for each allowed instruction is worth translating to find out.
         const MAX_BYTES_PER_INSTRUCTION: usize = 24;
         let decisions = &self.plan.decisions;
@@ -155,7 +160,8 @@ impl Planner<'_, '_> {
         refuse_if(callers.filter(|&caller| caller == callee).count() > MAX_RECURSIVE_INLINES, Refusal::Recursive)?;
 
         let max_callee = knob("MAXCALLEE", MAX_CALLEE as f64) as u32;
-        let earned = ((f64::from(heat) * knob("PERHEAT", CALLEE_PER_HEAT)) as u32).clamp(TINY_CALLEE.min(max_callee), max_callee);
+        let earned = ((f64::from(heat) * knob("PERHEAT", CALLEE_PER_HEAT)) as u32)
+            .clamp(TINY_CALLEE.min(max_callee), max_callee);
         let bytes = self.request.module.funcs[callee].body.len();
         let size = match bytes / MAX_BYTES_PER_INSTRUCTION {
             at_least if at_least > earned as usize => at_least as u32,
@@ -170,7 +176,8 @@ impl Planner<'_, '_> {
 
 impl Subject<'_> {
     pub fn dispatch(&self, request: &Request<'_>, pc: Pc, callee: Callee) -> Dispatch {
-        let (Some(profile), Callee::Table { ty, .. } | Callee::Reference { ty, .. }) = (self.profile.call(pc), callee) else {
+        let (Some(profile), Callee::Table { ty, .. } | Callee::Reference { ty, .. }) = (self.profile.call(pc), callee)
+        else {
             return Dispatch::default();
         };
         let (module, bets) = (request.module, request.bets);
@@ -184,12 +191,14 @@ impl Subject<'_> {
         for &(func, count) in &profile.targets {
             let share = f64::from(count) / profile.total() as f64;
             // A guard on the function replaces the signature check, so nothing here is taken on trust.
-            let can_be_target = module.funcs.get(func).is_some_and(|f| f.record.is_some() && module.is_subtype(f.ty, ty));
+            let can_be_target =
+                module.funcs.get(func).is_some_and(|f| f.record.is_some() && module.is_subtype(f.ty, ty));
             if share >= least_share && can_be_target && !module.is_imported(func) {
                 targets.push((func, share as f32));
             }
         }
-        let is_wary = request.generation >= GENERIC_GENERATION || request.generation >= WARY_GENERATION && self.has_failed(pc);
+        let is_wary =
+            request.generation >= GENERIC_GENERATION || request.generation >= WARY_GENERATION && self.has_failed(pc);
         let is_complete = profile.unrecorded == 0 && targets.len() == profile.targets.len();
         Dispatch { is_closed: is_complete && !is_wary && request.trusts(profile.total(), MIN_BRANCH_SAMPLES), targets }
     }

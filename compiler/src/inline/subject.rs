@@ -34,7 +34,12 @@ impl<'a> Subjects<'a> {
         let is_pruned = request.bets.branches
             && request.generation < GENERIC_GENERATION
             && size << (2 * request.generation) <= knob("PRUNE", MAX_PRUNED_SIZE as f64) as u64;
-        Self { functions: request.functions, has_profiles: request.has_profiles, is_pruned, known: FxHashMap::default() }
+        Self {
+            functions: request.functions,
+            has_profiles: request.has_profiles,
+            is_pruned,
+            known: FxHashMap::default(),
+        }
     }
 
     pub fn get(&mut self, func: FuncIndex) -> Rc<Subject<'a>> {
@@ -91,7 +96,8 @@ impl Subject<'_> {
 
     /// Over the instructions that have run.
     pub fn average_count(&self) -> f32 {
-        (self.counts.iter().sum::<f32>() / self.counts.iter().filter(|&&count| count > 0.0).count().max(1) as f32).max(1.0)
+        (self.counts.iter().sum::<f32>() / self.counts.iter().filter(|&&count| count > 0.0).count().max(1) as f32)
+            .max(1.0)
     }
 
     /// The instructions that would be compiled.
@@ -102,7 +108,10 @@ impl Subject<'_> {
     pub fn size_of(&self, range: std::ops::Range<Pc>) -> u32 {
         let is_pruned = self.is_pruned && self.counts[0] > 0.0;
         let is_code = |&pc: &Pc| {
-            let is_marker = matches!(self.code.instrs[pc], Instr::Label(_) | Instr::LoopEnd(_) | Instr::Observe { .. } | Instr::Copy { .. });
+            let is_marker = matches!(
+                self.code.instrs[pc],
+                Instr::Label(_) | Instr::LoopEnd(_) | Instr::Observe { .. } | Instr::Copy { .. }
+            );
             !is_marker && (!is_pruned || self.count(pc) > 0.0)
         };
         (range.start.as_u32()..range.end.as_u32()).map(Pc::from_u32).filter(is_code).count() as u32

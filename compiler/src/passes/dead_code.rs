@@ -28,7 +28,12 @@ impl Marker<'_, '_> {
 }
 
 pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) {
-    let mut marker = Marker { graph, live: EntitySet::with_capacity(graph.nodes.len()), live_states: EntitySet::new(), work: Vec::new() };
+    let mut marker = Marker {
+        graph,
+        live: EntitySet::with_capacity(graph.nodes.len()),
+        live_states: EntitySet::new(),
+        work: Vec::new(),
+    };
     let mut owners = SecondaryMap::<Value, Option<(BlockId, u32)>>::with_capacity(graph.nodes.len());
     for &id in &cfg.order {
         let block = &graph.blocks[id];

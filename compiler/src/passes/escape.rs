@@ -77,9 +77,14 @@ fn remove_outermost(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
     let mut in_states = EntitySet::<Value>::new();
     for &block in &cfg.order {
         let nodes = graph.blocks[block].nodes.iter().map(|&value| &graph.nodes[value]);
-        let guarded = nodes.clone().filter_map(|node| if let Op::Guard { state, .. } = node.op { Some(state) } else { None });
+        let guarded =
+            nodes.clone().filter_map(|node| if let Op::Guard { state, .. } = node.op { Some(state) } else { None });
         let left = if let Terminator::Exit(_, state) = graph.blocks[block].end { Some(state) } else { None };
-        let saved = guarded.chain(left).flat_map(|state| graph.frames(state)).flat_map(|frame| &frame.values).map(|&(_, value)| value);
+        let saved = guarded
+            .chain(left)
+            .flat_map(|state| graph.frames(state))
+            .flat_map(|frame| &frame.values)
+            .map(|&(_, value)| value);
         let held = nodes.filter(|node| matches!(node.op, Op::Virtual(_))).flat_map(|node| node.args.iter().copied());
         saved.chain(held).for_each(|value| _ = in_states.insert(value));
     }

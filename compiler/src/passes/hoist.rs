@@ -39,7 +39,11 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
     let mut homes = SecondaryMap::<Value, Option<BlockId>>::with_capacity(graph.nodes.len());
     let mut own_blocks = SecondaryMap::<LoopIndex, Vec<BlockId>>::new();
     for &block in &cfg.order {
-        graph.blocks[block].params.iter().chain(&graph.blocks[block].nodes).for_each(|&value| homes[value] = Some(block));
+        graph.blocks[block]
+            .params
+            .iter()
+            .chain(&graph.blocks[block].nodes)
+            .for_each(|&value| homes[value] = Some(block));
         cfg.innermost_loop(block).inspect(|&index| own_blocks[index].push(block));
     }
     let mut has_moved_guards = false;
@@ -52,7 +56,9 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
         for &block in own_blocks[index].iter().filter(|&&block| graph.blocks[block].frequency >= least_frequency) {
             for &value in &graph.blocks[block].nodes {
                 let Node { op, args, .. } = &graph.nodes[value];
-                let is_outside = |&arg: &Value| invariant.contains(arg) || homes[arg].is_none_or(|home| !cfg.is_in_loop(home, index));
+                let is_outside = |&arg: &Value| {
+                    invariant.contains(arg) || homes[arg].is_none_or(|home| !cfg.is_in_loop(home, index))
+                };
                 if can_move(*op, &writes[index], entry_state.is_some()) && args.iter().all(is_outside) {
                     invariant.insert(value);
                     candidates.push(value);
@@ -62,7 +68,11 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
         for &value in candidates.iter().rev() {
             if moving.contains(value) || is_worth_hoisting(graph.nodes[value].op) {
                 moving.insert(value);
-                graph.nodes[value].args.iter().filter(|&&arg| invariant.contains(arg)).for_each(|&arg| _ = moving.insert(arg));
+                graph.nodes[value]
+                    .args
+                    .iter()
+                    .filter(|&&arg| invariant.contains(arg))
+                    .for_each(|&arg| _ = moving.insert(arg));
             }
         }
         own_blocks[index].iter().for_each(|&block| graph.blocks[block].nodes.retain(|&value| !moving.contains(value)));

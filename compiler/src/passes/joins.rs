@@ -13,7 +13,8 @@ pub fn remove_trivial_params(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
         for &block in &cfg.order[1..] {
             for index in 0..graph.blocks[block].params.len() {
                 let param = graph.blocks[block].params[index];
-                let incoming = cfg.predecessors(block).iter().map(|&from| graph.resolve(graph.blocks[from].end.args()[index]));
+                let incoming =
+                    cfg.predecessors(block).iter().map(|&from| graph.resolve(graph.blocks[from].end.args()[index]));
                 let mut others = incoming.filter(|&value| value != param);
                 if graph.nodes[param].op == Op::Param
                     && let Some(only) = others.next()

@@ -18,7 +18,9 @@ pub struct WriteSet {
 impl WriteSet {
     fn add(&mut self, writes: Writes) {
         match writes {
-            Writes::Only(area) if self.areas.len() < 4 * MAX_FACTS => self.areas.extend((!self.areas.contains(&area)).then_some(area)),
+            Writes::Only(area) if self.areas.len() < 4 * MAX_FACTS => {
+                self.areas.extend((!self.areas.contains(&area)).then_some(area))
+            }
             Writes::Only(_) | Writes::Anything => self.anything = true,
             Writes::Nothing => {}
         }

@@ -82,7 +82,8 @@ impl Simplifier<'_, '_> {
 
     fn learn(&mut self, condition: Value, is_true: bool) {
         let Some((op, a, b)) = self.graph.comparison(condition) else { return };
-        let [result, opposite] = [is_true, !is_true].map(|truth| (self.graph.constant(truth.into(), Kind::I32), self.block));
+        let [result, opposite] =
+            [is_true, !is_true].map(|truth| (self.graph.constant(truth.into(), Kind::I32), self.block));
         self.known[condition] = Some(result);
         self.computed.insert(computation(Op::Binary(op), &[a, b]), result);
         op.negated().inspect(|&negated| _ = self.computed.insert(computation(Op::Binary(negated), &[a, b]), opposite));
@@ -116,7 +117,9 @@ impl Simplifier<'_, '_> {
         let mut node = std::mem::replace(&mut self.graph.nodes[value], Node::new(Op::Param, &[], None));
         // A table's length that is only known *here* must not bound an address that may be hoisted.
         let takes_facts = !matches!(node.op, Op::TableElement { .. });
-        node.args.iter_mut().for_each(|arg| *arg = if takes_facts { self.current(*arg) } else { self.graph.resolve(*arg) });
+        node.args
+            .iter_mut()
+            .for_each(|arg| *arg = if takes_facts { self.current(*arg) } else { self.graph.resolve(*arg) });
         if let Op::Guard { .. } | Op::Require(_) = node.op {
             match (self.graph.bits(node.args[0]), node.op) {
                 (Some(0), Op::Guard { bet, state, .. }) => return Some(Terminator::Exit(bet, state)),
@@ -150,9 +153,13 @@ impl Simplifier<'_, '_> {
         let mut end = std::mem::replace(&mut self.graph.blocks[self.block].end, Terminator::UNREACHABLE);
         // Passing a constant for a value that merely equals it here would make a parameter differ among its edges.
         let is_jump = matches!(end, Terminator::Jump(..));
-        end.args_mut().iter_mut().for_each(|arg| *arg = if is_jump { self.graph.resolve(*arg) } else { self.current(*arg) });
+        end.args_mut()
+            .iter_mut()
+            .for_each(|arg| *arg = if is_jump { self.graph.resolve(*arg) } else { self.current(*arg) });
         let decided = match &end {
-            Terminator::Branch(condition, targets) => self.graph.bits(*condition).map(|bits| targets[usize::from(bits == 0)]),
+            Terminator::Branch(condition, targets) => {
+                self.graph.bits(*condition).map(|bits| targets[usize::from(bits == 0)])
+            }
             Terminator::Switch { index, targets, cases } => {
                 self.graph.bits(*index).map(|bits| targets[cases[(cases.len() - 1).min(bits as usize)] as usize])
             }

@@ -17,7 +17,8 @@ impl Builder<'_, '_> {
     /// The state in which the interpreter would be before `pc`, unless it is too large to save.
     pub(super) fn frame_state(&mut self, pc: Pc) -> Built<Option<StateId>> {
         let live = self.body.subject.liveness(self.module)?.before(self.module, self.code(), pc);
-        let in_callers: usize = self.body.caller.state.map_or(0, |state| self.graph.frames(state).map(|frame| frame.values.len()).sum());
+        let in_callers: usize =
+            self.body.caller.state.map_or(0, |state| self.graph.frames(state).map(|frame| frame.values.len()).sum());
         Ok((live.count() + in_callers <= MAX_EXIT_VALUES).then(|| self.state_with(pc, &live)))
     }
 
@@ -69,11 +70,14 @@ impl Builder<'_, '_> {
             Gain::Branch if matches!(kind, Kind::I32 | Kind::I64) && bits > MAX_FLAG_VALUE => false,
             _ => request.generation < WARY_GENERATION,
         };
-        let is_allowed = request.bets.values && !self.body.subject.has_failed(site) && request.trusts(samples.into(), least_samples);
+        let is_allowed =
+            request.bets.values && !self.body.subject.has_failed(site) && request.trusts(samples.into(), least_samples);
         if !pays || !is_allowed || self.graph.nodes[value].op.is_floating() {
             return Ok(());
         }
-        let (Some(expected), Some(state)) = (self.profiled_constant(bits, kind), self.frame_state(resume)?) else { return Ok(()) };
+        let (Some(expected), Some(state)) = (self.profiled_constant(bits, kind), self.frame_state(resume)?) else {
+            return Ok(());
+        };
         let is_same = self.same_bits(value, expected);
         self.guard(is_same, self.bet(ExitReason::ValueChanged, site), state);
         self.set(slot, expected);
@@ -107,7 +111,8 @@ impl Builder<'_, '_> {
                 return self.binary_with(BinaryOp::I32Eq, differs, 0);
             }
         };
-        let [a, b] = [a, b].map(|value| as_integer.map_or(value, |op| self.value(Op::Unary(op), &[value], op.output())));
+        let [a, b] =
+            [a, b].map(|value| as_integer.map_or(value, |op| self.value(Op::Unary(op), &[value], op.output())));
         self.binary(equals, a, b)
     }
 }

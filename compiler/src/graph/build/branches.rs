@@ -8,7 +8,10 @@ impl Builder<'_, '_> {
     /// alternative has, this many times.
     fn pruning(&mut self, samples: u64) -> Built<Option<(Bet, StateId)>> {
         let Body { subject, pc, .. } = &self.body;
-        if !subject.is_pruned || subject.has_failed(*pc) || !self.request.trusts(samples, knob("BS", MIN_BRANCH_SAMPLES as f64) as u32) {
+        if !subject.is_pruned
+            || subject.has_failed(*pc)
+            || !self.request.trusts(samples, knob("BS", MIN_BRANCH_SAMPLES as f64) as u32)
+        {
             return Ok(None);
         }
         let bet = self.bet(ExitReason::UnseenBranch, *pc);
@@ -18,7 +21,10 @@ impl Builder<'_, '_> {
     /// Whether the code at `pc` is smaller than an exit.
     fn ends_at_once(&self, pc: Pc) -> bool {
         let mut rest = self.code().instrs[pc.as_u32() as usize..].iter();
-        matches!(rest.find(|instr| !matches!(instr, Instr::Label(_) | Instr::LoopEnd(_))), Some(Instr::Trap(_) | Instr::Return(_)))
+        matches!(
+            rest.find(|instr| !matches!(instr, Instr::Label(_) | Instr::LoopEnd(_))),
+            Some(Instr::Trap(_) | Instr::Return(_))
+        )
     }
 
     pub(super) fn landing(&mut self) -> Built {
@@ -31,7 +37,12 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn branch(&mut self, Condition { op, a, b, negated }: Condition, target: Label, hint: Option<bool>) -> Built {
+    pub(super) fn branch(
+        &mut self,
+        Condition { op, a, b, negated }: Condition,
+        target: Label,
+        hint: Option<bool>,
+    ) -> Built {
         let pc = self.body.pc;
         self.stress_guard(pc)?;
         let (a, b) = (self.get(a, op.input()), self.get(b, op.input()));
@@ -88,7 +99,10 @@ impl Builder<'_, '_> {
         for _ in 0..MAX_TESTED_CASES {
             let Some(case) = (0..default).max_by_key(|&case| counts[case]) else { break };
             let share = counts[case] as f64 / remaining as f64;
-            if !self.request.bets.branches || !self.request.trusts(remaining, MIN_BRANCH_SAMPLES) || share < DOMINANT_CASE_SHARE {
+            if !self.request.bets.branches
+                || !self.request.trusts(remaining, MIN_BRANCH_SAMPLES)
+                || share < DOMINANT_CASE_SHARE
+            {
                 break;
             }
             let is_case = self.binary_with(BinaryOp::I32Eq, index, case as u64);
@@ -104,7 +118,8 @@ impl Builder<'_, '_> {
         for &label in labels {
             let destination = Some(label).filter(|label| pruning.is_none() || runs[label] > 0);
             cases.push(*positions.entry(destination).or_insert_with(|| {
-                let share = if remaining == 0 { 1.0 / runs.len() as f32 } else { runs[&label] as f32 / remaining as f32 };
+                let share =
+                    if remaining == 0 { 1.0 / runs.len() as f32 } else { runs[&label] as f32 / remaining as f32 };
                 targets.push((self.graph.new_block(frequency * share), destination));
                 targets.len() as u32 - 1
             }));

@@ -36,7 +36,9 @@ impl Builder<'_, '_> {
         if call.is_tail {
             self.body.returns.append(&mut site.results);
         } else if let Some(results) = self.join(site.results) {
-            dst.sequence(&call.callee.signature(self.module).results).zip(results).for_each(|((slot, _), value)| self.set(slot, value));
+            dst.sequence(&call.callee.signature(self.module).results)
+                .zip(results)
+                .for_each(|((slot, _), value)| self.set(slot, value));
         }
         Ok(())
     }
@@ -45,8 +47,13 @@ impl Builder<'_, '_> {
         let pc = self.body.pc;
         let Dispatch { mut targets, is_closed } = self.body.subject.dispatch(self.request, pc, callee);
         // A test that only turns an indirect call into a direct one is worth its code if it nearly always holds.
-        let is_worth_a_test = |&(func, share): &(FuncIndex, f32)| share > 0.9 || self.plan.body_for(self.body.id, pc, func).is_some();
-        let exit = if is_closed && targets.iter().any(is_worth_a_test) && knob("CLOSED", 1.0) > 0.0 { self.frame_state(pc)? } else { None };
+        let is_worth_a_test =
+            |&(func, share): &(FuncIndex, f32)| share > 0.9 || self.plan.body_for(self.body.id, pc, func).is_some();
+        let exit = if is_closed && targets.iter().any(is_worth_a_test) && knob("CLOSED", 1.0) > 0.0 {
+            self.frame_state(pc)?
+        } else {
+            None
+        };
         if exit.is_none() {
             targets.retain(|target| self.plan.body_for(self.body.id, pc, target.0).is_some());
         }
@@ -90,7 +97,8 @@ impl Builder<'_, '_> {
     }
 
     fn known_call(&mut self, site: &mut Site, func: FuncIndex) -> Built {
-        let planned = self.plan.body_for(self.body.id, self.body.pc, func).filter(|_| self.may_grow() && self.block.is_some());
+        let planned =
+            self.plan.body_for(self.body.id, self.body.pc, func).filter(|_| self.may_grow() && self.block.is_some());
         let Some(id) = planned else { return self.real_call(site, CallTarget::Direct(func), None) };
         if !site.is_tail && site.caller.state.is_none() {
             site.caller.state = Some(self.calling_state()?);
@@ -118,7 +126,9 @@ impl Builder<'_, '_> {
             return Ok(());
         }
         self.may_have_called = true;
-        let call = self.graph.append(block, Node { position: site.caller.position, ..Node::new(Op::Call(target), &args, None) });
+        let call = self
+            .graph
+            .append(block, Node { position: site.caller.position, ..Node::new(Op::Call(target), &args, None) });
         if let Some((depth, handler)) = site.caller.handler {
             let [returned, thrown] = [self.frequency(), 0.0].map(|frequency| self.graph.new_block(frequency));
             self.end(Terminator::Invoke([returned, thrown]));
@@ -140,9 +150,18 @@ impl Builder<'_, '_> {
     fn go_to_handler(&mut self, depth: usize, handler: Handler, exception: Value) -> Built {
         let body = self.outer_bodies.get(depth).unwrap_or(&self.body);
         let live = body.subject.liveness(self.module)?.at_label(handler.label);
-        let values = live.iter().zip(body.values_of(live)).map(|(slot, value)| if slot == handler.exception { exception } else { value });
+        let values = live
+            .iter()
+            .zip(body.values_of(live))
+            .map(|(slot, value)| if slot == handler.exception { exception } else { value });
         let edge = self.take_edge(values.collect());
-        self.outer_bodies.get_mut(depth).unwrap_or(&mut self.body).waiting.entry(handler.label).or_default().extend(edge);
+        self.outer_bodies
+            .get_mut(depth)
+            .unwrap_or(&mut self.body)
+            .waiting
+            .entry(handler.label)
+            .or_default()
+            .extend(edge);
         Ok(())
     }
 

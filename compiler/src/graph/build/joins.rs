@@ -42,12 +42,14 @@ impl Builder<'_, '_> {
         let block = self.graph.new_block(edges.iter().map(|edge| self.graph.blocks[edge.block].frequency).sum());
         edges.iter_mut().for_each(|edge| edge.values.extend(edge.fuel));
         let mut values = edges[0].values.clone();
-        let differing: Vec<usize> = (0..values.len()).filter(|&at| edges.iter().any(|edge| edge.values[at] != values[at])).collect();
+        let differing: Vec<usize> =
+            (0..values.len()).filter(|&at| edges.iter().any(|edge| edge.values[at] != values[at])).collect();
         for &at in &differing {
             values[at] = self.graph.new_param(block, self.graph.kind(values[at]));
         }
         for edge in &edges {
-            self.graph.blocks[edge.block].end = Terminator::Jump(block, differing.iter().map(|&at| edge.values[at]).collect());
+            self.graph.blocks[edge.block].end =
+                Terminator::Jump(block, differing.iter().map(|&at| edge.values[at]).collect());
         }
         (self.block, self.fuel) = (Some(block), edges[0].fuel.and_then(|_| values.pop()));
         Some(values)

@@ -26,7 +26,12 @@ impl Builder<'_, '_> {
         let live = subject.liveness(self.module)?.at_label(code.loops[id].label);
         let frame = self.graph.new_param(Graph::ENTRY, Kind::I64);
         for (slot, kind) in code.occupied_slots(code.loops[id].stack).filter(|&(slot, _)| live.contains(slot)) {
-            let place = Place { area: Area::Volatile, access: Access::whole(kind), offset: 8 * slot.as_u32() as i32, trap: None };
+            let place = Place {
+                area: Area::Volatile,
+                access: Access::whole(kind),
+                offset: 8 * slot.as_u32() as i32,
+                trap: None,
+            };
             self.define(slot, Op::Read(place), &[frame], kind);
         }
         self.body.pc = code.header(id);
@@ -34,7 +39,9 @@ impl Builder<'_, '_> {
         for &outer in nest.iter().rev() {
             // What the profile knows of a loop's entry still holds, since those locals are not written in the loop.
             let sites = (0..code.header(outer).as_u32()).rev().map(Pc::from_u32);
-            for site in sites.take_while(|&pc| matches!(code.instrs[pc], Instr::Observe { origin: Origin::LoopEntry, .. })) {
+            for site in
+                sites.take_while(|&pc| matches!(code.instrs[pc], Instr::Observe { origin: Origin::LoopEntry, .. }))
+            {
                 self.bet_on_value(site, self.after_header(id))?;
             }
             if outer != id && code.loops[outer].repeats {
@@ -71,7 +78,8 @@ impl Builder<'_, '_> {
         let runs = subject.count(self.body.pc.next());
         let per_entry = if self.request.has_profiles { runs / subject.count(self.body.pc).max(1.0) } else { 8.0 };
         let is_entered_here = self.request.key.osr.is_some() && self.outer_bodies.is_empty();
-        let header = self.graph.new_block(if is_entered_here { runs * self.body.scale } else { self.frequency() * per_entry });
+        let header =
+            self.graph.new_block(if is_entered_here { runs * self.body.scale } else { self.frequency() * per_entry });
         self.graph.blocks[header].entry_state = self.frame_state(self.after_header(id))?;
         self.jump_to_header(header, &carried);
         self.block = Some(header);
@@ -91,7 +99,9 @@ impl Builder<'_, '_> {
     /// Makes the back edge, if the label is the header of a loop that has been built.
     pub(super) fn repeat_loop(&mut self, label: Label) -> bool {
         let code = self.code();
-        let Some(depth) = self.body.loops.iter().rposition(|open| code.loops[open.id].label == label) else { return false };
+        let Some(depth) = self.body.loops.iter().rposition(|open| code.loops[open.id].label == label) else {
+            return false;
+        };
         let Mode::Built { header, carried } = &self.body.loops[depth].mode else { return false };
         self.jump_to_header(*header, &carried.clone());
         true

@@ -72,7 +72,19 @@ pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan
     let mut graph = Graph::new(module);
     let block = Some(graph.new_block(subject.calls()));
     let body = Body::new(&mut graph, subject, None, 1.0, Caller::default());
-    let mut builder = Builder { request, module, subjects, plan, graph, body, outer_bodies: Vec::new(), block, fuel: None, may_have_called: false, steps: 0 };
+    let mut builder = Builder {
+        request,
+        module,
+        subjects,
+        plan,
+        graph,
+        body,
+        outer_bodies: Vec::new(),
+        block,
+        fuel: None,
+        may_have_called: false,
+        steps: 0,
+    };
     builder.reload_fuel();
     match request.key.osr {
         Some(id) => builder.enter_at_loop(id)?,
@@ -175,7 +187,9 @@ impl<'r> Builder<'_, 'r> {
                 let args = args.map(|slot| self.slot(slot));
                 self.define(dst, Op::Vector(op, lane), &args[..op.inputs().len()], op.output());
             }
-            Instr::Shuffle { dst, a, b, lanes } => self.define(dst, Op::Shuffle(lanes), &[self.slot(a), self.slot(b)], Kind::V128),
+            Instr::Shuffle { dst, a, b, lanes } => {
+                self.define(dst, Op::Shuffle(lanes), &[self.slot(a), self.slot(b)], Kind::V128)
+            }
 
             Instr::Builtin { dst, result, builtin, args, .. } => {
                 let args = self.operands(args);
@@ -222,7 +236,11 @@ impl<'r> Builder<'_, 'r> {
 
     fn position(&mut self) -> Option<PositionId> {
         let Body { subject, pc, caller, .. } = &self.body;
-        Some(self.graph.positions.push(Position { func: subject.func, offset: subject.code.offsets[*pc], caller: caller.position }))
+        Some(self.graph.positions.push(Position {
+            func: subject.func,
+            offset: subject.code.offsets[*pc],
+            caller: caller.position,
+        }))
     }
 
     fn node(&mut self, op: Op, args: &[Value], kind: Option<Kind>) -> Value {

@@ -8,7 +8,12 @@ use crate::profile::Observed;
 
 fn field_place(field: Field, signed: bool) -> Place {
     let area = if field.mutable { Area::Fields(field.offset) } else { Area::Immutable };
-    Place { area, access: Access::of(field.storage, signed), offset: field.offset as i32, trap: Some(TrapCode::NullReference) }
+    Place {
+        area,
+        access: Access::of(field.storage, signed),
+        offset: field.offset as i32,
+        trap: Some(TrapCode::NullReference),
+    }
 }
 
 impl Builder<'_, '_> {
@@ -57,7 +62,11 @@ impl Builder<'_, '_> {
 
     pub(super) fn is_subtype(&mut self, type_id: Value, ty: TypeIndex) -> Value {
         let (defined, expected) = (&self.module.types[ty], self.graph.type_id(ty));
-        let found = if defined.declared.is_final { type_id } else { self.value(Op::Ancestor(defined.depth), &[type_id], Kind::I32) };
+        let found = if defined.declared.is_final {
+            type_id
+        } else {
+            self.value(Op::Ancestor(defined.depth), &[type_id], Kind::I32)
+        };
         self.binary(BinaryOp::I32Eq, found, expected)
     }
 
@@ -65,7 +74,8 @@ impl Builder<'_, '_> {
     fn type_of(&mut self, reference: Value) -> Built<(Value, bool)> {
         let (request, pc) = (self.request, self.body.pc);
         let actual = self.value(Op::TypeOf, &[reference], Kind::I32);
-        let may_bet = request.bets.types && request.generation < GENERIC_GENERATION && !self.body.subject.has_failed(pc);
+        let may_bet =
+            request.bets.types && request.generation < GENERIC_GENERATION && !self.body.subject.has_failed(pc);
         if let Observed::One { value: ty, samples } = self.body.subject.profile.exact_type(pc)
             && may_bet
             && request.trusts(samples.into(), MIN_BRANCH_SAMPLES)

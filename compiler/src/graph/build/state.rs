@@ -113,18 +113,27 @@ impl Builder<'_, '_> {
 
     pub(super) fn func_ref(&mut self, func: FuncIndex) -> Value {
         let is_imported = self.module.is_imported(func);
-        self.graph.floating(if is_imported { Op::ContextField(self.request.layout.imported_func(func)) } else { Op::FuncRef(func) }, Kind::Func)
+        self.graph.floating(
+            if is_imported { Op::ContextField(self.request.layout.imported_func(func)) } else { Op::FuncRef(func) },
+            Kind::Func,
+        )
     }
 
     /// The base and the length.
     fn table_extent(&mut self, table: TableIndex) -> (Value, Value) {
         let binding = self.request.layout.table(table);
         if let Some(length) = self.module.fixed_table_length(table) {
-            return (self.graph.floating(Op::ContextField(binding + BINDING_BASE), Kind::I64), self.graph.constant(length, Kind::I64));
+            return (
+                self.graph.floating(Op::ContextField(binding + BINDING_BASE), Kind::I64),
+                self.graph.constant(length, Kind::I64),
+            );
         }
         let record = self.graph.floating(Op::ContextField(binding + BINDING_RECORD), Kind::I64);
         let [base, length] = [offset_of!(TableRecord, base), offset_of!(TableRecord, length)];
-        (self.read(record, place(Area::Tables, Kind::I64, base)), self.read(record, place(Area::Tables, Kind::I64, length)))
+        (
+            self.read(record, place(Area::Tables, Kind::I64, base)),
+            self.read(record, place(Area::Tables, Kind::I64, length)),
+        )
     }
 
     fn table_index(&mut self, table: TableIndex, index: Operand) -> Value {
@@ -196,8 +205,11 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn memory_copy(&mut self, dst: MemoryIndex, src: MemoryIndex, args: &[Value]) {
-        let Some((access, offsets)) = self.pieces(args[2]) else { return self.effect(Op::MemoryCopy { dst, src }, args) };
-        let load = |&offset| self.value(Op::Load(MemoryAccess { access, memory: src, offset }), &[args[1]], access.kind);
+        let Some((access, offsets)) = self.pieces(args[2]) else {
+            return self.effect(Op::MemoryCopy { dst, src }, args);
+        };
+        let load =
+            |&offset| self.value(Op::Load(MemoryAccess { access, memory: src, offset }), &[args[1]], access.kind);
         for (value, &offset) in offsets.iter().map(load).collect::<Values>().into_iter().zip(&offsets) {
             self.effect(Op::Store(MemoryAccess { access, memory: dst, offset }), &[args[0], value]);
         }

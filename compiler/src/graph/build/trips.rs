@@ -33,7 +33,9 @@ impl Trial<'_, '_, '_> {
         self.written.get(&slot).copied().unwrap_or_else(|| {
             let (graph, value) = (&self.builder.graph, self.builder.slot(slot));
             let (base, offset) = graph.split_offset(value);
-            graph.bits(value).map_or(Known { base: Some(Unknown::Value(base)), offset }, |offset| Known { base: None, offset })
+            graph
+                .bits(value)
+                .map_or(Known { base: Some(Unknown::Value(base)), offset }, |offset| Known { base: None, offset })
         })
     }
 
@@ -68,7 +70,12 @@ impl Builder<'_, '_> {
         let (subject, code) = (&self.body.subject, self.code());
         let (header, end) = (code.header(id), code.loops[id].end);
         let is_small = end.as_u32() - header.as_u32() <= MAX_UNROLLED_SIZE;
-        if !self.may_grow() || !is_small || !self.request.has_profiles || subject.count(header.next()) == 0.0 || knob("UNROLL", 1.0) == 0.0 {
+        if !self.may_grow()
+            || !is_small
+            || !self.request.has_profiles
+            || subject.count(header.next()) == 0.0
+            || knob("UNROLL", 1.0) == 0.0
+        {
             return None;
         }
         let mut trial = Trial { builder: self, written: FxHashMap::default() };
