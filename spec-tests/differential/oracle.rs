@@ -7,9 +7,12 @@ use std::process::Command;
 
 const FEATURES: &str = "gc,function-references,exceptions,tail-call,memory64,threads,shared-memory,wide-arithmetic";
 
-/// Wasmtime refuses legacy exceptions, and the standard lets runtimes differ on relaxed SIMD.
+/// The standard lets runtimes differ on relaxed SIMD. Wasmtime refuses legacy exceptions, and its script runner can
+/// neither pass an `exnref` nor read all folded branch hints.
 pub fn can_judge(case: &str) -> bool {
-    !case.contains(".relaxed_") && !case.split_whitespace().any(|word| word == "try")
+    let passes_exnref = case.split_once("(invoke").is_some_and(|(_, calls)| calls.contains("(ref.null exn)"));
+    let has_legacy_try = case.split_whitespace().any(|word| word == "try");
+    !(case.contains(".relaxed_") || has_legacy_try || passes_exnref || case.contains("@metadata.code.branch_hint"))
 }
 
 /// What Wasmtime has against a script with assertions, if anything.
