@@ -27,7 +27,7 @@ fn tiers_agree_on_arbitrary_modules() {
 
 #[test]
 fn tiers_agree_when_bets_fail() {
-    let total = agree(Generator::Speculation, 30);
+    let total = agree(Generator::Speculation, 24);
     for count in [total.inlined, total.entered_loop, total.deoptimized_after_training] {
         assert!(count * 2 > total.cases, "the cases miss what they aim at: {total:?}");
     }

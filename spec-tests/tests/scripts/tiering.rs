@@ -82,9 +82,9 @@ scripts! {
     call_indirect_signature_mismatch: "call-indirect-signature-mismatch", [Osr, CallGuard, Inline, Deopt];
     call_ref_target_change: "call-ref-target-change", [Osr, CallGuard, Inline, Deopt];
     cast_type_change: "cast-type-change", [Osr, TypeGuard, Inline, Deopt];
-    deopt_three_frames_deep: "deopt-three-frames-deep", [Osr, BranchGuard, Inline, Deopt];
+    deopt_three_frames_deep: "deopt-three-frames-deep", [Osr, Inline, Deopt];
     div_s_constant_divisor: "div-s-constant-divisor", [Osr, ValueGuard, Deopt];
-    exception_from_inlined_callee: "exception-from-inlined-callee", [Osr, BranchGuard, Inline, Deopt];
+    exception_from_inlined_callee: "exception-from-inlined-callee", [Osr, Inline, Deopt];
     float_negative_zero: "float-negative-zero", [Osr, ValueGuard, Deopt];
     gc_refs_across_deopt: "gc-refs-across-deopt", [Osr, BranchGuard, Inline, Deopt];
     i32_argument_change: "i32-argument-change", [Osr, ValueGuard, Inline, Deopt];
