@@ -4,6 +4,7 @@
 
 mod engine;
 mod invoke;
+mod profile;
 mod report;
 mod run;
 mod wast;
@@ -28,6 +29,8 @@ struct Arguments {
 enum Command {
     /// Run a module under WASI preview 1
     Run(Box<run::Options>),
+    /// Run a module, and report what was hot and what the compiler made of it
+    Profile(Box<profile::Options>),
     /// Run .wast scripts, as in the WebAssembly test suite
     Wast(wast::Options),
     /// Print a script that completes this command in a shell
@@ -43,6 +46,7 @@ fn main() {
     let status = match command {
         None => run::execute(&run),
         Some(Command::Run(options)) => run::execute(&options),
+        Some(Command::Profile(options)) => profile::execute(&options),
         Some(Command::Wast(options)) => wast::execute(&options),
         Some(Command::Completions { shell, .. }) => completions(shell),
     };

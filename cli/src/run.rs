@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use wager::wasi::p1::{self, WasiP1Ctx};
 use wager::wasi::{FsPerms, I32Exit, WasiCtxBuilder};
+use wager::{Config, ThrownException, WasmBacktrace, WasmCoreDump};
 use wager::{Error, Func, Instance, Linker, Module, Result, Store, StoreLimits, StoreLimitsBuilder, Trap, Val};
-use wager::{ThrownException, WasmBacktrace, WasmCoreDump};
 
 /// How many exports a message names before it counts the rest.
 const EXPORTS_LISTED: usize = 40;
@@ -100,22 +100,20 @@ fn ended_guest(error: &Error) -> bool {
 }
 
 pub fn execute(options: &Options) -> Result<i32> {
+    execute_with(options, &options.config(), &mut |_| Ok(()))
+}
+
+/// Is shown the main module before any code runs.
+type OnLoad<'a> = &'a mut dyn FnMut(&Module) -> Result<()>;
+
+pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> Result<i32> {
     let limits = &options.limits;
-    let mut config = options.engine.config();
-    config.consume_fuel(limits.fuel.is_some()).epoch_interruption(limits.timeout.is_some());
-    config.coredump_on_trap(options.coredump.is_some());
-    if let Some(size) = limits.max_stack {
-        config.max_wasm_stack(size);
-    }
-    if let Some(size) = limits.max_gc_heap {
-        config.gc_heap_reservation(size as u64);
-    }
-    options.engine.with_engine(&config, |engine| {
+    options.engine.with_engine(config, |engine| {
         let (path, arguments) = options.command_line.split_first().context("no module was named")?;
         let host = Host { wasi: options.wasi(path, arguments)?, limits: limits.of_store() };
         // Never dropped: the system frees a large module and its memories faster than they can.
         let mut guest = ManuallyDrop::new(Guest { store: Store::new(engine, host), linker: Linker::new(engine) });
-        let Err(error) = options.run(&mut guest, path, arguments) else { return Ok(0) };
+        let Err(error) = options.run(&mut guest, path, arguments, on_load) else { return Ok(0) };
         if let Some(&I32Exit(code)) = error.downcast_ref() {
             return Ok(code);
         }
@@ -132,13 +130,32 @@ pub fn execute(options: &Options) -> Result<i32> {
 }
 
 impl Options {
-    fn run(&self, guest: &mut Guest, path: &str, arguments: &[String]) -> Result<()> {
+    pub fn config(&self) -> Config {
+        let limits = &self.limits;
+        let mut config = self.engine.config();
+        config.consume_fuel(limits.fuel.is_some()).epoch_interruption(limits.timeout.is_some());
+        config.coredump_on_trap(self.coredump.is_some());
+        if let Some(size) = limits.max_stack {
+            config.max_wasm_stack(size);
+        }
+        if let Some(size) = limits.max_gc_heap {
+            config.gc_heap_reservation(size as u64);
+        }
+        config
+    }
+
+    pub fn module(&self) -> &str {
+        self.command_line.first().map_or("", String::as_str)
+    }
+
+    fn run(&self, guest: &mut Guest, path: &str, arguments: &[String], on_load: OnLoad<'_>) -> Result<()> {
         p1::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
         let engine = guest.store.engine();
         let module = ManuallyDrop::new(Module::from_file(engine, path)?);
         let preloads =
             self.preloads.iter().map(|(_, path)| Module::from_file(engine, path)).collect::<Result<Vec<_>>>()?;
 
+        on_load(&module)?;
         self.limits.apply(&mut guest.store)?;
         for ((name, path), module) in self.preloads.iter().zip(&preloads) {
             let instance = guest.instantiate(module, path)?;

@@ -33,6 +33,7 @@
 mod api;
 mod exec;
 mod interpreter;
+pub mod profile;
 mod sys;
 mod tiering;
 mod vm;

@@ -5,7 +5,7 @@
 
 mod subject;
 
-pub use subject::{Subject, Subjects};
+pub use subject::{Subject, Subjects, counts};
 
 use crate::bytecode::{Callee, Instr, Pc};
 use crate::limits::*;

@@ -53,7 +53,7 @@ impl<'a> Subjects<'a> {
 }
 
 /// Branches and loops are counted; everything else runs as often as what leads to it.
-fn counts(code: &Bytecode, profile: &FunctionProfile) -> Vec<f32> {
+pub fn counts(code: &Bytecode, profile: &FunctionProfile) -> Vec<f32> {
     let mut incoming = SecondaryMap::<Label, f32>::new();
     let mut current = 0.0;
     let count = |(pc, instr): (Pc, &Instr)| {

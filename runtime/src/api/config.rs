@@ -143,6 +143,12 @@ impl Config {
         self
     }
 
+    /// Keeps each module's compiles and deopts, up to a bound, as the [events](crate::profile::Event) of its profile.
+    pub fn record_events(&mut self, enable: bool) -> &mut Self {
+        self.settings.record_events = enable;
+        self
+    }
+
     /// Writes these stages of each function to stderr.
     pub fn dump(&mut self, stages: impl IntoIterator<Item = DumpStage>) -> &mut Self {
         self.settings.dump = stages.into_iter().collect();

@@ -7,7 +7,7 @@ use super::machine::{Machine, Stop};
 use super::steps::control::Counter;
 use super::steps::object::Allocation;
 use crate::exec::{self, Next};
-use crate::sys::Registers;
+use crate::sys::{Registers, sampled_as};
 use crate::tiering::FunctionCell;
 use crate::vm::Unwind;
 use std::sync::atomic::Ordering;
@@ -104,7 +104,7 @@ impl Activation<'_> {
             // SAFETY: `serve` and `catch` leave the machine at the start of an instruction, and `serve` is given the
             // stop that left the machine as it is.
             unsafe {
-                let stop = super::dispatch::run(&mut machine);
+                let stop = sampled_as(std::ptr::from_ref(self.module) as usize, || super::dispatch::run(&mut machine));
                 match self.serve(stop, &mut machine, registers) {
                     Ok(None) => {}
                     Ok(Some(next)) => return Ok(next),

@@ -5,10 +5,12 @@ compile_error!("Wager runs on x86-64 Linux; another target needs its own stubs a
 
 mod code;
 pub(crate) mod memory;
+mod sampling;
 mod signals;
 mod x86_64;
 
 pub(crate) use code::{CodeSpace, is_wasm_code};
+pub(crate) use sampling::{SampleTimer, sampled_as};
 pub(crate) use signals::{SignalStack, install_fault_handler};
 pub(crate) use x86_64::*;
 

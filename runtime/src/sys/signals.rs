@@ -12,7 +12,7 @@ static PREVIOUS: [OnceLock<libc::sigaction>; SIGNALS.len()] = [const { OnceLock:
 
 /// # Safety
 /// `new`, if any, names a function of the kind that its flags say.
-unsafe fn exchange_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
+pub(super) unsafe fn exchange_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
     // SAFETY: zeros are a valid `sigaction`. The call can fail only for an invalid signal or pointer.
     unsafe {
         let mut old = std::mem::zeroed();
@@ -31,6 +31,8 @@ pub(crate) fn install_fault_handler() {
                 let mut action: libc::sigaction = std::mem::zeroed();
                 action.sa_sigaction = on_signal as *const () as usize;
                 action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
+                // The signal stack may have no room for a sample on top of a fault.
+                libc::sigaddset(&mut action.sa_mask, libc::SIGPROF);
                 exchange_action(signal, Some(&action));
             }
         }

@@ -1,6 +1,6 @@
-//! What tiering tells the outside: statistics, the trace, dumps and the perf map.
+//! What tiering tells the outside: statistics, the log, the trace, dumps and the perf map.
 
-use super::{ModuleCode, Unit};
+use super::{Happening, ModuleCode, Unit};
 use crate::vm::lock;
 use std::fmt::{self, Display};
 use std::io::Write;
@@ -26,6 +26,9 @@ fn print(text: fmt::Arguments<'_>) {
 impl ModuleCode {
     pub(super) fn report(&self, event: Event<'_>) {
         self.count(event);
+        if self.settings().record_events {
+            self.record(event);
+        }
         if self.settings().trace {
             print(format_args!("[wager] {}\n", self.describe(event)));
         }
@@ -58,6 +61,17 @@ impl ModuleCode {
             Event::CompileFailed(..) => stats.failed_compilations += 1,
             Event::OsrEntry(_) => stats.osr_entries += 1,
             Event::Deopt(..) => stats.deopts += 1,
+        }
+    }
+
+    fn record(&self, event: Event<'_>) {
+        match event {
+            Event::Compiled(unit, duration) => {
+                self.log.add(unit.key, Happening::Compile { generation: unit.generation, duration });
+            }
+            Event::CompileFailed(key, error) => self.log.add(key, Happening::FailedCompile(format!("{error:#}"))),
+            Event::Deopt(key, exit) => self.log.add(key, Happening::Deopt(exit.bet)),
+            _ => {}
         }
     }
 

@@ -3,6 +3,7 @@
 mod compile;
 mod events;
 mod link;
+mod log;
 mod module;
 mod policy;
 mod queue;
@@ -11,6 +12,7 @@ mod stats;
 pub(crate) mod thresholds;
 mod unit;
 
+pub(crate) use log::{Happening, Record};
 pub(crate) use module::{FunctionCell, ModuleCode};
 pub(crate) use settings::Settings;
 pub use settings::{CallSiteKind, DumpStage, Speculation, Stress, Tier};

@@ -1,6 +1,7 @@
 //! A module's code in every tier. It serves all the module's instances, on all threads.
 
 use super::link::Linker;
+use super::log::Log;
 use super::{Settings, Tiering, Unit};
 use crate::interpreter::{EntryPoint, ThreadedCode};
 use crate::vm::ModuleSource;
@@ -20,6 +21,7 @@ pub(crate) struct ModuleCode {
     /// One for each defined function.
     cells: Box<[FunctionCell]>,
     pub(super) linker: Mutex<Option<Linker>>,
+    pub log: Log,
     types_by_id: OnceLock<FxHashMap<TypeId, TypeIndex>>,
 }
 
@@ -107,7 +109,15 @@ impl ModuleCode {
         let cells =
             (source.info.imported.funcs..source.info.funcs.len() as u32).map(FuncIndex::from_u32).map(cell).collect();
         let (tiering, linker, types_by_id) = (tiering.clone(), Mutex::default(), OnceLock::new());
-        Arc::new_cyclic(|this| Self { this: this.clone(), tiering, source, cells, linker, types_by_id })
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            tiering,
+            source,
+            cells,
+            linker,
+            log: Log::new(),
+            types_by_id,
+        })
     }
 
     #[inline]
@@ -146,6 +156,25 @@ impl ModuleCode {
         let function = self.function(func);
         let failed_bets = crate::vm::lock(&function.history).failed_bets.clone();
         FunctionProfile { failed_bets, ..function.code.read_profile(self) }
+    }
+
+    pub fn reset_profiles(&self) {
+        for function in self.cells.iter().filter_map(FunctionCell::function) {
+            function.code.write_profile(self, &FunctionProfile::default());
+            crate::vm::lock(&function.history).failed_bets.clear();
+        }
+        self.log.clear();
+    }
+
+    /// The functions that have been called or inlined, each with its ticks.
+    pub fn work(&self) -> impl Iterator<Item = (FuncIndex, u64)> {
+        self.cells.iter().filter_map(|cell| Some((cell.func, cell.function()?.ticks.load(Ordering::Relaxed))))
+    }
+
+    /// The function's machine code that is in service.
+    pub fn units(&self, func: FuncIndex) -> Vec<Arc<Unit>> {
+        let history = crate::vm::lock(&self.function(func).history);
+        history.units.iter().filter_map(|(_, state)| state.unit.clone()).collect()
     }
 
     pub fn type_with_id(&self, id: TypeId) -> Option<TypeIndex> {

@@ -79,6 +79,8 @@ pub(crate) struct Settings {
     pub stress: Vec<Stress>,
     /// Write a line to stderr for each compile, OSR entry and deopt.
     pub trace: bool,
+    /// Keep compiles and deopts for the profile.
+    pub record_events: bool,
     /// Write these stages to stderr.
     pub dump: Vec<DumpStage>,
     /// Only functions with an index in one of these ranges may be compiled or inlined.
@@ -103,6 +105,7 @@ impl Default for Settings {
             blocking_compile: false,
             stress: Vec::new(),
             trace: false,
+            record_events: false,
             dump: Vec::new(),
             compile_only: None,
             perf_map: false,

@@ -12,9 +12,9 @@ pub(crate) struct Unit {
     pub source: Arc<ModuleSource>,
     pub artifact: Artifact,
     pub start: usize,
-    pub(super) bytes: usize,
+    pub bytes: usize,
     /// How many units for this key came before it.
-    pub(super) generation: u32,
+    pub generation: u32,
     /// Its function's ticks when it was installed, plus those that stress has caused since.
     pub(super) ticks_at_install: AtomicU64,
     pub(super) has_deoptimized: AtomicBool,

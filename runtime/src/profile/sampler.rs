@@ -1,0 +1,84 @@
+//! Divides a thread's samples among a module's functions.
+
+use super::{Profile, Time};
+use crate::error::Context as _;
+use crate::tiering::Unit;
+use crate::{Module, Result, sys};
+use rustc_hash::FxHashMap;
+use std::fmt;
+use std::sync::Arc;
+use wager_compiler::module::FuncIndex;
+
+/// Measures where the calling thread spends its processor time, from its start until it is finished or dropped.
+///
+/// A timer interrupts the thread with `SIGPROF` while it runs, never while it waits. A sample in machine code counts
+/// for the function that was compiled. Those in the interpreter are divided by the work that it counts for each
+/// function, which it does only in [`Tier::Tiered`](crate::Tier::Tiered).
+///
+/// ```
+/// # let engine = wager::Engine::default();
+/// # let module = wager::Module::new(&engine, "(module)")?;
+/// let sampler = wager::profile::Sampler::start(&module)?;
+/// // Call the module here.
+/// for function in sampler.finish().functions {
+///     println!("{:?} {}", function.share, function.symbol.name);
+/// }
+/// # Ok::<(), wager::Error>(())
+/// ```
+pub struct Sampler {
+    module: Module,
+    earlier_work: FxHashMap<FuncIndex, u64>,
+    timer: sys::SampleTimer,
+}
+
+impl Sampler {
+    /// Starts to sample this thread.
+    ///
+    /// # Errors
+    /// If the thread already has a sampler, or the process has another handler for `SIGPROF`.
+    pub fn start(module: &Module) -> Result<Self> {
+        let earlier_work = module.vm().code.work().collect();
+        Ok(Self { module: module.clone(), earlier_work, timer: sys::SampleTimer::start().context("cannot sample")? })
+    }
+
+    /// Gives the module's [profile](Module::profile), with the shares of the time.
+    pub fn finish(self) -> Profile {
+        let (samples, elapsed) = self.timer.stop();
+        let code = &self.module.vm().code;
+        let share = |count: usize| count as f64 / samples.len().max(1) as f64;
+        let mut shares = FxHashMap::<u32, f64>::default();
+
+        let units = samples.iter().filter_map(|&pc| Unit::containing(pc));
+        let own = units.filter(|unit| Arc::ptr_eq(&unit.source, code.source()));
+        let compiled = own.map(|unit| *shares.entry(unit.key.func.as_u32()).or_default() += share(1)).count();
+
+        let interpreted = samples.iter().filter(|&&sample| sample == Arc::as_ptr(code) as usize).count();
+        let since_start =
+            |(func, ticks): (_, u64)| (func, ticks.saturating_sub(*self.earlier_work.get(&func).unwrap_or(&0)));
+        let work: Vec<_> = code.work().map(since_start).collect();
+        let total = work.iter().map(|&(_, ticks)| ticks).sum::<u64>().max(1);
+        for (func, ticks) in work {
+            *shares.entry(func.as_u32()).or_default() += share(interpreted) * ticks as f64 / total as f64;
+        }
+
+        let mut profile = self.module.profile();
+        for function in &mut profile.functions {
+            function.share = Some(*shares.get(&function.symbol.index).unwrap_or(&0.0));
+        }
+        profile.functions.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+        profile.time = Some(Time {
+            microseconds: elapsed.as_micros() as u64,
+            samples: samples.len() as u64,
+            compiled: share(compiled),
+            interpreted: share(interpreted),
+            other: share(samples.len() - compiled - interpreted),
+        });
+        profile
+    }
+}
+
+impl fmt::Debug for Sampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sampler").field("module", &self.module).finish_non_exhaustive()
+    }
+}
