@@ -9,12 +9,15 @@ use anyhow::Result;
 use std::io::Write;
 use std::path::Path;
 use std::process::{self, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
-use std::{env, thread};
+use std::{env, iter, thread};
 
 const REFERENCE: &str = "reference";
 const ORACLE: &str = "wasmtime";
-const PATIENCE: Duration = Duration::from_secs(30);
+/// For each stage.
+const PATIENCE: Duration = Duration::from_secs(60);
+const HANG_STATUS: i32 = 124;
 
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub enum Verdict {
@@ -69,16 +72,20 @@ pub fn judge(case: &str, only: Option<&str>, wasmtime: Option<&Path>, announce: 
 /// The worker's side: judges the case on standard input.
 pub fn serve(only: Option<&str>, wasmtime: Option<&Path>) -> Result<()> {
     let case = std::io::read_to_string(std::io::stdin())?;
-    thread::spawn(|| {
-        thread::sleep(PATIENCE);
-        process::exit(HANG_STATUS);
+    let (progress, watch) = mpsc::channel();
+    thread::spawn(move || {
+        let end = iter::repeat_with(|| watch.recv_timeout(PATIENCE)).find_map(Result::err);
+        if end == Some(RecvTimeoutError::Timeout) {
+            process::exit(HANG_STATUS);
+        }
     });
-    let verdict = judge(&case, only, wasmtime, &|stage| println!("{stage}"))?;
+    let verdict = judge(&case, only, wasmtime, &|stage| {
+        println!("{stage}");
+        progress.send(()).expect("the watching thread ends only with the process");
+    })?;
     println!("{}", serde_json::to_string(&verdict)?);
     Ok(())
 }
-
-const HANG_STATUS: i32 = 124;
 
 /// The parent's side: as `judge`, in a new process.
 pub fn judge_apart(case: &str, only: Option<&str>, wasmtime: Option<&Path>) -> Result<Verdict> {
