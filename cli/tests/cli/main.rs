@@ -5,6 +5,9 @@ mod endings;
 #[cfg(feature = "cranelift")]
 mod engine_options;
 mod limits;
+#[cfg(feature = "cranelift")]
+mod passes;
+mod profile;
 mod run_options;
 mod streams;
 mod support;

@@ -9,6 +9,9 @@ mod limits;
 mod linking;
 mod modules;
 mod process;
+mod profiles;
+#[cfg(feature = "cranelift")]
+mod speculation;
 mod support;
 mod threads;
 

@@ -1,0 +1,52 @@
+//! Bets that a branch is never taken.
+
+use super::*;
+
+fn module(body: &str) -> String {
+    format!(
+        r#"(module (func $run (export "run") (param $x i32) (result i32) {body} (i32.xor (local.get $x) (i32.const 1))))"#
+    )
+}
+
+const IF: &str = "(if (i32.gt_u (local.get $x) (i32.const 100))
+                    (then (local.set $x (i32.mul (local.get $x) (i32.const 3))))
+                    (else (local.set $x (i32.add (local.get $x) (i32.const 5)))))";
+
+const BR_IF: &str = "(block (br_if 0 (i32.gt_u (local.get $x) (i32.const 100)))
+                       (local.set $x (i32.mul (local.get $x) (i32.const 3))))";
+
+#[test]
+fn either_way_of_a_branch() -> Result<()> {
+    for body in [IF, BR_IF] {
+        for (usual, odd) in [([1, 2], 200), ([200, 300], 1)] {
+            let mut trial = Trial::new(&module(body))?;
+            let [before, after] = trial.lose_bet(SiteKind::Branch, "unseen branch", &ints(&usual), Val::I32(odd))?;
+            assert_eq!(before.state, State::Constant);
+            assert_eq!((after.state, seen(&after)), (State::Generic, vec!["not taken", "taken"]));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_case_of_a_table() -> Result<()> {
+    let body = "(block (block (block (block (br_table 0 1 2 3 (local.get $x)))
+                  (local.set $x (i32.add (local.get $x) (i32.const 10))))
+                  (local.set $x (i32.add (local.get $x) (i32.const 200))))
+                  (local.set $x (i32.add (local.get $x) (i32.const 3000))))";
+    for (odd, shown) in [(2, "case 2"), (-1, "default")] {
+        let (mut trial, usual) = (Trial::new(&module(body))?, ints(&[1, 1, 1, 0]));
+        let [before, after] = trial.lose_bet(SiteKind::BranchTable, "unseen branch", &usual, Val::I32(odd))?;
+        assert_eq!(before.outcomes[0].value, "case 1");
+        assert!((before.outcomes[0].probability - 0.75).abs() < 0.02, "{before:?}");
+        assert_eq!((seen(&before), seen(&after)), (vec!["case 0", "case 1"], vec!["case 0", "case 1", shown]));
+    }
+    Ok(())
+}
+
+#[test]
+fn nothing_is_left_out_unless_that_is_allowed() -> Result<()> {
+    let mut trial = Trial::with(Config::new().speculate([Speculation::Values]), &module(IF))?;
+    trial.until_compiled("run", &ints(&[1, 2]))?;
+    trial.assert_no_deopt(&ints(&[200]))
+}
