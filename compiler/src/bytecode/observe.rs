@@ -61,7 +61,11 @@ impl SiteChooser {
         match *instr {
             Instr::Load { dst, place, .. } if data_pays => site(dst, place.access.kind, Origin::Load),
             Instr::FieldGet { dst, field, .. } if data_pays => site(dst, field.storage.kind(), Origin::Load),
-            Instr::GlobalGet { dst, kind, .. } if gain >= Gain::Arithmetic => site(dst, kind, Origin::Global),
+            Instr::GlobalGet { dst, kind, .. }
+                if gain >= Gain::Arithmetic || gain > Gain::Nothing && kind == Kind::Func =>
+            {
+                site(dst, kind, Origin::Global)
+            }
             Instr::Call { dst, call, .. } => {
                 let call = &code.calls[call];
                 if let (true, false, &[kind]) = (data_pays, call.is_tail, &*call.callee.signature(module).results) {

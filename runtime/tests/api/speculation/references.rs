@@ -4,16 +4,23 @@ use super::*;
 
 #[test]
 fn the_identity_of_a_function() -> Result<()> {
-    let text = r#"(module
-      (type $t (func (result i32)))
-      (table $all (ref null $t) (elem (ref.func $one) (ref.func $two)))
-      (func $one (type $t) (i32.const 1))
-      (func $two (type $t) (i32.const 2))
-      (func $apply (param (ref null $t)) (result i32) (call_ref $t (local.get 0)))
-      (func $run (export "run") (param i32) (result i32) (call $apply (table.get $all (local.get 0)))))"#;
-    // The call's own profile would otherwise make the same bet again.
-    let mut trial = Trial::with(Config::new().speculate([Speculation::Values]), text)?;
-    trial.lose_constant(SiteKind::Parameter, Val::I32(0), "one", Val::I32(1))
+    for (kind, body) in
+        [(SiteKind::Parameter, "(call $apply (global.get $g))"), (SiteKind::Global, "(call_ref $t (global.get $g))")]
+    {
+        let text = format!(
+            r#"(module
+              (type $t (func (result i32)))
+              (table $all (ref null $t) (elem (ref.func $one) (ref.func $two)))
+              (global $g (mut (ref null $t)) (ref.null $t))
+              (func $one (type $t) (i32.const 1))
+              (func $two (type $t) (i32.const 2))
+              (func (export "set") (param i32) (global.set $g (table.get $all (local.get 0))))
+              (func $apply (param (ref null $t)) (result i32) (call_ref $t (local.get 0)))
+              (func $run (export "run") (param i32) (result i32) {body}))"#
+        );
+        Trial::new(&text)?.lose_constant(kind, Val::I32(0), "one", Val::I32(1))?;
+    }
+    Ok(())
 }
 
 #[test]
