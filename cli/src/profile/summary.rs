@@ -13,6 +13,16 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// To the compiler, rare is not never, so rounding must not make it look so.
+fn probability(value: f64) -> String {
+    match value {
+        0.0 | 1.0 => percent(value),
+        ..0.001 => "<0.1%".into(),
+        _ if value > 0.999 => ">99.9%".into(),
+        _ => percent(value),
+    }
+}
+
 pub fn milliseconds(microseconds: u64) -> String {
     format!("{:.1} ms", microseconds as f64 / 1000.0)
 }
@@ -76,12 +86,13 @@ pub fn site_kind(site: &Site) -> String {
 /// Each outcome with its probability, and then the rest.
 pub fn outcomes(site: &Site) -> Vec<String> {
     let (shown, hidden) = site.outcomes.split_at(site.outcomes.len().min(OUTCOMES_SHOWN));
-    let mut parts: Vec<_> = shown.iter().map(|seen| format!("{} {}", seen.value, percent(seen.probability))).collect();
+    let mut parts: Vec<_> =
+        shown.iter().map(|seen| format!("{} {}", seen.value, probability(seen.probability))).collect();
     if !hidden.is_empty() {
-        parts.push(format!("{} more {}", hidden.len(), percent(hidden.iter().map(|seen| seen.probability).sum())));
+        parts.push(format!("{} more {}", hidden.len(), probability(hidden.iter().map(|seen| seen.probability).sum())));
     }
     if site.state == State::Megamorphic {
-        parts.push(format!("unrecorded {}", percent(site.unrecorded)));
+        parts.push(format!("unrecorded {}", probability(site.unrecorded)));
     }
     parts.extend(site.has_deoptimized.then(|| "a bet failed here".into()));
     parts

@@ -5,6 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use wager::profile::{Function, Inlining, Profile};
 
 const FUNCTIONS_SHOWN: usize = 15;
+/// Past the first few functions, one that has less of the time than this and no machine code is only listed.
+const LEAST_DETAILED_SHARE: f64 = 0.01;
+const ALWAYS_DETAILED: usize = 3;
 const SITES_SHOWN: usize = 12;
 const CALLS_SHOWN: usize = 16;
 
@@ -19,7 +22,11 @@ impl Display for Report<'_> {
         for Function { share, tier, symbol, .. } in hottest {
             writeln!(f, "  {:>6}  {tier:<11}  {}", percent(share.unwrap_or(0.0)), symbol.name)?;
         }
-        hottest.iter().try_for_each(|function| details(f, function))?;
+        for (rank, function) in hottest.iter().enumerate() {
+            if rank < ALWAYS_DETAILED || function.share >= Some(LEAST_DETAILED_SHARE) || !function.code.is_empty() {
+                details(f, function)?;
+            }
+        }
         let deopts = summary::deopts(profile);
         if !deopts.is_empty() {
             writeln!(f, "\nDeopts")?;

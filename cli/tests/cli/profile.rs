@@ -19,6 +19,28 @@ fn the_guest_ends_as_it_would_without_a_profile() {
     assert!(run.status == Some(1) && run.stderr.contains("cannot write the profile to `missing/page.html`"), "{run:?}");
 }
 
+#[test]
+fn sampling_does_not_cut_a_wait_short() {
+    // Works and then sleeps for a millisecond, a hundred times. Any error or early return traps.
+    let text = r#"(module
+      (import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
+      (import "wasi_snapshot_preview1" "clock_time_get" (func $time (param i32 i64 i32) (result i32)))
+      (memory (export "memory") 1)
+      (func $now (result i64)
+        (drop (call $time (i32.const 1) (i64.const 0) (i32.const 200))) (i64.load (i32.const 200)))
+      (func (export "_start") (local $round i32) (local $due i64)
+        (i32.store (i32.const 16) (i32.const 1))
+        (i64.store (i32.const 24) (i64.const 1000000))
+        (loop $again
+          (local.set $due (i64.add (call $now) (i64.const 1000000)))
+          (loop $work (br_if $work (i64.lt_u (call $now) (local.get $due))))
+          (if (call $poll (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128)) (then unreachable))
+          (if (i64.lt_u (call $now) (i64.add (local.get $due) (i64.const 1000000))) (then unreachable))
+          (br_if $again (i32.ne (local.tee $round (i32.add (local.get $round) (i32.const 1))) (i32.const 100))))))"#;
+    let run = Scratch::new().with("waits.wat", text).run("profile waits.wat");
+    assert_eq!(run.status, Some(0), "{run:?}");
+}
+
 #[cfg(feature = "cranelift")]
 mod reports {
     use super::*;
