@@ -4,7 +4,8 @@
 //! have done for it at the usual thresholds.
 
 use Event::*;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use wager::{Engine, Stats};
 use wager_spec_tests::{Mode, run_paths};
 
@@ -35,10 +36,14 @@ impl Event {
     }
 }
 
+fn path_of(script: &str) -> PathBuf {
+    Path::new(DIRECTORY).join(script).with_extension("wast")
+}
+
 fn run(script: &str, mode: Mode) -> Stats {
     let engine = Engine::new(&mode.config()).unwrap();
     let mut report = Vec::new();
-    let summary = run_paths(&engine, &[Path::new(DIRECTORY).join(script).with_extension("wast")], &mut report);
+    let summary = run_paths(&engine, &[path_of(script)], &mut report);
     assert!(summary.failed == 0 && summary.passed > 0, "{mode:?}: {summary}\n{}", String::from_utf8_lossy(&report));
     let stats = engine.stats();
     assert_eq!(stats.failed_compilations, 0, "{mode:?}");
@@ -51,8 +56,13 @@ fn check(script: &str, events: &[Event]) {
     for event in events {
         assert!(event.count(&stats) > 0, "no {event:?} took place: {stats:?}");
     }
-    for mode in [Mode::Interpreter, Mode::Compiler, Mode::TierUp, Mode::Deopt, Mode::Gc] {
+    for mode in [Mode::Interpreter, Mode::Compiler, Mode::TierUp, Mode::Deopt] {
         run(script, mode);
+    }
+    // Where nothing is allocated, this would repeat the slowest mode.
+    let text = fs::read_to_string(path_of(script)).unwrap();
+    if ["struct.new", "array.new", "throw"].iter().any(|operator| text.contains(operator)) {
+        run(script, Mode::Gc);
     }
 }
 
