@@ -96,6 +96,14 @@ impl Options {
         config
     }
 
+    /// Only the commands that call this touch the user's cache.
+    pub fn with_cache(&self, mut config: Config) -> Result<Config> {
+        if !self.no_cache {
+            crate::cache::enable(&mut config)?;
+        }
+        Ok(config)
+    }
+
     /// Runs `command` on a new engine, and writes the statistics however it ends.
     pub fn with_engine(&self, config: &Config, command: impl FnOnce(&Engine) -> Result<i32>) -> Result<i32> {
         // Never dropped: the process is about to end, and must not wait for a compile.

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cache;
 mod engine;
 mod invoke;
 mod profile;
@@ -33,6 +34,10 @@ enum Command {
     Profile(Box<profile::Options>),
     /// Run .wast scripts, as in the WebAssembly test suite
     Wast(wast::Options),
+    /// Compile all of a module into the cache
+    Compile(cache::CompileOptions),
+    /// Find or clear the cache of profiles and compiled code
+    Cache(cache::Options),
     /// Print a script that completes this command in a shell
     Completions {
         shell: clap_complete::Shell,
@@ -48,6 +53,8 @@ fn main() {
         Some(Command::Run(options)) => run::execute(&options),
         Some(Command::Profile(options)) => profile::execute(&options),
         Some(Command::Wast(options)) => wast::execute(&options),
+        Some(Command::Compile(options)) => cache::compile(&options),
+        Some(Command::Cache(options)) => cache::execute(&options),
         Some(Command::Completions { shell, .. }) => completions(shell),
     };
     // This ends background compiles where they stand.

@@ -85,7 +85,7 @@ fn preload(text: &str) -> Result<(String, PathBuf)> {
     Ok((name.to_owned(), path.into()))
 }
 
-fn size(text: &str) -> Result<usize> {
+pub fn size(text: &str) -> Result<usize> {
     Ok(parse_size::Config::new().with_binary().parse_size(text)?.try_into()?)
 }
 
@@ -100,7 +100,7 @@ fn ended_guest(error: &Error) -> bool {
 }
 
 pub fn execute(options: &Options) -> Result<i32> {
-    execute_with(options, &options.config(), &mut |_| Ok(()))
+    execute_with(options, &options.engine.with_cache(options.config())?, &mut |_| Ok(()))
 }
 
 /// Is shown the main module before any code runs.
@@ -112,8 +112,15 @@ pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> 
         let (path, arguments) = options.command_line.split_first().context("no module was named")?;
         let host = Host { wasi: options.wasi(path, arguments)?, limits: limits.of_store() };
         // Never dropped: the system frees a large module and its memories faster than they can.
-        let mut guest = ManuallyDrop::new(Guest { store: Store::new(engine, host), linker: Linker::new(engine) });
-        let Err(error) = options.run(&mut guest, path, arguments, on_load) else { return Ok(0) };
+        let mut guest = ManuallyDrop::new(Guest {
+            store: Store::new(engine, host),
+            linker: Linker::new(engine),
+            modules: Vec::new(),
+        });
+        let outcome = options.run(&mut guest, path, arguments, on_load);
+        // The cache is disposable, so its troubles are not the guest's.
+        guest.modules.iter().for_each(|module| _ = module.save_cache());
+        let Err(error) = outcome else { return Ok(0) };
         if let Some(&I32Exit(code)) = error.downcast_ref() {
             return Ok(code);
         }
@@ -219,11 +226,14 @@ impl Limits {
 struct Guest {
     store: Store<Host>,
     linker: Linker<Host>,
+    /// Those that may have run.
+    modules: Vec<Module>,
 }
 
 impl Guest {
     /// Also runs `_initialize`, which a WASI library needs before any other call.
     fn instantiate(&mut self, module: &Module, path: &Path) -> Result<Instance> {
+        self.modules.push(module.clone());
         let instance = self.linker.instantiate(&mut self.store, module).map_err(|error| {
             if ended_guest(&error) { error } else { error.context(format!("cannot instantiate `{}`", path.display())) }
         })?;

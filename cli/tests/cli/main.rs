@@ -1,6 +1,8 @@
 //! The `wager` command and WASI, as their users meet them.
 
 mod bad_input;
+#[cfg(feature = "cranelift")]
+mod cache;
 mod endings;
 #[cfg(feature = "cranelift")]
 mod engine_options;

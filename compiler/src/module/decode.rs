@@ -5,8 +5,8 @@ use crate::abi::StructLayout;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use wasmparser::{
-    BinaryReader, BranchHintSectionReader, CompositeInnerType, DataKind, ElementKind, ExternalKind, Parser, Payload,
-    StorageType, SubType, TableInit, TypeRef, ValidPayload, Validator, WasmFeatures,
+    BinaryReader, BranchHintSectionReader, Chunk, CompositeInnerType, DataKind, ElementKind, ExternalKind, Parser,
+    Payload, StorageType, SubType, TableInit, TypeRef, ValidPayload, Validator, WasmFeatures,
 };
 
 /// The proposals that Wager implements. All are always on.
@@ -27,6 +27,8 @@ pub enum Bodies {
     Validate,
     /// Only for bytes that are known to have passed validation before.
     Trust,
+    /// Likewise, and of the code section only the header is looked at. Every function's `body` is left empty.
+    Skip,
 }
 
 type Result<T = ()> = std::result::Result<T, DecodeError>;
@@ -48,8 +50,18 @@ impl ModuleInfo {
         let mut resources = None;
         let mut parser = Parser::new(0);
         parser.set_features(FEATURES);
-        for payload in parser.parse_all(bytes) {
-            let payload = payload?;
+        let (mut position, mut is_at_end) = (0, false);
+        while !is_at_end {
+            let rest = bytes.get(position..).unwrap_or_default();
+            let Chunk::Parsed { consumed, payload } = parser.parse(rest, true)? else {
+                return Err(DecodeError::unexpected("end", position as u64));
+            };
+            position += consumed;
+            is_at_end = matches!(payload, Payload::End(_));
+            if let (Bodies::Skip, Payload::CodeSectionStart { size, .. }) = (bodies, &payload) {
+                parser.skip_section();
+                position += *size as usize;
+            }
             if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
                 info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());
                 resources.get_or_insert(func.resources);

@@ -4,6 +4,7 @@ use crate::tiering::Settings;
 use crate::vm::Reservations;
 use crate::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 /// How an [`Engine`](crate::Engine) runs code. Every proposal that Wager supports is always on.
 ///
@@ -104,6 +105,23 @@ impl Config {
     /// Whether errors that pass through Wasm code carry a [`WasmCoreDump`](crate::WasmCoreDump).
     pub fn coredump_on_trap(&mut self, enable: bool) -> &mut Self {
         self.coredump_on_trap = enable;
+        self
+    }
+
+    /// Keeps each module's validation result, profiles and machine code in this directory, from one process to the next.
+    /// There is no cache by default. An entry is written by [`Module::save_cache`](crate::Module::save_cache), and when
+    /// a module's last clone and instance are dropped.
+    ///
+    /// The directory is made when first needed, and is not used if other users can write to it. It holds values that
+    /// guests have seen, and machine code that will be run: **never give a guest write access to it**.
+    pub fn cache_dir(&mut self, path: impl Into<PathBuf>) -> &mut Self {
+        self.settings.cache_dir = Some(path.into());
+        self
+    }
+
+    /// The size beyond which the cache loses its least recently used entries; 2 GiB by default.
+    pub fn cache_size_limit(&mut self, bytes: u64) -> &mut Self {
+        self.settings.cache_size_limit = bytes;
         self
     }
 

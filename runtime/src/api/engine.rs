@@ -1,6 +1,7 @@
 //! The engine: settings, the compiler and the types that modules and stores share.
 
-use crate::tiering::{Settings, Tiering};
+use crate::error::Context as _;
+use crate::tiering::{Settings, Tiering, cache};
 use crate::vm::{Epochs, Reservations, TypeRegistry};
 use crate::{Config, Result, Stats, ensure};
 use std::fmt;
@@ -50,6 +51,15 @@ impl Engine {
     /// What the tiers have done so far, for all the engine's modules.
     pub fn stats(&self) -> Stats {
         self.0.tiering.stats()
+    }
+
+    /// Removes all entries from the [cache](Config::cache_dir), whoever wrote them, and no other file.
+    ///
+    /// # Errors
+    /// If the directory exists and cannot be changed, or other users can write to it.
+    pub fn clear_cache(&self) -> Result<()> {
+        let Some(path) = &self.settings().cache_dir else { return Ok(()) };
+        cache::clear(path).with_context(|| format!("cannot clear the cache in `{}`", path.display()))
     }
 
     pub(crate) fn settings(&self) -> &Settings {

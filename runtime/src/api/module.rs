@@ -37,6 +37,9 @@ impl Module {
 
     /// Like [`Module::new`], from a file. A large file stays open, and its names and debug information are read only
     /// when they are needed; if it has been overwritten by then, backtraces go without them.
+    ///
+    /// If the [cache](crate::Config::cache_dir) knows the file, that goes for its code too, and a call that needs
+    /// overwritten code fails. Replacing the file by a rename is harmless.
     pub fn from_file(engine: &Engine, file: impl AsRef<Path>) -> Result<Self> {
         let path = file.as_ref();
         let load = || {
@@ -54,6 +57,36 @@ impl Module {
     pub fn validate(_engine: &Engine, binary: &[u8]) -> Result<()> {
         ModuleInfo::decode(binary, Bodies::Validate)?;
         Ok(())
+    }
+
+    /// Compiles each function that has no machine code yet, on all cores. After each one, `progress` is told how many
+    /// are done and how many there are. Under [`Tier::Interpreter`](crate::Tier::Interpreter) this does nothing.
+    ///
+    /// A function that has never run has no profile, so its code makes no bets, and stays as it is.
+    ///
+    /// # Errors
+    /// If code has to be read from a [file](Self::from_file) that has been overwritten.
+    pub fn compile_all(&self, progress: impl FnMut(usize, usize) + Send) -> Result<()> {
+        self.vm().code.compile_all(progress)
+    }
+
+    /// Adds the profiles and the code that the module has by now to the [cache](crate::Config::cache_dir), if there is
+    /// one. It waits for no compile. Dropping the module does the same, and ignores errors.
+    ///
+    /// ```
+    /// # let directory = tempfile::tempdir()?;
+    /// # let directory = directory.path().join("cache");
+    /// let engine = wager::Engine::new(wager::Config::new().cache_dir(directory))?;
+    /// let module = wager::Module::new(&engine, r#"(module (func (export "run")))"#)?;
+    /// module.compile_all(|done, total| println!("{done} of {total}"))?;
+    /// module.save_cache()?;
+    /// # Ok::<(), wager::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the entry cannot be written. The module and the cache are none the worse for it.
+    pub fn save_cache(&self) -> Result<()> {
+        self.vm().code.save()
     }
 
     /// The module's name in its name section.

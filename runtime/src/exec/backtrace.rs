@@ -84,6 +84,13 @@ pub(crate) fn raise(unwind: impl Into<Unwind>) -> Unwind {
     unwind
 }
 
+/// Like [`raise`], where the innermost frame is not yet or no longer whole. There is no backtrace then.
+#[cold]
+pub(crate) fn raise_between_frames(error: anyhow::Error) -> Unwind {
+    take_trap_backtrace();
+    Unwind::Host(error)
+}
+
 /// The frames at the place where the unwinding that [`super::call`] just reported started.
 pub(crate) fn take_trap_backtrace() -> Vec<Frame> {
     AT_LAST_TRAP.try_with(Cell::take).unwrap_or_default()

@@ -13,7 +13,7 @@ mod stacks;
 mod transitions;
 mod walk;
 
-pub(crate) use backtrace::{Frame, capture_backtrace, raise, take_trap_backtrace};
+pub(crate) use backtrace::{Frame, capture_backtrace, raise, raise_between_frames, take_trap_backtrace};
 pub(crate) use entry::{call, enter, stack_limits};
 pub(crate) use fault::on_fault;
 pub(crate) use marshal::transfer_area;

@@ -202,6 +202,9 @@ pub(crate) unsafe extern "C" fn on_deopt(registers: &mut Registers, exit: *const
                 (Context::from_address(registers.context), Unit::starting_at(registers.ints[0] as usize));
             let exit = &unit.artifact.exits[ExitId::from_u32(registers.ints[1] as u32)];
             let Some(module) = context.code() else { unreachable!("compiled code runs for an instance") };
+            // Code from the cache has run without the bodies that the interpreter needs now.
+            let mut funcs = exit.frames.iter().map(|frame| frame.func).chain([unit.key.func, exit.bet.func]);
+            funcs.try_for_each(|func| module.source().fetch_body(func)).map_err(super::raise_between_frames)?;
             module.on_deopt(unit, exit);
             // A record is not told of newer code, so this is where it finds out.
             let source = module.source();

@@ -1,5 +1,7 @@
 //! A function's threaded code, and the profiles that live in it.
 
+mod snapshot;
+
 use super::dispatch::{Handler, handler_of};
 use super::encode::{Encoder, Output, Profiling};
 use super::frame::Ip;
@@ -94,6 +96,9 @@ pub(super) enum CellKind {
     Call,
 }
 
+/// The site, kind and first word of each profile cell.
+type Cells = Vec<(Pc, CellKind, u32)>;
+
 pub(crate) struct ThreadedCode {
     func: FuncIndex,
     words: Box<[AtomicU32]>,
@@ -101,6 +106,8 @@ pub(crate) struct ThreadedCode {
     /// The length of the bytecode.
     pub instructions: u32,
     pub(super) frame_slots: u32,
+    /// Kept from the first translation if the profiles are to be saved.
+    cells: Option<Cells>,
     encoding: OnceLock<Box<Encoding>>,
 }
 
@@ -111,7 +118,7 @@ pub(crate) struct ThreadedCode {
 pub(crate) struct Encoding {
     pub bytecode: Bytecode,
     pub(super) positions: Vec<Position>,
-    cells: Vec<(Pc, CellKind, u32)>,
+    cells: Cells,
 }
 
 thread_local! {
@@ -140,6 +147,7 @@ impl ThreadedCode {
             slow: output.slow.drain(..).collect(),
             instructions: bytecode.instrs.len() as u32,
             frame_slots: bytecode.frame_slots,
+            cells: module.is_cached().then(|| output.cells.clone()),
             encoding: OnceLock::new(),
         })
     }
@@ -151,6 +159,10 @@ impl ThreadedCode {
                 Box::new(Encoding { bytecode: bytecode.clone(), positions, cells })
             })
         })
+    }
+
+    fn cells(&self, module: &ModuleCode) -> &Cells {
+        self.cells.as_ref().unwrap_or_else(|| &self.encoding(module).cells)
     }
 
     pub(super) fn ip(&self, position: Position) -> Ip {

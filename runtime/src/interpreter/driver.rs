@@ -138,7 +138,7 @@ impl Activation<'_> {
                     return Ok(Some(Next::Return));
                 }
                 Stop::Untranslated => {
-                    self.module.prepare(function());
+                    self.module.prepare(function()).map_err(exec::raise_between_frames)?;
                     machine.ip = function().entry_point.get();
                 }
                 Stop::Compiled => return self.call_compiled(function(), machine, registers),

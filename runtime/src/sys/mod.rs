@@ -3,13 +3,17 @@
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 compile_error!("Wager runs on x86-64 Linux; another target needs its own stubs and fault handling here");
 
+mod build_id;
 mod code;
+mod files;
 pub(crate) mod memory;
 mod sampling;
 mod signals;
 mod x86_64;
 
+pub(crate) use build_id::build_fingerprint;
 pub(crate) use code::{CodeSpace, is_wasm_code};
+pub(crate) use files::{FileIdentity, PrivateDir, read_at, write_at};
 pub(crate) use sampling::{SampleTimer, sampled_as};
 pub(crate) use signals::{SignalStack, install_fault_handler};
 pub(crate) use x86_64::*;

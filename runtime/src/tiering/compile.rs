@@ -3,6 +3,7 @@
 use super::events::Event;
 use super::link::Linker;
 use super::module::Progress;
+use super::unit::SideTables;
 use super::{CallSiteKind, DumpStage, ModuleCode, Speculation, Stress, Tier, Unit};
 use crate::vm::lock;
 use anyhow::{Result, anyhow};
@@ -10,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
-use wager_compiler::artifact::{Artifact, UnitKey};
+use wager_compiler::artifact::{Artifact, Relocation, UnitKey};
 use wager_compiler::bytecode::Bytecode;
 use wager_compiler::module::FuncIndex;
 use wager_compiler::profile::FunctionProfile;
@@ -26,7 +27,7 @@ impl Functions for ModuleCode {
     }
 
     fn may_inline(&self, func: FuncIndex) -> bool {
-        self.settings().may_compile(func)
+        self.settings().may_compile(func) && self.source().fetch_body(func).is_ok()
     }
 }
 
@@ -83,7 +84,8 @@ impl ModuleCode {
                 megamorphic_calls: on_calls(CallSiteKind::Megamorphic),
             },
             may_grow: is_ambitious,
-            has_profiles: settings.tier == Tier::Tiered,
+            // A function that is compiled ahead of its use may never have run.
+            has_profiles: settings.tier == Tier::Tiered && self.function(key.func).ticks.load(Relaxed) > 0,
             trusts_any_profile: settings.stress.contains(&Stress::TierUp),
             stress_deopt: is_ambitious && settings.stress.contains(&Stress::Deopt),
             verify: settings.verify,
@@ -96,14 +98,27 @@ impl ModuleCode {
         })
     }
 
-    pub(super) fn install(&self, key: UnitKey, generation: u32, artifact: Artifact) -> Result<Arc<Unit>> {
-        let unit = match &mut *lock(&self.linker) {
+    pub(super) fn link(
+        &self,
+        key: UnitKey,
+        generation: u32,
+        code: &[u8],
+        relocations: &[Relocation],
+        tables: SideTables,
+    ) -> std::io::Result<Arc<Unit>> {
+        match &mut *lock(&self.linker) {
             Some(linker) => linker,
             vacant => vacant.insert(Linker::new()?),
         }
-        .link(self.source(), key, generation, artifact)?;
+        .link(self.source(), key, generation, code, relocations, tables)
+    }
+
+    pub(super) fn install(&self, key: UnitKey, generation: u32, mut artifact: Artifact) -> Result<Arc<Unit>> {
+        let (code, relocations) = (std::mem::take(&mut artifact.code), std::mem::take(&mut artifact.relocations));
+        let unit = self.link(key, generation, &code, &relocations, artifact.into())?;
         let function = self.function(key.func);
         unit.ticks_at_install.store(function.ticks.load(Relaxed), Relaxed);
+        self.cache.as_ref().inspect(|entry| entry.add_unit(&unit, &code, &relocations));
         let mut history = lock(&function.history);
         let state = history.state(key.osr);
         (state.unit, state.progress) = (Some(unit.clone()), Progress::Idle);

@@ -14,6 +14,7 @@ use wager_compiler::request::Functions;
 pub(super) enum Event<'a> {
     Compiled(&'a Unit, Duration),
     CompileFailed(UnitKey, &'a anyhow::Error),
+    Restored { unit: &'a Unit, is_first_of_function: bool },
     OsrEntry(UnitKey),
     Deopt(UnitKey, &'a Exit),
 }
@@ -32,7 +33,7 @@ impl ModuleCode {
         if self.settings().trace {
             print(format_args!("[wager] {}\n", self.describe(event)));
         }
-        if let (true, Event::Compiled(unit, _)) = (self.settings().perf_map, event) {
+        if let (true, Event::Compiled(unit, _) | Event::Restored { unit, .. }) = (self.settings().perf_map, event) {
             let line = format!("{:x} {:x} {}\n", unit.start, unit.bytes, self.unit_name(unit.key));
             if let Err(error) = crate::sys::append_to_perf_map(&line) {
                 print(format_args!("[wager] cannot write the perf map: {error}\n"));
@@ -59,6 +60,7 @@ impl ModuleCode {
                 }
             }
             Event::CompileFailed(..) => stats.failed_compilations += 1,
+            Event::Restored { is_first_of_function, .. } => stats.cached_functions += u64::from(is_first_of_function),
             Event::OsrEntry(_) => stats.osr_entries += 1,
             Event::Deopt(..) => stats.deopts += 1,
         }
@@ -86,6 +88,7 @@ impl ModuleCode {
                 unit.artifact.inlined_calls(),
             ),
             Event::CompileFailed(key, error) => format!("compile failed for {}: {error:#}", self.unit_name(key)),
+            Event::Restored { unit, .. } => format!("load {} from the cache", self.unit_name(unit.key)),
             Event::OsrEntry(key) => format!("osr entry into {}", self.unit_name(key)),
             Event::Deopt(key, Exit { bet, .. }) => format!(
                 "deopt from {}: {} in {} at offset {:#x}",

@@ -3,14 +3,14 @@
 //! A call to a function that has no code yet goes to the function's thunk, which leads to the interpreter. When code
 //! arrives, the thunk and the calls are redirected to it, so a hot call is a direct one.
 
-use super::unit::{PREFIX_BYTES, Unit};
+use super::unit::{PREFIX_BYTES, SideTables, Unit};
 use crate::exec::callee_by_index;
 use crate::sys::{self, CodeSpace};
 use crate::vm::ModuleSource;
 use rustc_hash::FxHashMap;
 use std::io;
 use std::sync::Arc;
-use wager_compiler::artifact::{Artifact, Stub, Symbol, UnitKey};
+use wager_compiler::artifact::{Relocation, Stub, Symbol, UnitKey};
 use wager_compiler::module::FuncIndex;
 
 #[derive(Default)]
@@ -58,11 +58,13 @@ impl Linker {
         source: &Arc<ModuleSource>,
         key: UnitKey,
         generation: u32,
-        mut artifact: Artifact,
+        code: &[u8],
+        relocations: &[Relocation],
+        artifact: SideTables,
     ) -> io::Result<Arc<Unit>> {
-        let mut targets = Vec::with_capacity(artifact.relocations.len());
+        let mut targets = Vec::with_capacity(relocations.len());
         let mut to_redirect = Vec::new();
-        for relocation in &artifact.relocations {
+        for relocation in relocations {
             targets.push(match relocation.symbol {
                 Symbol::Start => None,
                 Symbol::Stub(stub) => Some(self.space.stub(stub)),
@@ -73,7 +75,6 @@ impl Linker {
                 }
             });
         }
-        let (code, relocations) = (std::mem::take(&mut artifact.code), std::mem::take(&mut artifact.relocations));
         let (bytes, source) = (code.len(), source.clone());
         let mut unit = None;
         let start = PREFIX_BYTES
@@ -89,7 +90,7 @@ impl Linker {
                     ticks_at_install,
                     has_deoptimized,
                 }));
-                let mut image = [&(Arc::as_ptr(unit) as usize).to_ne_bytes(), &code[..]].concat();
+                let mut image = [&(Arc::as_ptr(unit) as usize).to_ne_bytes(), code].concat();
                 for (relocation, target) in relocations.iter().zip(targets) {
                     let field = PREFIX_BYTES + relocation.offset as usize;
                     let value = sys::displacement(address + field, target.unwrap_or(start), relocation.addend);
@@ -105,7 +106,7 @@ impl Linker {
         }
         if key.osr.is_none() {
             let callee = self.callees.entry(key.func).or_default();
-            (callee.code, callee.is_final) = (Some(start), unit.artifact.exits.is_empty());
+            (callee.code, callee.is_final) = (Some(start), !unit.artifact.has_exits);
             callee.calls.iter().for_each(|&field| self.space.redirect(field, start));
         }
         Ok(unit)

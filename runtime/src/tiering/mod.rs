@@ -1,5 +1,7 @@
 //! When and how code moves between the interpreter and the compiler.
 
+mod ahead;
+pub(crate) mod cache;
 mod compile;
 mod events;
 mod link;

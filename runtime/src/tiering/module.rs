@@ -2,7 +2,7 @@
 
 use super::link::Linker;
 use super::log::Log;
-use super::{Settings, Tiering, Unit};
+use super::{Settings, Tiering, Unit, cache};
 use crate::interpreter::{EntryPoint, ThreadedCode};
 use crate::vm::ModuleSource;
 use rustc_hash::FxHashMap;
@@ -22,6 +22,7 @@ pub(crate) struct ModuleCode {
     cells: Box<[FunctionCell]>,
     pub(super) linker: Mutex<Option<Linker>>,
     pub log: Log,
+    pub(super) cache: Option<cache::Entry>,
     types_by_id: OnceLock<FxHashMap<TypeId, TypeIndex>>,
 }
 
@@ -76,6 +77,10 @@ impl History {
         &mut self.units[index].1
     }
 
+    pub fn units(&self) -> impl Iterator<Item = &Arc<Unit>> {
+        self.units.iter().filter_map(|(_, state)| state.unit.as_ref())
+    }
+
     pub fn loops(&self) -> impl Iterator<Item = &UnitState> {
         self.units.iter().filter(|(osr, _)| osr.is_some()).map(|(_, state)| state)
     }
@@ -99,7 +104,7 @@ impl FunctionCell {
 }
 
 impl ModuleCode {
-    pub fn new(tiering: &Arc<Tiering>, source: Arc<ModuleSource>) -> Arc<Self> {
+    pub fn new(tiering: &Arc<Tiering>, source: Arc<ModuleSource>, cache: Option<cache::Entry>) -> Arc<Self> {
         let cell = |func| FunctionCell {
             entry_point: EntryPoint::default(),
             machine_code: 0.into(),
@@ -115,6 +120,7 @@ impl ModuleCode {
             source,
             cells,
             linker,
+            cache,
             log: Log::new(),
             types_by_id,
         })
@@ -128,6 +134,10 @@ impl ModuleCode {
     #[inline]
     pub fn settings(&self) -> &Settings {
         self.tiering.settings()
+    }
+
+    pub fn is_cached(&self) -> bool {
+        self.cache.is_some()
     }
 
     pub fn cells(&self) -> &[FunctionCell] {
@@ -148,7 +158,10 @@ impl ModuleCode {
     #[inline]
     pub fn function(&self, func: FuncIndex) -> &Function {
         self.cell(func).state.get_or_init(|| {
-            Box::new(Function { code: ThreadedCode::new(self, func), ticks: Arc::default(), history: Mutex::default() })
+            let function =
+                Function { code: ThreadedCode::new(self, func), ticks: Arc::default(), history: Mutex::default() };
+            self.restore_function(func, &function);
+            Box::new(function)
         })
     }
 

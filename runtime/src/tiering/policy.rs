@@ -18,7 +18,11 @@ use wager_compiler::deopt::{Exit, ExitReason};
 
 impl ModuleCode {
     /// Gives a function that is called for the first time something to run.
-    pub fn prepare(&self, cell: &FunctionCell) {
+    pub fn prepare(&self, cell: &FunctionCell) -> anyhow::Result<()> {
+        if self.restore_unit(UnitKey { func: cell.func, osr: None }).is_some() {
+            return Ok(());
+        }
+        self.source().fetch_body(cell.func)?;
         let function = self.function(cell.func);
         if self.settings().dumps_bytecode_of(cell.func) {
             self.dump_bytecode(cell.func);
@@ -27,6 +31,7 @@ impl ModuleCode {
             self.request(UnitKey { func: cell.func, osr: None }, function, lock(&function.history));
         }
         cell.entry_point.set_interpreted(&function.code);
+        Ok(())
     }
 
     fn is_stressed(&self) -> bool {

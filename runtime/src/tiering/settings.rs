@@ -90,6 +90,8 @@ pub(crate) struct Settings {
     /// Run Cranelift's verifier and the graph's.
     pub verify: bool,
     pub cache_dir: Option<PathBuf>,
+    /// Bytes.
+    pub cache_size_limit: u64,
     /// Bytes of stack for Wasm code, in each tier.
     pub max_stack: usize,
 }
@@ -111,6 +113,7 @@ impl Default for Settings {
             perf_map: false,
             verify: cfg!(debug_assertions),
             cache_dir: None,
+            cache_size_limit: 2 << 30,
             max_stack: 8 << 20,
         }
     }

@@ -22,6 +22,10 @@ pub(super) const SINGLE_CORE_FACTOR: u64 = 16;
 /// Ticks that one deopt is charged: rebuilding frames, interpreting what follows, and the cache misses of both.
 pub(super) const DEOPT_TICKS: u64 = 2_000;
 
+/// Ticks for each instruction that a function is charged when a later run translates it again. Cached code would have
+/// saved that, so even a function that runs once in each run is compiled in the end.
+pub(super) const TRANSLATION_TICKS: u64 = 30;
+
 /// An enclosing loop is entered in place of a hot inner one if it comes round at least once in this many ticks. Code
 /// for the outer loop needs no peeled copy.
 pub(super) const OUTER_LOOP_TICKS: u64 = 20_000;

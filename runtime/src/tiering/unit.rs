@@ -3,14 +3,14 @@
 use crate::vm::ModuleSource;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use wager_compiler::artifact::{Artifact, CallSite, UnitKey};
 
 /// Lives as long as its module, even when replaced: some frame may still be running it.
 pub(crate) struct Unit {
     pub key: UnitKey,
     pub source: Arc<ModuleSource>,
-    pub artifact: Artifact,
+    pub artifact: SideTables,
     pub start: usize,
     pub bytes: usize,
     /// How many units for this key came before it.
@@ -18,6 +18,35 @@ pub(crate) struct Unit {
     /// Its function's ticks when it was installed, plus those that stress has caused since.
     pub(super) ticks_at_install: AtomicU64,
     pub(super) has_deoptimized: AtomicBool,
+}
+
+/// A unit's artifact without its code. One from the cache stays encoded until a trap, an exit or a walk needs it.
+pub(crate) struct SideTables {
+    encoded: Box<[u8]>,
+    decoded: OnceLock<Artifact>,
+    pub(super) has_exits: bool,
+}
+
+impl SideTables {
+    pub(super) fn encoded(bytes: &[u8], has_exits: bool) -> Self {
+        Self { encoded: bytes.into(), decoded: OnceLock::new(), has_exits }
+    }
+}
+
+impl From<Artifact> for SideTables {
+    fn from(artifact: Artifact) -> Self {
+        Self { encoded: [].into(), has_exits: !artifact.exits.is_empty(), decoded: artifact.into() }
+    }
+}
+
+impl std::ops::Deref for SideTables {
+    type Target = Artifact;
+
+    #[inline]
+    fn deref(&self) -> &Artifact {
+        let failed = |error| unreachable!("this build encoded the tables, and their checksum held: {error}");
+        self.decoded.get_or_init(|| postcard::from_bytes(&self.encoded).unwrap_or_else(failed))
+    }
 }
 
 /// The bytes before a unit's code, which hold the unit's address.

@@ -3,8 +3,11 @@
 //! Large modules are mostly debug information and data. When one comes from a file, large custom sections and large
 //! active data segments are left as holes of zeros, so every offset stays what it is in the file. The file is never
 //! mapped and no byte is read twice: what was validated is what runs, whatever happens to the file.
+//!
+//! The code is a hole at first too, since the cache may make it needless to read; see [`super::outline`].
 
 use crate::sys::memory::SparseBuffer;
+use crate::sys::{self, FileIdentity};
 use anyhow::Result;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -22,6 +25,7 @@ const CHUNK_BYTES: usize = 32 << 10;
 const HEADER_BYTES: usize = 64;
 
 const CUSTOM_SECTION: u8 = 0;
+const CODE_SECTION: u8 = 10;
 const DATA_SECTION: u8 = 11;
 
 #[derive(Debug)]
@@ -35,7 +39,11 @@ pub(crate) struct SparseFile {
     buffer: SparseBuffer,
     file: File,
     modified: Option<SystemTime>,
-    /// Ascending. Each is the end of a custom section or of a data segment.
+    /// Taken before any of the contents were read.
+    identity: Option<FileIdentity>,
+    /// The contents of the code section, until they are read.
+    unread_code: Option<Range<usize>>,
+    /// Ascending. Each is the end of a section or of a data segment.
     holes: Vec<Range<usize>>,
     /// Everything before this has been read or is a hole.
     position: usize,
@@ -53,8 +61,16 @@ impl ModuleBytes {
         if is_large && file.read_exact_at(&mut header, 0).is_ok() && Parser::is_core_wasm(&header) {
             let mut buffer = SparseBuffer::new(metadata.len() as usize)?;
             buffer.range_to_fill(0..header.len()).copy_from_slice(&header);
-            let modified = metadata.modified().ok();
-            let mut sparse = SparseFile { buffer, file, modified, holes: Vec::new(), position: header.len() };
+            let (modified, identity) = (metadata.modified().ok(), FileIdentity::of(&file));
+            let mut sparse = SparseFile {
+                buffer,
+                file,
+                modified,
+                identity,
+                unread_code: None,
+                holes: Vec::new(),
+                position: header.len(),
+            };
             sparse.read_sections()?;
             return Ok(Self::Sparse(sparse));
         }
@@ -98,7 +114,29 @@ impl ModuleBytes {
         Ok(())
     }
 
-    /// Reads what is missing of a data segment.
+    fn sparse(&self) -> Option<&SparseFile> {
+        if let Self::Sparse(sparse) = self { Some(sparse) } else { None }
+    }
+
+    pub fn identity(&self) -> Option<FileIdentity> {
+        self.sparse()?.identity
+    }
+
+    pub fn unread_code(&self) -> Option<Range<usize>> {
+        self.sparse()?.unread_code.clone()
+    }
+
+    pub fn read_code(&mut self) -> io::Result<()> {
+        let Self::Sparse(sparse) = self else { return Ok(()) };
+        sparse.unread_code.take().map_or(Ok(()), |code| self.fill(&(code.start as u32..code.end as u32)))
+    }
+
+    /// What the file holds now, which may be anything.
+    pub(super) fn read_again(&self, range: &Range<u32>) -> Option<Vec<u8>> {
+        sys::read_at(&self.sparse()?.file, range.start.into(), range.len()).ok()
+    }
+
+    /// Reads what is missing of a section or a data segment.
     pub fn fill(&mut self, range: &Range<u32>) -> io::Result<()> {
         if let Self::Sparse(sparse) = self
             && let Some(hole) = sparse.hole_in(range)
@@ -127,6 +165,10 @@ impl SparseFile {
             next = contents.end;
             match id {
                 CUSTOM_SECTION => self.skim_custom_section(contents),
+                CODE_SECTION if self.unread_code.is_none() => {
+                    self.skip_to(contents.end);
+                    self.unread_code = Some(contents);
+                }
                 DATA_SECTION => self.skim_data_section(contents)?,
                 _ => {}
             }

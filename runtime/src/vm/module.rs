@@ -4,7 +4,7 @@ use super::image::MemoryImage;
 use super::types::Canonicalizer;
 use super::*;
 use crate::Engine;
-use crate::tiering::ModuleCode;
+use crate::tiering::{ModuleCode, cache};
 use anyhow::Result;
 use cranelift_entity::PrimaryMap;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ pub(super) struct FuncList {
 
 impl Module {
     pub fn new(engine: &Engine, mut bytes: ModuleBytes) -> Result<Self> {
-        let info = ModuleInfo::decode(bytes.all(), Bodies::Validate)?;
+        let cache::Loaded { info, unread, entry } = cache::load(engine.settings(), &mut bytes)?;
         let image = MemoryImage::new(&info, &bytes);
         let is_copied = |memory: MemoryIndex| image.is_none() || memory.as_u32() > 0;
         let copied_data: Box<[_]> = (info.data.iter())
@@ -59,7 +59,8 @@ impl Module {
             bytes.fill(&info.data[data].contents)?;
         }
 
-        let source = Arc::new(ModuleSource::new(engine.types(), info, bytes)?);
+        let source = Arc::new(ModuleSource::new(engine.types(), info, bytes, unread)?);
+        entry.as_ref().inspect(|entry| entry.outline_in_background(&source));
         let info = &source.info;
         let mut exports_by_name: Box<[u32]> = (0..info.exports.len() as u32).collect();
         exports_by_name.sort_unstable_by_key(|&position| &info.exports[position as usize].name);
@@ -76,7 +77,7 @@ impl Module {
                 .collect(),
             exports_by_name,
             idle: Mutex::default(),
-            code: ModuleCode::new(engine.tiering(), source),
+            code: ModuleCode::new(engine.tiering(), source, entry),
         })
     }
 
@@ -139,6 +140,8 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         IDLE.fetch_sub(lock(&self.idle).len(), Relaxed);
+        // The cache is disposable, and there is no one to tell.
+        _ = self.code.save();
     }
 }
 

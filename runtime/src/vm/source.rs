@@ -2,8 +2,8 @@
 
 use super::bytes::widen;
 use super::registry::Registration;
-use super::{ModuleBytes, TypeRegistry, lock};
-use anyhow::Result;
+use super::{ModuleBytes, Outline, TypeRegistry, UnreadBodies, lock};
+use anyhow::{Result, ensure};
 use cranelift_entity::PrimaryMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -11,12 +11,16 @@ use wager_compiler::abi::{ContextLayout, TypeId};
 use wager_compiler::module::{DataIndex, FuncIndex, ModuleInfo, TypeIndex};
 use wasmparser::{BinaryReader, Name, NameSectionReader};
 
+/// No locals, `unreachable` and `end`: valid for every signature.
+const TRAPPING_BODY: &[u8] = &[0x00, 0x00, 0x0b];
+
 #[derive(Debug)]
 pub(crate) struct ModuleSource {
     pub info: ModuleInfo,
     pub layout: ContextLayout,
     pub type_ids: PrimaryMap<TypeIndex, TypeId>,
     bytes: ModuleBytes,
+    unread: Option<UnreadBodies>,
     /// For each custom section, its contents if they had to be fetched from the file.
     fetched: Box<[OnceLock<Option<Vec<u8>>>]>,
     fetching: Mutex<()>,
@@ -33,7 +37,12 @@ struct Names {
 }
 
 impl ModuleSource {
-    pub fn new(registry: &Arc<TypeRegistry>, info: ModuleInfo, bytes: ModuleBytes) -> Result<Self> {
+    pub fn new(
+        registry: &Arc<TypeRegistry>,
+        info: ModuleInfo,
+        bytes: ModuleBytes,
+        unread: Option<UnreadBodies>,
+    ) -> Result<Self> {
         let (type_ids, types) = registry.register_module(&info)?;
         Ok(Self {
             layout: ContextLayout::new(&info),
@@ -43,13 +52,35 @@ impl ModuleSource {
             info,
             type_ids,
             bytes,
+            unread,
             _types: types,
         })
     }
 
-    /// A function's local declarations and operators.
+    /// A function's local declarations and operators. Where [`Self::fetch_body`] fails, they only trap.
     pub fn body(&self, func: FuncIndex) -> &[u8] {
-        &self.bytes.all()[widen(&self.info.funcs[func].body)]
+        let body = &self.info.funcs[func].body;
+        match &self.unread {
+            Some(unread) => unread.get(body, &self.bytes).unwrap_or(TRAPPING_BODY),
+            None => &self.bytes.all()[widen(body)],
+        }
+    }
+
+    /// Makes sure of a body before it is first translated.
+    pub fn fetch_body(&self, func: FuncIndex) -> Result<()> {
+        let is_intact = |unread: &UnreadBodies| unread.get(&self.info.funcs[func].body, &self.bytes).is_some();
+        ensure!(self.unread.as_ref().is_none_or(is_intact), "the module's file changed while it was in use");
+        Ok(())
+    }
+
+    /// Whether fetching a body has failed.
+    pub fn has_changed(&self) -> bool {
+        self.unread.as_ref().is_some_and(UnreadBodies::have_changed)
+    }
+
+    /// Only for a module whose code has been read.
+    pub fn outline(&self) -> Outline {
+        Outline::of(&self.info, self.bytes.all())
     }
 
     /// The contents of a segment that is not part of a memory image.

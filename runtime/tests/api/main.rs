@@ -1,6 +1,8 @@
 //! The embedding API, as an embedder uses it. One binary, because linking dominates the time of these tests.
 
 mod backtraces;
+#[cfg(feature = "cranelift")]
+mod cache;
 mod calls;
 mod externs;
 mod faults;

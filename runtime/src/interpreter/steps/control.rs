@@ -22,12 +22,15 @@ pub(crate) struct Counter {
 impl Counter {
     /// Gives the ticks since the last report, and makes the next one due in about `interval` ticks.
     pub fn report(&self, interval: u32) -> u64 {
-        let (runs, weight) = (self.runs.get(), self.weight.get());
-        // Threads that race can move the count backwards.
-        let new_runs = (runs.wrapping_sub(self.reported.get()) as i32).max(0);
+        let (runs, weight, ticks) = (self.runs.get(), self.weight.get(), self.unreported_ticks());
         self.reported.set(runs);
         self.due.set(runs.wrapping_add((interval / weight).max(1)));
-        new_runs as u64 * u64::from(weight)
+        ticks
+    }
+
+    pub fn unreported_ticks(&self) -> u64 {
+        // Threads that race can move the count backwards.
+        (self.runs.get().wrapping_sub(self.reported.get()) as i32).max(0) as u64 * u64::from(self.weight.get())
     }
 
     pub fn make_due_within(&self, runs: u32) {

@@ -1,0 +1,84 @@
+//! A function's profile cells as plain words, for the cache.
+//!
+//! Every function that ran is saved at exit and restored in the next run, so this copies words and interprets none.
+
+use super::{CellKind, Counter, ThreadedCode};
+use crate::tiering::ModuleCode;
+use std::sync::atomic::Ordering::Relaxed;
+use wager_compiler::abi::TypeId;
+use wager_compiler::module::TypeIndex;
+use wager_compiler::profile::{CallCell, Observed, ValueCell};
+
+/// The positions of the words that a cell keeps from run to run.
+fn kept_words(kind: CellKind, first: u32) -> impl Iterator<Item = usize> {
+    let (skip, stride, count) = match kind {
+        CellKind::Counter | CellKind::Count => (0, 1, 1),
+        CellKind::Branch => (0, 1, 2),
+        CellKind::Switch { entries } => (1, 2, entries as usize),
+        CellKind::Value32 | CellKind::Type => (0, 1, size_of::<ValueCell<1>>() / 4),
+        CellKind::Value64 => (0, 1, size_of::<ValueCell<2>>() / 4),
+        CellKind::Value128 => (0, 1, size_of::<ValueCell<4>>() / 4),
+        CellKind::Call => (0, 1, size_of::<CallCell>() / 4),
+    };
+    (0..count).map(move |index| first as usize + skip + stride * index)
+}
+
+impl ThreadedCode {
+    /// The words that are not zero, each after the number of zeros before it; and the ticks not yet reported.
+    pub fn snapshot(&self, module: &ModuleCode) -> (Vec<(u32, u32)>, u64) {
+        let (mut words, mut zeros, mut ticks) = (Vec::new(), 0, 0);
+        let mut push = |word| if word == 0 { zeros += 1 } else { words.push((std::mem::take(&mut zeros), word)) };
+        for &(_, kind, first) in self.cells(module) {
+            if let CellKind::Type = kind {
+                // The id of a type means nothing to another process.
+                let seen =
+                    self.cell::<ValueCell<1>>(first).read().and_then(|id| module.type_with_id(TypeId(id as u32)));
+                let words = match seen {
+                    Observed::Uninitialized => [0, 0],
+                    Observed::One { value, samples } => [samples, value.as_u32()],
+                    Observed::Generic => [u32::MAX, 0],
+                };
+                words.into_iter().for_each(&mut push);
+                continue;
+            }
+            if let CellKind::Counter = kind {
+                ticks += self.cell::<Counter>(first).unreported_ticks();
+            }
+            kept_words(kind, first).for_each(|word| push(self.words[word].load(Relaxed)));
+        }
+        (words, ticks)
+    }
+
+    /// The code must not have run yet. Whatever the snapshot holds, only profile cells are written.
+    pub fn restore(&self, module: &ModuleCode, snapshot: &[(u32, u32)]) {
+        let mut rest = snapshot.iter().copied();
+        let mut next = rest.next();
+        for &(_, kind, first) in self.cells(module) {
+            if next.is_none() {
+                return;
+            }
+            for position in kept_words(kind, first) {
+                match &mut next {
+                    Some((0, word)) => {
+                        self.words[position].store(*word, Relaxed);
+                        next = rest.next();
+                    }
+                    Some((zeros, _)) => *zeros -= 1,
+                    None => break,
+                }
+            }
+            match kind {
+                CellKind::Counter => {
+                    let counter = self.cell::<Counter>(first);
+                    counter.restart_at(counter.runs.get());
+                }
+                CellKind::Type => {
+                    let cell = self.cell::<ValueCell<1>>(first);
+                    let id = |ty| Some(module.source().type_ids.get(TypeIndex::from_u32(ty as u32))?.0.into());
+                    cell.write(cell.read().and_then(id));
+                }
+                _ => {}
+            }
+        }
+    }
+}

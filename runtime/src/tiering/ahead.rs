@@ -1,0 +1,60 @@
+//! Compiles a whole module ahead of its use.
+
+use super::module::Progress;
+use super::{ModuleCode, Tier};
+use crate::vm::lock;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+use wager_compiler::artifact::UnitKey;
+use wager_compiler::module::FuncIndex;
+
+impl ModuleCode {
+    /// Tells `progress` how many functions have been dealt with, and how many there are.
+    pub fn compile_all(&self, progress: impl FnMut(usize, usize) + Send) -> anyhow::Result<()> {
+        if self.settings().tier == Tier::Interpreter {
+            return Ok(());
+        }
+        let mut funcs: Vec<_> = self.cells().iter().map(|cell| cell.func).collect();
+        // The largest go first, so that no core is left with one of them at the end.
+        funcs.sort_by_key(|&func| std::cmp::Reverse(self.source().info.funcs[func].body.len()));
+        let (next, progress) = (AtomicUsize::new(0), Mutex::new((0, progress)));
+        let work = || {
+            while let Some(&func) = funcs.get(next.fetch_add(1, Relaxed)) {
+                self.compile_if_missing(func);
+                let (done, progress) = &mut *lock(&progress);
+                *done += 1;
+                progress(*done, funcs.len());
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(funcs.len()) {
+                // A thread that cannot start leaves its share to the others.
+                _ = thread::Builder::new().name("wager-compiler".into()).spawn_scoped(scope, work);
+            }
+            work();
+        });
+        funcs
+            .iter()
+            .filter(|&&func| self.cell(func).machine_code().is_none())
+            .try_for_each(|&func| self.source().fetch_body(func))
+    }
+
+    fn compile_if_missing(&self, func: FuncIndex) {
+        let key = UnitKey { func, osr: None };
+        if !self.settings().may_compile(func)
+            || self.restore_unit(key).is_some()
+            || self.source().fetch_body(func).is_err()
+        {
+            return;
+        }
+        let mut history = lock(&self.function(func).history);
+        let state = history.state(None);
+        // A function that is queued is compiled here too: the queue may not get to it before the process ends.
+        if state.unit.is_none() && state.progress != Progress::Abandoned {
+            state.progress = Progress::Requested;
+            drop(history);
+            self.compile(key);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The file of an entry: a header, which points to an index, which points to records.
+//!
+//! Each pointer carries the checksum of its target. A save appends its records and a new index, and only then writes
+//! the header. So readers need no lock, a save that is cut short changes nothing, and one that is reordered by a crash
+//! of the system fails its checksums.
+
+use super::key::Key;
+use crate::sys::{self, FileIdentity};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use twox_hash::XxHash3_64;
+use wager_compiler::bytecode::LoopId;
+use wager_compiler::module::FuncIndex;
+
+/// Room for a key and an encoded span.
+const HEADER_BYTES: usize = 64;
+/// How much is gathered for one write.
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// What a record holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Part {
+    Outline,
+    Profile(FuncIndex),
+    Unit(FuncIndex, Option<LoopId>),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Span {
+    offset: u64,
+    len: u64,
+    #[serde(with = "postcard::fixint::le")]
+    checksum: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Index {
+    /// The files that are known to hold the module, the latest last.
+    pub identities: Vec<FileIdentity>,
+    /// Ascending.
+    pub records: Vec<(Part, Span)>,
+}
+
+pub(super) struct Archive {
+    pub file: File,
+    pub len: u64,
+    pub index: Index,
+    has_shown_damage: AtomicBool,
+}
+
+impl Span {
+    pub fn bytes(&self) -> u64 {
+        self.len
+    }
+
+    fn read(&self, file: &File) -> Option<Vec<u8>> {
+        let bytes = sys::read_at(file, self.offset, self.len.try_into().ok()?).ok()?;
+        self.holds(&bytes).then_some(bytes)
+    }
+
+    pub fn holds(&self, bytes: &[u8]) -> bool {
+        self.len == bytes.len() as u64 && self.checksum == XxHash3_64::oneshot(bytes)
+    }
+}
+
+impl Archive {
+    pub fn open(file: File, key: Key) -> Option<Self> {
+        let header = sys::read_at(&file, 0, HEADER_BYTES).ok()?;
+        let span: Span = postcard::from_bytes(header.strip_prefix(key.0.as_bytes())?).ok()?;
+        let len = file.metadata().ok()?.len();
+        // No checksum covers the header itself.
+        span.offset.checked_add(span.len).filter(|&end| end <= len)?;
+        let index = postcard::from_bytes(&span.read(&file)?).ok()?;
+        Some(Self { file, len, index, has_shown_damage: false.into() })
+    }
+
+    /// The records from this part on.
+    pub fn records_from(&self, first: Part) -> &[(Part, Span)] {
+        &self.index.records[self.index.records.partition_point(|&(part, _)| part < first)..]
+    }
+
+    pub fn span(&self, part: Part) -> Option<Span> {
+        self.records_from(part).first().filter(|(found, _)| *found == part).map(|&(_, span)| span)
+    }
+
+    pub fn read(&self, part: Part) -> Option<Vec<u8>> {
+        let bytes = self.span(part)?.read(&self.file);
+        if bytes.is_none() {
+            self.has_shown_damage.store(true, Relaxed);
+        }
+        bytes
+    }
+
+    pub fn has_shown_damage(&self) -> bool {
+        self.has_shown_damage.load(Relaxed)
+    }
+}
+
+/// Adds to a file that no one else is writing.
+pub(super) struct Writer<'a> {
+    file: &'a File,
+    /// Where the buffer's contents belong.
+    offset: u64,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(file: &'a File, len: u64) -> Self {
+        Self { file, offset: len.max(HEADER_BYTES as u64), buffer: Vec::new() }
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) -> io::Result<Span> {
+        if self.buffer.len() + bytes.len() > BUFFER_BYTES {
+            self.flush()?;
+        }
+        let offset = self.offset + self.buffer.len() as u64;
+        self.buffer.extend_from_slice(bytes);
+        Ok(Span { offset, len: bytes.len() as u64, checksum: XxHash3_64::oneshot(bytes) })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        sys::write_at(self.file, &self.buffer, self.offset)?;
+        self.offset += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
+    }
+
+    /// Makes `index` the file's index, and gives the file's length.
+    pub fn commit(mut self, key: Key, index: &Index) -> io::Result<u64> {
+        let span = self.add(&encode(index))?;
+        self.flush()?;
+        let mut header = [key.0.as_bytes(), &encode(&span)[..]].concat();
+        header.resize(HEADER_BYTES, 0);
+        sys::write_at(self.file, &header, 0)?;
+        Ok(self.offset)
+    }
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).unwrap_or_else(|error| unreachable!("plain data failed to encode: {error}"))
+}

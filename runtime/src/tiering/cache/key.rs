@@ -1,0 +1,75 @@
+//! The name of an entry: a hash of all that its machine code depends on.
+
+use crate::tiering::Settings;
+use std::fmt;
+use std::sync::OnceLock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Key(pub blake3::Hash);
+
+impl Key {
+    /// `module` is the whole module; or, with the file's length and the code's, what comes before the code.
+    /// Nothing, if this build cannot be told from others.
+    pub fn new(settings: &Settings, module: &[u8], lengths: Option<(usize, usize)>) -> Option<Self> {
+        static BUILD: OnceLock<Option<(blake3::Hash, String)>> = OnceLock::new();
+        let (build, processor) = BUILD.get_or_init(describe_build).as_ref()?;
+        Some(Self::of(build, processor, settings, module, lengths))
+    }
+
+    fn of(
+        build: &blake3::Hash,
+        processor: &str,
+        settings: &Settings,
+        module: &[u8],
+        lengths: Option<(usize, usize)>,
+    ) -> Self {
+        // Every setting is named, so that a new one has to be sorted into those that shape code and those that do not.
+        let Settings {
+            code,
+            tier,
+            speculate,
+            speculate_call_sites,
+            stress,
+            compile_only,
+            blocking_compile: _,
+            trace: _,
+            dump: _,
+            perf_map: _,
+            record_events: _,
+            verify: _,
+            cache_dir: _,
+            cache_size_limit: _,
+            max_stack: _,
+        } = settings;
+        let context = (processor, code, tier, speculate, speculate_call_sites, stress, compile_only, lengths);
+        let context = blake3::keyed_hash(build.as_bytes(), format!("{context:?}").as_bytes());
+        Self(blake3::keyed_hash(context.as_bytes(), module))
+    }
+}
+
+fn describe_build() -> Option<(blake3::Hash, String)> {
+    let mut hasher = blake3::Hasher::new();
+    for bytes in crate::sys::build_fingerprint() {
+        hasher.update(bytes);
+    }
+    (hasher.count() > 0).then(|| (hasher.finalize(), wager_compiler::target_description()))
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_build_or_processor_has_other_entries() {
+        let key = |build: &[u8], processor| Key::of(&blake3::hash(build), processor, &Settings::default(), b"m", None);
+        assert_eq!(key(b"one", "avx2"), key(b"one", "avx2"));
+        assert_ne!(key(b"one", "avx2"), key(b"two", "avx2"));
+        assert_ne!(key(b"one", "avx2"), key(b"one", "sse4"));
+    }
+}

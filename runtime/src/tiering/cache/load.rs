@@ -1,0 +1,86 @@
+//! Decodes a module, with as little reading and validating as its entry allows.
+//!
+//! A small module, or one in memory, is named by a hash of all its bytes. A large file is named by what comes before
+//! its code, so that looking for an entry costs next to nothing; the entry's outline then vouches for the code.
+
+use super::archive::{Archive, Part, encode};
+use super::{Entry, Key, directory};
+use crate::sys::PrivateDir;
+use crate::tiering::Settings;
+use crate::vm::{ModuleBytes, ModuleSource, Outline, UnreadBodies};
+use anyhow::Result;
+use std::sync::{Arc, Mutex, OnceLock};
+use wager_compiler::module::{Bodies, ModuleInfo};
+
+/// A valid module.
+pub(crate) struct Loaded {
+    pub info: ModuleInfo,
+    /// Set if the code has not been read.
+    pub unread: Option<UnreadBodies>,
+    pub entry: Option<Entry>,
+}
+
+pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loaded> {
+    let mut entry = Entry::find(settings, bytes);
+    if let Some((info, unread)) = entry.as_ref().and_then(|entry| entry.recognize_file(bytes)) {
+        return Ok(Loaded { info, unread: Some(unread), entry });
+    }
+    let is_named_by_contents = bytes.unread_code().is_none();
+    bytes.read_code()?;
+    let known = entry.as_mut().and_then(|entry| {
+        if is_named_by_contents {
+            entry.outline.get_or_init(Vec::new);
+        }
+        let known = entry.recognize_contents(bytes.all());
+        entry.stored.take_if(|_| known.is_none());
+        known
+    });
+    let info = known.map_or_else(|| ModuleInfo::decode(bytes.all(), Bodies::Validate), Ok)?;
+    Ok(Loaded { info, unread: None, entry })
+}
+
+impl Entry {
+    fn find(settings: &Settings, bytes: &ModuleBytes) -> Option<Self> {
+        // Stored code has no stages to show.
+        let directory = settings.cache_dir.clone().filter(|_| settings.dump.is_empty())?;
+        let key = match bytes.unread_code() {
+            Some(code) => Key::new(settings, &bytes.all()[..code.start], Some((bytes.all().len(), code.len()))),
+            None => Key::new(settings, bytes.all(), None),
+        }?;
+        let file = PrivateDir::open(&directory).and_then(|dir| dir.open_file(&directory::file_name(key), false));
+        Some(Self {
+            stored: file.ok().and_then(|file| Archive::open(file, key)),
+            directory,
+            key,
+            outline: Arc::new(OnceLock::new()),
+            identity: bytes.unread_code().and(bytes.identity()),
+            linked: Mutex::default(),
+            unsaved: Mutex::default(),
+        })
+    }
+
+    fn recognize_file(&self, bytes: &ModuleBytes) -> Option<(ModuleInfo, UnreadBodies)> {
+        let identity = self.identity?;
+        let encoded = self.stored.as_ref().filter(|it| it.index.identities.contains(&identity))?.read(Part::Outline)?;
+        let mut info = ModuleInfo::decode(bytes.all(), Bodies::Skip).ok()?;
+        let unread = postcard::from_bytes::<Outline>(&encoded).ok()?.place_bodies(&mut info, bytes.all())?;
+        self.outline.get_or_init(|| encoded);
+        Some((info, unread))
+    }
+
+    fn recognize_contents(&self, bytes: &[u8]) -> Option<ModuleInfo> {
+        let stored = self.stored.as_ref()?.read(Part::Outline)?;
+        let info = ModuleInfo::decode(bytes, Bodies::Trust).ok()?;
+        (*self.outline.get_or_init(|| encode(&Outline::of(&info, bytes))) == stored).then_some(info)
+    }
+
+    /// Hashes a new module's code while the guest starts, so that saving need not.
+    pub fn outline_in_background(&self, source: &Arc<ModuleSource>) {
+        if self.outline.get().is_none() {
+            let (outline, source) = (self.outline.clone(), source.clone());
+            let work = move || _ = outline.get_or_init(|| encode(&source.outline()));
+            // Without the thread, saving does the work.
+            _ = std::thread::Builder::new().name("wager-cache".into()).spawn(work);
+        }
+    }
+}

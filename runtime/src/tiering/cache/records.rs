@@ -1,0 +1,28 @@
+//! What an entry holds for a function. Only the build that wrote a record reads it, so the format has no versions.
+
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use wager_compiler::artifact::Relocation;
+use wager_compiler::bytecode::{LoopId, Pc};
+
+/// All that tiering has learned of a function, in every run so far.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct ProfileRecord {
+    pub ticks: u64,
+    /// As [`crate::interpreter::ThreadedCode::snapshot`] gives them.
+    pub cells: Vec<(u32, u32)>,
+    pub failed_bets: BTreeSet<Pc>,
+    /// The units whose guards have failed.
+    pub deoptimized: Vec<Option<LoopId>>,
+}
+
+/// What linking needs. The rest of the artifact follows it in the record, and is decoded when something asks for it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct UnitRecord<'a> {
+    pub generation: u32,
+    pub ticks_at_install: u64,
+    pub has_exits: bool,
+    pub code: &'a [u8],
+    pub relocations: Cow<'a, [Relocation]>,
+}

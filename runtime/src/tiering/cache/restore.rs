@@ -1,0 +1,62 @@
+//! Brings stored code and profiles into service, a function at a time.
+
+use super::archive::Part;
+use super::records::{ProfileRecord, UnitRecord};
+use crate::tiering::events::Event;
+use crate::tiering::module::Function;
+use crate::tiering::thresholds::TRANSLATION_TICKS;
+use crate::tiering::unit::SideTables;
+use crate::tiering::{ModuleCode, Unit};
+use crate::vm::lock;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use wager_compiler::artifact::UnitKey;
+use wager_compiler::module::FuncIndex;
+
+impl ModuleCode {
+    /// Links the stored unit, the first time that it is asked for. The function need not have been translated.
+    pub(in crate::tiering) fn restore_unit(&self, key: UnitKey) -> Option<Arc<Unit>> {
+        let entry = self.cache.as_ref()?;
+        let bytes = entry.stored.as_ref()?.read(Part::Unit(key.func, key.osr))?;
+        let mut linked = lock(&entry.linked);
+        let units = linked.entry(key.func).or_default();
+        if let Some(unit) = units.iter().find(|unit| unit.key == key) {
+            return Some(unit.clone());
+        }
+        let (record, tables) = postcard::take_from_bytes::<UnitRecord<'_>>(&bytes).ok()?;
+        let tables = SideTables::encoded(tables, record.has_exits);
+        let unit = self.link(key, record.generation, record.code, &record.relocations, tables).ok()?;
+        unit.ticks_at_install.store(record.ticks_at_install, Relaxed);
+        if key.osr.is_none() {
+            self.cell(key.func).set_machine_code(unit.start);
+        }
+        self.report(Event::Restored { unit: &unit, is_first_of_function: units.is_empty() });
+        units.push(unit.clone());
+        Some(unit)
+    }
+
+    /// Gives a function that has just been translated the state that earlier runs left it in. All its stored units are
+    /// linked before anything can compile it, so none of them ever replaces a newer one.
+    pub(in crate::tiering) fn restore_function(&self, func: FuncIndex, function: &Function) {
+        let Some(stored) = self.cache.as_ref().and_then(|entry| entry.stored.as_ref()) else { return };
+        let record = stored.read(Part::Profile(func)).and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        let ProfileRecord { ticks, cells, failed_bets, deoptimized } = record.unwrap_or_default();
+        if !cells.is_empty() {
+            function.code.restore(self, &cells);
+            function.ticks.store(ticks + TRANSLATION_TICKS * u64::from(function.code.instructions), Relaxed);
+        }
+        let mut history = lock(&function.history);
+        history.failed_bets = failed_bets;
+        let keys = stored.records_from(Part::Unit(func, None)).iter().map_while(|&(part, _)| match part {
+            Part::Unit(owner, osr) if owner == func => Some(UnitKey { func, osr }),
+            _ => None,
+        });
+        for unit in keys.filter_map(|key| self.restore_unit(key)) {
+            unit.has_deoptimized.store(deoptimized.contains(&unit.key.osr), Relaxed);
+            // The unit may have been installed after the profile was taken, or by another process.
+            unit.ticks_at_install.fetch_min(function.ticks.load(Relaxed), Relaxed);
+            let state = history.state(unit.key.osr);
+            state.unit = Some(unit);
+        }
+    }
+}

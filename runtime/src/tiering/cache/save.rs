@@ -1,0 +1,132 @@
+//! Adds what this run has learned to the entry, as that is now: other processes may have added to it since it was read.
+
+use super::archive::{Archive, Index, Part, Writer, encode};
+use super::records::{ProfileRecord, UnitRecord};
+use super::{Entry, directory};
+use crate::sys::PrivateDir;
+use crate::tiering::module::Function;
+use crate::tiering::{ModuleCode, Tier, Unit};
+use crate::vm::lock;
+use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+use wager_compiler::artifact::Relocation;
+
+/// Copies of one module that are all recognized without being read.
+const MAX_IDENTITIES: usize = 8;
+/// An entry is written anew once it is this much, and its useful contents again, larger than it need be.
+const SLACK_BYTES: u64 = 64 << 10;
+/// An entry that grows has the size limit checked each time that it has gained this share of it.
+const TRIM_STEPS: u64 = 256;
+
+type Records = BTreeMap<Part, Vec<u8>>;
+
+impl Entry {
+    /// Keeps a unit for the next save.
+    pub(in crate::tiering) fn add_unit(&self, unit: &Unit, code: &[u8], relocations: &[Relocation]) {
+        let Unit { key, generation, artifact: ref tables, .. } = *unit;
+        let ticks_at_install = unit.ticks_at_install.load(Relaxed);
+        let (has_exits, relocations) = (tables.has_exits, relocations.into());
+        let record = encode(&(UnitRecord { generation, ticks_at_install, has_exits, code, relocations }, &**tables));
+        lock(&self.unsaved).insert(Part::Unit(key.func, key.osr), record);
+    }
+
+    fn write(&self, outline: &[u8], records: &Records, limit: u64) -> io::Result<()> {
+        let dir = PrivateDir::open_or_create(&self.directory)?;
+        let file = dir.open_file(&directory::file_name(self.key), true).ok();
+        // The lock ends with the file. Nothing waits for it, because its holder may be stopped.
+        let is_alone = file.as_ref().is_some_and(|file| file.try_lock().is_ok());
+        let current = file.and_then(|file| Archive::open(file, self.key));
+        let current = current.filter(|current| current.read(Part::Outline).is_some_and(|theirs| theirs == outline));
+
+        let mut identities = current.as_ref().map(|current| current.index.identities.clone()).unwrap_or_default();
+        let new_identity = self.identity.filter(|identity| !identities.contains(identity));
+        identities.extend(new_identity);
+        identities.drain(..identities.len().saturating_sub(MAX_IDENTITIES));
+
+        let is_sound = !self.stored.as_ref().is_some_and(Archive::has_shown_damage);
+        if let Some(current) = current.as_ref().filter(|_| is_sound) {
+            let is_new = |&(&part, bytes): &(&Part, &Vec<u8>)| !current.span(part).is_some_and(|old| old.holds(bytes));
+            let news: Vec<_> = records.iter().filter(is_new).collect();
+            if news.is_empty() && new_identity.is_none() {
+                return current.file.set_modified(SystemTime::now());
+            }
+            let useful: u64 = current.index.records.iter().map(|(_, span)| span.bytes()).sum();
+            let added: u64 = news.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+            if is_alone && current.len <= 2 * useful + SLACK_BYTES && current.len + added <= limit {
+                let mut writer = Writer::new(&current.file, current.len);
+                let mut spans: BTreeMap<_, _> = current.index.records.iter().copied().collect();
+                for (&part, bytes) in news {
+                    spans.insert(part, writer.add(bytes)?);
+                }
+                let len = writer.commit(self.key, &Index { identities, records: spans.into_iter().collect() })?;
+                let step = (limit / TRIM_STEPS).max(1);
+                return if len / step == current.len / step { Ok(()) } else { directory::trim(&dir, limit) };
+            }
+        }
+
+        directory::replace(&dir, self.key, |file| {
+            let (mut writer, mut spans) = (Writer::new(file, 0), BTreeMap::new());
+            spans.insert(Part::Outline, writer.add(outline)?);
+            for (&part, bytes) in records {
+                spans.insert(part, writer.add(bytes)?);
+            }
+            if let Some(current) = &current {
+                for &(part, _) in &current.index.records {
+                    // Reading leaves out what is damaged.
+                    if let Some(bytes) = (!spans.contains_key(&part)).then(|| current.read(part)).flatten() {
+                        spans.insert(part, writer.add(&bytes)?);
+                    }
+                }
+            }
+            let len = writer.commit(self.key, &Index { identities, records: spans.into_iter().collect() })?;
+            if len > limit { Err(io::Error::other("the entry is larger than the size limit")) } else { Ok(()) }
+        })?;
+        directory::trim(&dir, limit)
+    }
+}
+
+impl ModuleCode {
+    /// Takes what has been compiled by now, and waits for nothing that is being compiled.
+    pub fn save(&self) -> Result<()> {
+        let Some(entry) = &self.cache else { return Ok(()) };
+        let failed = || format!("cannot write to the cache in `{}`", entry.directory.display());
+        if self.source().has_changed() {
+            let removed = PrivateDir::open(&entry.directory).and_then(|it| it.remove(&directory::file_name(entry.key)));
+            return removed.with_context(failed);
+        }
+        let mut records = std::mem::take(&mut *lock(&entry.unsaved));
+        if self.settings().tier == Tier::Tiered {
+            for cell in self.cells() {
+                let record = cell.function().map(|function| self.profile_record(function));
+                if let Some(record) = record.filter(|record| *record != ProfileRecord::default()) {
+                    records.insert(Part::Profile(cell.func), encode(&record));
+                }
+            }
+        }
+        let outline = entry.outline.get_or_init(|| encode(&self.source().outline()));
+        let outcome = entry.write(outline, &records, self.settings().cache_size_limit);
+        if outcome.is_err() {
+            // The units wait for another try, unless newer ones have come.
+            records.retain(|part, _| matches!(part, Part::Unit(..)));
+            let mut unsaved = lock(&entry.unsaved);
+            records.append(&mut unsaved);
+            *unsaved = records;
+        }
+        outcome.with_context(failed)
+    }
+
+    fn profile_record(&self, function: &Function) -> ProfileRecord {
+        let (cells, unreported_ticks) = function.code.snapshot(self);
+        let history = lock(&function.history);
+        let deoptimized = history.units().filter(|unit| unit.has_deoptimized.load(Relaxed));
+        ProfileRecord {
+            ticks: function.ticks.load(Relaxed) + unreported_ticks,
+            cells,
+            failed_bets: history.failed_bets.clone(),
+            deoptimized: deoptimized.map(|unit| unit.key.osr).collect(),
+        }
+    }
+}

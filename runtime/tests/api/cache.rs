@@ -1,0 +1,98 @@
+//! The cache as an embedder meets it. The command line's tests cover its faults from process to process.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+use tempfile::TempDir;
+use wager::{Config, Engine, Instance, Module, Result, Store, Stress};
+
+const DIVIDE: &str = r#"(func (export "divide") (param i32) (result i32) (i32.div_u (i32.const 1000) (local.get 0)))"#;
+
+fn engine(directory: &Path) -> Result<Engine> {
+    Engine::new(Config::new().cache_dir(directory.join("cache")).stress([Stress::TierUp]))
+}
+
+fn call(module: &Module, name: &str, argument: i32) -> Result<i32> {
+    let mut store = Store::new(module.engine(), ());
+    let instance = Instance::new(&mut store, module, &[])?;
+    instance.get_typed_func::<i32, i32>(&mut store, name)?.call(&mut store, argument)
+}
+
+#[test]
+fn dropping_a_module_saves_it() -> Result<()> {
+    let directory = TempDir::new()?;
+    for expected in [(1, 0), (0, 1)] {
+        let engine = engine(directory.path())?;
+        let module = Module::new(&engine, format!("(module {DIVIDE})"))?;
+        for _ in 0..5 {
+            assert_eq!(call(&module, "divide", 10)?, 100);
+        }
+        assert_eq!((engine.stats().compilations, engine.stats().cached_functions), expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn compile_all_reports_each_function() -> Result<()> {
+    let engine = Engine::default();
+    let module = Module::new(&engine, format!("(module (func) (func) {DIVIDE})"))?;
+    let mut reports = Vec::new();
+    module.compile_all(|done, total| reports.push((done, total)))?;
+    assert_eq!(reports, [(1, 3), (2, 3), (3, 3)]);
+    assert_eq!((call(&module, "divide", 10)?, engine.stats().compilations), (100, 3));
+    Ok(())
+}
+
+#[test]
+fn profiles_and_code_hold_in_an_engine_that_numbers_types_differently() -> Result<()> {
+    let text = r#"(module
+      (type $base (sub (struct)))
+      (type $leaf (sub $base (struct (field i32))))
+      (func $is_leaf (param (ref $base)) (result i32) (ref.test (ref $leaf) (local.get 0)))
+      (func (export "test") (param i32) (result i32)
+        (call $is_leaf (if (result (ref $base)) (local.get 0)
+          (then (struct.new_default $leaf)) (else (struct.new $base))))))"#;
+    let directory = TempDir::new()?;
+    for (run, argument) in [1, 1, 1, 1, 0].into_iter().enumerate() {
+        let engine = engine(directory.path())?;
+        let _earlier = Module::new(&engine, format!("(module (rec {}))", "(type (array i8))".repeat(run + 1)))?;
+        assert_eq!(call(&Module::new(&engine, text)?, "test", argument)?, argument);
+        let stats = engine.stats();
+        assert_eq!((stats.cached_functions > 0, stats.deopts > 0), (run > 1, argument == 0), "run {run}: {stats:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_known_file_is_read_as_needed_and_never_trusted_after_a_change() -> Result<()> {
+    let program = |late: i32| {
+        let padding = "nop ".repeat(300_000);
+        let late = format!(r#"(func (export "late") (param i32) (result i32) (i32.const {late}))"#);
+        wat::parse_str(format!("(module {DIVIDE} (func {padding}) {late})"))
+    };
+    let directory = TempDir::new()?;
+    let path = directory.path().join("m.wasm");
+    fs::write(&path, program(1)?)?;
+    // A file is known by its times only once it has been left alone for a while.
+    std::thread::sleep(Duration::from_secs(4));
+    let load = || Module::from_file(&engine(directory.path())?, &path);
+    let first = load()?;
+    for _ in 0..5 {
+        call(&first, "divide", 10)?;
+    }
+    first.save_cache()?;
+    let (intact, altered, emptied) = (load()?, load()?, load()?);
+    assert_eq!((call(&intact, "late", 0)?, call(&intact, "divide", 20)?), (1, 50));
+    assert_eq!(intact.engine().stats().deopts, 1);
+
+    let has_changed = |error: wager::Error| format!("{error:#}").contains("file changed");
+    fs::write(&path, program(2)?)?;
+    assert!(call(&altered, "late", 0).is_err_and(has_changed));
+    assert!(altered.compile_all(|_, _| {}).is_err_and(has_changed));
+    fs::write(&path, "")?;
+    // The cached code needs no body until its guard fails.
+    assert_eq!(call(&emptied, "divide", 10)?, 100);
+    assert!(call(&emptied, "divide", 20).is_err_and(has_changed));
+    assert_eq!((call(&first, "late", 0)?, call(&intact, "late", 0)?), (1, 1));
+    Ok(())
+}
