@@ -165,41 +165,49 @@ impl ContextLayout {
     }
 
     /// All the bytes below the context pointer.
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.func_records.unsigned_abs() as usize
     }
 
     /// Sixteen bytes: the value of a defined global, zero-extended, or the address of an imported global's value.
+    #[inline]
     pub fn global(&self, global: GlobalIndex) -> i32 {
         self.globals + 16 * global.as_u32() as i32
     }
 
     /// A [`Binding`].
+    #[inline]
     pub fn memory(&self, memory: MemoryIndex) -> i32 {
         self.memories + size_of::<Binding>() as i32 * memory.as_u32() as i32
     }
 
     /// A [`Binding`].
+    #[inline]
     pub fn table(&self, table: TableIndex) -> i32 {
         self.tables + size_of::<Binding>() as i32 * table.as_u32() as i32
     }
 
     /// The address of an imported function's [`FuncRecord`].
+    #[inline]
     pub fn imported_func(&self, func: FuncIndex) -> i32 {
         self.imported_funcs + 8 * func.as_u32() as i32
     }
 
     /// The [`FuncRecord`] of the function at `position` in [`ModuleInfo::escaping_funcs`].
+    #[inline]
     pub fn func_record(&self, position: u32) -> i32 {
         self.func_records + size_of::<FuncRecord>() as i32 * position as i32
     }
 
     /// A `u32` that identifies the tag in its store.
+    #[inline]
     pub fn tag(&self, tag: TagIndex) -> i32 {
         self.tags + 4 * tag.as_u32() as i32
     }
 
     /// The type's [`super::TypeId`].
+    #[inline]
     pub fn type_id(&self, ty: TypeIndex) -> i32 {
         self.type_ids + 4 * ty.as_u32() as i32
     }
@@ -207,11 +215,13 @@ impl ContextLayout {
 
 impl ModuleInfo {
     /// Whether the memory starts at the context pointer.
+    #[inline]
     pub fn memory_is_at_context(&self, memory: MemoryIndex) -> bool {
         memory.as_u32() == 0 && self.imported.memories == 0 && !self.memories[memory].shared
     }
 
     /// Whether the memory is followed by guard pages up to 4 GiB and [`MEMORY_GUARD_BYTES`].
+    #[inline]
     pub fn memory_is_guarded(&self, memory: MemoryIndex, settings: CodeSettings) -> bool {
         !settings.bounds_checks && !self.memories[memory].memory64
     }

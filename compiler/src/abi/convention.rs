@@ -22,6 +22,7 @@ pub enum Location {
     Transfer(u16),
 }
 
+#[inline]
 fn locations(kinds: &[Kind], ints: usize, vectors: usize) -> impl Iterator<Item = (Kind, Location)> {
     let (mut int, mut vector, mut slot) = (0, 0, 0);
     kinds.iter().map(move |&kind| {
@@ -40,17 +41,20 @@ fn locations(kinds: &[Kind], ints: usize, vectors: usize) -> impl Iterator<Item 
 }
 
 /// Overflowing arguments are in the callee's transfer area.
+#[inline]
 pub fn argument_locations(params: &[Kind]) -> impl Iterator<Item = (Kind, Location)> {
     locations(params, INT_ARGUMENTS, VECTOR_ARGUMENTS)
 }
 
 /// One register of each class. A tail call may end in another instance, so overflowing results are in the transfer
 /// area of the context that is returned in the second integer register.
+#[inline]
 pub fn result_locations(results: &[Kind]) -> impl Iterator<Item = (Kind, Location)> {
     locations(results, 1, 1)
 }
 
 /// Whether a function with these results also returns the context that holds some of them.
+#[inline]
 pub fn results_overflow(results: &[Kind]) -> bool {
     result_locations(results).any(|(_, location)| matches!(location, Location::Transfer(_)))
 }

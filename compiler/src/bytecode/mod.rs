@@ -8,6 +8,7 @@ mod instr;
 mod liveness;
 mod observe;
 pub mod ops;
+mod thread_jumps;
 mod translate;
 
 pub use instr::*;

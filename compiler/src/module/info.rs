@@ -96,6 +96,7 @@ impl ModuleInfo {
 
     /// # Panics
     /// If `ty` is not a function type, which validation rules out wherever one is required.
+    #[inline]
     pub fn signature(&self, ty: TypeIndex) -> &Signature {
         match &self.types[ty].shape {
             Shape::Func(signature) => signature,
@@ -103,6 +104,7 @@ impl ModuleInfo {
         }
     }
 
+    #[inline]
     pub fn func_signature(&self, func: FuncIndex) -> &Signature {
         self.signature(self.funcs[func].ty)
     }

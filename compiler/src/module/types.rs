@@ -19,6 +19,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    #[inline]
     pub const fn bytes(self) -> u32 {
         match self {
             Self::I32 | Self::F32 | Self::Gc => 4,
@@ -27,20 +28,24 @@ impl Kind {
         }
     }
 
+    #[inline]
     pub const fn slots(self) -> u32 {
         if matches!(self, Self::V128) { 2 } else { 1 }
     }
 
+    #[inline]
     pub const fn is_float_or_vector(self) -> bool {
         matches!(self, Self::F32 | Self::F64 | Self::V128)
     }
 
     /// The kind of an address into a memory or table.
+    #[inline]
     pub const fn address(is_64: bool) -> Self {
         if is_64 { Self::I64 } else { Self::I32 }
     }
 }
 
+#[inline]
 pub fn slot_count(kinds: &[Kind]) -> u32 {
     kinds.iter().map(|kind| kind.slots()).sum()
 }
@@ -54,6 +59,7 @@ pub enum Storage {
 }
 
 impl Storage {
+    #[inline]
     pub const fn bytes(self) -> u32 {
         match self {
             Self::I8 => 1,
@@ -62,6 +68,7 @@ impl Storage {
         }
     }
 
+    #[inline]
     pub const fn kind(self) -> Kind {
         match self {
             Self::I8 | Self::I16 => Kind::I32,

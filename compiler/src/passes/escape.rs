@@ -94,7 +94,7 @@ fn remove_outermost(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
         nodes.retain(|&value| {
             let Uses { is_read, is_written, escapes } = uses[value];
             match graph.nodes[value].op {
-                Op::New(ty) if !is_read && !escapes && !(is_written && in_states.contains(value)) => {
+                Op::New(ty) if !(is_read || escapes || is_written && in_states.contains(value)) => {
                     graph.nodes[value].op = Op::Virtual(ty);
                     has_removed = true;
                     true

@@ -147,7 +147,7 @@ pub(crate) unsafe extern "C" fn on_entry(registers: &mut Registers, exit: *const
             let Some(module) = context.code() else {
                 return call_host_from_code(context, callee as *const _, registers);
             };
-            let record = (callee % 2 == 0).then_some(callee as *mut FuncRecord);
+            let record = callee.is_multiple_of(2).then_some(callee as *mut FuncRecord);
             let function = match record {
                 Some(record) => &*((*record).cell as *const FunctionCell),
                 None => module.cell(FuncIndex::from_u32(callee as u32 / 2)),

@@ -7,9 +7,11 @@
 use super::{VENEER_BYTES, stub_address, veneer};
 use crate::vm::lock;
 use rustix::mm::{self, MapFlags, ProtFlags};
+use std::ffi::c_void;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use wager_compiler::artifact::Stub;
 
@@ -18,7 +20,6 @@ const SMALLEST_CHUNK: usize = 64 << 10;
 const LARGEST_SHARED_CHUNK: usize = 2 << 20;
 
 struct Arena {
-    file: File,
     executable: usize,
     writable: usize,
     chunks: Mutex<Chunks>,
@@ -32,28 +33,40 @@ struct Chunks {
 
 static ARENA: OnceLock<io::Result<Arena>> = OnceLock::new();
 
+static IS_FOR_PERF: AtomicBool = AtomicBool::new(false);
+
+/// Makes code memory of a kind for which `perf` reads the perf map. It has no effect once any code has been placed.
+pub(crate) fn show_code_to_perf() {
+    IS_FOR_PERF.store(true, Ordering::Relaxed);
+}
+
+/// Two writable views of the same memory.
+fn map_twice() -> io::Result<[*mut c_void; 2]> {
+    let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
+    let flags = MapFlags::SHARED | MapFlags::NORESERVE;
+    // A file is what debuggers and Valgrind understand, but growing one past this limit would raise a signal.
+    let file_limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    if IS_FOR_PERF.load(Ordering::Relaxed) || file_limit.is_some_and(|limit| limit < ARENA_BYTES as u64) {
+        // SAFETY: the system chooses both addresses. Remapping zero bytes of a shared mapping duplicates it.
+        return unsafe {
+            let first = mm::mmap_anonymous(anywhere, ARENA_BYTES, access, flags)?;
+            Ok([first, mm::mremap(first, 0, ARENA_BYTES, mm::MremapFlags::MAYMOVE)?])
+        };
+    }
+    let file = File::from(rustix::fs::memfd_create("wager-code", rustix::fs::MemfdFlags::CLOEXEC)?);
+    file.set_len(ARENA_BYTES as u64)?;
+    // SAFETY: the system chooses the address, so nothing is replaced.
+    let map = || unsafe { mm::mmap(anywhere, ARENA_BYTES, access, flags, &file, 0) };
+    Ok([map()?, map()?])
+}
+
 impl Arena {
     fn new() -> io::Result<Self> {
-        // Growing a file past this limit would raise a signal.
-        if rustix::process::getrlimit(rustix::process::Resource::Fsize)
-            .current
-            .is_some_and(|limit| limit < ARENA_BYTES as u64)
-        {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let file = File::from(rustix::fs::memfd_create("wager-code", rustix::fs::MemfdFlags::CLOEXEC)?);
-        file.set_len(ARENA_BYTES as u64)?;
-        // SAFETY: the system chooses the address, so nothing is replaced.
-        let map = |access| unsafe {
-            mm::mmap(std::ptr::null_mut(), ARENA_BYTES, ProtFlags::READ | access, MapFlags::SHARED, &file, 0)
-        };
-        let (executable, writable) = (map(ProtFlags::EXEC)? as usize, map(ProtFlags::WRITE)? as usize);
-        let arena = Self {
-            file,
-            executable,
-            writable,
-            chunks: Mutex::new(Chunks { untouched: SMALLEST_CHUNK, free: Default::default() }),
-        };
+        let [executable, writable] = map_twice()?;
+        // SAFETY: the view is ours and unused.
+        unsafe { mm::mprotect(executable, ARENA_BYTES, mm::MprotectFlags::READ | mm::MprotectFlags::EXEC)? };
+        let chunks = Mutex::new(Chunks { untouched: SMALLEST_CHUNK, free: Default::default() });
+        let arena = Self { executable: executable as usize, writable: writable as usize, chunks };
         for stub in Stub::ALL {
             // SAFETY: the first chunk is never handed out, and nothing runs yet.
             unsafe { arena.write(arena.veneer_of(stub), &veneer(stub_address(stub))) };
@@ -91,9 +104,8 @@ impl Arena {
 
     fn return_chunk(&self, chunk: &Range<usize>) {
         let offset = chunk.start - self.executable;
-        let flags = rustix::fs::FallocateFlags::PUNCH_HOLE | rustix::fs::FallocateFlags::KEEP_SIZE;
-        // If this fails, the pages merely stay in use until the chunk is taken again.
-        _ = rustix::fs::fallocate(&self.file, flags, offset as u64, chunk.len() as u64);
+        // SAFETY: the chunk's module is gone. If this fails, the pages merely stay in use until it is taken again.
+        _ = unsafe { mm::madvise(self.writable_view(chunk.start).cast(), chunk.len(), mm::Advice::LinuxRemove) };
         lock(&self.chunks).free[chunk.len().ilog2() as usize].push(offset);
     }
 }

@@ -35,6 +35,9 @@ impl Tiering {
         if !wager_compiler::can_compile() {
             settings.tier = Tier::Interpreter;
         }
+        if settings.perf_map {
+            crate::sys::show_code_to_perf();
+        }
         Arc::new(Self { settings, stats: Mutex::default(), queue: queue::Queue::default() })
     }
 

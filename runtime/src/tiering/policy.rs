@@ -43,7 +43,7 @@ impl ModuleCode {
         if self.is_stressed() {
             return 0;
         }
-        let ticks = HOT_TICKS + HOT_TICKS_PER_INSTRUCTION * u64::from(function.code.instructions);
+        let ticks = hot_ticks() + wager_compiler::limits::knob("PER", HOT_TICKS_PER_INSTRUCTION as f64) as u64 * u64::from(function.code.instructions);
         let takes_the_core = !self.settings().compiles_in_place() && self.tiering.queue.shares_the_only_core();
         (ticks << generation.min(8)) * if takes_the_core { SINGLE_CORE_FACTOR } else { 1 }
     }
@@ -58,7 +58,7 @@ impl ModuleCode {
         let function = self.function(cell.func);
         let (_, total) = self.take_report(function, counter);
         // One call says nothing of whether another will come. If it is long, its loops get code of their own.
-        if counter.runs.get() >= STRESS_RUNS && total >= HOT_TICKS * u64::from(!self.is_stressed()) {
+        if counter.runs.get() >= STRESS_RUNS && total >= hot_ticks() * u64::from(!self.is_stressed()) {
             self.consider_entry(cell, function, total);
         }
     }
@@ -82,7 +82,7 @@ impl ModuleCode {
         let (ticks, total) = self.take_report(function, counter);
         // Runs in earlier calls count towards a report too, so the first one in a frame proves nothing.
         *frame_ticks += if *frame_ticks == 0 { 1 } else { ticks };
-        if !self.is_stressed() && total < HOT_TICKS {
+        if !self.is_stressed() && total < hot_ticks() {
             return None;
         }
         if let Some(code) = self.loop_code(function, id, total) {
@@ -147,7 +147,11 @@ impl ModuleCode {
         }
         lock(&self.function(exit.bet.func).history).failed_bets.insert(exit.bet.site);
         let function = self.function(unit.key.func);
-        let total = function.ticks.fetch_add(DEOPT_TICKS, Relaxed) + DEOPT_TICKS;
+        let ticks = match exit.bet.reason {
+            ExitReason::UnseenBranch => DEOPT_TICKS,
+            _ => DEOPT_TICKS.max(self.threshold(function, 0) / EXITS_PER_CHANGE),
+        };
+        let total = function.ticks.fetch_add(ticks, Relaxed) + ticks;
         // The interpreter has yet to run the instruction that failed, so the first exit has not widened the profile.
         if unit.has_deoptimized.swap(true, Relaxed) {
             self.reconsider(unit, function, total);
@@ -179,3 +183,4 @@ impl ModuleCode {
         }
     }
 }
+fn hot_ticks() -> u64 { wager_compiler::limits::knob("HOT", HOT_TICKS as f64) as u64 }

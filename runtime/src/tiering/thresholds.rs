@@ -26,6 +26,12 @@ pub(super) const DEOPT_TICKS: u64 = 2_000;
 /// saved that, so even a function that runs once in each run is compiled in the end.
 pub(super) const TRANSLATION_TICKS: u64 = 30;
 
+/// A value, target or type that has changed seldom changes back, so this many such exits pay for a recompile.
+pub(super) const EXITS_PER_CHANGE: u64 = 3;
+
+/// Ticks that a call costs besides its body. Its caller is often compiled, so this includes crossing between tiers.
+pub(crate) const CALL_TICKS: u32 = 40;
+
 /// An enclosing loop is entered in place of a hot inner one if it comes round at least once in this many ticks. Code
 /// for the outer loop needs no peeled copy.
 pub(super) const OUTER_LOOP_TICKS: u64 = 20_000;

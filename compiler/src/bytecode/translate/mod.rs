@@ -64,6 +64,9 @@ impl Translator {
             function.operator(&operators.read()?)?;
         }
         code.frame_slots = stack.high_water();
+        if !code.switch_targets.is_empty() {
+            super::thread_jumps::thread_jumps(code);
+        }
         if options.observe_values {
             sites.insert_sites(module, code);
         }

@@ -93,7 +93,7 @@ impl Builder<'_, '_> {
                 let is_referable = self.module.funcs.get(func)?.record.is_some() && !self.module.is_imported(func);
                 is_referable.then(|| self.func_ref(func))
             }
-            Kind::Gc if bits != 0 && bits % 2 == 0 => None,
+            Kind::Gc if bits != 0 && bits.is_multiple_of(2) => None,
             _ => Some(self.graph.constant(bits as u64, kind)),
         }
     }

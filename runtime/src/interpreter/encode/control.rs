@@ -4,7 +4,7 @@ use super::numeric::with_number;
 use super::*;
 use crate::interpreter::steps::call::{self, ANY_COUNT, ByRecord, Defined, Target};
 use crate::interpreter::steps::control::*;
-use crate::tiering::thresholds::MAX_RUN_WEIGHT;
+use crate::tiering::thresholds::{CALL_TICKS, MAX_RUN_WEIGHT};
 use wager_compiler::abi::{BINDING_RECORD, TrapCode};
 use wager_compiler::bytecode::ops::{Binary, BinaryOp, BinaryVisitor};
 use wager_compiler::profile::{CallCell, Count};
@@ -98,10 +98,10 @@ impl Encoder<'_> {
     }
 
     /// A run is taken to execute half of the instructions that it could.
-    fn counter(&mut self, instructions: u32) {
+    fn counter(&mut self, instructions: u32, overhead: u32) {
         self.cell::<Counter>(CellKind::Counter);
         let first = self.out.words.len() - size_of::<Counter>() / 4;
-        self.out.words[first + std::mem::offset_of!(Counter, weight) / 4] = (instructions / 2 + 2).min(MAX_RUN_WEIGHT);
+        self.out.words[first + std::mem::offset_of!(Counter, weight) / 4] = (instructions / 2).min(MAX_RUN_WEIGHT) + overhead;
     }
 
     fn enter(&mut self) {
@@ -111,7 +111,7 @@ impl Encoder<'_> {
             self.slot(Slot::from_u32(boundary));
         }
         if profiled {
-            self.counter(self.code.instrs.len() as u32);
+            self.counter(self.code.instrs.len() as u32, CALL_TICKS);
         }
     }
 
@@ -121,7 +121,7 @@ impl Encoder<'_> {
         }
         self.begin::<LoopHeader<true>>();
         self.word(id.as_u32());
-        self.counter(self.code.loops[id].end.as_u32() - self.pc.as_u32());
+        self.counter(self.code.loops[id].end.as_u32() - self.pc.as_u32(), 2);
     }
 
     fn branch(&mut self, Condition { op, a, b, negated }: Condition, target: Label) {
