@@ -69,6 +69,9 @@ pub const MAX_GROWN_NODES: usize = 30_000;
 /// `memory.copy` and `memory.fill` of up to this many bytes become loads and stores.
 pub const MAX_INLINE_COPY_BYTES: u64 = 128;
 
+/// The fields of all the objects that a unit leaves to its exits to make. Each exit may have to make them all.
+pub const MAX_VIRTUAL_FIELDS: usize = 128;
+
 /// The most live values that a guard may have to save.
 pub const MAX_EXIT_VALUES: usize = 200;
 

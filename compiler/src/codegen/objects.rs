@@ -50,11 +50,12 @@ impl Lowering<'_> {
     }
 
     pub fn element_address(&mut self, array: Value, index: Value, access: Access) -> Address {
-        let (array, index) = (self.object_address(array), self.get(index));
-        // The scaling wraps at 32 bits, so even a mispredicted bounds check stays within the heap's reservation.
-        let offset = self.b.ins().ishl_imm_u(index, i64::from(access.bytes.ilog2()));
-        let offset = self.b.ins().uextend(POINTER, offset);
-        Address { base: self.b.ins().iadd(array, offset), offset: ARRAY_ELEMENTS_OFFSET as i32, flags: TRUSTED }
+        let (array, index) = (self.get(array), self.get(index));
+        // The sum wraps at 32 bits, so even a mispredicted bounds check reaches no further than a reference can.
+        let scaled = self.b.ins().ishl_imm_u(index, i64::from(access.bytes.ilog2()));
+        let element = self.b.ins().iadd(array, scaled);
+        let offset = self.b.ins().uextend(POINTER, element);
+        Address { base: self.in_heap(offset), offset: ARRAY_ELEMENTS_OFFSET as i32, flags: TRUSTED }
     }
 
     /// Gives the offset in the heap of an object with its header set.

@@ -1,5 +1,6 @@
 //! Validation of function bodies, which is most of the time that a large module takes to load.
 
+use super::traffic::{MAX_OPERAND_TRAFFIC, most_values_per_byte, validate_counting};
 use super::{DecodeError, FEATURES, FuncIndex, ModuleInfo};
 use std::num::NonZero;
 use std::ops::Range;
@@ -17,6 +18,7 @@ const BATCH: u32 = 16;
 pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorResources) -> Result<(), DecodeError> {
     let end = info.funcs.len() as u32;
     let next = AtomicU32::new(info.imported.funcs);
+    let harmless_bytes = MAX_OPERAND_TRAFFIC / most_values_per_byte(info);
     let work = || {
         let mut allocations = FuncValidatorAllocations::default();
         loop {
@@ -24,12 +26,12 @@ pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorRes
             if first >= end {
                 return None;
             }
-            match validate_batch(bytes, info, resources, first..end.min(first + BATCH), allocations) {
+            match validate_batch(bytes, info, resources, first..end.min(first + BATCH), harmless_bytes, allocations) {
                 Ok(reused) => allocations = reused,
                 Err(error) => {
                     // Every earlier batch is claimed already, and its thread finishes it.
                     next.store(end, Relaxed);
-                    return Some(error);
+                    return Some((first, error));
                 }
             }
         }
@@ -45,9 +47,9 @@ pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorRes
             (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
         let own = work();
         let joined = workers.into_iter().map(|worker| worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
-        joined.chain([own]).flatten().min_by_key(wasmparser::Error::offset)
+        joined.chain([own]).flatten().min_by_key(|&(batch, _)| batch)
     });
-    first_error.map_or(Ok(()), |error| Err(error.into()))
+    first_error.map_or(Ok(()), |(_, error)| Err(error))
 }
 
 fn validate_batch(
@@ -55,15 +57,20 @@ fn validate_batch(
     info: &ModuleInfo,
     resources: &ValidatorResources,
     funcs: Range<u32>,
+    harmless_bytes: u64,
     mut allocations: FuncValidatorAllocations,
-) -> wasmparser::Result<FuncValidatorAllocations> {
+) -> Result<FuncValidatorAllocations, DecodeError> {
     for index in funcs {
         let func = &info.funcs[FuncIndex::from_u32(index)];
         let body = &bytes[func.body.start as usize..func.body.end as usize];
         let body = FunctionBody::new(BinaryReader::new_features(body, func.body.start.into(), FEATURES));
         let mut validator =
             FuncToValidate { resources, index, ty: func.ty.as_u32(), features: FEATURES }.into_validator(allocations);
-        validator.validate(&body)?;
+        if func.body.len() as u64 <= harmless_bytes {
+            validator.validate(&body)?;
+        } else {
+            validate_counting(info, &mut validator, &body)?;
+        }
         allocations = validator.into_allocations();
     }
     Ok(allocations)

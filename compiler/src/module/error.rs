@@ -12,6 +12,11 @@ pub enum DecodeError {
     #[error("the module has {0} bytes, and Wager's limit is {MAX_MODULE_BYTES}")]
     TooLarge(u64),
     #[error(
+        "a function's operators take and give more than {} values in all, which is Wager's limit (at offset {offset:#x})",
+        super::traffic::MAX_OPERAND_TRAFFIC
+    )]
+    TooManyOperands { offset: u64 },
+    #[error(
         "the module needs the {proposal} proposal, which Wager does not support: {} (at offset {offset:#x})",
         Printable(message)
     )]

@@ -6,6 +6,7 @@ mod error;
 mod index;
 mod info;
 mod initializer;
+mod traffic;
 mod types;
 
 pub use decode::{BRANCH_HINT_SECTION, Bodies, FEATURES, MAX_MODULE_BYTES};

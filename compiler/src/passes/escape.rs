@@ -69,10 +69,11 @@ pub fn forward_fields(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
 pub fn remove_allocations(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
     /// Each round frees the objects that only the last round's held.
     const MAX_NESTING: usize = 4;
-    (0..MAX_NESTING).take_while(|_| remove_outermost(graph, cfg)).count() > 0
+    let mut fields_left = crate::limits::MAX_VIRTUAL_FIELDS;
+    (0..MAX_NESTING).take_while(|_| remove_outermost(graph, cfg, &mut fields_left)).count() > 0
 }
 
-fn remove_outermost(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
+fn remove_outermost(graph: &mut Graph<'_>, cfg: &Cfg, fields_left: &mut usize) -> bool {
     let Some(uses) = find_uses(graph, cfg) else { return false };
     let mut in_states = EntitySet::<Value>::new();
     for &block in &cfg.order {
@@ -92,10 +93,12 @@ fn remove_outermost(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
     for &block in &cfg.order {
         let mut nodes = std::mem::take(&mut graph.blocks[block].nodes);
         nodes.retain(|&value| {
+            let fields = graph.nodes[value].args.len() + 1;
             let Uses { is_read, is_written, escapes } = uses[value];
             match graph.nodes[value].op {
-                Op::New(ty) if !(is_read || escapes || is_written && in_states.contains(value)) => {
+                Op::New(ty) if *fields_left >= fields && !(is_read || escapes || is_written && in_states.contains(value)) => {
                     graph.nodes[value].op = Op::Virtual(ty);
+                    *fields_left -= fields;
                     has_removed = true;
                     true
                 }

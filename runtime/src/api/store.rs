@@ -31,8 +31,11 @@ impl<T> StoreInner<T> {
 /// A shared borrow of a [`Store`].
 pub struct StoreContext<'a, T: 'static>(pub(crate) &'a StoreInner<T>);
 
-/// An exclusive borrow of a [`Store`].
-pub struct StoreContextMut<'a, T: 'static>(pub(crate) &'a mut StoreInner<T>);
+/// Makes a borrow of a store neither `Send` nor `Sync`, because Wasm may be running in that store on this thread.
+pub(crate) type StaysOnThread = std::marker::PhantomData<*mut ()>;
+
+/// An exclusive borrow of a [`Store`]. It is not `Send`.
+pub struct StoreContextMut<'a, T: 'static>(pub(crate) &'a mut StoreInner<T>, pub(crate) StaysOnThread);
 
 /// Something that can lend a store: a [`Store`], a [`Caller`], or a reference to either.
 pub trait AsContext {
@@ -268,7 +271,7 @@ impl<T> AsContext for Store<T> {
 
 impl<T> AsContextMut for Store<T> {
     fn as_context_mut(&mut self) -> StoreContextMut<'_, T> {
-        StoreContextMut(&mut self.0)
+        StoreContextMut(&mut self.0, std::marker::PhantomData)
     }
 }
 
@@ -290,7 +293,7 @@ impl<T> AsContext for StoreContextMut<'_, T> {
 
 impl<T> AsContextMut for StoreContextMut<'_, T> {
     fn as_context_mut(&mut self) -> StoreContextMut<'_, T> {
-        StoreContextMut(self.0)
+        StoreContextMut(self.0, std::marker::PhantomData)
     }
 }
 

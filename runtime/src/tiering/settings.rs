@@ -87,7 +87,7 @@ pub(crate) struct Settings {
     pub compile_only: Option<Vec<std::ops::RangeInclusive<u32>>>,
     /// Write `/tmp/perf-PID.map`.
     pub perf_map: bool,
-    /// Run Cranelift's verifier and the graph's.
+    /// Run Cranelift's verifier.
     pub verify: bool,
     pub cache_dir: Option<PathBuf>,
     /// Bytes.

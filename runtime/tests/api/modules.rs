@@ -240,3 +240,16 @@ fn a_large_file_that_is_cut_short_is_invalid() -> Result<()> {
     }
     Ok(())
 }
+
+/// A function that calls one with a thousand results so many times, and then traps.
+fn wide_calls(calls: usize) -> String {
+    let results = "i64 ".repeat(1000);
+    format!(r#"(module (func $wide (result {results}) unreachable) (func (export "f") {} unreachable))"#, "call $wide ".repeat(calls))
+}
+
+#[test]
+fn a_small_body_cannot_make_a_huge_operand_stack() {
+    let engine = Engine::default();
+    assert!(Module::new(&engine, wide_calls(5_000)).is_ok());
+    assert_fails(Module::new(&engine, wide_calls(200_000)), "more than 16777216 values");
+}
