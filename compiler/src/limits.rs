@@ -2,14 +2,6 @@
 //!
 //! Sizes are in bytecode instructions unless they say otherwise.
 
-pub fn knob(name: &str, default: f64) -> f64 {
-    static KNOBS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
-    let all = KNOBS.get_or_init(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect()
-    });
-    all.iter().find(|(k, _)| k == name).map_or(default, |x| x.1)
-}
-
 /// The generation of a unit from which it makes no bet at all, so that recompiling ends in generic code.
 pub const GENERIC_GENERATION: u32 = 6;
 
@@ -26,11 +18,11 @@ pub const MAX_FLAG_VALUE: u128 = 255;
 
 /// Times that a branch must have gone the other way before an edge is left out, and times that a call or a cast must
 /// have run before an unseen target or type becomes an exit.
-pub const MIN_BRANCH_SAMPLES: u32 = 32;
+pub const MIN_BRANCH_SAMPLES: u32 = 16;
 
 /// A unit leaves out unseen branches only while its size times four to its generation is at most this. The dearer a
 /// recompile, the less a bet is worth.
-pub const MAX_PRUNED_SIZE: u64 = 2000;
+pub const MAX_PRUNED_SIZE: u64 = 6000;
 
 /// The share of a megamorphic site's calls that earns a target its own test.
 pub const DOMINANT_TARGET_SHARE: f64 = 1.0 / 3.0;

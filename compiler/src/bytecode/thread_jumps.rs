@@ -8,11 +8,13 @@ use super::{Bytecode, Instr, Operand};
 
 pub(super) fn thread_jumps(code: &mut Bytecode) {
     for index in 1..code.instrs.len() {
-        let [Instr::Copy { dst, src: Operand::Const(case), .. }, Instr::Jump(label)] = code.instrs[index - 1..=index] else {
+        let [Instr::Copy { dst, src: Operand::Const(case), .. }, Instr::Jump(label)] = code.instrs[index - 1..=index]
+        else {
             continue;
         };
         // Fuel or a poll at the header would be skipped, so neither may stand between the loop and its table.
-        if let [_, Instr::Loop(_), Instr::Switch { index: Operand::Slot(slot), targets }, ..] = code.instrs[code.labels[label].as_u32() as usize..]
+        if let [_, Instr::Loop(_), Instr::Switch { index: Operand::Slot(slot), targets }, ..] =
+            code.instrs[code.labels[label].as_u32() as usize..]
             && slot == dst
         {
             let targets = targets.of(&code.switch_targets);

@@ -41,8 +41,7 @@ impl Lowering<'_> {
     fn is_rarely_run(&self, block: BlockId) -> bool {
         let (blocks, cfg) = (&self.graph.blocks, self.cfg);
         let reference = cfg.innermost_loop(block).map_or(Graph::ENTRY, |index| cfg.loops[index].header);
-        let is_rare = blocks[block].frequency
-            <= crate::limits::knob("COLD", COLD_FREQUENCY as f64) as f32 * blocks[reference].frequency
+        let is_rare = blocks[block].frequency <= COLD_FREQUENCY * blocks[reference].frequency
             && blocks[reference].frequency > 0.0;
         is_rare
             || matches!(blocks[block].end, Terminator::Exit(..) | Terminator::Trap(..))

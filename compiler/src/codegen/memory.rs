@@ -111,7 +111,7 @@ impl Lowering<'_> {
         let (narrow, kind) = (self.get(value), self.graph.kind(value));
         let wide = if kind.bytes() == 8 { narrow } else { self.b.ins().uextend(POINTER, narrow) };
         // A copy of a reference would not follow its object.
-        if kind == Kind::I32 && crate::limits::knob("WIDEN", 1.0) > 0.0 {
+        if kind == Kind::I32 {
             if self.widened.len() == self.widened.inline_size() {
                 self.widened.remove(0);
             }

@@ -29,7 +29,7 @@ fn internal(error: impl std::fmt::Debug) -> CompileError {
 fn new_isa(verify: bool) -> Option<OwnedTargetIsa> {
     let mut flags = settings::builder();
     for (name, value) in [
-        ("opt_level", if crate::limits::knob("OPT", 0.0) > 0.0 { "speed" } else { "none" }),
+        ("opt_level", "none"),
         ("enable_verifier", if verify { "true" } else { "false" }),
         ("preserve_frame_pointers", "true"),
         ("unwind_info", "false"),

@@ -97,7 +97,7 @@ impl Plan {
         let mut planner =
             Planner { request, subjects, candidates: Vec::new(), queue: BinaryHeap::new(), plan: Self::default() };
         planner.add_calls_of(&root, None, 1.0 / root.average_count());
-        let mut budget = ((knob("BASE", BASE_INLINED as f64) as u32) + root.size()).min(MAX_INLINED);
+        let mut budget = (BASE_INLINED + root.size()).min(MAX_INLINED);
         while let Some((_, index)) = planner.queue.pop() {
             planner.decide(index, &mut budget);
         }
@@ -159,15 +159,13 @@ impl Planner<'_, '_> {
         refuse_if(callers.clone().count() > MAX_INLINE_DEPTH, Refusal::TooDeep)?;
         refuse_if(callers.filter(|&caller| caller == callee).count() > MAX_RECURSIVE_INLINES, Refusal::Recursive)?;
 
-        let max_callee = knob("MAXCALLEE", MAX_CALLEE as f64) as u32;
-        let earned = ((f64::from(heat) * knob("PERHEAT", CALLEE_PER_HEAT)) as u32)
-            .clamp(TINY_CALLEE.min(max_callee), max_callee);
+        let earned = ((f64::from(heat) * CALLEE_PER_HEAT) as u32).clamp(TINY_CALLEE, MAX_CALLEE);
         let bytes = self.request.module.funcs[callee].body.len();
         let size = match bytes / MAX_BYTES_PER_INSTRUCTION {
             at_least if at_least > earned as usize => at_least as u32,
             _ => self.subjects.get(callee).size(),
         };
-        refuse_if(size > max_callee, Refusal::TooLarge)?;
+        refuse_if(size > MAX_CALLEE, Refusal::TooLarge)?;
         refuse_if(size > earned, Refusal::TooCold)?;
         *budget = budget.checked_sub(size).ok_or(Refusal::OverBudget)?;
         Ok(())

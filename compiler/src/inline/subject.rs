@@ -33,7 +33,7 @@ impl<'a> Subjects<'a> {
         let size = request.functions.bytecode(request.key.func).instrs.len() as u64;
         let is_pruned = request.bets.branches
             && request.generation < GENERIC_GENERATION
-            && size << (2 * request.generation) <= knob("PRUNE", MAX_PRUNED_SIZE as f64) as u64;
+            && size << (2 * request.generation) <= MAX_PRUNED_SIZE;
         Self {
             functions: request.functions,
             has_profiles: request.has_profiles,

@@ -96,7 +96,9 @@ fn remove_outermost(graph: &mut Graph<'_>, cfg: &Cfg, fields_left: &mut usize) -
             let fields = graph.nodes[value].args.len() + 1;
             let Uses { is_read, is_written, escapes } = uses[value];
             match graph.nodes[value].op {
-                Op::New(ty) if *fields_left >= fields && !(is_read || escapes || is_written && in_states.contains(value)) => {
+                Op::New(ty)
+                    if *fields_left >= fields && !(is_read || escapes || is_written && in_states.contains(value)) =>
+                {
                     graph.nodes[value].op = Op::Virtual(ty);
                     *fields_left -= fields;
                     has_removed = true;

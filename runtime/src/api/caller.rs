@@ -27,7 +27,11 @@ impl<'a, T> Caller<'a, T> {
     #[inline]
     pub(super) unsafe fn new(store: &'a mut vm::Store, context: Option<Context>) -> Self {
         // SAFETY: the caller's promise.
-        Self { store: unsafe { StoreInner::containing(store) }, context: context.map(Context::address), _stays_on_thread: std::marker::PhantomData }
+        Self {
+            store: unsafe { StoreInner::containing(store) },
+            context: context.map(Context::address),
+            _stays_on_thread: std::marker::PhantomData,
+        }
     }
 
     fn instance(&self) -> Option<&vm::Instance> {

@@ -43,7 +43,7 @@ impl ModuleCode {
         if self.is_stressed() {
             return 0;
         }
-        let ticks = hot_ticks() + wager_compiler::limits::knob("PER", HOT_TICKS_PER_INSTRUCTION as f64) as u64 * u64::from(function.code.instructions);
+        let ticks = HOT_TICKS + HOT_TICKS_PER_INSTRUCTION * u64::from(function.code.instructions);
         let takes_the_core = !self.settings().compiles_in_place() && self.tiering.queue.shares_the_only_core();
         (ticks << generation.min(8)) * if takes_the_core { SINGLE_CORE_FACTOR } else { 1 }
     }
@@ -58,7 +58,7 @@ impl ModuleCode {
         let function = self.function(cell.func);
         let (_, total) = self.take_report(function, counter);
         // One call says nothing of whether another will come. If it is long, its loops get code of their own.
-        if counter.runs.get() >= STRESS_RUNS && total >= hot_ticks() * u64::from(!self.is_stressed()) {
+        if counter.runs.get() >= STRESS_RUNS && total >= HOT_TICKS * u64::from(!self.is_stressed()) {
             self.consider_entry(cell, function, total);
         }
     }
@@ -82,7 +82,7 @@ impl ModuleCode {
         let (ticks, total) = self.take_report(function, counter);
         // Runs in earlier calls count towards a report too, so the first one in a frame proves nothing.
         *frame_ticks += if *frame_ticks == 0 { 1 } else { ticks };
-        if !self.is_stressed() && total < hot_ticks() {
+        if !self.is_stressed() && total < HOT_TICKS {
             return None;
         }
         if let Some(code) = self.loop_code(function, id, total) {
@@ -183,4 +183,3 @@ impl ModuleCode {
         }
     }
 }
-fn hot_ticks() -> u64 { wager_compiler::limits::knob("HOT", HOT_TICKS as f64) as u64 }

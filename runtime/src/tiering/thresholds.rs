@@ -10,14 +10,14 @@ pub(crate) const REPORT_TICKS: u32 = 4096;
 pub(crate) const MAX_RUN_WEIGHT: u32 = 64;
 
 /// Ticks that any function must have run, which keeps a short job from starting the compiler for nothing.
-pub(super) const HOT_TICKS: u64 = 40_000;
+pub(super) const HOT_TICKS: u64 = 10_000;
 
 /// Further ticks for each instruction. Far below the cost of compiling, because an idle core pays for that and the
 /// queue serves the hottest first; but high enough for the profile to have seen the usual paths.
-pub(super) const HOT_TICKS_PER_INSTRUCTION: u64 = 100;
+pub(super) const HOT_TICKS_PER_INSTRUCTION: u64 = 30;
 
 /// How many times hotter code must be when compiling takes the guest's only core.
-pub(super) const SINGLE_CORE_FACTOR: u64 = 16;
+pub(super) const SINGLE_CORE_FACTOR: u64 = 64;
 
 /// Ticks that one deopt is charged: rebuilding frames, interpreting what follows, and the cache misses of both.
 pub(super) const DEOPT_TICKS: u64 = 2_000;

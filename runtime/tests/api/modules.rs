@@ -244,7 +244,10 @@ fn a_large_file_that_is_cut_short_is_invalid() -> Result<()> {
 /// A function that calls one with a thousand results so many times, and then traps.
 fn wide_calls(calls: usize) -> String {
     let results = "i64 ".repeat(1000);
-    format!(r#"(module (func $wide (result {results}) unreachable) (func (export "f") {} unreachable))"#, "call $wide ".repeat(calls))
+    format!(
+        r#"(module (func $wide (result {results}) unreachable) (func (export "f") {} unreachable))"#,
+        "call $wide ".repeat(calls)
+    )
 }
 
 #[test]

@@ -144,10 +144,10 @@ pub fn bitmask<L: Lane>(inputs: VectorInputs) -> V128 {
 
 #[inline(always)]
 pub fn swizzle(VectorInputs { args: [a, indices, _], .. }: VectorInputs) -> V128 {
-    V128(indices.0.map(|index| a.0.get(usize::from(index)).copied().unwrap_or(0)))
+    V128::build(16, |i| a.0.get(usize::from(indices.0[i])).copied().unwrap_or(0))
 }
 
 #[inline(always)]
 pub fn shuffle(a: V128, b: V128, indices: V128) -> V128 {
-    V128(indices.0.map(|index| if index < 16 { a } else { b }.lane(index.into())))
+    V128::build(16, |i| if indices.0[i] < 16 { a } else { b }.lane::<u8>(indices.0[i].into()))
 }

@@ -8,10 +8,7 @@ impl Builder<'_, '_> {
     /// alternative has, this many times.
     fn pruning(&mut self, samples: u64) -> Built<Option<(Bet, StateId)>> {
         let Body { subject, pc, .. } = &self.body;
-        if !subject.is_pruned
-            || subject.has_failed(*pc)
-            || !self.request.trusts(samples, knob("BS", MIN_BRANCH_SAMPLES as f64) as u32)
-        {
+        if !subject.is_pruned || subject.has_failed(*pc) || !self.request.trusts(samples, MIN_BRANCH_SAMPLES) {
             return Ok(None);
         }
         let bet = self.bet(ExitReason::UnseenBranch, *pc);

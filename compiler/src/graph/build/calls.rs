@@ -49,11 +49,7 @@ impl Builder<'_, '_> {
         // A test that only turns an indirect call into a direct one is worth its code if it nearly always holds.
         let is_worth_a_test =
             |&(func, share): &(FuncIndex, f32)| share > 0.9 || self.plan.body_for(self.body.id, pc, func).is_some();
-        let exit = if is_closed && targets.iter().any(is_worth_a_test) && knob("CLOSED", 1.0) > 0.0 {
-            self.frame_state(pc)?
-        } else {
-            None
-        };
+        let exit = if is_closed && targets.iter().any(is_worth_a_test) { self.frame_state(pc)? } else { None };
         if exit.is_none() {
             targets.retain(|target| self.plan.body_for(self.body.id, pc, target.0).is_some());
         }

@@ -70,12 +70,7 @@ impl Builder<'_, '_> {
         let (subject, code) = (&self.body.subject, self.code());
         let (header, end) = (code.header(id), code.loops[id].end);
         let is_small = end.as_u32() - header.as_u32() <= MAX_UNROLLED_SIZE;
-        if !self.may_grow()
-            || !is_small
-            || !self.request.has_profiles
-            || subject.count(header.next()) == 0.0
-            || knob("UNROLL", 1.0) == 0.0
-        {
+        if !self.may_grow() || !is_small || !self.request.has_profiles || subject.count(header.next()) == 0.0 {
             return None;
         }
         let mut trial = Trial { builder: self, written: FxHashMap::default() };

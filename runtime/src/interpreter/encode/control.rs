@@ -101,7 +101,8 @@ impl Encoder<'_> {
     fn counter(&mut self, instructions: u32, overhead: u32) {
         self.cell::<Counter>(CellKind::Counter);
         let first = self.out.words.len() - size_of::<Counter>() / 4;
-        self.out.words[first + std::mem::offset_of!(Counter, weight) / 4] = (instructions / 2).min(MAX_RUN_WEIGHT) + overhead;
+        self.out.words[first + std::mem::offset_of!(Counter, weight) / 4] =
+            (instructions / 2).min(MAX_RUN_WEIGHT) + overhead;
     }
 
     fn enter(&mut self) {
