@@ -26,8 +26,8 @@ impl<'a, T> Caller<'a, T> {
     /// `store` must be part of a `Store<T>`, and `context` must be one of its contexts.
     #[inline]
     pub(super) unsafe fn new(store: &'a mut vm::Store, context: Option<Context>) -> Self {
-        // SAFETY: the caller's promise.
         Self {
+            // SAFETY: the caller's promise.
             store: unsafe { StoreInner::containing(store) },
             context: context.map(Context::address),
             _stays_on_thread: std::marker::PhantomData,

@@ -30,21 +30,20 @@ macro_rules! place {
     };
 }
 
-place!(
+place! {
     /// Memory 0, when it is 32-bit and only this thread can grow it.
     FirstMemory<A> |m, bytes| {
         let end = u64::from(A::read::<u32>(m)) + u64::from(m.next::<u32>()) + bytes;
         if end <= m.memory_bytes { Ok(m.memory.add((end - bytes) as usize)) } else { Err(TrapCode::MemoryOutOfBounds) }
     }
-);
+}
 
-place!(
-    AnyMemory | m,
-    bytes | {
+place! {
+    AnyMemory |m, bytes| {
         let (address, offset) = (InSlot::read(m), m.next());
         locate_in_memory(&**m.next_field::<*const MemoryRecord>(), address, offset, bytes)
     }
-);
+}
 
 #[inline(always)]
 pub(in crate::interpreter) fn locate_in_memory(
@@ -61,29 +60,35 @@ pub(in crate::interpreter) fn locate_in_memory(
     }
 }
 
-place!(InContext | m, _ | { Ok(m.next_field()) });
+place! { InContext |m, _| { Ok(m.next_field()) } }
 
-place!(ImportedGlobal | m, _ | { Ok(m.next_field::<*mut u8>().read()) });
+place! { ImportedGlobal |m, _| { Ok(m.next_field::<*mut u8>().read()) } }
 
-place!(TableElement<A> |m, _| {
-    let (index, table) = (A::read::<u64>(m), &**m.next_field::<*const TableRecord>());
-    if index < table.length { Ok((table.base + 8 * index as usize) as *mut u8) } else { Err(TrapCode::TableOutOfBounds) }
-});
-
-place!(ObjectField<A> |m, _| {
-    let object = A::read(m);
-    Ok(m.object(object)?.add(m.next::<u32>() as usize))
-});
-
-place!(ArrayElement<A> |m, bytes| {
-    let (array, index): (u32, u32) = (InSlot::read(m), A::read(m));
-    let array = m.object(array)?;
-    if index < array.add(ARRAY_LENGTH_OFFSET as usize).cast::<u32>().read() {
-        Ok(array.add(ARRAY_ELEMENTS_OFFSET as usize + index as usize * bytes as usize))
-    } else {
-        Err(TrapCode::ArrayOutOfBounds)
+place! {
+    TableElement<A> |m, _| {
+        let (index, table) = (A::read::<u64>(m), &**m.next_field::<*const TableRecord>());
+        if index < table.length { Ok((table.base + 8 * index as usize) as *mut u8) } else { Err(TrapCode::TableOutOfBounds) }
     }
-});
+}
+
+place! {
+    ObjectField<A> |m, _| {
+        let object = A::read(m);
+        Ok(m.object(object)?.add(m.next::<u32>() as usize))
+    }
+}
+
+place! {
+    ArrayElement<A> |m, bytes| {
+        let (array, index): (u32, u32) = (InSlot::read(m), A::read(m));
+        let array = m.object(array)?;
+        if index < array.add(ARRAY_LENGTH_OFFSET as usize).cast::<u32>().read() {
+            Ok(array.add(ARRAY_ELEMENTS_OFFSET as usize + index as usize * bytes as usize))
+        } else {
+            Err(TrapCode::ArrayOutOfBounds)
+        }
+    }
+}
 
 /// A type in memory, and the type that it has in a slot.
 pub(in crate::interpreter) trait Stored: 'static {
@@ -113,30 +118,38 @@ macro_rules! stored {
 stored!(u8 => u32, u16 => u32, u32 => u32, u64 => u64, f32 => f32, f64 => f64);
 stored!(i8 => i32, i16 => i32, i8 => i64, i16 => i64, i32 => i64);
 
-step!(Load<P: Place, T: Stored, D: Sink> |m| {
-    let value = P::locate(m, size_of::<T::Narrow>() as u64)?.cast::<T::Narrow>().read_unaligned();
-    D::write(m, T::widen(value));
-    Ok(())
-});
+step! {
+    Load<P: Place, T: Stored, D: Sink> |m| {
+        let value = P::locate(m, size_of::<T::Narrow>() as u64)?.cast::<T::Narrow>().read_unaligned();
+        D::write(m, T::widen(value));
+        Ok(())
+    }
+}
 
-step!(Store<P: Place, T: Stored, A: Source> |m| {
-    let address = P::locate(m, size_of::<T::Narrow>() as u64)?;
-    address.cast::<T::Narrow>().write_unaligned(T::narrow(A::read(m)));
-    Ok(())
-});
+step! {
+    Store<P: Place, T: Stored, A: Source> |m| {
+        let address = P::locate(m, size_of::<T::Narrow>() as u64)?;
+        address.cast::<T::Narrow>().write_unaligned(T::narrow(A::read(m)));
+        Ok(())
+    }
+}
 
-step!(VectorLoad<P: Place> |m| {
-    let value = P::locate(m, 16)?.cast::<V128>().read();
-    m.next_vector().write(value);
-    Ok(())
-});
+step! {
+    VectorLoad<P: Place> |m| {
+        let value = P::locate(m, 16)?.cast::<V128>().read();
+        m.next_vector().write(value);
+        Ok(())
+    }
+}
 
-step!(VectorStore<P: Place> |m| {
-    P::locate(m, 16)?.cast::<V128>().write(m.next_vector().read());
-    Ok(())
-});
+step! {
+    VectorStore<P: Place> |m| {
+        P::locate(m, 16)?.cast::<V128>().write(m.next_vector().read());
+        Ok(())
+    }
+}
 
-step!(
+step! {
     /// `memory.fill` or `memory.copy`, within a memory that [`FirstMemory`] serves.
     Bulk[FILL: bool] |m| {
         let [dst, src, length] = [(); 3].map(|()| u64::from(m.next_argument() as u32));
@@ -151,4 +164,4 @@ step!(
         }
         Ok(())
     }
-);
+}

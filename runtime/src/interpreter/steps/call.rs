@@ -84,7 +84,7 @@ impl<const PROFILED: bool> Target for ByRecord<PROFILED> {
     }
 }
 
-step!(
+step! {
     /// Puts the target of a `call_indirect` in the accumulator.
     Resolve<A: Source> |m| {
         let (index, table) = (A::read::<u64>(m), &**m.next_field::<*const TableRecord>());
@@ -100,46 +100,52 @@ step!(
             Err(TrapCode::BadSignature.into())
         }
     }
-);
+}
 
-step!(Call<T: Target>[COUNT: usize] |m| {
-    let (function, entry) = T::resolve(m)?;
-    let callee = m.frame.above(m.next::<u32>() as usize);
-    m.copy_arguments::<COUNT>(callee.0);
-    m.next::<ReturnTrailer>();
-    callee.begin(m.ip, function);
-    (m.ip, m.frame) = (entry, callee);
-    Ok(())
-});
+step! {
+    Call<T: Target>[COUNT: usize] |m| {
+        let (function, entry) = T::resolve(m)?;
+        let callee = m.frame.above(m.next::<u32>() as usize);
+        m.copy_arguments::<COUNT>(callee.0);
+        m.next::<ReturnTrailer>();
+        callee.begin(m.ip, function);
+        (m.ip, m.frame) = (entry, callee);
+        Ok(())
+    }
+}
 
-step!(TailCall<T: Target> |m| {
-    let (function, entry) = T::resolve(m)?;
-    let staging = m.frame.above(m.next::<u32>() as usize).0;
-    for index in 0..m.copy_arguments::<ANY_COUNT>(staging) {
-        m.frame.0.add(index).write_volatile(staging.add(index).read());
+step! {
+    TailCall<T: Target> |m| {
+        let (function, entry) = T::resolve(m)?;
+        let staging = m.frame.above(m.next::<u32>() as usize).0;
+        for index in 0..m.copy_arguments::<ANY_COUNT>(staging) {
+            m.frame.0.add(index).write_volatile(staging.add(index).read());
+        }
+        m.frame.begin((*m.frame.header()).return_ip, function);
+        m.ip = entry;
+        Ok(())
     }
-    m.frame.begin((*m.frame.header()).return_ip, function);
-    m.ip = entry;
-    Ok(())
-});
+}
 
-step!(Enter[PROFILED: bool] |m| {
-    let (mut local, locals_end, frame_end) = (m.next_slot(), m.next_slot(), m.next_slot());
-    if frame_end as usize > (*m.context.header()).slot_stack_limit {
-        return Err(TrapCode::StackOverflow.into());
+step! {
+    Enter[PROFILED: bool] |m| {
+        let (mut local, locals_end, frame_end) = (m.next_slot(), m.next_slot(), m.next_slot());
+        if frame_end as usize > (*m.context.header()).slot_stack_limit {
+            return Err(TrapCode::StackOverflow.into());
+        }
+        // Overshooting clears operands, or slack, which hold nothing yet. Being volatile keeps this from calling memset.
+        while local < locals_end {
+            (0..4).for_each(|index| local.add(index).write_volatile(0));
+            local = local.add(4);
+        }
+        if PROFILED {
+            m.next_cell::<Counter>().tick(Stop::EntryCounter)?;
+        }
+        m.check_native_stack()
     }
-    // Overshooting clears operands, or slack, which hold nothing yet. Being volatile keeps this from calling memset.
-    while local < locals_end {
-        (0..4).for_each(|index| local.add(index).write_volatile(0));
-        local = local.add(4);
-    }
-    if PROFILED {
-        m.next_cell::<Counter>().tick(Stop::EntryCounter)?;
-    }
-    m.check_native_stack()
-});
+}
 
-step!(
+step! {
     /// Also leaves the result's bits in the integer accumulator.
     ReturnOne<N: Number, A: Source> |m| {
         m.int = A::read::<N>(m).to_slot();
@@ -148,14 +154,16 @@ step!(
         results.write(m.int);
         Ok(())
     }
-);
+}
 
-step!(Return[COUNT: usize] |m| {
-    let (ip, caller, results) = m.frame.caller();
-    m.copy_arguments::<COUNT>(results);
-    (m.ip, m.frame) = (ip, caller);
-    Ok(())
-});
+step! {
+    Return[COUNT: usize] |m| {
+        let (ip, caller, results) = m.frame.caller();
+        m.copy_arguments::<COUNT>(results);
+        (m.ip, m.frame) = (ip, caller);
+        Ok(())
+    }
+}
 
 macro_rules! stopping_steps {
     ($($name:ident),*) => {$(

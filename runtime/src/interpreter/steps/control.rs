@@ -59,86 +59,94 @@ impl Machine {
     }
 }
 
-step!(
-    Jump | m | {
+step! {
+    Jump |m| {
         m.ip = m.next_target();
         Ok(())
     }
-);
+}
 
-step!(Branch<Op: Binary, A: Source, B: Source>[NEGATED: bool, PROFILED: bool] |m| {
-    let holds = Op::apply(A::read(m), B::read(m))?.to_slot() != 0;
-    let target_word = m.ip;
-    m.next::<i32>();
-    let counts = PROFILED.then(|| m.next_cell::<[Count; 2]>());
-    if holds != NEGATED {
-        counts.map(|[taken, _]| taken.increment());
-        m.ip = target_word;
-        m.ip = m.next_target();
-        crate::sys::keep_branch();
-    } else {
-        counts.map(|[_, not_taken]| not_taken.increment());
+step! {
+    Branch<Op: Binary, A: Source, B: Source>[NEGATED: bool, PROFILED: bool] |m| {
+        let holds = Op::apply(A::read(m), B::read(m))?.to_slot() != 0;
+        let target_word = m.ip;
+        m.next::<i32>();
+        let counts = PROFILED.then(|| m.next_cell::<[Count; 2]>());
+        if holds != NEGATED {
+            counts.map(|[taken, _]| taken.increment());
+            m.ip = target_word;
+            m.ip = m.next_target();
+            crate::sys::keep_branch();
+        } else {
+            counts.map(|[_, not_taken]| not_taken.increment());
+        }
+        Ok(())
     }
-    Ok(())
-});
+}
 
-step!(Switch<A: Source>[PROFILED: bool] |m| {
-    let index = A::read::<u32>(m).min(m.next()) as usize;
-    m.ip = m.ip.add(index * (1 + usize::from(PROFILED)));
-    let target = m.next_target();
-    if PROFILED {
-        m.next_cell::<Count>().increment();
+step! {
+    Switch<A: Source>[PROFILED: bool] |m| {
+        let index = A::read::<u32>(m).min(m.next()) as usize;
+        m.ip = m.ip.add(index * (1 + usize::from(PROFILED)));
+        let target = m.next_target();
+        if PROFILED {
+            m.next_cell::<Count>().increment();
+        }
+        m.ip = target;
+        Ok(())
     }
-    m.ip = target;
-    Ok(())
-});
+}
 
-step!(LoopHeader[PROFILED: bool] |m| {
-    if PROFILED {
-        // The loop's id is for the driver.
-        m.next::<u32>();
-        m.next_cell::<Counter>().tick(Stop::LoopCounter)?;
+step! {
+    LoopHeader[PROFILED: bool] |m| {
+        if PROFILED {
+            // The loop's id is for the driver.
+            m.next::<u32>();
+            m.next_cell::<Counter>().tick(Stop::LoopCounter)?;
+        }
+        m.check_native_stack()
     }
-    m.check_native_stack()
-});
+}
 
-step!(
-    CountRun | m | {
+step! {
+    CountRun |m| {
         m.next_cell::<Count>().increment();
         Ok(())
     }
-);
+}
 
-step!(
-    Fuel | m | {
+step! {
+    Fuel |m| {
         let fuel = &raw mut (*m.context.cells()).fuel;
         *fuel -= i64::from(m.next::<u32>());
         if *fuel < 0 { Err(TrapCode::OutOfFuel.into()) } else { Ok(()) }
     }
-);
+}
 
-step!(
-    Poll | m | {
+step! {
+    Poll |m| {
         if (*m.context.cells()).interrupted.load(Ordering::Relaxed) != 0 {
             Err(TrapCode::Interrupt.into())
         } else {
             Ok(())
         }
     }
-);
+}
 
-step!(Require<A: Source> |m| {
-    if A::read::<u64>(m) == 0 {
-        return Err(TrapCode::from_u8(m.next::<u32>() as u8).unwrap_or(TrapCode::UnreachableCodeReached).into());
+step! {
+    Require<A: Source> |m| {
+        if A::read::<u64>(m) == 0 {
+            return Err(TrapCode::from_u8(m.next::<u32>() as u8).unwrap_or(TrapCode::UnreachableCodeReached).into());
+        }
+        m.next::<u32>();
+        Ok(())
     }
-    m.next::<u32>();
-    Ok(())
-});
+}
 
-step!(
+step! {
     /// Its operand is for the driver.
     Slow |m| {
         m.next::<u32>();
         Err(Stop::Slow)
     }
-);
+}

@@ -7,29 +7,37 @@ use wager_compiler::bytecode::ops::{self, Number, V128, VectorInputs};
 use wager_compiler::module::Kind;
 use wager_compiler::profile::ValueCell;
 
-step!(Move<N: Number, A: Source, D: Sink> |m| {
-    let value: N = A::read(m);
-    D::write(m, value);
-    Ok(())
-});
+step! {
+    Move<N: Number, A: Source, D: Sink> |m| {
+        let value: N = A::read(m);
+        D::write(m, value);
+        Ok(())
+    }
+}
 
-step!(Select<C: Source, A: Source, B: Source, D: Sink> |m| {
-    let (condition, a, b): (bool, u64, u64) = (C::read(m), A::read(m), B::read(m));
-    D::write(m, std::hint::select_unpredictable(condition, a, b));
-    Ok(())
-});
+step! {
+    Select<C: Source, A: Source, B: Source, D: Sink> |m| {
+        let (condition, a, b): (bool, u64, u64) = (C::read(m), A::read(m), B::read(m));
+        D::write(m, std::hint::select_unpredictable(condition, a, b));
+        Ok(())
+    }
+}
 
-step!(Unary<Op: ops::Unary, A: Source, D: Sink> |m| {
-    let result = Op::apply(A::read(m))?;
-    D::write(m, result);
-    Ok(())
-});
+step! {
+    Unary<Op: ops::Unary, A: Source, D: Sink> |m| {
+        let result = Op::apply(A::read(m))?;
+        D::write(m, result);
+        Ok(())
+    }
+}
 
-step!(Binary<Op: ops::Binary, A: Source, B: Source, D: Sink> |m| {
-    let result = Op::apply(A::read(m), B::read(m))?;
-    D::write(m, result);
-    Ok(())
-});
+step! {
+    Binary<Op: ops::Binary, A: Source, B: Source, D: Sink> |m| {
+        let result = Op::apply(A::read(m), B::read(m))?;
+        D::write(m, result);
+        Ok(())
+    }
+}
 
 impl Machine {
     /// # Safety
@@ -41,60 +49,66 @@ impl Machine {
     }
 }
 
-step!(
-    VectorConst | m | {
+step! {
+    VectorConst |m| {
         let value: V128 = m.next();
         m.next_vector().write(value);
         Ok(())
     }
-);
+}
 
-step!(
-    VectorMove | m | {
+step! {
+    VectorMove |m| {
         let value = m.next_vector().read();
         m.next_vector().write(value);
         Ok(())
     }
-);
+}
 
-step!(VectorSelect<C: Source> |m| {
-    let (condition, a, b): (bool, _, _) = (C::read(m), m.next_vector(), m.next_vector());
-    let value = if condition { a } else { b }.read();
-    m.next_vector().write(value);
-    Ok(())
-});
-
-step!(Vector<Op: ops::Vector> |m| {
-    let mut inputs = VectorInputs { lane: m.next::<u32>() as u8, ..VectorInputs::default() };
-    for (arg, &kind) in inputs.args.iter_mut().zip(const { Op::OP.inputs() }) {
-        *arg = if kind == Kind::V128 { m.next_vector().read() } else { V128::from_scalar(m.next_slot().read()) };
+step! {
+    VectorSelect<C: Source> |m| {
+        let (condition, a, b): (bool, _, _) = (C::read(m), m.next_vector(), m.next_vector());
+        let value = if condition { a } else { b }.read();
+        m.next_vector().write(value);
+        Ok(())
     }
-    let result = Op::apply(inputs);
-    if const { matches!(Op::OP.output(), Kind::V128) } {
-        m.next_vector().write(result);
-    } else {
-        m.next_slot().write(result.scalar());
-    }
-    Ok(())
-});
+}
 
-step!(
-    Shuffle | m | {
+step! {
+    Vector<Op: ops::Vector> |m| {
+        let mut inputs = VectorInputs { lane: m.next::<u32>() as u8, ..VectorInputs::default() };
+        for (arg, &kind) in inputs.args.iter_mut().zip(const { Op::OP.inputs() }) {
+            *arg = if kind == Kind::V128 { m.next_vector().read() } else { V128::from_scalar(m.next_slot().read()) };
+        }
+        let result = Op::apply(inputs);
+        if const { matches!(Op::OP.output(), Kind::V128) } {
+            m.next_vector().write(result);
+        } else {
+            m.next_slot().write(result.scalar());
+        }
+        Ok(())
+    }
+}
+
+step! {
+    Shuffle |m| {
         let result = ops::shuffle(m.next_vector().read(), m.next_vector().read(), m.next());
         m.next_vector().write(result);
         Ok(())
     }
-);
+}
 
-step!(ObserveBits[WORDS: usize] |m| {
-    let (slot, cell) = (m.next_slot(), m.next_cell::<ValueCell<WORDS>>());
-    if !cell.is_generic() {
-        cell.record(if WORDS > 2 { slot.cast::<u128>().read_unaligned() } else { slot.read().into() });
+step! {
+    ObserveBits[WORDS: usize] |m| {
+        let (slot, cell) = (m.next_slot(), m.next_cell::<ValueCell<WORDS>>());
+        if !cell.is_generic() {
+            cell.record(if WORDS > 2 { slot.cast::<u128>().read_unaligned() } else { slot.read().into() });
+        }
+        Ok(())
     }
-    Ok(())
-});
+}
 
-step!(
+step! {
     /// A function is known by its index, which means the same in every instance that runs this code.
     ObserveFunc |m| {
         let (record, cell) = (m.next_slot().cast::<*const FuncRecord>().read(), m.next_cell::<ValueCell<1>>());
@@ -105,13 +119,13 @@ step!(
         }
         Ok(())
     }
-);
+}
 
-step!(
+step! {
     /// Null and i31 are values. An object moves and belongs to one store, so code cannot be specialized on it.
     ObserveGc |m| {
         let (reference, cell) = (m.next_slot().read(), m.next_cell::<ValueCell<1>>());
         if object::is_object(reference as u32) { cell.make_generic() } else { cell.record(reference.into()) }
         Ok(())
     }
-);
+}

@@ -59,8 +59,8 @@ impl Allocation {
     }
 }
 
-step!(
-    Allocate | m | {
+step! {
+    Allocate |m| {
         let (allocation, cells) = (m.next::<Allocation>(), m.context.cells());
         let (object, end) = ((*cells).heap_cursor, (*cells).heap_cursor + u64::from(allocation.bytes));
         if end > (*cells).heap_limit {
@@ -69,16 +69,16 @@ step!(
         (*cells).heap_cursor = end;
         Ok(allocation.finish(m, object)?)
     }
-);
+}
 
-step!(
+step! {
     /// Gives the address of a field of the context, such as a function's record.
     FieldAddress<D: Sink> |m| {
         let address = m.next_field::<u8>() as u64;
         D::write(m, address);
         Ok(())
     }
-);
+}
 
 /// What a GC reference must be to pass a cast.
 #[repr(C)]
@@ -95,30 +95,34 @@ pub(in crate::interpreter) struct Demand {
 
 const _: () = assert!(TypeClass::Host as u32 <= u8::MAX as u32);
 
-step!(TestObject<D: Sink>[PROFILED: bool] |m| {
-    let (reference, demand): (u32, Demand) = (InSlot::read(m), m.next());
-    let profile = PROFILED.then(|| m.next_cell::<ValueCell<1>>());
-    let passes = if is_object(reference) {
-        let ty = m.object(reference)?.cast::<TypeId>().read();
-        profile.inspect(|profile| profile.record(ty.0.into()));
-        if demand.type_id == 0 {
-            m.display(ty).class as u8 & demand.classes != 0
+step! {
+    TestObject<D: Sink>[PROFILED: bool] |m| {
+        let (reference, demand): (u32, Demand) = (InSlot::read(m), m.next());
+        let profile = PROFILED.then(|| m.next_cell::<ValueCell<1>>());
+        let passes = if is_object(reference) {
+            let ty = m.object(reference)?.cast::<TypeId>().read();
+            profile.inspect(|profile| profile.record(ty.0.into()));
+            if demand.type_id == 0 {
+                m.display(ty).class as u8 & demand.classes != 0
+            } else {
+                m.ancestor(ty, demand.depth.into()) == m.context.at::<TypeId>(demand.type_id).read()
+            }
         } else {
-            m.ancestor(ty, demand.depth.into()) == m.context.at::<TypeId>(demand.type_id).read()
-        }
-    } else {
-        profile.map(ValueCell::make_generic);
-        if reference == 0 { demand.null_passes } else { demand.i31_passes }
-    };
-    D::write(m, passes);
-    Ok(())
-});
+            profile.map(ValueCell::make_generic);
+            if reference == 0 { demand.null_passes } else { demand.i31_passes }
+        };
+        D::write(m, passes);
+        Ok(())
+    }
+}
 
-step!(TestFunc<D: Sink> |m| {
-    let (record, demand): (u64, Demand) = (InSlot::read(m), m.next());
-    let passes = (record as *const FuncRecord).as_ref().map_or(demand.null_passes, |record| {
-        m.ancestor(record.type_id, demand.depth.into()) == m.context.at::<TypeId>(demand.type_id).read()
-    });
-    D::write(m, passes);
-    Ok(())
-});
+step! {
+    TestFunc<D: Sink> |m| {
+        let (record, demand): (u64, Demand) = (InSlot::read(m), m.next());
+        let passes = (record as *const FuncRecord).as_ref().map_or(demand.null_passes, |record| {
+            m.ancestor(record.type_id, demand.depth.into()) == m.context.at::<TypeId>(demand.type_id).read()
+        });
+        D::write(m, passes);
+        Ok(())
+    }
+}
