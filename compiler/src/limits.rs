@@ -20,9 +20,13 @@ pub const MAX_FLAG_VALUE: u128 = 255;
 /// have run before an unseen target or type becomes an exit.
 pub const MIN_BRANCH_SAMPLES: u32 = 16;
 
-/// A unit leaves out unseen branches only while its size times four to its generation is at most this. The dearer a
-/// recompile, the less a bet is worth.
-pub const MAX_PRUNED_SIZE: u64 = 6000;
+/// A unit is cheap to recompile while its size times four to its generation is at most this. A dearer one leaves out
+/// no unseen branch or call target, and bets only on the most profitable values.
+pub const MAX_CHEAP_SIZE: u64 = 6000;
+
+/// A loop's unit peels the enclosing loops up to this size. It leaves a larger one, which comes round seldom or it would
+/// have been the unit's own, to the interpreter.
+pub const MAX_PEELED_SIZE: u32 = 1500;
 
 /// The share of a megamorphic site's calls that earns a target its own test.
 pub const DOMINANT_TARGET_SHARE: f64 = 1.0 / 3.0;

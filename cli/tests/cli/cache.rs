@@ -104,8 +104,8 @@ fn a_cache_trained_on_one_input_serves_another_and_settles_again() {
 #[test]
 fn a_short_job_that_is_run_often_becomes_compiled() {
     let scratch = Scratch::with_program(0);
-    assert_eq!(scratch.sum("", 500, 7), Counts::default());
-    scratch.settle(500, 7);
+    assert_eq!(scratch.sum("", 120, 7), Counts::default());
+    scratch.settle(120, 7);
 }
 
 #[test]

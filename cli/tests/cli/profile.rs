@@ -73,7 +73,7 @@ mod reports {
     #[test]
     fn each_has_the_sites_the_inlining_and_the_deopts() {
         let (text, data, page) = profile(["_ZNK3Box4areaEv", "dispatch"]);
-        for words in ["polymorphic", "Box::area() const 90.0%", "Disc::area() const 10.0%", "call target changed at 0x"]
+        for words in ["polymorphic", "Box::area() const 89.6%", "Disc::area() const 10.1%", "call target changed at 0x"]
         {
             assert!(text.contains(words) && page.contains(words), "no {words:?} in {text}");
         }

@@ -195,8 +195,7 @@ impl Subject<'_> {
                 targets.push((func, share as f32));
             }
         }
-        let is_wary =
-            request.generation >= GENERIC_GENERATION || request.generation >= WARY_GENERATION && self.has_failed(pc);
+        let is_wary = !request.is_cheap_to_repeat() || request.generation >= WARY_GENERATION && self.has_failed(pc);
         let is_complete = profile.unrecorded == 0 && targets.len() == profile.targets.len();
         Dispatch { is_closed: is_complete && !is_wary && request.trusts(profile.total(), MIN_BRANCH_SAMPLES), targets }
     }

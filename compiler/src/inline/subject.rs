@@ -30,10 +30,7 @@ pub struct Subjects<'a> {
 
 impl<'a> Subjects<'a> {
     pub fn new(request: &Request<'a>) -> Self {
-        let size = request.functions.bytecode(request.key.func).instrs.len() as u64;
-        let is_pruned = request.bets.branches
-            && request.generation < GENERIC_GENERATION
-            && size << (2 * request.generation) <= MAX_PRUNED_SIZE;
+        let is_pruned = request.bets.branches && request.is_cheap_to_repeat();
         Self {
             functions: request.functions,
             has_profiles: request.has_profiles,

@@ -105,7 +105,7 @@ scripts! {
     mutable_global_change: "mutable-global-change", [Osr, ValueGuard, Deopt];
     never_taken_branch: "never-taken-branch", [Osr, BranchGuard, Deopt];
     operand_stack_across_deopt: "operand-stack-across-deopt", [Osr, CallGuard, Deopt];
-    dispatch_loop: "dispatch-loop", [Osr];
+    dispatch_loop: "dispatch-loop", [Deopt];
     osr_nested_loop: "osr-nested-loop", [Osr];
     second_instance_same_module: "second-instance-same-module", [Osr, CallGuard, Inline, Deopt];
     side_effects_exactly_once: "side-effects-exactly-once", [Osr, CallGuard, Inline, Deopt];

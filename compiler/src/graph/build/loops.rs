@@ -4,6 +4,7 @@
 //! peels the rest of each enclosing loop's current iteration, so that every loop keeps a single entry.
 
 use super::*;
+use crate::deopt::ExitReason;
 
 pub(super) struct OpenLoop {
     id: LoopId,
@@ -17,6 +18,8 @@ enum Mode {
     Built { header: BlockId, carried: Vec<Slot> },
     /// Back edges wait at the label for the next copy, of which this many more are to be peeled.
     Peeled { more: u32 },
+    /// The unit was entered within this loop. Back edges wait as for a peeled one.
+    Enclosing,
 }
 
 impl Builder<'_, '_> {
@@ -45,7 +48,7 @@ impl Builder<'_, '_> {
                 self.bet_on_value(site, self.after_header(id))?;
             }
             if outer != id && code.loops[outer].repeats {
-                self.body.loops.push(OpenLoop { id: outer, mode: Mode::Peeled { more: 0 }, exits: Vec::new() });
+                self.body.loops.push(OpenLoop { id: outer, mode: Mode::Enclosing, exits: Vec::new() });
             }
         }
         Ok(())
@@ -117,14 +120,29 @@ impl Builder<'_, '_> {
             return Ok(false);
         }
         let live = subject.liveness(self.module)?.before(self.module, subject.code, self.body.pc);
-        if is_awaited {
-            open.exits.extend(self.take_edge(self.body.values_of(&live)));
-            self.body.loops.push(open);
-            self.body.pc = subject.code.header(id);
-        } else {
+        open.exits.extend(self.take_edge(self.body.values_of(&live)));
+        if !is_awaited || matches!(open.mode, Mode::Enclosing) && self.exit_at_header(id)? {
             self.join_slots(open.exits, &live);
+            return Ok(false);
         }
-        Ok(is_awaited)
+        self.body.loops.push(open);
+        self.body.pc = subject.code.header(id);
+        Ok(true)
+    }
+
+    /// Ends the waiting back edges of a large loop in an exit, which saves a second copy of it. Returns whether it did.
+    fn exit_at_header(&mut self, id: LoopId) -> Built<bool> {
+        let subject = self.body.subject.clone();
+        let (Loop { label, end, .. }, header) = (subject.code.loops[id], subject.code.header(id));
+        let may_bet = self.request.bets.branches && self.request.generation < GENERIC_GENERATION;
+        if !may_bet || subject.has_failed(header) || subject.size_of(header..end) <= MAX_PEELED_SIZE {
+            return Ok(false);
+        }
+        let edges = self.body.waiting.remove(&label).unwrap_or_default();
+        self.join_slots(edges, subject.liveness(self.module)?.at_label(label));
+        let Some(state) = self.frame_state(header.next())? else { return Ok(false) };
+        self.end(Terminator::Exit(self.bet(ExitReason::UnseenBranch, header), state));
+        Ok(true)
     }
 
     /// Whether the instruction before the current one is the header of a loop that repeats.

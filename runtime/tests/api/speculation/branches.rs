@@ -50,3 +50,29 @@ fn nothing_is_left_out_unless_that_is_allowed() -> Result<()> {
     trial.until_compiled("run", &ints(&[1, 2]))?;
     trial.assert_no_deopt(&ints(&[200]))
 }
+
+#[test]
+fn a_large_enclosing_loop_is_left_to_the_interpreter_until_that_costs_too_much() -> Result<()> {
+    const FILLER: u32 = 2000;
+    let filler = "(global.set $filled (i32.add (global.get $filled) (i32.const 1)))".repeat(FILLER as usize);
+    let text = format!(
+        r#"(module (global $filled (mut i32) (i32.const 0))
+          (func (export "run") (param $rounds i32) (param $inner i32) (result i32) (local $sum i32)
+            (loop $outer
+              (loop $spin
+                (local.set $sum (i32.add (local.get $sum) (i32.const 1)))
+                (br_if $spin (i32.gt_s (local.tee $inner (i32.sub (local.get $inner) (i32.const 1))) (i32.const 0))))
+              {filler}
+              (local.set $inner (i32.const 2000))
+              (br_if $outer (local.tee $rounds (i32.sub (local.get $rounds) (i32.const 1)))))
+            (i32.add (local.get $sum) (global.get $filled))))"#
+    );
+    let engine = wager::Engine::new(wager::Config::new().blocking_compile(true))?;
+    let mut store = wager::Store::new(&engine, ());
+    let instance = wager::Instance::new(&mut store, &wager::Module::new(&engine, text)?, &[])?;
+    let run = instance.get_typed_func::<(u32, u32), u32>(&mut store, "run")?;
+    assert_eq!(run.call(&mut store, (3000, 1_000_000))?, 1_000_000 + 2999 * 2000 + 3000 * FILLER);
+    let stats = engine.stats();
+    assert!(stats.osr_entries > 0 && (1..1000).contains(&stats.deopts), "{stats:?}");
+    Ok(())
+}
