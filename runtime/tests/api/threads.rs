@@ -67,10 +67,10 @@ fn on_threads(count: usize, work: impl Fn(usize) -> Result<()> + Sync) -> Result
 fn eight_threads_share_a_module_while_it_compiles_and_deoptimizes() -> Result<()> {
     let test = |engine: &Engine, tiers: bool| {
         let prepared = prepare_mix(engine)?;
-        // One thread alone first, so that there are bets to lose.
-        for _ in 0..500 {
+        // One thread alone first, until there is a bet to lose. The first compile may be of a callee, which has none.
+        for _ in 0..100_000 {
             mix(&prepared, 0, 2000)?;
-            if !tiers || engine.stats().compilations > 0 {
+            if !tiers || engine.stats().guards.calls > 0 {
                 break;
             }
         }
