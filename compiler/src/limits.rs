@@ -80,3 +80,12 @@ pub const MAX_LOOP_DEPTH: usize = 200;
 
 /// One guard of `--stress deopt` in this many fails. A power of two.
 pub const STRESS_DEOPT_PERIOD: u64 = 16;
+
+#[macro_export]
+macro_rules! knob {
+    ($name:ident, $default:expr) => {{
+        static V: std::sync::OnceLock<f64> = std::sync::OnceLock::new();
+        *V.get_or_init(|| std::env::var(concat!("K_", stringify!($name))).map_or($default as f64, |v| v.parse().unwrap()))
+    }};
+}
+pub use knob;

@@ -124,20 +124,24 @@ impl Lowering<'_> {
 
     fn prepare_call(&mut self, target: CallTarget, args: &[Value]) -> (Code, IrValues) {
         let signature = target.signature(self.graph.module);
-        let (code, context, args) = match target {
-            CallTarget::Direct(func) => (Code::Named(self.function(Symbol::Func(func))), self.context, args),
+        let locations = argument_locations(&signature.params);
+        let (code, context, mut registers) = match target {
+            CallTarget::Direct(func) => {
+                (Code::Named(self.function(Symbol::Func(func))), self.context, self.send(args, locations, self.context))
+            }
             CallTarget::Record(_) => {
                 let record = self.get(args[0]);
-                let [context, code] = [offset_of!(FuncRecord, context), offset_of!(FuncRecord, code)]
-                    .map(|field| self.b.ins().load(POINTER, TRUSTED, record, field as i32));
+                let field = |this: &mut Self, offset: usize| this.b.ins().load(POINTER, TRUSTED, record, offset as i32);
+                let context = field(self, offset_of!(FuncRecord, context));
                 self.b.ins().store(TRUSTED, record, context, header_offset!(callee));
                 self.b.ins().store(TRUSTED, self.context, context, header_offset!(caller));
-                (Code::At(self.signature(signature), code), context, &args[1..])
+                let registers = self.send(&args[1..], locations, context);
+                // Loaded again, so that the two contexts never compete for the first argument's register.
+                let context = field(self, offset_of!(FuncRecord, context));
+                (Code::At(self.signature(signature), field(self, offset_of!(FuncRecord, code))), context, registers)
             }
         };
-        let mut registers = self.send(args, argument_locations(&signature.params), context);
         registers.insert(0, context);
-        self.widened.clear();
         (code, registers)
     }
 

@@ -7,12 +7,14 @@ use crate::artifact::{Stub, Symbol};
 use crate::deopt::{Bet, Exit, ExitFrame, ExitValue};
 use crate::graph::{BlockId, Graph, Op, StateId, Terminator, Value};
 use crate::limits::{COLD_FREQUENCY, MAX_EXIT_VALUES};
-use crate::module::Kind;
 use cranelift_codegen::ir::{self, BlockArg, InstBuilder, types};
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 
-const _: () = assert!(2 * MAX_EXIT_VALUES <= TRANSFER_SLOTS);
+/// The slot of the transfer area from which the exits' tail copies the spill area there.
+const SPILL_COPY: u32 = 2 * MAX_EXIT_VALUES as u32;
+
+const _: () = assert!(SPILL_COPY as usize <= TRANSFER_SLOTS);
 
 impl Lowering<'_> {
     pub fn lower_blocks(&mut self) {
@@ -23,7 +25,6 @@ impl Lowering<'_> {
             } else if block != Graph::ENTRY {
                 continue;
             }
-            self.widened.clear();
             let mut next = Some(block);
             while let Some(block) = next {
                 next = self.lower_block(block);
@@ -31,8 +32,14 @@ impl Lowering<'_> {
         }
         if let Some(block) = self.deopt_block {
             self.b.switch_to_block(block);
+            let &[context, id] = self.b.block_params(block) else { unreachable!("exits pass these two") };
+            for (offset, bytes) in std::mem::take(&mut self.exit_slots) {
+                let (slot, ty) = (self.spill_slot(offset), if bytes == 16 { types::I8X16 } else { types::I64 });
+                let contents = self.b.ins().load(ty, TRUSTED, slot, 0);
+                self.b.ins().store(TRUSTED, contents, context, TRANSFER_OFFSET + (8 * SPILL_COPY + offset) as i32);
+            }
             let start = self.function(Symbol::Start);
-            let args = [self.context, self.b.ins().func_addr(POINTER, start), self.b.block_params(block)[0]];
+            let args = [context, self.b.ins().func_addr(POINTER, start), id];
             let stub = self.function(Symbol::Stub(Stub::Deopt));
             self.b.ins().return_call(stub, &args);
         }
@@ -57,7 +64,8 @@ impl Lowering<'_> {
             self.b.set_cold_block(lowered);
         }
         for &param in &self.graph.blocks[block].params {
-            let value = self.b.append_block_param(lowered, type_of(self.graph.kind(param)));
+            let ty = if self.wide.contains(param) { types::I64 } else { type_of(self.graph.kind(param)) };
+            let value = self.b.append_block_param(lowered, ty);
             self.define(param, value);
         }
         self.blocks[block] = Some(lowered);
@@ -66,7 +74,7 @@ impl Lowering<'_> {
 
     /// Gives the block that goes on from this one's last instruction, if nothing else leads there.
     fn lower_block(&mut self, id: BlockId) -> Option<BlockId> {
-        let block = &self.graph.blocks[id];
+        let (graph, block) = (self.graph, &self.graph.blocks[id]);
         let is_invoke = matches!(block.end, Terminator::Invoke(_));
         let (plain, invoked) = block.nodes.split_at(block.nodes.len() - usize::from(is_invoke));
         plain.iter().for_each(|&value| self.node(value));
@@ -75,7 +83,9 @@ impl Lowering<'_> {
                 return Some(next);
             }
             &Terminator::Jump(next, ref args) => {
-                let args: SmallVec<[BlockArg; 8]> = self.get_all(args).into_iter().map(BlockArg::from).collect();
+                let pass = |(&param, &arg)| if self.wide.contains(param) { self.widen(arg) } else { self.get(arg) };
+                let args: SmallVec<[BlockArg; 8]> =
+                    graph.blocks[next].params.iter().zip(args).map(pass).map(BlockArg::from).collect();
                 let next = self.block(next);
                 self.b.ins().jump(next, &args);
             }
@@ -120,13 +130,14 @@ impl Lowering<'_> {
         let (fails, exit, rest) = (self.condition(condition, true), self.new_block(true), self.new_block(false));
         self.b.ins().brif(fails, exit, &[], rest, &[]);
         self.b.switch_to_block(exit);
-        let (was_cold, widened) = (std::mem::replace(&mut self.is_cold, true), std::mem::take(&mut self.widened));
+        let was_cold = std::mem::replace(&mut self.is_cold, true);
         self.exit(bet, state);
-        (self.is_cold, self.widened) = (was_cold, widened);
+        self.is_cold = was_cold;
         self.b.switch_to_block(rest);
     }
 
-    /// Stores the live values, which is cheaper for the hot path than passing them, and goes to the shared tail.
+    /// Stores the live values that are in registers, which is cheaper for the hot path than passing them, and goes to
+    /// the shared tail.
     fn exit(&mut self, bet: Bet, state: StateId) {
         let graph = self.graph;
         self.make_virtual_objects(state);
@@ -138,6 +149,13 @@ impl Lowering<'_> {
                 let kind = graph.kind(value);
                 if let Some(bits) = graph.bits(value) {
                     return ExitValue::Constant(bits);
+                }
+                if let Op::Spilled(variable) = graph.nodes[value].op
+                    && let Some(offset) = self.spills.offsets[variable]
+                    && SPILL_COPY + offset / 8 + 2 <= TRANSFER_SLOTS as u32
+                {
+                    self.exit_slots.insert((offset, 8 * kind.slots()));
+                    return ExitValue::Transferred((SPILL_COPY + offset / 8) as u16, kind);
                 }
                 let slot =
                     saved.iter().find(|&&(other, _)| other == value).map(|&(_, slot)| slot).unwrap_or_else(|| {
@@ -159,11 +177,11 @@ impl Lowering<'_> {
         let id = self.b.ins().iconst(types::I32, i64::from(id.as_u32()));
         let tail = self.deopt_block.unwrap_or_else(|| {
             let block = self.new_block(true);
-            self.b.append_block_param(block, type_of(Kind::I32));
+            [POINTER, types::I32].into_iter().for_each(|ty| _ = self.b.append_block_param(block, ty));
             block
         });
         self.deopt_block = Some(tail);
-        self.b.ins().jump(tail, &[id.into()]);
+        self.b.ins().jump(tail, &[self.context.into(), id.into()]);
     }
 
     /// An object's fields were defined before it, so making them in the order of their values works.
@@ -171,8 +189,7 @@ impl Lowering<'_> {
         let graph = self.graph;
         let mut objects = BTreeSet::new();
         let is_virtual = |value: &Value| matches!(graph.nodes[*value].op, Op::Virtual(_));
-        let mut work: Vec<Value> =
-            graph.frames(state).flat_map(|frame| &frame.values).map(|&(_, value)| value).filter(is_virtual).collect();
+        let mut work: Vec<Value> = graph.saved_values(state).filter(is_virtual).collect();
         while let Some(object) = work.pop() {
             if objects.insert(object) {
                 work.extend(graph.nodes[object].args.iter().copied().filter(is_virtual));

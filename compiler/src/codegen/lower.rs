@@ -1,8 +1,10 @@
 //! The walk that lowers a graph, and the values that it has made so far.
 
+use super::spill::Spills;
 use super::tables::to_cranelift;
 use crate::abi::TrapCode;
 use crate::artifact::{Artifact, PositionId, Symbol};
+use crate::bytecode::ops::UnaryOp;
 use crate::graph::{BlockId, Cfg, Graph, Node, Op, Terminator, Value};
 use crate::module::{Kind, Signature};
 use crate::request::Request;
@@ -12,6 +14,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::BTreeSet;
 
 pub(super) const POINTER: ir::Type = types::I64;
 
@@ -44,14 +47,19 @@ pub(super) struct Lowering<'a> {
     pub b: FunctionBuilder<'a>,
     pub artifact: Artifact,
     pub context: ir::Value,
+    pub spills: &'a Spills,
+    spill_area: ir::StackSlot,
+    /// The offsets and sizes of the spill slots that exits leave to their shared tail.
+    pub exit_slots: BTreeSet<(u32, u32)>,
+    /// A 32-bit integer may be held zero-extended.
     pub values: SecondaryMap<Value, Option<ir::Value>>,
     pub blocks: SecondaryMap<BlockId, Option<ir::Block>>,
     /// Comparisons that are needed as numbers. Others are emitted only where they are tested, and fuse with that.
     used_as_number: EntitySet<Value>,
     /// Fields of the context that are loaded once, at the entry.
     pub invariants: FxHashMap<i32, ir::Value>,
-    /// Addresses that have been widened since the last call, in code that leads here.
-    pub widened: SmallVec<[(Value, ir::Value); 8]>,
+    /// The values that must be held zero-extended.
+    pub wide: EntitySet<Value>,
     /// The results of the last call.
     pub results: IrValues,
     /// Where all exits end, if there is one.
@@ -68,6 +76,7 @@ pub(super) fn lower(
     request: &Request<'_>,
     graph: &Graph<'_>,
     cfg: &Cfg,
+    spills: &Spills,
     function: &mut ir::Function,
     frontend: &mut FunctionBuilderContext,
     config: TargetFrontendConfig,
@@ -84,13 +93,16 @@ pub(super) fn lower(
         graph,
         cfg,
         context: b.block_params(entry)[0],
+        spills,
+        spill_area: b.create_sized_stack_slot(ir::StackSlotData::new(ir::StackSlotKind::ExplicitSlot, spills.bytes, 3)),
+        exit_slots: BTreeSet::new(),
         b,
         artifact: Artifact::default(),
         values: SecondaryMap::with_capacity(graph.nodes.len()),
         blocks: SecondaryMap::with_capacity(graph.blocks.len()),
         used_as_number: numbers(graph, cfg),
         invariants: FxHashMap::default(),
-        widened: SmallVec::new(),
+        wide: super::widths::wide_values(graph, cfg),
         results: IrValues::new(),
         deopt_block: None,
         symbols: Vec::new(),
@@ -98,6 +110,7 @@ pub(super) fn lower(
         signatures: FxHashMap::default(),
         is_cold: false,
     };
+    this.values[spills.context] = Some(this.context);
     this.receive_arguments(entry, params);
     this.load_invariants();
     this.lower_blocks();
@@ -106,7 +119,7 @@ pub(super) fn lower(
     (this.artifact, this.symbols)
 }
 
-fn numbers(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
+pub(super) fn numbers(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
     let mut numbers = EntitySet::with_capacity(graph.nodes.len());
     let mut add = |values: &[Value]| values.iter().for_each(|&value| _ = numbers.insert(value));
     for block in cfg.order.iter().map(|&block| &graph.blocks[block]) {
@@ -124,15 +137,18 @@ fn numbers(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
 }
 
 impl Lowering<'_> {
-    pub fn define(&mut self, value: Value, lowered: ir::Value) {
+    pub fn define(&mut self, value: Value, mut lowered: ir::Value) {
+        if self.wide.contains(value) && self.b.func.dfg.value_type(lowered) == types::I32 {
+            lowered = self.b.ins().uextend(types::I64, lowered);
+        }
         if self.graph.kind(value) == Kind::Gc {
             self.b.declare_value_needs_stack_map(lowered);
         }
         self.values[value] = Some(lowered);
     }
 
-    /// A vector may have any lane type here.
-    fn untyped(&mut self, value: Value) -> ir::Value {
+    /// A vector may have any lane type here, and a 32-bit integer may be zero-extended.
+    pub fn untyped(&mut self, value: Value) -> ir::Value {
         let (layout, kind) = (self.request.layout, self.graph.kind(value));
         match self.graph.nodes[value].op {
             Op::Const([low, high]) => match kind {
@@ -152,6 +168,7 @@ impl Lowering<'_> {
                 let Some(position) = self.graph.module.funcs[func].record else { unreachable!("{func} has no record") };
                 self.context_address(layout.func_record(position))
             }
+            Op::Spilled(variable) => self.reload(variable, false),
             _ => self.values[value].unwrap_or_else(|| unreachable!("{value} is used before it is defined")),
         }
     }
@@ -162,7 +179,32 @@ impl Lowering<'_> {
 
     pub fn get_as(&mut self, value: Value, ty: ir::Type) -> ir::Value {
         let lowered = self.untyped(value);
+        if ty == types::I32 && self.b.func.dfg.value_type(lowered) == types::I64 {
+            return self.b.ins().ireduce(ty, lowered);
+        }
         self.reinterpret(lowered, ty)
+    }
+
+    pub fn spill_slot(&mut self, offset: u32) -> ir::Value {
+        self.b.ins().stack_addr(POINTER, self.spill_area, offset as i32)
+    }
+
+    fn reload(&mut self, variable: Value, is_wide: bool) -> ir::Value {
+        let Some(offset) = self.spills.offsets[variable] else { unreachable!("a variable that is read has a slot") };
+        let (slot, ty) = (self.spill_slot(offset), type_of(self.graph.kind(variable)));
+        if is_wide { self.b.ins().uload32(TRUSTED, slot, 0) } else { self.b.ins().load(ty, TRUSTED, slot, 0) }
+    }
+
+    /// Cranelift has no move that it keeps, so these are the cheapest instructions that do nothing.
+    fn copy(&mut self, value: Value) -> ir::Value {
+        let original = self.get(value);
+        if self.graph.nodes[value].op.is_floating() {
+            return original;
+        } else if self.graph.kind(value).bytes() == 8 {
+            return self.b.ins().iadd_imm_s(original, 0);
+        }
+        let opaque = self.b.ins().bitcast(types::I32, LANE_ORDER, original);
+        self.b.ins().uextend(types::I64, opaque)
     }
 
     pub fn get_all(&mut self, values: &[Value]) -> IrValues {
@@ -203,6 +245,17 @@ impl Lowering<'_> {
         let result = match op {
             Op::Binary(op) if op.is_comparison() && !self.used_as_number.contains(value) => return,
             Op::Virtual(_) => return,
+            Op::UseContext => return self.context = self.get(args[0]),
+            Op::Spill(variable) => {
+                if let Some(offset) = self.spills.offsets[variable] {
+                    let (value, slot) = (self.get(args[0]), self.spill_slot(offset));
+                    self.b.ins().store(TRUSTED, value, slot, 0);
+                }
+                return;
+            }
+            Op::Reload(variable) => self.reload(variable, self.wide.contains(value)),
+            Op::Copy => self.copy(args[0]),
+            Op::Unary(UnaryOp::I64ExtendI32U) => self.widen(args[0]),
             Op::Unary(op) => self.unary(op, args[0]),
             Op::Binary(op) => self.binary(value, op, args[0], args[1]),
             Op::Select => {
@@ -229,7 +282,7 @@ impl Lowering<'_> {
             }
             Op::Guard { bet, state, .. } => return self.guard(args[0], bet, state),
             _ => {
-                let Some(result) = self.access(op, args) else { return };
+                let Some(result) = self.access(op, args, self.wide.contains(value)) else { return };
                 result
             }
         };

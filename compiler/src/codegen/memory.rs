@@ -29,7 +29,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn access(&mut self, op: Op, args: &[Value]) -> Option<ir::Value> {
+    pub fn access(&mut self, op: Op, args: &[Value], is_wide: bool) -> Option<ir::Value> {
         let (address, access, is_store) = match op {
             Op::Read(place) | Op::Write(place) => {
                 let base = self.get(args[0]);
@@ -74,7 +74,7 @@ impl Lowering<'_> {
             self.store(&address, access, value);
             return None;
         }
-        Some(self.load(&address, access))
+        Some(self.load(&address, if is_wide && !access.signed { Access { kind: Kind::I64, ..access } } else { access }))
     }
 
     fn load(&mut self, &Address { base, offset, flags }: &Address, access: Access) -> ir::Value {
@@ -105,19 +105,8 @@ impl Lowering<'_> {
         if let Some(bits) = self.graph.bits(value) {
             return self.b.ins().iconst(POINTER, bits as i64);
         }
-        if let Some(&(_, wide)) = self.widened.iter().find(|&&(narrow, _)| narrow == value) {
-            return wide;
-        }
-        let (narrow, kind) = (self.get(value), self.graph.kind(value));
-        let wide = if kind.bytes() == 8 { narrow } else { self.b.ins().uextend(POINTER, narrow) };
-        // A copy of a reference would not follow its object.
-        if kind == Kind::I32 {
-            if self.widened.len() == self.widened.inline_size() {
-                self.widened.remove(0);
-            }
-            self.widened.push((value, wide));
-        }
-        wide
+        let held = self.untyped(value);
+        if self.b.func.dfg.value_type(held) == POINTER { held } else { self.b.ins().uextend(POINTER, held) }
     }
 
     fn memory_base(&mut self, memory: MemoryIndex) -> ir::Value {
@@ -173,19 +162,20 @@ impl Lowering<'_> {
     fn bulk(&mut self, stub: Stub, dst: MemoryIndex, src: Option<MemoryIndex>, args: &[Value]) {
         let length = self.widen(args[2]);
         let checked = |this: &mut Self, memory: MemoryIndex, start: Value| {
-            let (heap, start) = (this.memory_base(memory), this.widen(start));
+            let start = this.widen(start);
             let is_outside = this.is_outside(memory, start, length);
             this.b.ins().trapnz(is_outside, to_cranelift(TrapCode::MemoryOutOfBounds));
+            let heap = this.memory_base(memory);
             this.b.ins().iadd(heap, start)
         };
-        let to = checked(self, dst, args[0]);
         let from = match src {
             Some(src) => checked(self, src, args[1]),
             None => self.get(args[1]),
         };
+        // This one takes the context's register, so it comes last.
+        let to = checked(self, dst, args[0]);
         let function = self.function(Symbol::Stub(stub));
         self.b.ins().call(function, &[to, from, length]);
-        self.widened.clear();
     }
 
     fn atomic(&mut self, op: AtomicOp, place: MemoryAccess, args: &[Value]) -> Option<ir::Value> {

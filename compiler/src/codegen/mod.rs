@@ -9,8 +9,10 @@ mod lower;
 mod memory;
 mod objects;
 mod scalar;
+mod spill;
 mod tables;
 mod vector;
+mod widths;
 
 use crate::abi::UNPROBED_FRAME_BYTES;
 use crate::artifact::Artifact;
@@ -59,8 +61,9 @@ thread_local! {
     static BUFFERS: Cell<Option<Buffers>> = const { Cell::new(None) };
 }
 
-pub fn emit(request: &Request<'_>, graph: Graph<'_>, cfg: &Cfg) -> Result<Artifact, CompileError> {
+pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Artifact, CompileError> {
     let isa = isa(request.verify).ok_or(CompileError::Unavailable)?;
+    let spills = spill::insert(&mut graph, cfg)?;
     let mut buffers = BUFFERS
         .try_with(Cell::take)
         .ok()
@@ -68,7 +71,7 @@ pub fn emit(request: &Request<'_>, graph: Graph<'_>, cfg: &Cfg) -> Result<Artifa
         .unwrap_or_else(|| Box::new((cranelift_codegen::Context::new(), FunctionBuilderContext::new())));
     let (context, frontend) = &mut *buffers;
     let (mut artifact, symbols) =
-        lower::lower(request, &graph, cfg, &mut context.func, frontend, isa.frontend_config());
+        lower::lower(request, &graph, cfg, &spills, &mut context.func, frontend, isa.frontend_config());
     artifact.positions = graph.positions;
     request.show(Stage::Clif, &context.func.display());
     context.set_disasm(request.dump_stages.contains(&Stage::Assembly));

@@ -108,7 +108,7 @@ impl Lowering<'_> {
             I64Extend32S => self.extend_from(types::I32, ty, a),
             I32WrapI64 => ins.ireduce(ty, a),
             I64ExtendI32S => ins.sextend(ty, a),
-            I64ExtendI32U => ins.uextend(ty, a),
+            I64ExtendI32U => unreachable!("widening needs no instruction of its own"),
             F32DemoteF64 => ins.fdemote(ty, a),
             F64PromoteF32 => ins.fpromote(ty, a),
             I32ReinterpretF32 | I64ReinterpretF64 | F32ReinterpretI32 | F64ReinterpretI64 => self.reinterpret(a, ty),

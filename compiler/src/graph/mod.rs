@@ -162,6 +162,10 @@ impl<'a> Graph<'a> {
         std::iter::successors(Some(&self.states[state]), |frame| frame.caller.map(|caller| &self.states[caller]))
     }
 
+    pub fn saved_values(&self, state: StateId) -> impl Iterator<Item = Value> {
+        self.frames(state).flat_map(|frame| &frame.values).map(|&(_, value)| value)
+    }
+
     /// Follows [`Op::Alias`].
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {

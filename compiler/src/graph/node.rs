@@ -133,6 +133,17 @@ pub enum Op {
         state: StateId,
         may_hoist: bool,
     },
+
+    // The rest are added just before lowering, when values are given their places. Each names a variable by a value.
+    /// `(value)`: stores it in the variable's slot.
+    Spill(Value),
+    Reload(Value),
+    /// In a frame state: what the variable's slot holds.
+    Spilled(Value),
+    /// `(value)`: the same, in a register of its own.
+    Copy,
+    /// `(context)`: the context pointer for the rest of the block.
+    UseContext,
 }
 
 /// What a node may write.

@@ -81,11 +81,7 @@ fn remove_outermost(graph: &mut Graph<'_>, cfg: &Cfg, fields_left: &mut usize) -
         let guarded =
             nodes.clone().filter_map(|node| if let Op::Guard { state, .. } = node.op { Some(state) } else { None });
         let left = if let Terminator::Exit(_, state) = graph.blocks[block].end { Some(state) } else { None };
-        let saved = guarded
-            .chain(left)
-            .flat_map(|state| graph.frames(state))
-            .flat_map(|frame| &frame.values)
-            .map(|&(_, value)| value);
+        let saved = guarded.chain(left).flat_map(|state| graph.saved_values(state));
         let held = nodes.filter(|node| matches!(node.op, Op::Virtual(_))).flat_map(|node| node.args.iter().copied());
         saved.chain(held).for_each(|value| _ = in_states.insert(value));
     }

@@ -7,6 +7,8 @@ mod joins;
 mod memory;
 mod simplify;
 
+pub(crate) use joins::remove_trivial_params;
+
 use crate::graph::{Cfg, Graph};
 
 /// A round can find constants and dead branches that the next one profits from. Later rounds rarely find anything.
@@ -15,13 +17,13 @@ const MAX_ROUNDS: usize = 3;
 /// Gives the final shape of the control flow.
 pub fn optimize(graph: &mut Graph<'_>) -> Cfg {
     let mut cfg = Cfg::new(graph);
-    joins::remove_trivial_params(graph, &cfg);
+    remove_trivial_params(graph, &cfg);
     for _ in 0..MAX_ROUNDS {
         let has_cut_edges = simplify::run(graph, &cfg);
         if has_cut_edges {
             cfg = Cfg::new(graph);
         }
-        let has_found_constants = joins::remove_trivial_params(graph, &cfg);
+        let has_found_constants = remove_trivial_params(graph, &cfg);
         let has_forwarded = escape::forward_fields(graph, &cfg);
         let has_hoisted_guards = hoist::run(graph, &cfg);
         if !(has_found_constants || has_forwarded || has_hoisted_guards) {

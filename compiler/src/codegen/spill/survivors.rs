@@ -1,0 +1,45 @@
+//! Gives the few registers that calls preserve to the variables that gain most from them.
+
+use super::ranges::Ranges;
+use super::schedule::{Schedule, frequency};
+use super::variables::Variables;
+use crate::graph::{Graph, Value};
+
+/// `rbx` and `r12` to `r15`. No vector register is preserved.
+const PRESERVED_REGISTERS: usize = 5;
+
+#[derive(Default)]
+struct Register {
+    taken: Ranges,
+    variables: Vec<Value>,
+    /// Loads and stores saved.
+    gain: f64,
+}
+
+pub(super) fn choose(graph: &Graph<'_>, schedule: &Schedule, variables: &mut Variables) {
+    let calls = schedule.calls();
+    if calls.total() == 0.0 {
+        return;
+    }
+    let gain = |variable: Value| {
+        let crossed: f64 = variables.ranges[variable].0.iter().map(|&(start, end)| calls.within(start..end)).sum();
+        let gain = crossed.min(variables.reads(variable).total()) + crossed.min(variables.writes[variable]);
+        (gain > 0.0 && !graph.kind(variable).is_float_or_vector()).then_some((gain, variable))
+    };
+    let mut candidates: Vec<_> = variables.all().filter_map(gain).collect();
+    candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut registers: [Register; PRESERVED_REGISTERS] = Default::default();
+    for (gain, variable) in candidates {
+        let ranges = &variables.ranges[variable];
+        if let Some(register) = registers.iter_mut().take(crate::limits::knob!(SURV, 5) as usize).find(|register| !register.taken.overlaps(ranges)) {
+            register.taken.add(ranges);
+            register.variables.push(variable);
+            register.gain += gain;
+        }
+    }
+    // Each one that a function uses costs a store and a load per call. With a handler it saves them all anyway.
+    let price = if schedule.has_invokes { 0.0 } else { crate::limits::knob!(PRICE, 2.2) * frequency(&graph.blocks[Graph::ENTRY]) };
+    for register in registers.into_iter().filter(|register| register.gain > price) {
+        register.variables.into_iter().for_each(|variable| _ = variables.survivors.insert(variable));
+    }
+}
