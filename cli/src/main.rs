@@ -14,6 +14,11 @@ use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
 use wager::Result;
 
+/// Compiling is mostly small allocations, and loading a large module mostly first touches of fresh memory. This
+/// allocator is quicker at both, the second through huge pages.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A WebAssembly runtime that interprets at once and compiles hot code on what it saw.
 ///
 /// Without a command, `run` is meant.

@@ -20,8 +20,11 @@ pub const MAX_FLAG_VALUE: u128 = 255;
 /// have run before an unseen target or type becomes an exit.
 pub const MIN_BRANCH_SAMPLES: u32 = 16;
 
-/// A unit is cheap to recompile while its size times four to its generation is at most this. A dearer one leaves out
-/// no unseen branch or call target, and bets only on the most profitable values.
+/// What an exit costs to compile.
+pub const EXIT_SIZE: u32 = 12;
+
+/// A unit is cheap to recompile while the size of what has run, times four to its generation, is at most this. A dearer
+/// one leaves out no call target and only large regions, and bets only on the most profitable values.
 pub const MAX_CHEAP_SIZE: u64 = 6000;
 
 /// A loop's unit peels the enclosing loops up to this size. It leaves a larger one, which comes round seldom or it would

@@ -3,7 +3,6 @@
 use crate::abi::{CodeSettings, ContextLayout};
 use crate::artifact::UnitKey;
 use crate::bytecode::Bytecode;
-use crate::limits::{GENERIC_GENERATION, MAX_CHEAP_SIZE};
 use crate::module::{FuncIndex, ModuleInfo};
 use crate::profile::FunctionProfile;
 use std::fmt::Display;
@@ -69,12 +68,6 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The dearer a recompile, the less a bet is worth.
-    pub fn is_cheap_to_repeat(&self) -> bool {
-        let size = self.functions.bytecode(self.key.func).instrs.len() as u64;
-        self.generation < GENERIC_GENERATION && size << (2 * self.generation) <= MAX_CHEAP_SIZE
-    }
-
     /// Whether so many samples are enough for a bet that needs `least`.
     pub fn trusts(&self, samples: u64, least: u32) -> bool {
         samples >= if self.trusts_any_profile { 1 } else { least.into() }

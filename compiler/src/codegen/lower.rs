@@ -168,7 +168,7 @@ impl Lowering<'_> {
                 let Some(position) = self.graph.module.funcs[func].record else { unreachable!("{func} has no record") };
                 self.context_address(layout.func_record(position))
             }
-            Op::Spilled(variable) => self.reload(variable, false),
+            Op::Spilled(variable) => self.reload(variable),
             _ => self.values[value].unwrap_or_else(|| unreachable!("{value} is used before it is defined")),
         }
     }
@@ -189,10 +189,10 @@ impl Lowering<'_> {
         self.b.ins().stack_addr(POINTER, self.spill_area, offset as i32)
     }
 
-    fn reload(&mut self, variable: Value, is_wide: bool) -> ir::Value {
+    fn reload(&mut self, variable: Value) -> ir::Value {
         let Some(offset) = self.spills.offsets[variable] else { unreachable!("a variable that is read has a slot") };
         let (slot, ty) = (self.spill_slot(offset), type_of(self.graph.kind(variable)));
-        if is_wide { self.b.ins().uload32(TRUSTED, slot, 0) } else { self.b.ins().load(ty, TRUSTED, slot, 0) }
+        if ty == types::I32 { self.b.ins().uload32(TRUSTED, slot, 0) } else { self.b.ins().load(ty, TRUSTED, slot, 0) }
     }
 
     /// Cranelift has no move that it keeps, so these are the cheapest instructions that do nothing.
@@ -253,7 +253,7 @@ impl Lowering<'_> {
                 }
                 return;
             }
-            Op::Reload(variable) => self.reload(variable, self.wide.contains(value)),
+            Op::Reload(variable) => self.reload(variable),
             Op::Copy => self.copy(args[0]),
             Op::Unary(UnaryOp::I64ExtendI32U) => self.widen(args[0]),
             Op::Unary(op) => self.unary(op, args[0]),

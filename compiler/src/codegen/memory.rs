@@ -70,7 +70,15 @@ impl Lowering<'_> {
             _ => return Some(self.object(op, args)),
         };
         if is_store {
-            let value = self.get(args[args.len() - 1]);
+            let value = args[args.len() - 1];
+            if let Some(bits) = self.graph.bits(value).filter(|_| !access.is_whole()) {
+                // Only a constant of the very width becomes an immediate.
+                let narrow = ir::Type::int_with_byte_size(access.bytes.into()).unwrap_or(types::I64);
+                let constant = self.b.ins().iconst(narrow, (bits & (u64::MAX >> (64 - narrow.bits()))) as i64);
+                self.b.ins().store(address.flags, constant, address.base, address.offset);
+                return None;
+            }
+            let value = self.get(value);
             self.store(&address, access, value);
             return None;
         }

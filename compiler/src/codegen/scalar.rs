@@ -54,7 +54,7 @@ impl Lowering<'_> {
         use BinaryOp::*;
         if op.is_comparison() {
             let holds = self.condition(value, false);
-            return self.b.ins().uextend(types::I32, holds);
+            return self.b.ins().uextend(types::I64, holds);
         }
         if matches!(op, I32Xor | I64Xor) && self.graph.bits(b) == Some(u64::MAX >> (64 - 8 * op.input().bytes())) {
             let a = self.get(a);

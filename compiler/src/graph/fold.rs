@@ -1,8 +1,8 @@
 //! Simplifies a node from its arguments alone. The builder and the passes add every node through here.
 
 use super::{Area, BlockId, Graph, Node, Op, Value};
-use crate::abi::TypeClass;
-use crate::bytecode::object_layout;
+use crate::abi::{MEMORY_GUARD_BYTES, TypeClass};
+use crate::bytecode::{MemoryAccess, object_layout};
 use crate::bytecode::ops::{BinaryOp, UnaryOp};
 use crate::module::{Kind, Shape, TypeIndex};
 
@@ -51,6 +51,12 @@ impl Graph<'_> {
             }
             (Op::Select, &[condition, a, b]) => {
                 self.bits(condition).map(|bits| if bits != 0 { a } else { b }).or((a == b).then_some(a))
+            }
+            (Op::Load(place) | Op::Store(place), &[address, ..]) => {
+                let (base, offset) = self.split_unwrapped(address, place.offset)?;
+                let place = MemoryAccess { offset, ..place };
+                (node.op, node.args[0]) = (if node.kind.is_some() { Op::Load(place) } else { Op::Store(place) }, base);
+                None
             }
             (Op::TypeOf, &[reference]) => match self.nodes[reference].op {
                 Op::New(ty) | Op::NewArray(ty) => Some(self.type_id(ty)),
@@ -146,6 +152,31 @@ impl Graph<'_> {
             }
             _ => (value, 0),
         }
+    }
+
+    /// A 32-bit address as another plus a static offset, if the sum cannot wrap and guard pages still cover it.
+    fn split_unwrapped(&self, address: Value, offset: u64) -> Option<(Value, u64)> {
+        let (base, addend) = Some(self.split_offset(address)).filter(|&(base, _)| base != address)?;
+        let fits = self.kind(address) == Kind::I32 && self.upper_bound(base, 3) + addend <= u64::from(u32::MAX);
+        (fits && offset + addend < MEMORY_GUARD_BYTES / 2).then(|| (base, offset + addend))
+    }
+
+    /// No less than the unsigned value of a 32-bit integer, from looking this many nodes deep.
+    fn upper_bound(&self, value: Value, depth: u32) -> u64 {
+        use BinaryOp::*;
+        let (Node { op, args, .. }, all) = (&self.nodes[value], u64::from(u32::MAX));
+        let bound = |index: usize| if depth == 0 { all } else { self.upper_bound(args[index], depth - 1) };
+        match (*op, args.get(1).and_then(|&count| self.bits(count))) {
+            (Op::Const([bits, _]), _) => bits,
+            (Op::Load(MemoryAccess { access, .. }), _) if !access.signed => (1 << (8 * access.bytes.min(4))) - 1,
+            (Op::Binary(I32And), _) => bound(0).min(bound(1)),
+            (Op::Binary(I32ShrU), Some(count)) => bound(0) >> (count % 32),
+            (Op::Binary(I32Shl), Some(count)) => bound(0) << (count % 32),
+            (Op::Binary(I32Mul), Some(factor)) => bound(0) * factor,
+            (Op::Binary(I32Add), _) => bound(0) + bound(1),
+            _ => all,
+        }
+        .min(all)
     }
 
     fn fold_binary(&mut self, block: BlockId, op: BinaryOp, a: Value, b: Value) -> Option<Value> {

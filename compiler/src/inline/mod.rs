@@ -3,6 +3,7 @@
 //! Candidates are taken best first, by frequency over size, until the unit's budget is spent. Inlining one adds its own
 //! calls as candidates. Every refusal has a name.
 
+mod stakes;
 mod subject;
 
 pub use subject::{Subject, Subjects, counts};
@@ -195,7 +196,7 @@ impl Subject<'_> {
                 targets.push((func, share as f32));
             }
         }
-        let is_wary = !request.is_cheap_to_repeat() || request.generation >= WARY_GENERATION && self.has_failed(pc);
+        let is_wary = !self.stakes.is_cheap || request.generation >= WARY_GENERATION && self.has_failed(pc);
         let is_complete = profile.unrecorded == 0 && targets.len() == profile.targets.len();
         Dispatch { is_closed: is_complete && !is_wary && request.trusts(profile.total(), MIN_BRANCH_SAMPLES), targets }
     }

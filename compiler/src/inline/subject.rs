@@ -1,5 +1,6 @@
 //! A function as one compile sees it: its bytecode, its profile at one moment, and what follows from the two.
 
+use super::stakes::{Stakes, large_unseen_regions};
 use crate::bytecode::{Bytecode, Instr, Label, Liveness, Pc};
 use crate::limits::*;
 use crate::module::{FuncIndex, ModuleInfo};
@@ -16,37 +17,46 @@ pub struct Subject<'a> {
     pub profile: FunctionProfile,
     /// How often each instruction has run. Without profiles, once.
     counts: Vec<f32>,
-    /// Whether code that never ran is mostly left out.
-    pub is_pruned: bool,
+    /// The unit's.
+    pub stakes: Stakes,
+    left_out: Vec<bool>,
     liveness: OnceCell<Liveness>,
 }
 
 pub struct Subjects<'a> {
     functions: &'a dyn Functions,
     has_profiles: bool,
-    is_pruned: bool,
+    stakes: Stakes,
     known: FxHashMap<FuncIndex, Rc<Subject<'a>>>,
 }
 
 impl<'a> Subjects<'a> {
     pub fn new(request: &Request<'a>) -> Self {
-        let is_pruned = request.bets.branches && request.is_cheap_to_repeat();
-        Self {
-            functions: request.functions,
-            has_profiles: request.has_profiles,
-            is_pruned,
-            known: FxHashMap::default(),
-        }
+        let (functions, has_profiles) = (request.functions, request.has_profiles);
+        let mut this = Self { functions, has_profiles, stakes: Stakes::default(), known: FxHashMap::default() };
+        let root = this.read(request.key.func, |counts| Stakes::new(request, counts));
+        this.stakes = root.stakes;
+        this
     }
 
     pub fn get(&mut self, func: FuncIndex) -> Rc<Subject<'a>> {
-        let new = || {
-            let (code, profile) = (self.functions.bytecode(func), self.functions.profile(func));
-            let counts = if self.has_profiles { counts(code, &profile) } else { vec![1.0; code.instrs.len()] };
-            Rc::new(Subject { func, code, profile, counts, is_pruned: self.is_pruned, liveness: OnceCell::new() })
-        };
-        self.known.entry(func).or_insert_with(new).clone()
+        let stakes = self.stakes;
+        self.known.get(&func).cloned().unwrap_or_else(|| self.read(func, |_| stakes))
     }
+
+    fn read(&mut self, func: FuncIndex, stakes: impl FnOnce(&[f32]) -> Stakes) -> Rc<Subject<'a>> {
+        let (code, profile) = (self.functions.bytecode(func), self.functions.profile(func));
+        let counts = if self.has_profiles { counts(code, &profile) } else { vec![1.0; code.instrs.len()] };
+        let stakes = stakes(&counts);
+        let left_out = if stakes.prunes_regions && counts[0] > 0.0 { large_unseen_regions(code, &counts) } else { Vec::new() };
+        let subject = Rc::new(Subject { func, code, profile, counts, stakes, left_out, liveness: OnceCell::new() });
+        self.known.insert(func, subject.clone());
+        subject
+    }
+}
+
+pub(super) fn is_code(instr: &Instr) -> bool {
+    !matches!(instr, Instr::Label(_) | Instr::LoopEnd(_) | Instr::Observe { .. } | Instr::Copy { .. })
 }
 
 /// Branches and loops are counted; everything else runs as often as what leads to it.
@@ -103,15 +113,15 @@ impl Subject<'_> {
     }
 
     pub fn size_of(&self, range: std::ops::Range<Pc>) -> u32 {
-        let is_pruned = self.is_pruned && self.counts[0] > 0.0;
-        let is_code = |&pc: &Pc| {
-            let is_marker = matches!(
-                self.code.instrs[pc],
-                Instr::Label(_) | Instr::LoopEnd(_) | Instr::Observe { .. } | Instr::Copy { .. }
-            );
-            !is_marker && (!is_pruned || self.count(pc) > 0.0)
-        };
-        (range.start.as_u32()..range.end.as_u32()).map(Pc::from_u32).filter(is_code).count() as u32
+        let is_sure = self.stakes.sure_samples.is_some_and(|least| self.counts[0] >= least as f32);
+        let is_kept = |&pc: &Pc| self.count(pc) > 0.0 || !is_sure && !self.is_left_out(pc);
+        let all = (range.start.as_u32()..range.end.as_u32()).map(Pc::from_u32);
+        all.filter(|&pc| is_code(&self.code.instrs[pc])).filter(is_kept).count() as u32
+    }
+
+    /// Whether the instruction lies in a large region that never ran, and that the unit does without.
+    pub fn is_left_out(&self, pc: Pc) -> bool {
+        self.left_out.get(pc.as_u32() as usize) == Some(&true)
     }
 
     pub fn has_failed(&self, pc: Pc) -> bool {

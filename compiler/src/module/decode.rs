@@ -62,7 +62,10 @@ impl ModuleInfo {
                 parser.skip_section();
                 position += *size as usize;
             }
-            if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
+            // Only bodies refer to what the validator learns from these, and it takes long over them.
+            if bodies != Bodies::Validate && matches!(payload, Payload::ElementSection(_)) {
+                info.section(payload, &validator)?;
+            } else if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
                 info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());
                 resources.get_or_insert(func.resources);
             } else {
@@ -116,7 +119,10 @@ impl ModuleInfo {
             Payload::ExportSection(section) => section.into_iter().try_for_each(|export| self.export(export?))?,
             Payload::StartSection { func, .. } => self.start = Some(self.escape(func)),
             Payload::ElementSection(section) => section.into_iter().try_for_each(|element| self.element(element?))?,
-            Payload::DataSection(section) => section.into_iter().try_for_each(|data| self.data_segment(data?))?,
+            Payload::DataSection(section) => {
+                self.data.reserve(section.count() as usize);
+                section.into_iter().try_for_each(|data| self.data_segment(data?))?;
+            }
             Payload::CodeSectionStart { unchecked_range, .. } => self.code_section = narrow(unchecked_range),
             Payload::CustomSection(section) => {
                 if section.name() == BRANCH_HINT_SECTION {
@@ -145,7 +151,7 @@ impl ModuleInfo {
                     *first_equivalent.entry(validated.core_type_at_in_module(index.as_u32())).or_insert(index);
                 // A shape depends on which types of its group are functions, so only that much is settled at first.
                 let shape = match declared.composite_type.inner {
-                    CompositeInnerType::Func(_) => Shape::Func(Signature { params: [].into(), results: [].into() }),
+                    CompositeInnerType::Func(_) => Shape::Func(Signature::new([].into(), [].into())),
                     _ => Shape::Array(Storage::I8),
                 };
                 self.types.push(DefinedType { declared, shape, supertype, depth, canonical });
@@ -172,7 +178,7 @@ impl ModuleInfo {
         };
         Ok(match &ty.composite_type.inner {
             CompositeInnerType::Func(ty) => {
-                Shape::Func(Signature { params: kinds(ty.params()), results: kinds(ty.results()) })
+                Shape::Func(Signature::new(kinds(ty.params()), kinds(ty.results())))
             }
             CompositeInnerType::Struct(ty) => {
                 Shape::Struct(StructLayout::new(ty.fields.iter().map(|f| (storage(f.element_type), f.mutable))))
@@ -235,8 +241,12 @@ impl ModuleInfo {
         };
         let (kind, items) = match element.items {
             wasmparser::ElementItems::Functions(funcs) => {
-                let funcs = funcs.into_iter().map(|func| Ok(self.escape(func?))).collect::<Result<_>>()?;
-                (Kind::Func, ElementItems::Functions(funcs))
+                let mut indices = Vec::with_capacity(funcs.count() as usize);
+                self.escaping_funcs.reserve(indices.capacity().min(self.funcs.len()));
+                for func in funcs {
+                    indices.push(self.escape(func?));
+                }
+                (Kind::Func, ElementItems::Functions(indices.into()))
             }
             wasmparser::ElementItems::Expressions(ty, exprs) => {
                 let exprs = exprs.into_iter().map(|expr| self.const_expr(&expr?)).collect::<Result<_>>()?;

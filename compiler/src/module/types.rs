@@ -1,7 +1,7 @@
 //! Wasm types as execution sees them: how a value is held, not what validation proved of it.
 
 use super::TypeIndex;
-use crate::abi::StructLayout;
+use crate::abi::{PlainPassing, StructLayout};
 use serde::{Deserialize, Serialize};
 
 /// The representation of a value. In a 64-bit slot, 32-bit values are zero-extended.
@@ -81,6 +81,13 @@ impl Storage {
 pub struct Signature {
     pub params: Box<[Kind]>,
     pub results: Box<[Kind]>,
+    pub plain: Option<PlainPassing>,
+}
+
+impl Signature {
+    pub fn new(params: Box<[Kind]>, results: Box<[Kind]>) -> Self {
+        Self { plain: PlainPassing::of(&params, &results), params, results }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -85,7 +85,7 @@ impl Func {
             def.results().len(),
             results.len()
         );
-        let mut slots: SmallVec<[u64; 16]> = smallvec![0; 2 * def.params().len().max(results.len())];
+        let mut slots: SmallVec<[u64; 16]> = smallvec![0; 2 * def.params().len().max(results.len()).max(4)];
         Val::write_all(store, "argument", params, def.params(), &mut slots)?;
         // SAFETY: the function is the store's, the arguments were checked, and the call leaves results of its type.
         unsafe {
@@ -108,7 +108,8 @@ impl Func {
 }
 
 /// # Safety
-/// The function must be the store's, and `slots` must hold its arguments and have room for its results.
+/// The function must be the store's, and `slots` must hold its arguments and have room for its results, and
+/// number at least eight.
 #[inline(always)]
 pub(super) unsafe fn call_raw(store: &mut vm::Store, func: Func, slots: &mut [u64]) -> Result<()> {
     // SAFETY: the caller's promise; the store is lent to the code for the time of the call.

@@ -82,7 +82,7 @@ fn typed<T: 'static, P: Values, R: WasmRet>(
         let (params, caller) = unsafe { (P::read(store, slots), Caller::new(store, caller)) };
         func(caller, params).into_result()?.write(store, slots)
     };
-    Ok(HostFunc { ty: ty.registered().clone(), body: Box::new(body) })
+    Ok(HostFunc::tolerant(ty.registered().clone(), body))
 }
 
 /// The result may be added only to stores whose data is a `T`.
@@ -102,5 +102,5 @@ pub(super) fn untyped<T: 'static>(
         func(unsafe { Caller::new(store, caller) }, params, results)?;
         Val::write_all(store, "result", results, def.results(), slots)
     };
-    Ok(HostFunc { ty, body: Box::new(body) })
+    Ok(HostFunc::new(ty, body))
 }

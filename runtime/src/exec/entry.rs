@@ -30,6 +30,8 @@ pub(super) struct Entry {
 /// Has no destructor and needs no initializing, so a signal handler may read it.
 pub(super) struct Thread {
     pub entry: Cell<*const Entry>,
+    /// The size that was asked for, and where the stacks start, while there are any.
+    stacks: Cell<Option<(usize, usize)>>,
     pub limits: Cell<StackLimits>,
     pub guard: Cell<(usize, usize)>,
     pub fault: UnsafeCell<Fault>,
@@ -39,20 +41,32 @@ thread_local! {
     pub(super) static THREAD: Thread = const {
         Thread {
             entry: Cell::new(ptr::null()),
+            stacks: Cell::new(None),
             limits: Cell::new(StackLimits { native: 0, slots: 0 }),
             guard: Cell::new((0, 0)),
             fault: UnsafeCell::new(Fault::NONE),
         }
     };
 
-    /// The thread's stacks, while it runs no Wasm.
-    static IDLE_STACKS: Cell<Option<Box<Stacks>>> = const { Cell::new(None) };
+    static OWN_STACKS: Cell<Option<StacksInUse>> = const { Cell::new(None) };
+}
+
+/// Owns the stacks that [`THREAD`] describes.
+struct StacksInUse {
+    _stacks: Stacks,
+}
+
+impl Drop for StacksInUse {
+    fn drop(&mut self) {
+        THREAD.with(|thread| thread.stacks.set(None));
+    }
 }
 
 /// The thread's entries, innermost first.
 ///
 /// # Safety
 /// None of them may return while the iterator or its items are in use.
+#[inline]
 pub(super) unsafe fn entries<'a>() -> impl Iterator<Item = &'a Entry> {
     // SAFETY: an entry is linked only while its frame is live.
     unsafe { std::iter::successors(THREAD.with(|thread| thread.entry.get()).as_ref(), |entry| entry.previous.as_ref()) }
@@ -66,7 +80,8 @@ pub(crate) fn stack_limits() -> StackLimits {
 /// Calls a function of Wasm or of the host. Arguments are in `slots`, and results replace them.
 ///
 /// # Safety
-/// `record` is a function of a store that this thread may use, and `slots` suit its signature.
+/// `record` is a function of a store that this thread may use, and `slots` suit its signature and number at least
+/// [`wager_compiler::abi::INT_ARGUMENTS`].
 #[inline]
 pub(crate) unsafe fn call(record: *const FuncRecord, slots: &mut [u64]) -> Result<(), Unwind> {
     let mut registers = Registers::default();
@@ -81,7 +96,7 @@ pub(crate) unsafe fn call(record: *const FuncRecord, slots: &mut [u64]) -> Resul
             }
             None => enter_outermost(code, &mut registers),
         }?;
-        registers.take_results(&signature.results, slots.as_mut_ptr());
+        registers.take_results(signature, slots.as_mut_ptr());
     }
     Ok(())
 }
@@ -92,25 +107,35 @@ pub(crate) unsafe fn call(record: *const FuncRecord, slots: &mut [u64]) -> Resul
 unsafe fn enter_outermost(code: usize, registers: &mut Registers) -> Result<(), Unwind> {
     // SAFETY: the registers hold a live context.
     let size = unsafe { (*Context::from_address(registers.context).cells()).max_stack };
-    let stacks = match IDLE_STACKS.try_with(Cell::take).ok().flatten().filter(|stacks| stacks.size == size) {
-        Some(stacks) => stacks,
-        None => new_stacks(size)?,
+    let origin = match THREAD.with(|thread| thread.stacks.get()) {
+        Some((current, origin)) if current == size => origin,
+        // SAFETY: as the caller vouches.
+        _ => return unsafe { enter_on_new_stacks(code, registers, size) },
     };
+    // SAFETY: as the caller vouches, and both stacks are empty.
+    unsafe { enter_on(code, registers, origin as *mut u64, origin) }
+}
+
+/// # Safety
+/// As for [`enter_outermost`].
+#[cold]
+unsafe fn enter_on_new_stacks(code: usize, registers: &mut Registers, size: usize) -> Result<(), Unwind> {
+    super::take_trap_backtrace();
+    drop(OWN_STACKS.try_with(Cell::take));
+    let failed = |error| anyhow::Error::new(error).context(format!("cannot reserve a Wasm stack of {size} bytes"));
+    let stacks = Stacks::new(size).map_err(|error| Unwind::Host(failed(error)))?;
+    let origin = stacks.origin();
     THREAD.with(|thread| {
+        thread.stacks.set(Some((size, origin)));
         thread.limits.set(stacks.limits());
         thread.guard.set((stacks.guard().start, stacks.guard().end));
     });
+    let stacks = StacksInUse { _stacks: stacks };
     // SAFETY: as the caller vouches, and both stacks are empty.
-    let outcome = unsafe { enter_on(code, registers, stacks.origin() as *mut u64, stacks.origin()) };
-    _ = IDLE_STACKS.try_with(|idle| idle.set(Some(stacks)));
+    let outcome = unsafe { enter_on(code, registers, origin as *mut u64, origin) };
+    // On a thread that is ending, they are dropped here.
+    _ = OWN_STACKS.try_with(|own| own.set(Some(stacks)));
     outcome
-}
-
-#[cold]
-fn new_stacks(size: usize) -> Result<Box<Stacks>, Unwind> {
-    super::take_trap_backtrace();
-    let failed = |error| anyhow::Error::new(error).context(format!("cannot reserve a Wasm stack of {size} bytes"));
-    Stacks::new(size).map(Box::new).map_err(|error| Unwind::Host(failed(error)))
 }
 
 /// Calls machine code from within Wasm. `slots` is the first free slot of the interpreter's stack.
@@ -125,22 +150,20 @@ pub(crate) unsafe fn enter(code: usize, registers: &mut Registers, slots: *mut u
 
 #[inline]
 unsafe fn enter_on(code: usize, registers: &mut Registers, slots: *mut u64, stack: usize) -> Result<(), Unwind> {
-    THREAD.with(|thread| {
-        let entry = std::mem::ManuallyDrop::new(Entry {
-            previous: thread.entry.get(),
-            // SAFETY: the registers hold a live context.
-            store: unsafe { (*Context::from_address(registers.context).header()).store },
-            frame_pointer: Cell::new(0),
-            exit: Cell::new(ptr::null()),
-            activation: Cell::new(ptr::null()),
-            slots,
-            landing: Cell::default(),
-            failure: Cell::new(None),
-        });
-        thread.entry.set(&*entry);
-        // SAFETY: as the caller vouches. The entry stays linked for exactly this call.
-        let has_returned = unsafe { sys::enter(code, registers, entry.frame_pointer.as_ptr(), stack) };
-        thread.entry.set(entry.previous);
-        if has_returned { Ok(()) } else { Err(entry.failure.take().unwrap_or_else(|| super::fault::trap(entry.store))) }
-    })
+    let entry = std::mem::ManuallyDrop::new(Entry {
+        previous: THREAD.with(|thread| thread.entry.get()),
+        // SAFETY: the registers hold a live context.
+        store: unsafe { (*Context::from_address(registers.context).header()).store },
+        frame_pointer: Cell::new(0),
+        exit: Cell::new(ptr::null()),
+        activation: Cell::new(ptr::null()),
+        slots,
+        landing: Cell::default(),
+        failure: Cell::new(None),
+    });
+    THREAD.with(|thread| thread.entry.set(&*entry));
+    // SAFETY: as the caller vouches. The entry stays linked for exactly this call.
+    let has_returned = unsafe { sys::enter(code, registers, entry.frame_pointer.as_ptr(), stack) };
+    THREAD.with(|thread| thread.entry.set(entry.previous));
+    if has_returned { Ok(()) } else { Err(entry.failure.take().unwrap_or_else(|| super::fault::trap(entry.store))) }
 }

@@ -29,7 +29,7 @@ impl Fault {
 /// Only for the handler of a fault that this thread has just caused at `address`.
 pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
     let pc = interrupted.pc();
-    let is_probe = [Stub::Entry, Stub::Deopt, Stub::Builtin].into_iter().any(|stub| sys::stub_address(stub) == pc);
+    let is_probe = [Stub::Entry, Stub::Deopt, Stub::Builtin].map(sys::stub_address).contains(&pc) || pc == sys::host_stub();
     if !is_probe && !sys::is_wasm_code(pc) {
         return false;
     }

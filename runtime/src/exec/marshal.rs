@@ -3,8 +3,9 @@
 
 use crate::sys::Registers;
 use crate::vm::Context;
-use wager_compiler::abi::{Location, TRANSFER_OFFSET, TRANSFER_SLOTS, argument_locations, result_locations};
-use wager_compiler::module::Kind;
+use std::array::from_fn;
+use wager_compiler::abi::{INT_ARGUMENTS, Location, TRANSFER_OFFSET, TRANSFER_SLOTS, argument_locations, result_locations};
+use wager_compiler::module::{Kind, Signature};
 
 /// # Safety
 /// The context is live, and no code runs for it while the slice is in use.
@@ -14,7 +15,8 @@ pub(crate) unsafe fn transfer_area<'a>(context: Context) -> &'a mut [u64] {
     unsafe { std::slice::from_raw_parts_mut(context.at(TRANSFER_OFFSET), TRANSFER_SLOTS) }
 }
 
-/// All methods require that `slots` has room for the values, and that the context involved is live.
+/// All methods require that `slots` has room for the values and for at least [`INT_ARGUMENTS`], and that the context
+/// involved is live.
 impl Registers {
     #[inline(always)]
     fn place(&mut self, location: Location) -> *mut u64 {
@@ -27,7 +29,7 @@ impl Registers {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn put(&mut self, context: Context, values: impl Iterator<Item = (Kind, Location)>, mut slots: *const u64) {
         self.context = context.address();
         for (kind, location) in values {
@@ -43,7 +45,7 @@ impl Registers {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn take(&mut self, values: impl Iterator<Item = (Kind, Location)>, mut slots: *mut u64) {
         for (kind, location) in values {
             let place = self.place(location);
@@ -58,27 +60,49 @@ impl Registers {
         }
     }
 
-    #[inline]
-    pub(crate) unsafe fn put_arguments(&mut self, callee: Context, params: &[Kind], slots: *const u64) {
+    #[inline(always)]
+    pub(crate) unsafe fn put_arguments(&mut self, callee: Context, signature: &Signature, slots: *const u64) {
         // SAFETY: as the caller vouches.
-        unsafe { self.put(callee, argument_locations(params), slots) }
+        unsafe {
+            match signature.plain {
+                // One by one, as they were stored: a wider load would have to wait for the stores.
+                Some(_) => (self.context, self.ints) = (callee.address(), from_fn(|index| slots.add(index).read_volatile())),
+                None => self.put(callee, argument_locations(&signature.params), slots),
+            }
+        }
     }
 
-    #[inline]
-    pub(crate) unsafe fn take_arguments(&mut self, params: &[Kind], slots: *mut u64) {
+    #[inline(always)]
+    pub(crate) unsafe fn take_arguments(&mut self, signature: &Signature, slots: *mut u64) {
         // SAFETY: as the caller vouches.
-        unsafe { self.take(argument_locations(params), slots) }
+        unsafe {
+            match &signature.plain {
+                Some(plain) => (0..INT_ARGUMENTS).for_each(|at| slots.add(at).write_volatile(self.ints[at] & plain.arguments[at])),
+                None => self.take(argument_locations(&signature.params), slots),
+            }
+        }
     }
 
-    #[inline]
-    pub(crate) unsafe fn put_results(&mut self, callee: Context, results: &[Kind], slots: *const u64) {
+    #[inline(always)]
+    pub(crate) unsafe fn put_results(&mut self, callee: Context, signature: &Signature, slots: *const u64) {
         // SAFETY: as the caller vouches.
-        unsafe { self.put(callee, result_locations(results), slots) }
+        unsafe {
+            match signature.plain {
+                Some(_) => self.ints[0] = *slots,
+                None => self.put(callee, result_locations(&signature.results), slots),
+            }
+        }
     }
 
-    #[inline]
-    pub(crate) unsafe fn take_results(&mut self, results: &[Kind], slots: *mut u64) {
+    /// Without results, this may still clear the first slot.
+    #[inline(always)]
+    pub(crate) unsafe fn take_results(&mut self, signature: &Signature, slots: *mut u64) {
         // SAFETY: as the caller vouches. If any result overflows, the callee has returned the context that holds it.
-        unsafe { self.take(result_locations(results), slots) }
+        unsafe {
+            match &signature.plain {
+                Some(plain) => *slots = self.ints[0] & plain.result,
+                None => self.take(result_locations(&signature.results), slots),
+            }
+        }
     }
 }

@@ -31,7 +31,7 @@ pub(crate) struct StackLimits {
 pub(super) struct Stacks {
     mapping: Mapping,
     /// As it was asked for.
-    pub size: usize,
+    size: usize,
     _signal_stack: Option<SignalStack>,
 }
 

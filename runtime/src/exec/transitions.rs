@@ -5,7 +5,7 @@ use super::{raise, transfer_area};
 use crate::interpreter::Activation;
 use crate::sys::{self, FrameLink, Landing, Registers};
 use crate::tiering::{FunctionCell, Unit};
-use crate::vm::{self, Context, Unwind};
+use crate::vm::{self, Context, HostBody, HostRecord, Unwind};
 use wager_compiler::abi::{Builtin, FuncRecord, TrapCode};
 use wager_compiler::artifact::Stub;
 use wager_compiler::deopt::ExitId;
@@ -45,7 +45,7 @@ pub(crate) unsafe fn signature<'a>(record: *const FuncRecord) -> &'a Signature {
 /// Does what compiled code does before it calls through a record, and gives the code to call.
 ///
 /// # Safety
-/// `record` is live, and `slots` hold arguments for its signature.
+/// `record` is live, and `slots` hold arguments for its signature, as [`Registers::put_arguments`] requires.
 #[inline]
 pub(crate) unsafe fn prepare_call(
     record: *const FuncRecord,
@@ -59,7 +59,7 @@ pub(crate) unsafe fn prepare_call(
         let context = Context::from_address((*record).context);
         (*context.header()).callee = record as usize;
         (*context.header()).caller = caller.map_or(0, Context::address);
-        registers.put_arguments(context, &signature.params, slots);
+        registers.put_arguments(context, signature, slots);
         (*record).code
     }
 }
@@ -100,16 +100,21 @@ impl Entry {
         entry.exit.set(exit);
         let outcome =
             if (exit as usize) < stack_limits().native { Err(raise(TrapCode::StackOverflow)) } else { serve(entry) };
-        outcome.map_err(|unwind| {
-            // SAFETY: `exit` was just set.
-            let handler =
-                matches!(unwind, Unwind::Exception).then(|| unsafe { super::walk::find_handler(entry) }).flatten();
-            entry.landing.set(handler.unwrap_or_else(|| {
-                entry.failure.set(Some(unwind));
-                sys::landing_of(entry.frame_pointer.get())
-            }));
-            entry.landing.as_ptr().cast_const()
-        })
+        // SAFETY: `exit` was just set.
+        outcome.map_err(|unwind| unsafe { entry.landing_for(unwind) })
+    }
+
+    /// # Safety
+    /// The entry's code has come back to Rust through its `exit`.
+    #[cold]
+    unsafe fn landing_for(&self, unwind: Unwind) -> *const Landing {
+        // SAFETY: as the caller vouches.
+        let handler = matches!(unwind, Unwind::Exception).then(|| unsafe { super::walk::find_handler(self) }).flatten();
+        self.landing.set(handler.unwrap_or_else(|| {
+            self.failure.set(Some(unwind));
+            sys::landing_of(self.frame_pointer.get())
+        }));
+        self.landing.as_ptr()
     }
 
     #[inline(always)]
@@ -156,8 +161,7 @@ pub(crate) unsafe extern "C" fn on_entry(registers: &mut Registers, exit: *const
                 record.inspect(|&record| (*record).code = code);
                 return Ok(Next::Jump(code));
             }
-            let results = &module.source().info.func_signature(function.func).results;
-            let activation = Activation::new(module, context, entry.slots, results);
+            let activation = Activation::new(module, context, entry.slots, module.signature(function));
             entry.interpret(&activation, || activation.call(function, registers))
         })
     };
@@ -174,20 +178,57 @@ unsafe fn call_host_from_code(
 ) -> Result<Next, Unwind> {
     // SAFETY: as the caller vouches; the slots have room for the arguments and for the results.
     unsafe {
-        let Signature { params, results } = vm::host_signature(record);
-        let (mut few, mut many) = ([0; 16], Vec::new());
-        let slots = if params.len().max(results.len()) <= few.len() / 2 {
+        let signature @ Signature { params, results, .. } = vm::host_signature(record);
+        let (mut few, mut many) = ([0; 8], Vec::new());
+        let slots = if signature.plain.is_some() || params.len().max(results.len()) <= few.len() / 2 {
             &mut few[..]
         } else {
-            many.resize(slot_count(params).max(slot_count(results)) as usize, 0);
+            many.resize((slot_count(params).max(slot_count(results)) as usize).max(few.len()), 0);
             &mut many
         };
-        registers.take_arguments(params, slots.as_mut_ptr());
+        registers.take_arguments(signature, slots.as_mut_ptr());
         let caller = (*context.header()).caller;
         call_host(record, (caller != 0).then(|| Context::from_address(caller)), slots)?;
-        registers.put_results(context, results, slots.as_ptr());
+        registers.put_results(context, signature, slots.as_ptr());
     }
     Ok(Next::Return)
+}
+
+/// What [`on_host`] gives its stub, in two registers.
+#[repr(C)]
+pub(crate) struct HostOutcome {
+    result: u64,
+    /// Null, unless the call is to unwind.
+    landing: *const Landing,
+}
+
+pub(crate) type DirectHost =
+    unsafe extern "C" fn(usize, u64, u64, u64, u64, u64, *const HostRecord, *const FrameLink) -> HostOutcome;
+
+/// Calls a host function with a plain signature, whose arguments stay in their registers.
+///
+/// # Safety
+/// Only for the host stub, and a record whose body is a `B`.
+pub(crate) unsafe extern "C" fn on_host<B: HostBody>(
+    context: usize,
+    a: u64,
+    b: u64,
+    c: u64,
+    d: u64,
+    e: u64,
+    record: *const HostRecord,
+    exit: *const FrameLink,
+) -> HostOutcome {
+    // SAFETY: the caller has passed the callee's context, and has named itself there. The store is lent to it.
+    let outcome = unsafe {
+        Entry::serve(exit, |_| {
+            let (context, mut slots) = (Context::from_address(context), [a, b, c, d, e]);
+            let caller = Some((*context.header()).caller).filter(|&caller| caller != 0);
+            let (body, caller) = (&*(*record).body.cast::<B>(), caller.map(|caller| Context::from_address(caller)));
+            vm::run_host(body, context.store(), caller, &mut slots).map(|()| slots[0]).map_err(raise)
+        })
+    };
+    outcome.map_or_else(|landing| HostOutcome { result: 0, landing }, |result| HostOutcome { result, landing: std::ptr::null() })
 }
 
 /// A guard has failed. The compiled frame is gone, and its live values are in the transfer area.
@@ -213,8 +254,7 @@ pub(crate) unsafe extern "C" fn on_deopt(registers: &mut Registers, exit: *const
             {
                 (*context.at::<FuncRecord>(source.layout.func_record(position))).code = code;
             }
-            let activation =
-                Activation::new(module, context, entry.slots, &source.info.func_signature(unit.key.func).results);
+            let activation = Activation::new(module, context, entry.slots, source.info.func_signature(unit.key.func));
             entry.interpret(&activation, || activation.resume(exit, registers))
         })
     };

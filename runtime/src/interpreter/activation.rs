@@ -8,7 +8,7 @@ use crate::tiering::ModuleCode;
 use crate::vm::Context;
 use std::cell::Cell;
 use wager_compiler::bytecode::{Instr, Pc};
-use wager_compiler::module::{FuncIndex, Kind, slot_count};
+use wager_compiler::module::{FuncIndex, Kind, Signature, slot_count};
 
 /// The end of a call instruction and a stop, for the first frame to return to.
 #[repr(C)]
@@ -23,7 +23,8 @@ pub(crate) struct Activation<'a> {
     pub(super) context: Context,
     /// Takes the first frame's results.
     pub(super) bottom: Frame,
-    pub(super) results: &'a [Kind],
+    /// That of the function which the first frame returns from.
+    pub(super) signature: &'a Signature,
     final_return: FinalReturn,
     /// The innermost frame and its position, whenever the driver has called out.
     pub(super) position: Cell<(Ip, Frame)>,
@@ -42,14 +43,15 @@ pub(super) struct Suspended<'a> {
 
 impl<'a> Activation<'a> {
     /// `bottom` is the first free slot of the thread's stack.
-    pub fn new(module: &'a ModuleCode, context: Context, bottom: *mut u64, results: &'a [Kind]) -> Self {
-        let frame_distance = 8 * slot_count(results) + FRAME_HEADER_BYTES as u32;
+    pub fn new(module: &'a ModuleCode, context: Context, bottom: *mut u64, signature: &'a Signature) -> Self {
+        let result_slots = if signature.plain.is_some() { 1 } else { slot_count(&signature.results) };
+        let frame_distance = 8 * result_slots + FRAME_HEADER_BYTES as u32;
         let trailer = ReturnTrailer { results: SlotOffset(0), frame_distance };
         Self {
             module,
             context,
             bottom: Frame(bottom),
-            results,
+            signature,
             final_return: FinalReturn { trailer, stop: handler_of::<Finished>() },
             position: Cell::new((std::ptr::null(), Frame(bottom))),
             top: Cell::new(bottom),

@@ -1,5 +1,6 @@
 //! A function's threaded code, and the profiles that live in it.
 
+mod image;
 mod snapshot;
 
 use super::dispatch::{Handler, handler_of};
@@ -80,7 +81,7 @@ impl Position {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum CellKind {
     Counter,
     Count,
@@ -102,12 +103,15 @@ type Cells = Vec<(Pc, CellKind, u32)>;
 pub(crate) struct ThreadedCode {
     func: FuncIndex,
     words: Box<[AtomicU32]>,
-    pub(super) slow: Box<[SlowInstr]>,
+    /// Empty in code from the cache, which leaves them to its encoding.
+    slow: Box<[SlowInstr]>,
     /// The length of the bytecode.
     pub instructions: u32,
     pub(super) frame_slots: u32,
-    /// Kept from the first translation if the profiles are to be saved.
-    cells: Option<Cells>,
+    /// The kind and first word of each profile cell, if the profiles are to be saved.
+    cells: Box<[(CellKind, u32)]>,
+    /// What code from the cache was translated from. The module's file may have changed by the time that is needed.
+    body: Option<Box<[u8]>>,
     encoding: OnceLock<Box<Encoding>>,
 }
 
@@ -119,18 +123,19 @@ pub(crate) struct Encoding {
     pub bytecode: Bytecode,
     pub(super) positions: Vec<Position>,
     cells: Cells,
+    slow: Box<[SlowInstr]>,
 }
 
 thread_local! {
     static BUFFERS: RefCell<(Translator, Output)> = RefCell::default();
 }
 
-fn translate<R>(module: &ModuleCode, func: FuncIndex, keep: impl Fn(&Bytecode, &mut Output) -> R) -> R {
+fn translate<R>(module: &ModuleCode, func: FuncIndex, body: &[u8], keep: impl Fn(&Bytecode, &mut Output) -> R) -> R {
     let run = |(translator, output): &mut (Translator, Output)| {
         let (source, settings) = (module.source(), module.settings());
         let options =
             TranslateOptions { settings: settings.code, observe_values: settings.speculates(Speculation::Values) };
-        let bytecode = translator.translate(&source.info, func, source.body(func), options);
+        let bytecode = translator.translate(&source.info, func, body, options);
         let bytecode = bytecode.unwrap_or_else(|error| unreachable!("a validated body failed to decode: {error}"));
         Encoder::encode(source, module.cells(), bytecode, Profiling::of(settings), output);
         keep(bytecode, output)
@@ -141,28 +146,35 @@ fn translate<R>(module: &ModuleCode, func: FuncIndex, keep: impl Fn(&Bytecode, &
 
 impl ThreadedCode {
     pub fn new(module: &ModuleCode, func: FuncIndex) -> Self {
-        translate(module, func, |bytecode, output| Self {
+        translate(module, func, module.source().body(func), |bytecode, output| Self::of(module, func, bytecode, output))
+    }
+
+    fn of(module: &ModuleCode, func: FuncIndex, bytecode: &Bytecode, output: &mut Output) -> Self {
+        let saved_cells = if module.is_cached() { &output.cells[..] } else { &[] };
+        Self {
             func,
             words: output.words.iter().copied().map(AtomicU32::new).collect(),
             slow: output.slow.drain(..).collect(),
             instructions: bytecode.instrs.len() as u32,
             frame_slots: bytecode.frame_slots,
-            cells: module.is_cached().then(|| output.cells.clone()),
+            cells: saved_cells.iter().map(|&(_, kind, word)| (kind, word)).collect(),
+            body: None,
             encoding: OnceLock::new(),
-        })
+        }
     }
 
     pub fn encoding(&self, module: &ModuleCode) -> &Encoding {
         self.encoding.get_or_init(|| {
-            translate(module, self.func, |bytecode, output| {
+            let body = self.body.as_deref().unwrap_or_else(|| module.source().body(self.func));
+            translate(module, self.func, body, |bytecode, output| {
                 let (positions, cells) = (output.positions.clone(), output.cells.clone());
-                Box::new(Encoding { bytecode: bytecode.clone(), positions, cells })
+                Box::new(Encoding { bytecode: bytecode.clone(), positions, cells, slow: output.slow.drain(..).collect() })
             })
         })
     }
 
-    fn cells(&self, module: &ModuleCode) -> &Cells {
-        self.cells.as_ref().unwrap_or_else(|| &self.encoding(module).cells)
+    pub(super) fn slow(&self, module: &ModuleCode, index: u32) -> &SlowInstr {
+        self.slow.get(index as usize).unwrap_or_else(|| &self.encoding(module).slow[index as usize])
     }
 
     pub(super) fn ip(&self, position: Position) -> Ip {
@@ -180,6 +192,11 @@ impl ThreadedCode {
         let words = &self.words[word as usize..][..size_of::<T>() / 4];
         // SAFETY: the slice has the size and alignment of `T`, and any bits are a valid cell.
         unsafe { &*words.as_ptr().cast() }
+    }
+
+    /// Only for code that is profiled. It follows the first handler and the three bounds of the frame.
+    pub fn entry_counter(&self) -> &Counter {
+        self.cell(size_of::<Handler>() as u32 / 4 + 3)
     }
 
     /// The counter of the function's entry or of a loop's header.

@@ -15,7 +15,7 @@ use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, MemoryRecord, Tra
 use wager_compiler::bytecode::ops::Number;
 use wager_compiler::bytecode::{Instr, LoopId};
 use wager_compiler::deopt::Exit;
-use wager_compiler::module::{Kind, MemoryIndex, slot_count};
+use wager_compiler::module::{MemoryIndex, Signature, slot_count};
 
 impl Activation<'_> {
     /// Runs a function of this instance on the arguments in `registers`, and leaves there its results or the
@@ -29,7 +29,7 @@ impl Activation<'_> {
         // SAFETY: the slack above the limit has room for a header and any arguments.
         unsafe {
             frame.begin(self.final_ip(), function);
-            registers.take_arguments(&self.module.source().info.func_signature(function.func).params, frame.0);
+            registers.take_arguments(self.signature, frame.0);
             self.drive(self.machine(function.entry_point.get(), frame), registers)
         }
     }
@@ -134,7 +134,7 @@ impl Activation<'_> {
             match stop {
                 Stop::Trap(trap) => return Err(exec::raise(trap)),
                 Stop::Finished => {
-                    registers.put_results(self.context, self.results, self.bottom.0);
+                    registers.put_results(self.context, self.signature, self.bottom.0);
                     return Ok(Some(Next::Return));
                 }
                 Stop::Untranslated => {
@@ -155,9 +155,8 @@ impl Activation<'_> {
                     if let Some(code) =
                         self.module.on_iterations(function(), id, &*counter, &mut (*frame.header()).loop_ticks)
                     {
-                        registers.put_arguments(self.context, &[Kind::I64], &(frame.0 as u64));
-                        let results = &self.module.source().info.func_signature(function().func).results;
-                        return self.replace_frame(code, results, machine, registers);
+                        (registers.context, registers.ints[0]) = (self.context.address(), frame.0 as u64);
+                        return self.replace_frame(code, self.module.signature(function()), machine, registers);
                     }
                 }
                 Stop::HeapExhausted => {
@@ -167,7 +166,7 @@ impl Activation<'_> {
                     exec::run_builtin(self.context, Builtin::Allocate, &mut slots)?;
                     allocation.finish(machine, slots[0]).map_err(exec::raise)?;
                 }
-                Stop::Slow => self.execute(&self.reserve(function(), frame).slow[*ip.sub(1) as usize], frame)?,
+                Stop::Slow => self.execute(self.reserve(function(), frame).slow(self.module, *ip.sub(1)), frame)?,
                 Stop::StackSunk => {}
             }
         }
@@ -193,11 +192,11 @@ impl Activation<'_> {
         let Some(code) = function.machine_code() else {
             unreachable!("machine code is published before it is announced")
         };
-        let signature = self.module.source().info.func_signature(function.func);
+        let signature = self.module.signature(function);
         // SAFETY: as the caller vouches.
         unsafe {
-            registers.put_arguments(self.context, &signature.params, machine.frame.0);
-            self.replace_frame(code, &signature.results, machine, registers)
+            registers.put_arguments(self.context, signature, machine.frame.0);
+            self.replace_frame(code, signature, machine, registers)
         }
     }
 
@@ -215,7 +214,7 @@ impl Activation<'_> {
             let signature = exec::signature(record);
             if (*record).cell != 0 {
                 let code = exec::prepare_call(record, signature, Some(self.context), frame.0, registers);
-                return self.replace_frame(code, &signature.results, machine, registers);
+                return self.replace_frame(code, signature, machine, registers);
             }
             let result_slots = slot_count(&signature.results) as usize;
             let slots =
@@ -246,12 +245,12 @@ impl Activation<'_> {
     /// tail calls and repeated deopts use constant stack.
     ///
     /// # Safety
-    /// `registers` hold the arguments for `code`, which has these results.
+    /// `registers` hold the arguments for `code`, which has the results of this signature.
     #[inline(always)]
     unsafe fn replace_frame(
         &self,
         code: usize,
-        kinds: &[Kind],
+        signature: &Signature,
         machine: &mut Machine,
         registers: &mut Registers,
     ) -> Result<Option<Next>, Unwind> {
@@ -263,7 +262,7 @@ impl Activation<'_> {
         unsafe {
             let results = self.pop_frame(machine);
             exec::enter(code, registers, frame.header().cast())?;
-            registers.take_results(kinds, results);
+            registers.take_results(signature, results);
             machine.int = *results;
         }
         Ok(None)

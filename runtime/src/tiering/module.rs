@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::{LoopId, Pc};
-use wager_compiler::module::{FuncIndex, TypeIndex};
+use wager_compiler::module::{FuncIndex, Signature, TypeIndex};
 use wager_compiler::profile::FunctionProfile;
 
 pub(crate) struct ModuleCode {
@@ -31,6 +31,8 @@ pub(crate) struct FunctionCell {
     pub entry_point: EntryPoint,
     machine_code: AtomicUsize,
     pub func: FuncIndex,
+    /// A copy, which spares each crossing between tiers a cache miss.
+    ty: TypeIndex,
     state: OnceLock<Box<Function>>,
 }
 
@@ -105,14 +107,16 @@ impl FunctionCell {
 
 impl ModuleCode {
     pub fn new(tiering: &Arc<Tiering>, source: Arc<ModuleSource>, cache: Option<cache::Entry>) -> Arc<Self> {
-        let cell = |func| FunctionCell {
+        let cell = |(func, declared): (FuncIndex, &wager_compiler::module::Function)| FunctionCell {
             entry_point: EntryPoint::default(),
             machine_code: 0.into(),
             func,
+            ty: declared.ty,
             state: OnceLock::new(),
         };
-        let cells =
-            (source.info.imported.funcs..source.info.funcs.len() as u32).map(FuncIndex::from_u32).map(cell).collect();
+        let mut cells = Vec::with_capacity(source.info.funcs.len() - source.info.imported.funcs as usize);
+        cells.extend(source.info.funcs.iter().skip(source.info.imported.funcs as usize).map(cell));
+        let cells = cells.into_boxed_slice();
         let (tiering, linker, types_by_id) = (tiering.clone(), Mutex::default(), OnceLock::new());
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -150,6 +154,11 @@ impl ModuleCode {
         &self.cells[(func.as_u32() - self.source.info.imported.funcs) as usize]
     }
 
+    #[inline]
+    pub fn signature(&self, cell: &FunctionCell) -> &Signature {
+        self.source.info.signature(cell.ty)
+    }
+
     pub fn cell_address(&self, func: FuncIndex) -> usize {
         std::ptr::from_ref(self.cell(func)) as usize
     }
@@ -157,9 +166,24 @@ impl ModuleCode {
     /// Translates the function if that has not been done.
     #[inline]
     pub fn function(&self, func: FuncIndex) -> &Function {
+        self.function_from(func, || self.restore_threaded(func).unwrap_or_else(|| ThreadedCode::new(self, func)))
+    }
+
+    /// As [`Self::function`], for one that is about to be interpreted.
+    pub(super) fn called_function(&self, func: FuncIndex) -> anyhow::Result<&Function> {
+        if let Some(function) = self.cell(func).function() {
+            return Ok(function);
+        } else if let Some(code) = self.restore_threaded(func) {
+            return Ok(self.function_from(func, || code));
+        }
+        self.source.fetch_body(func)?;
+        Ok(self.function_from(func, || self.translate_for_cache(func)))
+    }
+
+    #[inline]
+    fn function_from(&self, func: FuncIndex, code: impl FnOnce() -> ThreadedCode) -> &Function {
         self.cell(func).state.get_or_init(|| {
-            let function =
-                Function { code: ThreadedCode::new(self, func), ticks: Arc::default(), history: Mutex::default() };
+            let function = Function { code: code(), ticks: Arc::default(), history: Mutex::default() };
             self.restore_function(func, &function);
             Box::new(function)
         })

@@ -13,7 +13,7 @@ use crate::vm::lock;
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::artifact::UnitKey;
-use wager_compiler::bytecode::{LoopId, Pc};
+use wager_compiler::bytecode::LoopId;
 use wager_compiler::deopt::{Exit, ExitReason};
 
 impl ModuleCode {
@@ -22,8 +22,7 @@ impl ModuleCode {
         if self.restore_unit(UnitKey { func: cell.func, osr: None }).is_some() {
             return Ok(());
         }
-        self.source().fetch_body(cell.func)?;
-        let function = self.function(cell.func);
+        let function = self.called_function(cell.func)?;
         if self.settings().dumps_bytecode_of(cell.func) {
             self.dump_bytecode(cell.func);
         }
@@ -107,10 +106,7 @@ impl ModuleCode {
         }
         if cell.machine_code().is_none() && !self.is_stressed() && total >= self.threshold(function, 0) {
             // Whether calls keep coming is for the next one to tell.
-            function
-                .code
-                .counter(function.code.encoding(self), Pc::from_u32(0))
-                .inspect(|calls| calls.make_due_within(1));
+            function.code.entry_counter().make_due_within(1);
         }
         self.loop_code(function, id, total)
     }
@@ -129,7 +125,7 @@ impl ModuleCode {
         let mut ancestor = code.loops[id].parent.filter(|_| !self.is_stressed());
         while let Some(outer) = ancestor {
             if let Some(counter) = function.code.counter(encoding, code.header(outer).next()) {
-                let calls = function.code.counter(encoding, Pc::from_u32(0)).map_or(1, |calls| calls.runs.get().max(1));
+                let calls = function.code.entry_counter().runs.get().max(1);
                 if u64::from(counter.runs.get() / calls) * OUTER_LOOP_TICKS < ticks.max(4 * OUTER_LOOP_TICKS) {
                     break;
                 }

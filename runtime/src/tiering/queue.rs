@@ -2,7 +2,7 @@
 
 use super::ModuleCode;
 use super::module::Function;
-use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, MAX_COMPILER_THREADS};
+use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_COMPILER_THREADS};
 use crate::vm::lock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
@@ -23,6 +23,8 @@ struct Job {
 #[derive(Default)]
 struct State {
     jobs: Vec<Job>,
+    /// Those that were found to be best, the very best last.
+    chosen: Vec<Job>,
     threads: usize,
     idle_threads: usize,
     is_closed: bool,
@@ -96,7 +98,7 @@ impl Shared {
     fn next_job(&self) -> Option<Job> {
         let mut state = lock(&self.state);
         state.idle_threads += 1;
-        let is_waiting = |state: &mut State| state.jobs.is_empty() && !state.is_closed;
+        let is_waiting = |state: &mut State| state.jobs.is_empty() && state.chosen.is_empty() && !state.is_closed;
         state = self.has_work.wait_while(state, is_waiting).unwrap_or_else(PoisonError::into_inner);
         state.idle_threads -= 1;
         if state.is_closed { None } else { state.take_best() }
@@ -105,6 +107,13 @@ impl Shared {
 
 impl State {
     fn take_best(&mut self) -> Option<Job> {
+        if self.chosen.is_empty() {
+            self.choose();
+        }
+        self.chosen.pop()
+    }
+
+    fn choose(&mut self) {
         let now = Instant::now();
         let elapsed = self.last_choice.replace(now).map_or(0.0, |last| (now - last).as_secs_f64());
         let decay = 0.5f64.powf(elapsed / HEAT_HALF_LIFE);
@@ -112,8 +121,10 @@ impl State {
             let ticks = job.ticks.load(Relaxed);
             job.heat = job.heat * decay + (ticks - std::mem::replace(&mut job.ticks_seen, ticks)) as f64;
         }
-        let (best, _) =
-            self.jobs.iter().enumerate().max_by(|(_, a), (_, b)| (a.heat * b.cost).total_cmp(&(b.heat * a.cost)))?;
-        Some(self.jobs.swap_remove(best))
+        let by_gain = |a: &Job, b: &Job| (a.heat / a.cost).total_cmp(&(b.heat / b.cost));
+        let first = self.jobs.len() - self.jobs.len().div_ceil(JOBS_PER_CHOICE);
+        self.jobs.select_nth_unstable_by(first, by_gain);
+        self.chosen.extend(self.jobs.drain(first..));
+        self.chosen.sort_unstable_by(by_gain);
     }
 }

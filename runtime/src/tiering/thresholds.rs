@@ -22,10 +22,6 @@ pub(super) const SINGLE_CORE_FACTOR: u64 = 64;
 /// Ticks that one deopt is charged: rebuilding frames, interpreting what follows, and the cache misses of both.
 pub(super) const DEOPT_TICKS: u64 = 2_000;
 
-/// Ticks for each instruction that a function is charged when a later run translates it again. Cached code would have
-/// saved that, so even a function that runs once in each run is compiled in the end.
-pub(super) const TRANSLATION_TICKS: u64 = 30;
-
 /// A value, target or type that has changed seldom changes back, so this many such exits pay for a recompile.
 pub(super) const EXITS_PER_CHANGE: u64 = 3;
 
@@ -48,6 +44,9 @@ pub(super) const HEAT_HALF_LIFE: f64 = 0.03;
 
 /// Instructions that the fixed cost of a compile is worth, when heat is set against size.
 pub(super) const COMPILE_OVERHEAD: u32 = 60;
+
+/// The queue is ranked once for this many jobs that are waiting, so that a long one does not take the compiler's time.
+pub(super) const JOBS_PER_CHOICE: usize = 200;
 
 /// The most compiler threads of an engine. One core is always left to the guest.
 pub(super) const MAX_COMPILER_THREADS: usize = 4;

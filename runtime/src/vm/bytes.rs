@@ -21,6 +21,8 @@ use wasmparser::{BinaryReader, Data, DataKind, Parser};
 const SPARSE_FILE_BYTES: u64 = 256 << 10;
 /// The least that one read fetches, and the least that is worth skipping.
 const CHUNK_BYTES: usize = 32 << 10;
+/// If data segments are smaller than this on average, walking them costs more than reading them all.
+const SMALL_SEGMENT_BYTES: usize = 512;
 /// Covers the header of a section, and that of a data segment with any usual offset expression.
 const HEADER_BYTES: usize = 64;
 
@@ -187,6 +189,9 @@ impl SparseFile {
         let mut reader = self.reader(contents.clone());
         let count = reader.read_var_u32().unwrap_or(0);
         let mut next = reader.original_position() as usize;
+        if count as usize > contents.len() / SMALL_SEGMENT_BYTES {
+            return self.read_to(contents.end);
+        }
         for _ in 0..count {
             self.read_to(next + HEADER_BYTES)?;
             let Ok(segment) = self.reader(next..contents.end).read::<Data<'_>>() else { break };

@@ -58,7 +58,7 @@ impl Context {
     /// # Safety
     /// The store must have been lent to running code, and no other reference to it may be used during `'a`.
     #[inline]
-    pub(super) unsafe fn store<'a>(self) -> &'a mut Store {
+    pub unsafe fn store<'a>(self) -> &'a mut Store {
         // SAFETY: the header holds the store's address, and the caller vouches for exclusive access.
         unsafe { &mut *((*self.header()).store as *mut Store) }
     }

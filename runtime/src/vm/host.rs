@@ -3,7 +3,7 @@
 use super::context::ContextAllocation;
 use super::store::Stable;
 use super::{Context, Handle, RegisteredType, Store, Unwind};
-use crate::{ThrownException, exec};
+use crate::{ThrownException, exec, sys};
 use anyhow::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -11,19 +11,37 @@ use wager_compiler::abi::{FIXED_CONTEXT_BYTES, FuncRecord};
 use wager_compiler::module::Signature;
 
 /// Reads its arguments from the slots, rooting references before it can collect, and writes its results there.
-type Body = dyn Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync;
+pub(crate) trait HostBody: Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync + 'static {}
+
+impl<B: Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync + 'static> HostBody for B {}
 
 /// A host function that belongs to no store yet. It is `pub` only so that sealed traits can name it.
 pub struct HostFunc {
     pub(crate) ty: RegisteredType,
-    pub(crate) body: Box<Body>,
+    body: Box<dyn HostBody>,
+    direct: Option<exec::DirectHost>,
+}
+
+impl HostFunc {
+    pub(crate) fn new(ty: RegisteredType, body: impl HostBody) -> Self {
+        Self { ty, body: Box::new(body), direct: None }
+    }
+
+    /// For a body that ignores the upper half of a 32-bit argument's slot. Machine code can then call it directly, if
+    /// the signature is plain.
+    pub(crate) fn tolerant<B: HostBody>(ty: RegisteredType, body: B) -> Self {
+        Self { direct: ty.signature.plain.map(|_| exec::on_host::<B> as exec::DirectHost), ..Self::new(ty, body) }
+    }
 }
 
 /// Starts with its record, so that a function reference leads back to it.
 #[repr(C)]
-struct HostRecord {
+pub(crate) struct HostRecord {
     record: FuncRecord,
     func: *const HostFunc,
+    /// Copies from the function, each of which saves a call a load.
+    pub direct: Option<exec::DirectHost>,
+    pub body: *const dyn HostBody,
 }
 
 /// Functions that entered a store together, at the cost of one allocation and one reference count.
@@ -44,10 +62,13 @@ impl Store {
         funcs: Arc<[Arc<HostFunc>]>,
     ) -> Result<impl Iterator<Item = Handle<FuncRecord>> + use<>> {
         let context = if funcs.is_empty() { 0 } else { self.host_context()?.address() };
-        let (code, first) = (exec::entry_stub(), self.host_funcs.last().map_or(0, |batch| batch.end));
+        let first = self.host_funcs.last().map_or(0, |batch| batch.end);
+        let code = |func: &HostFunc| if func.direct.is_some() { sys::host_stub() } else { exec::entry_stub() };
         let records = funcs.iter().zip(first..).map(|(func, index)| HostRecord {
-            record: FuncRecord { code, context, cell: 0, type_id: func.ty.id, index },
+            record: FuncRecord { code: code(func), context, cell: 0, type_id: func.ty.id, index },
             func: Arc::as_ptr(func),
+            direct: func.direct,
+            body: &raw const *func.body,
         });
         let batch =
             HostBatch { records: Stable::new(records.collect()), end: first + funcs.len() as u32, _funcs: funcs };
@@ -99,8 +120,18 @@ pub(crate) unsafe fn call_host(
 ) -> Result<(), Unwind> {
     // SAFETY: the record is a host function's, and the store is lent to the code that is calling.
     let (func, store) = unsafe { (host_func(record), Context::from_address((*record).context).store()) };
+    run_host(&*func.body, store, caller, slots)
+}
+
+#[inline(always)]
+pub(crate) fn run_host(
+    body: &(impl HostBody + ?Sized),
+    store: &mut Store,
+    caller: Option<Context>,
+    slots: &mut [u64],
+) -> Result<(), Unwind> {
     let scope = store.roots.scope();
-    let outcome = catch_unwind(AssertUnwindSafe(|| (func.body)(store, caller, slots)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| body(store, caller, slots)));
     store.roots.close(scope);
     match outcome {
         Ok(Ok(())) => Ok(()),

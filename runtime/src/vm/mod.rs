@@ -30,7 +30,7 @@ pub(crate) use bytes::ModuleBytes;
 pub(crate) use context::Context;
 pub(crate) use externs::{Extern, Global};
 pub(crate) use gc::{Object, Root, i31};
-pub(crate) use host::{HostFunc, call_host, host_signature};
+pub(crate) use host::{HostBody, HostFunc, HostRecord, call_host, host_signature, run_host};
 pub(crate) use instance::Instance;
 pub(crate) use interrupt::Epochs;
 pub use limits::ResourceLimiter;

@@ -308,10 +308,10 @@ impl Tracing {
 impl TypeDef {
     fn new(id: TypeId, group: TypeId, depth: u32, declaration: Declaration) -> Self {
         let kinds = |types: &[ValType]| types.iter().map(|ty| ty.kind()).collect();
-        let mut signature = Signature { params: [].into(), results: [].into() };
+        let mut signature = Signature::new([].into(), [].into());
         let (class, layout) = match &declaration.composite {
             Composite::Func { params, results } => {
-                signature = Signature { params: kinds(params), results: kinds(results) };
+                signature = Signature::new(kinds(params), kinds(results));
                 (TypeClass::Func, StructLayout::exception(&signature.params))
             }
             Composite::Struct(fields) => {

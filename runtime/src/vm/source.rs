@@ -73,6 +73,11 @@ impl ModuleSource {
         Ok(())
     }
 
+    /// Whether bodies are fetched from the file when they are needed.
+    pub fn is_read_lazily(&self) -> bool {
+        self.unread.is_some()
+    }
+
     /// Whether fetching a body has failed.
     pub fn has_changed(&self) -> bool {
         self.unread.as_ref().is_some_and(UnreadBodies::have_changed)

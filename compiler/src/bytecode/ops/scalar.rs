@@ -19,7 +19,7 @@ macro_rules! scalar_ops {
         }
 
         impl $op {
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub fn from_operator(operator: &Operator<'_>) -> Option<Self> {
                 match operator {
                     $(Operator::$name => Some(Self::$name),)*

@@ -70,7 +70,7 @@ fn lane_access(bytes: u8) -> (Access, [VectorOp; 3]) {
 }
 
 impl FunctionTranslator<'_> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn load_or_store(&mut self, operator: &Operator<'_>) -> bool {
         use Operator::*;
         match *operator {
@@ -104,11 +104,13 @@ impl FunctionTranslator<'_> {
         true
     }
 
+    #[inline(never)]
     fn load(&mut self, access: Access, memarg: MemArg) {
         let address = self.pop();
         self.produce(access.kind, |dst| Instr::Load { dst, place: place(access, memarg), address });
     }
 
+    #[inline(never)]
     fn store(&mut self, access: Access, memarg: MemArg) {
         let (value, address) = (self.pop(), self.pop());
         self.emit(Instr::Store { place: place(access, memarg), address, value });

@@ -6,6 +6,7 @@ mod memory;
 mod numeric;
 mod references;
 mod stack;
+mod visitor;
 
 use super::observe::SiteChooser;
 use super::*;
@@ -61,7 +62,7 @@ impl Translator {
         let mut operators = body.get_operators_reader()?;
         while !operators.eof() {
             function.offset = operators.original_position() as u32;
-            function.operator(&operators.read()?)?;
+            operators.visit_operator(&mut visitor::Visitor(&mut function))??;
         }
         code.frame_slots = stack.high_water();
         if !code.switch_targets.is_empty() {
@@ -127,7 +128,30 @@ struct FunctionTranslator<'a> {
 }
 
 impl FunctionTranslator<'_> {
+    /// Whether an operator needs nothing but its own translation.
     #[inline]
+    fn is_plain(&self) -> bool {
+        self.reachable && !self.settings.fuel
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn frequent(&mut self, operator: &Operator<'_>) -> bool {
+        use Operator::*;
+        match *operator {
+            LocalGet { local_index } => self.get_local(local_index),
+            LocalSet { local_index } => self.set_local(local_index),
+            LocalTee { local_index } => {
+                self.set_local(local_index);
+                self.get_local(local_index);
+            }
+            I32Const { value } => self.push_const(u64::from(value as u32), Kind::I32),
+            I64Const { value } => self.push_const(value as u64, Kind::I64),
+            _ => return self.scalar(operator) || self.load_or_store(operator),
+        }
+        true
+    }
+
+    #[inline(never)]
     fn operator(&mut self, operator: &Operator<'_>) -> Result<(), BinaryReaderError> {
         use Operator::*;
         if !self.reachable && self.skips(operator) {
@@ -137,18 +161,6 @@ impl FunctionTranslator<'_> {
             self.charge(operator);
         }
         match *operator {
-            LocalGet { local_index } => {
-                let (slot, kind) = self.code.locals[local_index as usize];
-                self.push_local(slot, kind);
-            }
-            LocalSet { local_index } => self.set_local(local_index),
-            LocalTee { local_index } => {
-                self.set_local(local_index);
-                let (slot, kind) = self.code.locals[local_index as usize];
-                self.push_local(slot, kind);
-            }
-            I32Const { value } => self.push_const(u64::from(value as u32), Kind::I32),
-            I64Const { value } => self.push_const(value as u64, Kind::I64),
             F32Const { value } => self.push_const(value.bits().into(), Kind::F32),
             F64Const { value } => self.push_const(value.bits(), Kind::F64),
             GlobalGet { global_index } => self.global_get(GlobalIndex::from_u32(global_index)),
@@ -164,9 +176,8 @@ impl FunctionTranslator<'_> {
             }
             Nop | AnyConvertExtern | ExternConvertAny => {}
             _ => {
-                let known = self.scalar(operator)
-                    || self.load_or_store(operator)
-                    || self.control(operator)?
+                let known = self.control(operator)?
+                    || self.frequent(operator)
                     || self.vector(operator)
                     || self.vector_memory(operator)
                     || self.memory_or_table(operator)
@@ -206,7 +217,7 @@ impl FunctionTranslator<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, instr: Instr) -> Pc {
         self.producer = None;
         self.code.offsets.push(self.offset);
@@ -215,7 +226,7 @@ impl FunctionTranslator<'_> {
     }
 
     /// Emits an instruction whose result becomes the top of the stack.
-    #[inline]
+    #[inline(always)]
     fn produce(&mut self, kind: Kind, instr: impl FnOnce(Slot) -> Instr) {
         let dst = self.push_slot(kind);
         self.emit(instr(dst));
@@ -223,7 +234,7 @@ impl FunctionTranslator<'_> {
     }
 
     /// The instruction that made `operand`, if it is the last one and nothing else reads its result.
-    #[inline]
+    #[inline(always)]
     fn producer_of(&mut self, operand: Operand) -> Option<&mut Instr> {
         let is_produced = self.producer.is_some_and(|slot| operand == Operand::Last(slot));
         self.code.instrs.last_mut().filter(|_| is_produced)

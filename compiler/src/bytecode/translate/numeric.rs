@@ -4,7 +4,7 @@ use super::*;
 use crate::bytecode::ops::{BinaryOp, UnaryOp, VectorOp};
 
 impl FunctionTranslator<'_> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn scalar(&mut self, operator: &Operator<'_>) -> bool {
         if let Some(op) = BinaryOp::from_operator(operator) {
             self.binary(op);
@@ -16,6 +16,7 @@ impl FunctionTranslator<'_> {
         true
     }
 
+    #[inline(never)]
     pub(super) fn unary(&mut self, op: UnaryOp) {
         let a = self.pop();
         if let Operand::Const(a) = a
@@ -26,7 +27,7 @@ impl FunctionTranslator<'_> {
         self.produce(op.output(), |dst| Instr::Unary { dst, op, a });
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn binary(&mut self, op: BinaryOp) {
         let (b, a) = (self.pop(), self.pop());
         if let (Operand::Const(a), Operand::Const(b)) = (a, b)

@@ -80,7 +80,7 @@ impl Stack {
 }
 
 impl FunctionTranslator<'_> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, kind: Kind, content: Content) -> Slot {
         if let Some(leaving) = self.stack.height().checked_sub(ALIAS_WINDOW)
             && matches!(self.stack.entries[leaving].content, Content::Local(_))
@@ -104,6 +104,12 @@ impl FunctionTranslator<'_> {
     }
 
     #[inline]
+    pub(super) fn get_local(&mut self, index: u32) {
+        let (local, kind) = self.code.locals[index as usize];
+        self.push_local(local, kind);
+    }
+
+    #[inline(always)]
     pub(super) fn push_local(&mut self, local: Slot, kind: Kind) {
         self.push(kind, Content::Local(local));
     }
@@ -115,9 +121,9 @@ impl FunctionTranslator<'_> {
 
     #[inline]
     pub(super) fn pop_typed(&mut self) -> (Operand, Kind) {
-        let top = self.stack.height() - 1;
-        let entry = self.stack.entries[top];
-        self.stack.truncate(top);
+        let Some(entry) = self.stack.entries.pop() else { unreachable!("validation has checked the stack") };
+        self.stack.next_slot = entry.slot.as_u32();
+        self.stack.shapes.truncate(self.stack.entries.len());
         (entry.operand(Operand::Last), entry.kind)
     }
 
@@ -149,6 +155,7 @@ impl FunctionTranslator<'_> {
         span
     }
 
+    #[inline(never)]
     fn materialize(&mut self, index: usize) {
         let entry = self.stack.entries[index];
         if entry.content != Content::InSlot {
@@ -172,7 +179,7 @@ impl FunctionTranslator<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn set_local(&mut self, index: u32) {
         let (local, kind) = self.code.locals[index as usize];
         let src = self.pop();

@@ -287,7 +287,8 @@ impl Rewriter<'_, '_> {
         let FrameState { func, pc, mut values, caller } = self.graph.states[state].clone();
         for (_, value) in &mut values {
             let Some(variable) = self.variables.of(*value) else { continue };
-            *value = self.find(variable).map(|held| held.value).unwrap_or_else(|| {
+            let is_needed = |held: &Held| !held.is_saved || !self.read_back.contains(variable);
+            *value = self.find(variable).filter(is_needed).map(|held| held.value).unwrap_or_else(|| {
                 self.read_back.insert(variable);
                 self.graph.floating(Op::Spilled(variable), self.graph.kind(variable))
             });

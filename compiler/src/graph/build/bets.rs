@@ -68,7 +68,7 @@ impl Builder<'_, '_> {
         let pays = match gain {
             Gain::Large => request.generation < GENERIC_GENERATION,
             Gain::Branch if matches!(kind, Kind::I32 | Kind::I64) && bits > MAX_FLAG_VALUE => false,
-            _ => request.generation < WARY_GENERATION && request.is_cheap_to_repeat(),
+            _ => request.generation < WARY_GENERATION && self.body.subject.stakes.is_cheap,
         };
         let is_allowed =
             request.bets.values && !self.body.subject.has_failed(site) && request.trusts(samples.into(), least_samples);

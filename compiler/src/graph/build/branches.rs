@@ -4,14 +4,16 @@ use super::*;
 use crate::deopt::ExitReason;
 
 impl Builder<'_, '_> {
-    /// The bet and the state with which to leave out something at this instruction that has not run, although the
-    /// alternative has, this many times.
-    fn pruning(&mut self, samples: u64) -> Built<Option<(Bet, StateId)>> {
+    /// Whether to leave out an edge from this instruction that has not run, although the others have, this many times.
+    fn prunes(&self, destination: Pc, samples: u64) -> bool {
         let Body { subject, pc, .. } = &self.body;
-        if !subject.is_pruned || subject.has_failed(*pc) || !self.request.trusts(samples, MIN_BRANCH_SAMPLES) {
-            return Ok(None);
-        }
-        let bet = self.bet(ExitReason::UnseenBranch, *pc);
+        let is_sure = subject.stakes.sure_samples.is_some_and(|least| self.request.trusts(samples, least));
+        (is_sure || samples >= knob!(RS, 1) as u64 && subject.is_left_out(destination)) && !subject.has_failed(*pc)
+    }
+
+    /// The bet and the state of an exit in place of such an edge.
+    fn pruning(&mut self) -> Built<Option<(Bet, StateId)>> {
+        let bet = self.bet(ExitReason::UnseenBranch, self.body.pc);
         Ok(self.frame_state(bet.site)?.map(|state| (bet, state)))
     }
 
@@ -27,7 +29,8 @@ impl Builder<'_, '_> {
     pub(super) fn landing(&mut self) -> Built {
         let subject = &self.body.subject;
         if subject.count(self.body.pc) == 0.0
-            && let Some((bet, state)) = self.pruning(subject.profile.calls().into())?
+            && self.prunes(self.body.pc, subject.profile.calls().into())
+            && let Some((bet, state)) = self.pruning()?
         {
             self.end(Terminator::Exit(bet, state));
         }
@@ -54,7 +57,8 @@ impl Builder<'_, '_> {
         if (taken == 0 || not_taken == 0)
             && !self.ends_at_once(unseen)
             && !self.is_first_exit(unseen)
-            && let Some((bet, state)) = self.pruning(samples)?
+            && self.prunes(unseen, samples)
+            && let Some((bet, state)) = self.pruning()?
         {
             let as_seen = self.binary_with(if taken == 0 { BinaryOp::I32Eq } else { BinaryOp::I32Ne }, is_taken, 0);
             self.guard(as_seen, bet, state);
@@ -91,7 +95,6 @@ impl Builder<'_, '_> {
             None => vec![0; labels.len()],
         };
         let samples: u64 = counts.iter().sum();
-        let pruning = if counts.contains(&0) { self.pruning(samples)? } else { None };
         let mut remaining = samples;
         for _ in 0..MAX_TESTED_CASES {
             let Some(case) = (0..default).max_by_key(|&case| counts[case]) else { break };
@@ -110,10 +113,12 @@ impl Builder<'_, '_> {
 
         let mut runs: FxHashMap<Label, u64> = FxHashMap::default();
         labels.iter().zip(&counts).for_each(|(&label, count)| *runs.entry(label).or_default() += count);
+        let is_pruned = |this: &Self, label: Label| runs[&label] == 0 && this.prunes(this.code().labels[label], samples);
+        let pruning = if labels.iter().any(|&label| is_pruned(self, label)) { self.pruning()? } else { None };
         let (frequency, mut targets, mut positions) = (self.frequency(), Vec::new(), FxHashMap::default());
         let mut cases = Vec::with_capacity(labels.len());
         for &label in labels {
-            let destination = Some(label).filter(|label| pruning.is_none() || runs[label] > 0);
+            let destination = Some(label).filter(|&label| pruning.is_none() || !is_pruned(self, label));
             cases.push(*positions.entry(destination).or_insert_with(|| {
                 let share =
                     if remaining == 0 { 1.0 / runs.len() as f32 } else { runs[&label] as f32 / remaining as f32 };

@@ -26,9 +26,9 @@ fn kept_words(kind: CellKind, first: u32) -> impl Iterator<Item = usize> {
 impl ThreadedCode {
     /// The words that are not zero, each after the number of zeros before it; and the ticks not yet reported.
     pub fn snapshot(&self, module: &ModuleCode) -> (Vec<(u32, u32)>, u64) {
-        let (mut words, mut zeros, mut ticks) = (Vec::new(), 0, 0);
+        let (mut words, mut zeros, mut ticks) = (Vec::with_capacity(self.cells.len().min(64)), 0, 0);
         let mut push = |word| if word == 0 { zeros += 1 } else { words.push((std::mem::take(&mut zeros), word)) };
-        for &(_, kind, first) in self.cells(module) {
+        for &(kind, first) in &self.cells {
             if let CellKind::Type = kind {
                 // The id of a type means nothing to another process.
                 let seen =
@@ -53,7 +53,7 @@ impl ThreadedCode {
     pub fn restore(&self, module: &ModuleCode, snapshot: &[(u32, u32)]) {
         let mut rest = snapshot.iter().copied();
         let mut next = rest.next();
-        for &(_, kind, first) in self.cells(module) {
+        for &(kind, first) in &self.cells {
             if next.is_none() {
                 return;
             }

@@ -201,6 +201,7 @@ impl Encoder<'_> {
         let args = self.arguments(self.code.operands(args));
         if let Some(defined) = callee.direct().and_then(|func| func.as_u32().checked_sub(module.imported.funcs)) {
             self.begin_with(call_handler::<Defined>(is_tail, args.len()));
+            self.out.callees.push(self.out.words.len() as u32);
             self.double_word(std::ptr::from_ref(&self.functions[defined as usize]) as u64);
         } else if self.profiling.calls && callee.direct().is_none() {
             self.resolve(callee);

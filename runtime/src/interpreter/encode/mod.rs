@@ -44,6 +44,9 @@ pub(super) struct Output {
     pub positions: Vec<Position>,
     /// Each profile: its instruction, its kind and its first word.
     pub cells: Vec<(Pc, CellKind, u32)>,
+    /// The words at which the address of a handler starts, and that of a function's cell.
+    pub handlers: Vec<u32>,
+    pub callees: Vec<u32>,
     /// Words that are to hold the distance to a label.
     jumps: Vec<(u32, Label)>,
 }
@@ -124,6 +127,8 @@ impl<'a> Encoder<'a> {
         out.slow.clear();
         out.positions.clear();
         out.cells.clear();
+        out.handlers.clear();
+        out.callees.clear();
         out.jumps.clear();
         let pc = Pc::from_u32(0);
         let mut this = Self { source, functions, code, profiling, out, pc, accumulators: [None; 3], elidable: None };
@@ -172,7 +177,7 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     fn double_word(&mut self, bits: u64) {
-        self.out.words.extend([bits as u32, (bits >> 32) as u32]);
+        self.out.words.extend_from_slice(&[bits as u32, (bits >> 32) as u32]);
     }
 
     fn quad_word(&mut self, bits: u128) {
@@ -198,6 +203,7 @@ impl<'a> Encoder<'a> {
     #[inline]
     fn begin_with(&mut self, handler: Handler) {
         self.elidable = None;
+        self.out.handlers.push(self.out.words.len() as u32);
         self.double_word(handler as usize as u64);
     }
 

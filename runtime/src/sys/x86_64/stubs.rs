@@ -138,6 +138,29 @@ unsafe extern "C" fn builtin() {
     )
 }
 
+/// Calls the [`exec::DirectHost`] of the record in the context's `callee`. Cranelift's convention and C's agree on the
+/// integer arguments and on which registers are preserved.
+#[unsafe(naked)]
+unsafe extern "C" fn host() {
+    naked_asm!(
+        "test [rsp - {probe}], eax
+         push rbp; mov rbp, rsp
+         mov rax, [rdi + {callee}]; push rbp; push rax; call [rax + {direct}]
+         test rdx, rdx; jnz 2f
+         leave; ret
+         2: mov rdi, rdx; jmp {unwind}",
+        probe = const STACK_PROBE_BYTES,
+        callee = const wager_compiler::header_offset!(callee),
+        direct = const std::mem::offset_of!(crate::vm::HostRecord, direct),
+        unwind = sym unwind,
+    )
+}
+
+/// The code of a host function that can be called directly.
+pub(crate) fn host_stub() -> usize {
+    host as *const () as usize
+}
+
 const _: unsafe extern "C" fn(&mut Registers, *const FrameLink) -> usize = exec::on_entry;
 const _: unsafe extern "C" fn(&mut Registers, *const FrameLink) -> usize = exec::on_deopt;
 const _: unsafe extern "C" fn(usize, *const FrameLink) -> *const Landing = exec::on_builtin;

@@ -6,9 +6,12 @@
 
 use super::key::Key;
 use crate::sys::{self, FileIdentity};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::fs::File;
 use std::io;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use twox_hash::XxHash3_64;
 use wager_compiler::bytecode::LoopId;
@@ -18,12 +21,15 @@ use wager_compiler::module::FuncIndex;
 const HEADER_BYTES: usize = 64;
 /// How much is gathered for one write.
 const BUFFER_BYTES: usize = 256 << 10;
+/// Profiles are small and a run needs most of its neighbours', so they are read in aligned pieces of this size.
+const PIECE_BYTES: u64 = 32 << 10;
 
 /// What a record holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) enum Part {
     Outline,
     Profile(FuncIndex),
+    Threaded(FuncIndex),
     Unit(FuncIndex, Option<LoopId>),
 }
 
@@ -47,7 +53,17 @@ pub(super) struct Archive {
     pub file: File,
     pub len: u64,
     pub index: Index,
+    /// The position in the index of each part; for a function's units, that of the first.
+    positions: FxHashMap<Part, u32>,
+    pieces: Box<[OnceLock<Option<Vec<u8>>>]>,
     has_shown_damage: AtomicBool,
+}
+
+impl Part {
+    /// Stands for all the units of one function, which are neighbours in the index.
+    fn group(self) -> Self {
+        if let Self::Unit(func, _) = self { Self::Unit(func, None) } else { self }
+    }
 }
 
 impl Span {
@@ -72,25 +88,42 @@ impl Archive {
         let len = file.metadata().ok()?.len();
         // No checksum covers the header itself.
         span.offset.checked_add(span.len).filter(|&end| end <= len)?;
-        let index = postcard::from_bytes(&span.read(&file)?).ok()?;
-        Some(Self { file, len, index, has_shown_damage: false.into() })
+        let mut index: Index = postcard::from_bytes(&span.read(&file)?).ok()?;
+        index.records.retain(|(_, span)| span.offset.checked_add(span.len).is_some_and(|end| end <= len));
+        let positions = index.records.iter().enumerate().rev().map(|(at, &(part, _))| (part.group(), at as u32)).collect();
+        let pieces = (0..len.div_ceil(PIECE_BYTES)).map(|_| OnceLock::new()).collect();
+        Some(Self { file, len, index, positions, pieces, has_shown_damage: false.into() })
     }
 
-    /// The records from this part on.
-    pub fn records_from(&self, first: Part) -> &[(Part, Span)] {
-        &self.index.records[self.index.records.partition_point(|&(part, _)| part < first)..]
+    fn group(&self, member: Part) -> impl Iterator<Item = &(Part, Span)> {
+        let from_first = self.positions.get(&member.group()).map_or(&[][..], |&at| &self.index.records[at as usize..]);
+        from_first.iter().take_while(move |(part, _)| part.group() == member.group())
+    }
+
+    /// Where the function's stored units start.
+    pub fn units_of(&self, func: FuncIndex) -> impl Iterator<Item = Option<LoopId>> {
+        self.group(Part::Unit(func, None)).map(|&(part, _)| if let Part::Unit(_, osr) = part { osr } else { None })
     }
 
     pub fn span(&self, part: Part) -> Option<Span> {
-        self.records_from(part).first().filter(|(found, _)| *found == part).map(|&(_, span)| span)
+        self.group(part).find(|(found, _)| *found == part).map(|&(_, span)| span)
     }
 
-    pub fn read(&self, part: Part) -> Option<Vec<u8>> {
-        let bytes = self.span(part)?.read(&self.file);
+    pub fn read(&self, part: Part) -> Option<Cow<'_, [u8]>> {
+        let span = self.span(part)?;
+        let nearby = matches!(part, Part::Profile(_)).then(|| self.read_in_piece(span)).flatten();
+        let bytes = nearby.map(Cow::Borrowed).or_else(|| span.read(&self.file).map(Cow::Owned));
         if bytes.is_none() {
             self.has_shown_damage.store(true, Relaxed);
         }
         bytes
+    }
+
+    fn read_in_piece(&self, span: Span) -> Option<&[u8]> {
+        let start = span.offset / PIECE_BYTES * PIECE_BYTES;
+        let piece = self.pieces.get(usize::try_from(span.offset / PIECE_BYTES).ok()?)?;
+        let piece = piece.get_or_init(|| sys::read_at(&self.file, start, PIECE_BYTES.min(self.len - start) as usize).ok());
+        piece.as_ref()?.get((span.offset - start) as usize..)?.get(..span.len as usize).filter(|bytes| span.holds(bytes))
     }
 
     pub fn has_shown_damage(&self) -> bool {

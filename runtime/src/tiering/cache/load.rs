@@ -64,14 +64,14 @@ impl Entry {
         let encoded = self.stored.as_ref().filter(|it| it.index.identities.contains(&identity))?.read(Part::Outline)?;
         let mut info = ModuleInfo::decode(bytes.all(), Bodies::Skip).ok()?;
         let unread = postcard::from_bytes::<Outline>(&encoded).ok()?.place_bodies(&mut info, bytes.all())?;
-        self.outline.get_or_init(|| encoded);
+        self.outline.get_or_init(|| encoded.into_owned());
         Some((info, unread))
     }
 
     fn recognize_contents(&self, bytes: &[u8]) -> Option<ModuleInfo> {
         let stored = self.stored.as_ref()?.read(Part::Outline)?;
         let info = ModuleInfo::decode(bytes, Bodies::Trust).ok()?;
-        (*self.outline.get_or_init(|| encode(&Outline::of(&info, bytes))) == stored).then_some(info)
+        (*self.outline.get_or_init(|| encode(&Outline::of(&info, bytes))) == *stored).then_some(info)
     }
 
     /// Hashes a new module's code while the guest starts, so that saving need not.

@@ -1,4 +1,4 @@
-//! Keeps a module's validation result, profiles and machine code between runs.
+//! Keeps a module's validation result, profiles, threaded code and machine code between runs.
 //!
 //! Each module has one entry: a file of records that are read, and checked, one at a time as the program comes to need
 //! them. Whatever goes wrong with the cache, the module runs as it would without it.
@@ -35,6 +35,6 @@ pub(crate) struct Entry {
     identity: Option<FileIdentity>,
     /// The stored units that have been linked.
     linked: Mutex<FxHashMap<FuncIndex, Vec<Arc<Unit>>>>,
-    /// The units that have been compiled since the last save.
+    /// The code that has been made since the last save.
     unsaved: Mutex<BTreeMap<Part, Vec<u8>>>,
 }

@@ -2,9 +2,9 @@
 
 use super::archive::Part;
 use super::records::{ProfileRecord, UnitRecord};
+use crate::interpreter::ThreadedCode;
 use crate::tiering::events::Event;
 use crate::tiering::module::Function;
-use crate::tiering::thresholds::TRANSLATION_TICKS;
 use crate::tiering::unit::SideTables;
 use crate::tiering::{ModuleCode, Unit};
 use crate::vm::lock;
@@ -35,6 +35,10 @@ impl ModuleCode {
         Some(unit)
     }
 
+    pub(in crate::tiering) fn restore_threaded(&self, func: FuncIndex) -> Option<ThreadedCode> {
+        ThreadedCode::from_image(self, func, &self.cache.as_ref()?.stored.as_ref()?.read(Part::Threaded(func))?)
+    }
+
     /// Gives a function that has just been translated the state that earlier runs left it in. All its stored units are
     /// linked before anything can compile it, so none of them ever replaces a newer one.
     pub(in crate::tiering) fn restore_function(&self, func: FuncIndex, function: &Function) {
@@ -43,15 +47,11 @@ impl ModuleCode {
         let ProfileRecord { ticks, cells, failed_bets, deoptimized } = record.unwrap_or_default();
         if !cells.is_empty() {
             function.code.restore(self, &cells);
-            function.ticks.store(ticks + TRANSLATION_TICKS * u64::from(function.code.instructions), Relaxed);
+            function.ticks.store(ticks, Relaxed);
         }
         let mut history = lock(&function.history);
         history.failed_bets = failed_bets;
-        let keys = stored.records_from(Part::Unit(func, None)).iter().map_while(|&(part, _)| match part {
-            Part::Unit(owner, osr) if owner == func => Some(UnitKey { func, osr }),
-            _ => None,
-        });
-        for unit in keys.filter_map(|key| self.restore_unit(key)) {
+        for unit in stored.units_of(func).filter_map(|osr| self.restore_unit(UnitKey { func, osr })) {
             unit.has_deoptimized.store(deoptimized.contains(&unit.key.osr), Relaxed);
             // The unit may have been installed after the profile was taken, or by another process.
             unit.ticks_at_install.fetch_min(function.ticks.load(Relaxed), Relaxed);

@@ -3,6 +3,7 @@
 use super::archive::{Archive, Index, Part, Writer, encode};
 use super::records::{ProfileRecord, UnitRecord};
 use super::{Entry, directory};
+use crate::interpreter::ThreadedCode;
 use crate::sys::PrivateDir;
 use crate::tiering::module::Function;
 use crate::tiering::{ModuleCode, Tier, Unit};
@@ -13,6 +14,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 use wager_compiler::artifact::Relocation;
+use wager_compiler::module::FuncIndex;
 
 /// Copies of one module that are all recognized without being read.
 const MAX_IDENTITIES: usize = 8;
@@ -39,7 +41,7 @@ impl Entry {
         // The lock ends with the file. Nothing waits for it, because its holder may be stopped.
         let is_alone = file.as_ref().is_some_and(|file| file.try_lock().is_ok());
         let current = file.and_then(|file| Archive::open(file, self.key));
-        let current = current.filter(|current| current.read(Part::Outline).is_some_and(|theirs| theirs == outline));
+        let current = current.filter(|current| current.read(Part::Outline).is_some_and(|theirs| *theirs == *outline));
 
         let mut identities = current.as_ref().map(|current| current.index.identities.clone()).unwrap_or_default();
         let new_identity = self.identity.filter(|identity| !identities.contains(identity));
@@ -57,11 +59,13 @@ impl Entry {
             let added: u64 = news.iter().map(|(_, bytes)| bytes.len() as u64).sum();
             if is_alone && current.len <= 2 * useful + SLACK_BYTES && current.len + added <= limit {
                 let mut writer = Writer::new(&current.file, current.len);
-                let mut spans: BTreeMap<_, _> = current.index.records.iter().copied().collect();
-                for (&part, bytes) in news {
-                    spans.insert(part, writer.add(bytes)?);
-                }
-                let len = writer.commit(self.key, &Index { identities, records: spans.into_iter().collect() })?;
+                let added = news.into_iter().map(|(&part, bytes)| Ok((part, writer.add(bytes)?)));
+                let mut records = added.collect::<io::Result<Vec<_>>>()?;
+                // The sort is stable, so of two records for one part the new one stays.
+                records.extend(&current.index.records);
+                records.sort_by_key(|&(part, _)| part);
+                records.dedup_by_key(|&mut (part, _)| part);
+                let len = writer.commit(self.key, &Index { identities, records })?;
                 let step = (limit / TRIM_STEPS).max(1);
                 return if len / step == current.len / step { Ok(()) } else { directory::trim(&dir, limit) };
             }
@@ -89,6 +93,15 @@ impl Entry {
 }
 
 impl ModuleCode {
+    /// Threaded code is several times the size of its module, so it is kept only once the module has come back.
+    pub(in crate::tiering) fn translate_for_cache(&self, func: FuncIndex) -> ThreadedCode {
+        let entry = self.cache.as_ref().filter(|entry| entry.stored.is_some() && self.settings().tier != Tier::Compiler);
+        let Some(entry) = entry else { return ThreadedCode::new(self, func) };
+        let (code, image) = ThreadedCode::with_image(self, func);
+        lock(&entry.unsaved).insert(Part::Threaded(func), image);
+        code
+    }
+
     /// Takes what has been compiled by now, and waits for nothing that is being compiled.
     pub fn save(&self) -> Result<()> {
         let Some(entry) = &self.cache else { return Ok(()) };
@@ -109,8 +122,8 @@ impl ModuleCode {
         let outline = entry.outline.get_or_init(|| encode(&self.source().outline()));
         let outcome = entry.write(outline, &records, self.settings().cache_size_limit);
         if outcome.is_err() {
-            // The units wait for another try, unless newer ones have come.
-            records.retain(|part, _| matches!(part, Part::Unit(..)));
+            // The code waits for another try, unless newer has come.
+            records.retain(|part, _| !matches!(part, Part::Profile(_)));
             let mut unsaved = lock(&entry.unsaved);
             records.append(&mut unsaved);
             *unsaved = records;

@@ -1,0 +1,52 @@
+//! Times calls and instantiation through Wager's API and Wasmtime's, which the same source is compiled against.
+//!
+//! The runtimes take turns, and each figure is the median of their rounds.
+
+use anyhow::{Context, Result};
+use std::time::Instant;
+
+const ROUNDS: usize = 21;
+
+/// Does something this many times.
+type Task = Box<dyn FnMut(u32) -> Result<()>>;
+
+/// What each runtime's tasks do, and how many times in a round.
+const TASKS: [(&str, u32); 3] =
+    [("typed call into Wasm", 2_000_000), ("call out to the host", 2_000_000), ("instantiate and drop", 2_000)];
+
+macro_rules! runtime {
+    ($module:ident, $api:ident) => {
+        mod $module {
+            use $api as api;
+            include!("tasks.rs");
+        }
+    };
+}
+
+runtime!(ours, wager);
+#[cfg(feature = "wasmtime")]
+runtime!(theirs, wasmtime);
+
+fn main() -> Result<()> {
+    let module = std::env::args().nth(1).context("usage: embedding MODULE.wasm")?;
+    let mut runtimes = [
+        #[cfg(feature = "wasmtime")]
+        ("Wasmtime", theirs::tasks(&module)?),
+        ("Wager", ours::tasks(&module)?),
+    ];
+    for (index, (title, count)) in TASKS.into_iter().enumerate() {
+        let mut nanoseconds = runtimes.each_ref().map(|_| Vec::new());
+        for _ in 0..ROUNDS {
+            for ((_, tasks), times) in runtimes.iter_mut().zip(&mut nanoseconds) {
+                let started = Instant::now();
+                tasks[index](count)?;
+                times.push(started.elapsed().as_secs_f64() * 1e9 / f64::from(count));
+            }
+        }
+        let medians = nanoseconds.map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
+        for ((name, _), median) in runtimes.iter().zip(medians) {
+            println!("{title:22} {name:9} {median:10.1} ns {:6.2}x", median / medians[0]);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! How boldly a unit bets, and which of the code that never ran it leaves out.
+//!
+//! A lost bet costs a recompile, so the dearer that is, the less a bet is worth. But a large region that never ran is
+//! dear to compile too, and an exit is not free: it is about as large as [`EXIT_SIZE`] instructions.
+
+use super::subject::is_code;
+use crate::bytecode::{Bytecode, Instr, Label, Pc};
+use crate::limits::*;
+use crate::request::Request;
+use cranelift_entity::EntitySet;
+
+#[derive(Clone, Copy, Default)]
+pub struct Stakes {
+    /// Whether the unit is cheap to compile again.
+    pub is_cheap: bool,
+    /// Whether large regions that never ran become exits.
+    pub prunes_regions: bool,
+    /// The runs the other way after which any unseen edge becomes an exit, if it ever does.
+    pub sure_samples: Option<u32>,
+}
+
+impl Stakes {
+    /// `counts` are those of the unit's own function.
+    pub fn new(request: &Request<'_>, counts: &[f32]) -> Self {
+        let (generation, may_bet) = (u64::from(request.generation), request.generation < GENERIC_GENERATION);
+        let run = counts.iter().filter(|&&count| count > 0.0).count() as u64;
+        let is_cheap = may_bet && run << (2 * generation) <= MAX_CHEAP_SIZE;
+        // All the pruned generations together are to cost less than one whole.
+        let saves_time = (run * (generation + 1)) as f64 <= knob!(SHARE, 0.7) * counts.len() as f64;
+        Self {
+            is_cheap,
+            prunes_regions: request.bets.branches && may_bet && (is_cheap || saves_time),
+            sure_samples: (request.bets.branches && is_cheap).then(|| MIN_BRANCH_SAMPLES.max((run as f64 * knob!(SURE, 1)) as u32)),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Region {
+    size: u32,
+    /// The instructions that have run and can lead into it.
+    entries: u32,
+    last_entry: Option<Pc>,
+}
+
+/// For each instruction, whether it lies in a stretch that never ran and is larger than the exits that would replace it.
+pub fn large_unseen_regions(code: &Bytecode, counts: &[f32]) -> Vec<bool> {
+    let (mut regions, mut region_of) = (Vec::<Region>::new(), Vec::with_capacity(counts.len()));
+    for (instr, &count) in code.instrs.iter().zip(counts) {
+        if count == 0.0 && region_of.last().is_none_or(Option::is_none) {
+            regions.push(Region::default());
+        }
+        region_of.push((count == 0.0).then(|| regions.len() as u32 - 1));
+        regions.last_mut().filter(|_| count == 0.0 && is_code(instr)).into_iter().for_each(|region| region.size += 1);
+    }
+    let mut handlers = EntitySet::<Label>::new();
+    for (pc, instr) in code.iter().filter(|&(pc, _)| region_of[pc].is_none()) {
+        let mut enter = |destination: Pc| {
+            if let Some(region) = region_of[destination].map(|index| &mut regions[index as usize]) {
+                region.entries += u32::from(region.last_entry.replace(pc) != Some(pc));
+            }
+        };
+        code.for_each_target(instr, |label| {
+            // A handler has one exit, however many calls it serves.
+            if !matches!(instr, Instr::Call { .. }) || handlers.insert(label) {
+                enter(code.labels[label]);
+            }
+        });
+        if let Instr::Branch { .. } = instr {
+            enter(pc.next());
+        }
+    }
+    let is_large = |index: u32| regions[index as usize].size > knob!(EXIT, EXIT_SIZE) as u32 * regions[index as usize].entries;
+    region_of.into_iter().map(|region| region.is_some_and(is_large)).collect()
+}
