@@ -44,6 +44,9 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("deopt-fuel", Mode::Deopt, Fuel::Scarce),
 ];
 
+/// Those that bet, some twice: a sampled run takes them in turn.
+pub const SAMPLED: &[&str] = &["tier-up", "deopt", "gc", "bounds-checks", "tier-up", "deopt-fuel"];
+
 /// What the cases made the engine do: evidence that they test something. All but `calls*` count cases.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Coverage {
@@ -56,6 +59,8 @@ pub struct Coverage {
     pub deoptimized: u64,
     /// It did so after training had ended.
     pub deoptimized_after_training: u64,
+    /// A guard failed, by itself or under `--stress deopt`.
+    pub any_deopt: u64,
     pub checked_by_oracle: u64,
 }
 
@@ -68,6 +73,7 @@ impl AddAssign for Coverage {
         self.entered_loop += other.entered_loop;
         self.deoptimized += other.deoptimized;
         self.deoptimized_after_training += other.deoptimized_after_training;
+        self.any_deopt += other.any_deopt;
         self.checked_by_oracle += other.checked_by_oracle;
     }
 }
@@ -99,13 +105,14 @@ impl<'a> Reference<'a> {
         if stats.failed_compilations > 0 {
             return Ok(Some("a compilation failed".to_owned()));
         }
-        if variant.mode == Mode::TierUp && variant.guard_pages {
+        if variant.mode == Mode::TierUp {
             let trained = actual.steps.iter().find(|step| step.called.as_deref() == Some(CHANGE));
             self.coverage.inlined = (stats.inlined_calls > 0).into();
             self.coverage.entered_loop = (stats.osr_entries > 0).into();
             self.coverage.deoptimized = (stats.deopts > 0).into();
             self.coverage.deoptimized_after_training = trained.is_some_and(|step| stats.deopts > step.deopts).into();
         }
+        self.coverage.any_deopt |= u64::from(stats.deopts > 0);
         if variant.fuel == Fuel::Scarce {
             let (expected, _) = Variant { mode: Mode::Interpreter, ..variant }.observe(self.case)?;
             return Ok(first_difference(self.case, &expected, &actual));

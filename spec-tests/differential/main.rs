@@ -5,6 +5,7 @@
 
 mod assertions;
 mod bisect;
+mod campaign;
 mod compare;
 mod constant;
 mod observe;
@@ -19,7 +20,8 @@ mod worker;
 
 use anyhow::{Context, Result, bail};
 use clap::{Parser, Subcommand, ValueEnum};
-use compare::{Coverage, Reference};
+use campaign::Campaign;
+use compare::Reference;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -41,16 +43,7 @@ struct Options {
 #[derive(Subcommand)]
 enum Action {
     /// Check many generated cases, and save those that fail.
-    Run {
-        generator: Generator,
-        #[arg(long, default_value_t = 0)]
-        first_seed: u64,
-        #[arg(long, default_value_t = 1000)]
-        cases: u64,
-        /// Where to save failing cases.
-        #[arg(long, default_value = "target/differential")]
-        findings: PathBuf,
-    },
+    Run(Campaign),
     /// Print the case that a seed stands for.
     Show { generator: Generator, seed: u64 },
     /// Check one case: a script of modules and calls, with no assertions.
@@ -65,6 +58,8 @@ enum Action {
         command: Vec<String>,
     },
     #[command(hide = true)]
+    Batch(Campaign),
+    #[command(hide = true)]
     Worker {
         #[arg(long)]
         only: Option<String>,
@@ -77,13 +72,26 @@ enum Generator {
     Smith,
     /// Functions that are trained on steady values, targets, types and branches, of which one then changes.
     Speculation,
+    /// As `smith`, with one or two short functions.
+    SmallSmith,
+    /// As `speculation`, with one or two functions under the loop.
+    SmallSpeculation,
+}
+
+#[derive(Clone, Copy)]
+enum Size {
+    Small,
+    Full,
 }
 
 impl Generator {
     fn generate(self, seed: u64) -> Result<String> {
+        let smith = |size| smith::generate(seed, size).with_context(|| format!("cannot generate seed {seed}"));
         match self {
-            Self::Smith => smith::generate(seed).with_context(|| format!("cannot generate seed {seed}")),
-            Self::Speculation => Ok(speculation::generate(seed)),
+            Self::Smith => smith(Size::Full),
+            Self::SmallSmith => smith(Size::Small),
+            Self::Speculation => Ok(speculation::generate(seed, Size::Full)),
+            Self::SmallSpeculation => Ok(speculation::generate(seed, Size::Small)),
         }
     }
 }
@@ -104,9 +112,8 @@ fn main() -> ExitCode {
 fn act(action: Action, wasmtime: Option<&Path>) -> Result<bool> {
     let read = |path: &Path| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
     match action {
-        Action::Run { generator, first_seed, cases, findings } => {
-            return run(generator, first_seed..first_seed.saturating_add(cases), &findings, wasmtime);
-        }
+        Action::Run(campaign) => return campaign.run(wasmtime),
+        Action::Batch(campaign) => return campaign.check_here(wasmtime),
         Action::Show { generator, seed } => print!("{}", tree::print(&tree::parse(&generator.generate(seed)?)?)),
         Action::Check { case } => match judge_apart(&read(&case)?, None, wasmtime)? {
             Verdict::Agreed(_) => println!("all agree"),
@@ -124,32 +131,6 @@ fn act(action: Action, wasmtime: Option<&Path>) -> Result<bool> {
         Action::Worker { only } => worker::serve(only.as_deref(), wasmtime)?,
     }
     Ok(true)
-}
-
-fn run(generator: Generator, seeds: std::ops::Range<u64>, findings: &Path, wasmtime: Option<&Path>) -> Result<bool> {
-    let (mut total, mut failed) = (Coverage::default(), 0);
-    for seed in seeds {
-        let case = generator.generate(seed)?;
-        match judge_apart(&case, None, wasmtime)? {
-            Verdict::Agreed(coverage) => total += coverage,
-            Verdict::Failed(finding) => {
-                let path = findings.join(format!("{generator:?}-{seed}.wast").to_lowercase());
-                fs::create_dir_all(findings)?;
-                fs::write(&path, case)?;
-                report(&path, &finding);
-                failed += 1;
-            }
-        }
-    }
-    println!("{} cases agreed, {failed} failed", total.cases);
-    println!("calls: {}, of which {} returned", total.calls, total.calls_returned);
-    println!("cases checked by Wasmtime: {}", total.checked_by_oracle);
-    println!("cases with inlining: {}, with OSR: {}", total.inlined, total.entered_loop);
-    println!(
-        "cases with an unforced deopt: {}, after training: {}",
-        total.deoptimized, total.deoptimized_after_training
-    );
-    Ok(failed == 0)
 }
 
 fn report(path: &Path, finding: &Finding) {

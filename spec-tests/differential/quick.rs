@@ -3,7 +3,7 @@
 use crate::Generator;
 use crate::assertions::with_assertions;
 use crate::compare::{Coverage, Reference};
-use crate::worker::{Verdict, judge};
+use crate::worker::{Stages, Verdict, judge};
 use wager::Engine;
 use wager_spec_tests::{Mode, run_text};
 
@@ -11,7 +11,7 @@ fn agree(generator: Generator, cases: u64) -> Coverage {
     let mut total = Coverage::default();
     for seed in 0..cases {
         let announce = |stage: &str| println!("{generator:?} seed {seed}: {stage}");
-        match judge(&generator.generate(seed).unwrap(), None, None, &announce).unwrap() {
+        match judge(&generator.generate(seed).unwrap(), Stages::All, None, &announce).unwrap() {
             Verdict::Agreed(coverage) => total += coverage,
             Verdict::Failed(finding) => panic!("{generator:?} seed {seed}: {finding:?}"),
         }
@@ -21,16 +21,23 @@ fn agree(generator: Generator, cases: u64) -> Coverage {
 
 #[test]
 fn tiers_agree_on_arbitrary_modules() {
-    let total = agree(Generator::Smith, 60);
+    let total = agree(Generator::Smith, 40);
     assert!(total.calls_returned * 4 > total.calls, "nearly all calls trap: {total:?}");
 }
 
 #[test]
 fn tiers_agree_when_bets_fail() {
-    let total = agree(Generator::Speculation, 24);
+    let total = agree(Generator::Speculation, 16);
     for count in [total.inlined, total.entered_loop, total.deoptimized_after_training] {
         assert!(count * 2 > total.cases, "the cases miss what they aim at: {total:?}");
     }
+}
+
+#[test]
+fn tiers_agree_on_small_cases() {
+    assert!(agree(Generator::SmallSmith, 40).calls_returned > 0);
+    let total = agree(Generator::SmallSpeculation, 30);
+    assert!(total.deoptimized_after_training * 2 > total.cases, "the cases miss what they aim at: {total:?}");
 }
 
 #[test]

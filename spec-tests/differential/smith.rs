@@ -1,5 +1,6 @@
 //! Cases from wasm-smith: any valid module, with a few calls to each of its functions.
 
+use crate::Size;
 use crate::assertions::quoted;
 use crate::constant::Number;
 use anyhow::{Context, Result};
@@ -14,10 +15,10 @@ const STEPS: u32 = 300;
 /// The export that gives the next calls their steps. No name from wasm-smith is likely to be this.
 pub const REFILL: &str = "refill the steps";
 
-pub fn generate(seed: u64) -> Result<String> {
+pub fn generate(seed: u64, size: Size) -> Result<String> {
     let mut rng = Rng::with_seed(seed);
     let module = loop {
-        let text = module(&mut rng)?;
+        let text = module(&mut rng, size)?;
         // With no other thread to notify it, a wait may never end.
         if !text.contains("atomic.wait") {
             break text;
@@ -76,8 +77,11 @@ fn config(rng: &mut Rng) -> Config {
 }
 
 /// The module as folded text with names, which is the form that the reducer can shrink.
-fn module(rng: &mut Rng) -> Result<String> {
-    let config = config(rng);
+fn module(rng: &mut Rng, size: Size) -> Result<String> {
+    let config = match size {
+        Size::Small => Config { min_funcs: 1, max_funcs: 2, max_instructions: 100, ..config(rng) },
+        Size::Full => config(rng),
+    };
     let mut entropy = vec![0; 1 << 15];
     rng.fill(&mut entropy);
     let mut module = wasm_smith::Module::new(config, &mut Unstructured::new(&entropy))?;

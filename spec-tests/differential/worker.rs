@@ -42,10 +42,23 @@ pub enum Kind {
     Hang,
 }
 
-/// Checks `case` in this process, in all stages or `only` in one. `announce` hears of each before it starts.
-pub fn judge(case: &str, only: Option<&str>, wasmtime: Option<&Path>, announce: &dyn Fn(&str)) -> Result<Verdict> {
+/// Which stages follow the reference.
+#[derive(Clone, Copy)]
+pub enum Stages<'a> {
+    All,
+    Only(&'a str),
+    /// This one, and the oracle if there is one.
+    Sample(&'a str),
+}
+
+/// Checks `case` in this process. `announce` hears of each stage before it starts.
+pub fn judge(case: &str, stages: Stages<'_>, wasmtime: Option<&Path>, announce: &dyn Fn(&str)) -> Result<Verdict> {
     let failed = |stage: &str, kind, detail| Ok(Verdict::Failed(Finding { stage: stage.to_owned(), kind, detail }));
-    let is_wanted = |stage: &str| only.is_none_or(|only| only == stage);
+    let is_wanted = |stage: &str| match stages {
+        Stages::All => true,
+        Stages::Only(only) => only == stage,
+        Stages::Sample(sample) => sample == stage || stage == ORACLE,
+    };
     announce(REFERENCE);
     let mut reference = match Reference::new(case) {
         Ok(reference) => reference,
@@ -69,9 +82,8 @@ pub fn judge(case: &str, only: Option<&str>, wasmtime: Option<&Path>, announce: 
     Ok(Verdict::Agreed(reference.coverage))
 }
 
-/// The worker's side: judges the case on standard input.
-pub fn serve(only: Option<&str>, wasmtime: Option<&Path>) -> Result<()> {
-    let case = std::io::read_to_string(std::io::stdin())?;
+/// Ends the process unless the result is called again and again.
+pub fn watchdog() -> impl Fn() {
     let (progress, watch) = mpsc::channel();
     thread::spawn(move || {
         let end = iter::repeat_with(|| watch.recv_timeout(PATIENCE)).find_map(Result::err);
@@ -79,9 +91,15 @@ pub fn serve(only: Option<&str>, wasmtime: Option<&Path>) -> Result<()> {
             process::exit(HANG_STATUS);
         }
     });
-    let verdict = judge(&case, only, wasmtime, &|stage| {
+    move || progress.send(()).expect("the watching thread ends only with the process")
+}
+
+/// The worker's side: judges the case on standard input.
+pub fn serve(only: Option<&str>, wasmtime: Option<&Path>) -> Result<()> {
+    let (case, is_alive) = (std::io::read_to_string(std::io::stdin())?, watchdog());
+    let verdict = judge(&case, only.map_or(Stages::All, Stages::Only), wasmtime, &|stage| {
         println!("{stage}");
-        progress.send(()).expect("the watching thread ends only with the process");
+        is_alive();
     })?;
     println!("{}", serde_json::to_string(&verdict)?);
     Ok(())

@@ -364,9 +364,11 @@ pub enum Gain {
     Nothing,
     /// It decides a branch, which the branch profile also sees.
     Branch,
+    /// It is a function to call, or an object whose constant fields lead to one.
+    Target,
     /// It is a multiplier, a shift count or a loop bound.
     Arithmetic,
-    /// It is a divisor, a copy length or a call target.
+    /// It is a divisor or a copy length.
     Large,
 }
 

@@ -60,9 +60,18 @@ impl SiteChooser {
             |slot, kind, origin| self.sites.push((pc.next(), Some(Instr::Observe { slot, kind, origin, gain })));
         match *instr {
             Instr::Load { dst, place, .. } if data_pays => site(dst, place.access.kind, Origin::Load),
-            Instr::FieldGet { dst, field, .. } if data_pays => site(dst, field.storage.kind(), Origin::Load),
+            Instr::FieldGet { dst, object, field, .. } => {
+                if data_pays || gain == Gain::Target {
+                    site(dst, field.storage.kind(), Origin::Load);
+                }
+                // Knowing which object it is tells what its constant fields hold.
+                if !field.mutable && !module.object_globals.is_empty() {
+                    self.want(code, pc, object, gain);
+                }
+            }
+            Instr::GlobalGet { global, .. } if module.constant_object(global).is_some() => {}
             Instr::GlobalGet { dst, kind, .. }
-                if gain >= Gain::Arithmetic || gain > Gain::Nothing && kind == Kind::Func =>
+                if gain >= Gain::Target || gain > Gain::Nothing && kind == Kind::Func =>
             {
                 site(dst, kind, Origin::Global)
             }
@@ -72,7 +81,7 @@ impl SiteChooser {
                     site(dst, kind, Origin::CallResult);
                 }
                 if let Callee::Reference { reference, .. } = call.callee {
-                    self.want(code, pc, reference, Gain::Branch);
+                    self.want(code, pc, reference, Gain::Target);
                 }
             }
             Instr::Copy { src: a, .. } | Instr::Unary { a, .. } => self.want(code, pc, a, gain),

@@ -18,6 +18,7 @@ impl Lowering<'_> {
         match op {
             Op::New(ty) => self.new_object(ty, args),
             Op::NewArray(ty) => self.new_array(ty, args[0], args[1]),
+            Op::Object(global) => self.context_field(types::I32, self.request.layout.global(global)),
             Op::TypeOf => {
                 // Rotated, null is zero and an i31 negative.
                 let reference = self.get(args[0]);

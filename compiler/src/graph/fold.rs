@@ -2,7 +2,7 @@
 
 use super::{Area, BlockId, Graph, Node, Op, Value};
 use crate::abi::{MEMORY_GUARD_BYTES, TypeClass};
-use crate::bytecode::{MemoryAccess, object_layout};
+use crate::bytecode::MemoryAccess;
 use crate::bytecode::ops::{BinaryOp, UnaryOp};
 use crate::module::{Kind, Shape, TypeIndex};
 
@@ -60,6 +60,7 @@ impl Graph<'_> {
             }
             (Op::TypeOf, &[reference]) => match self.nodes[reference].op {
                 Op::New(ty) | Op::NewArray(ty) => Some(self.type_id(ty)),
+                Op::Object(global) => self.module.constant_object(global).map(|(ty, _)| self.type_id(ty)),
                 Op::Const(_) | Op::Unary(UnaryOp::RefI31) => Some(self.constant(0, Kind::I32)),
                 _ => None,
             },
@@ -73,27 +74,6 @@ impl Graph<'_> {
 
     pub fn type_id(&mut self, ty: TypeIndex) -> Value {
         self.floating(Op::TypeId(self.module.types[ty].canonical), Kind::I32)
-    }
-
-    /// What a `FieldGet` would read from an object that has just been made.
-    pub fn initial_field(&mut self, block: BlockId, get: Op, object: Value) -> Option<Value> {
-        let (Op::FieldGet(place), Node { op, args, .. }) = (get, &self.nodes[object]) else { return None };
-        let value = match *op {
-            Op::NewArray(_) => args[1],
-            Op::New(ty) => {
-                // Code that a failed cast keeps from running may read any field of any object.
-                let layout = object_layout(self.module, ty, args.len());
-                let index = layout.fields.binary_search_by_key(&(place.offset as u32), |field| field.offset).ok()?;
-                args[index]
-            }
-            _ => return None,
-        };
-        (self.kind(value) == place.access.kind).then(|| match (place.access.bytes, place.access.signed) {
-            (1, true) => self.unary(block, UnaryOp::I32Extend8S, value),
-            (2, true) => self.unary(block, UnaryOp::I32Extend16S, value),
-            (bytes @ (1 | 2), false) => self.binary_with(block, BinaryOp::I32And, value, (1 << (8 * bytes)) - 1),
-            _ => value,
-        })
     }
 
     fn fold_display(&mut self, op: Op, id: Value) -> Option<Value> {
@@ -239,11 +219,13 @@ impl Graph<'_> {
             return Some(offset_a == offset_b);
         }
         let is_never_zero = |op| {
-            matches!(op, Op::TypeId(_) | Op::FuncRef(_) | Op::New(_) | Op::NewArray(_) | Op::Unary(UnaryOp::RefI31))
+            matches!(op, Op::TypeId(_) | Op::FuncRef(_) | Op::New(_) | Op::NewArray(_) | Op::Object(_))
+                || op == Op::Unary(UnaryOp::RefI31)
         };
         match (self.nodes[a].op, self.nodes[b].op) {
             // Floating values are shared, so these two differ.
             (Op::TypeId(_), Op::TypeId(_)) | (Op::FuncRef(_), Op::FuncRef(_)) | (Op::New(_), Op::New(_)) => Some(false),
+            (Op::Object(a), Op::Object(b)) => Some(a == b),
             (op, Op::Const([0, 0])) | (Op::Const([0, 0]), op) if is_never_zero(op) => Some(false),
             _ => None,
         }

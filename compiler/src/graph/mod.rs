@@ -9,6 +9,7 @@ mod display;
 mod division;
 mod fold;
 mod node;
+mod objects;
 
 pub use cfg::{Cfg, LoopIndex};
 pub use node::*;

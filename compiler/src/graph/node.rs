@@ -86,6 +86,9 @@ pub enum Op {
     },
     Vector(VectorOp, u8),
     Shuffle([u8; 16]),
+    /// The object that an immutable global of the running instance was initialized with. Unlike a floating value it
+    /// has a place in a block, since it changes when the object moves.
+    Object(GlobalIndex),
     /// `(reference)`: the id of an object's type, or zero for null and i31.
     TypeOf,
     /// `(type id)`: the id of its ancestor at this depth, or zero.
@@ -202,7 +205,7 @@ impl Op {
     pub fn is_function_of_args(self) -> bool {
         match self {
             Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Vector(..) | Self::Shuffle(_) => true,
-            Self::TypeOf | Self::Ancestor(_) | Self::ClassOf | Self::TableElement { .. } => true,
+            Self::Object(_) | Self::TypeOf | Self::Ancestor(_) | Self::ClassOf | Self::TableElement { .. } => true,
             Self::Read(place) | Self::FieldGet(place) => place.area == Area::Immutable,
             _ => false,
         }

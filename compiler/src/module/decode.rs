@@ -227,6 +227,10 @@ impl ModuleInfo {
             self.constant_globals.extend(initializer.literal().map(|bits| (index, bits)));
         }
         self.global_initializers.push(initializer);
+        if self.constant_object(index).is_some() {
+            let first = if self.object_globals.is_empty() { index.as_u32() } else { self.object_globals.start };
+            self.object_globals = first..index.as_u32() + 1;
+        }
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! A validated module's declarations. Code and data stay in the module's bytes, and are referred to by range.
 
 use super::*;
+use crate::abi::StructLayout;
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -20,6 +21,8 @@ pub struct ModuleInfo {
     pub escaping_funcs: Vec<FuncIndex>,
     /// The values of immutable defined globals of a number or vector type whose initializer is a literal.
     pub constant_globals: FxHashMap<GlobalIndex, u128>,
+    /// The indices from the first global that is a [`Self::constant_object`] to the last.
+    pub object_globals: Range<u32>,
     /// Whether the module defines a struct or array type, or has a tag.
     pub needs_heap: bool,
     /// From the branch hint section: whether the branch at an offset in a function's body is likely taken.
@@ -104,6 +107,20 @@ impl ModuleInfo {
         }
     }
 
+    pub fn struct_layout(&self, ty: TypeIndex) -> &StructLayout {
+        match &self.types[ty].shape {
+            Shape::Struct(layout) => layout,
+            _ => unreachable!("validation requires a struct type"),
+        }
+    }
+
+    pub fn array_element(&self, ty: TypeIndex) -> Storage {
+        match self.types[ty].shape {
+            Shape::Array(element) => element,
+            _ => unreachable!("validation requires an array type"),
+        }
+    }
+
     #[inline]
     pub fn func_signature(&self, func: FuncIndex) -> &Signature {
         self.signature(self.funcs[func].ty)
@@ -133,6 +150,18 @@ impl ModuleInfo {
     pub fn is_subtype(&self, sub: TypeIndex, sup: TypeIndex) -> bool {
         let wanted = self.types[sup].canonical;
         std::iter::successors(Some(sub), |&ty| self.types[ty].supertype).any(|ty| self.types[ty].canonical == wanted)
+    }
+
+    /// The type and the initializer of the object that a global always holds, if it made that object itself.
+    pub fn constant_object(&self, global: GlobalIndex) -> Option<(TypeIndex, &ConstExpr)> {
+        use ConstOp::*;
+        let initializer = self.global_initializers.get(global.as_u32().checked_sub(self.imported.globals)? as usize)?;
+        let (StructNew(ty) | StructNewDefault(ty) | ArrayNew(ty) | ArrayNewDefault(ty) | ArrayNewFixed(ty, _)) =
+            *initializer.0.last()?
+        else {
+            return None;
+        };
+        (!self.globals[global].mutable).then_some((ty, initializer))
     }
 
     /// The length of a table that can never change size.

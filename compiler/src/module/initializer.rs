@@ -65,6 +65,25 @@ impl ConstExpr {
         Ok(Self(ops))
     }
 
+    /// For an expression that ends in `struct.new`: each field's operator, if a single one gives it.
+    pub fn fields(&self, module: &ModuleInfo) -> Option<Vec<Option<ConstOp>>> {
+        use ConstOp::*;
+        let (StructNew(_), operands) = self.0.split_last()? else { return None };
+        let mut stack = Vec::new();
+        for &op in operands {
+            let taken = match op {
+                Bits(_) | Vector(_) | GlobalGet(_) | RefFunc(_) | StructNewDefault(_) => 0,
+                RefI31 | ArrayNewDefault(_) => 1,
+                Add(_) | Sub(_) | Mul(_) | ArrayNew(_) => 2,
+                StructNew(ty) => module.struct_layout(ty).fields.len(),
+                ArrayNewFixed(_, length) => length as usize,
+            };
+            stack.truncate(stack.len() - taken);
+            stack.push((taken == 0).then_some(op));
+        }
+        Some(stack)
+    }
+
     /// The expression's bits, if it is a single literal.
     pub fn literal(&self) -> Option<u128> {
         match self.0[..] {

@@ -54,7 +54,7 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
 fn is_trivial(graph: &Graph<'_>, node: &Node) -> bool {
     match node.op {
         Op::Binary(BinaryOp::I32Add | BinaryOp::I64Add | BinaryOp::I32Shl) => graph.bits(node.args[1]).is_some(),
-        op => matches!(op, Op::Unary(UnaryOp::I32WrapI64)),
+        op => matches!(op, Op::Unary(UnaryOp::I32WrapI64) | Op::Object(_)),
     }
 }
 

@@ -14,7 +14,7 @@ pub use count::Count;
 pub use value::{Observed, ValueCell};
 
 use crate::bytecode::Pc;
-use crate::module::TypeIndex;
+use crate::module::{GlobalIndex, TypeIndex};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,10 +29,18 @@ pub enum SiteProfile {
     /// A count for each entry of the table.
     Switch(Vec<u32>),
     /// Raw bits. A function reference is zero for null, or one more than its index in the running instance.
+    /// For an object, see [`global_of_object`].
     Value(Observed<u128>),
     /// The exact type of the objects that reached a cast.
     Type(Observed<TypeIndex>),
     Call(CallProfile),
+}
+
+/// An object moves and belongs to one store, so a profile knows it by the global that holds it in every instance: as
+/// twice one more than that global's index, which is neither null nor an `i31`.
+#[inline]
+pub fn global_of_object(bits: u128) -> Option<GlobalIndex> {
+    u32::try_from(bits).ok().and_then(|bits| (bits / 2).checked_sub(1)).map(GlobalIndex::from_u32)
 }
 
 impl SiteProfile {

@@ -60,6 +60,7 @@ impl<const WORDS: usize> ValueCell<WORDS> {
         self.samples.set(GENERIC);
     }
 
+    #[inline(always)]
     pub fn read(&self) -> Observed<u128> {
         match self.samples.get() {
             0 => Observed::Uninitialized,

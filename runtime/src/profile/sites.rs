@@ -5,7 +5,7 @@ use super::{Outcome, Site, SiteKind, State};
 use crate::tiering::ModuleCode;
 use wager_compiler::bytecode::{Instr, Origin, Pc};
 use wager_compiler::module::{FuncIndex, Kind};
-use wager_compiler::profile::{CallShape, FunctionProfile, Observed, SiteProfile};
+use wager_compiler::profile::{CallShape, FunctionProfile, Observed, SiteProfile, global_of_object};
 use wager_compiler::request::Functions;
 
 pub(super) fn sites(module: &ModuleCode, func: FuncIndex, profile: &FunctionProfile) -> Vec<Site> {
@@ -111,6 +111,6 @@ fn value_of(module: &ModuleCode, bits: u128, kind: Kind) -> Option<Outcome> {
         Kind::Func | Kind::Gc if bits == 0 => "null".into(),
         Kind::Func => return Some(function(module, FuncIndex::from_u32(bits as u32 - 1))),
         Kind::Gc if bits % 2 == 1 => format!("i31 {}", bits as i32 >> 1),
-        Kind::Gc => return None,
+        Kind::Gc => format!("the object in global {}", global_of_object(bits)?.as_u32()),
     }))
 }

@@ -42,7 +42,9 @@ impl ModuleCode {
         if self.is_stressed() {
             return 0;
         }
-        let ticks = HOT_TICKS + HOT_TICKS_PER_INSTRUCTION * u64::from(function.code.instructions);
+        let size = u64::from(function.code.instructions);
+        let rate = (wager_compiler::knob!(RATE, HOT_TICKS_PER_INSTRUCTION) as u64 + size / wager_compiler::knob!(STEP, INSTRUCTIONS_PER_EXTRA_TICK) as u64).min(COMPILE_TICKS);
+        let ticks = wager_compiler::knob!(HOT, HOT_TICKS) as u64 + rate * size;
         let takes_the_core = !self.settings().compiles_in_place() && self.tiering.queue.shares_the_only_core();
         (ticks << generation.min(8)) * if takes_the_core { SINGLE_CORE_FACTOR } else { 1 }
     }
@@ -145,7 +147,7 @@ impl ModuleCode {
         let function = self.function(unit.key.func);
         let ticks = match exit.bet.reason {
             ExitReason::UnseenBranch => DEOPT_TICKS,
-            _ => DEOPT_TICKS.max(self.threshold(function, 0) / EXITS_PER_CHANGE),
+            _ => (self.threshold(function, 0) / EXITS_PER_CHANGE).clamp(DEOPT_TICKS, MAX_CHANGE_TICKS),
         };
         let total = function.ticks.fetch_add(ticks, Relaxed) + ticks;
         // The interpreter has yet to run the instruction that failed, so the first exit has not widened the profile.

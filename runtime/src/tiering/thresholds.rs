@@ -16,6 +16,11 @@ pub(super) const HOT_TICKS: u64 = 10_000;
 /// queue serves the hottest first; but high enough for the profile to have seen the usual paths.
 pub(super) const HOT_TICKS_PER_INSTRUCTION: u64 = 30;
 
+/// A large function keeps the compiler from all others for long, so each instruction needs one more tick for every so
+/// many that the function has, up to what compiling it really costs.
+pub(super) const INSTRUCTIONS_PER_EXTRA_TICK: u64 = 20;
+pub(super) const COMPILE_TICKS: u64 = 3000;
+
 /// How many times hotter code must be when compiling takes the guest's only core.
 pub(super) const SINGLE_CORE_FACTOR: u64 = 64;
 
@@ -24,6 +29,8 @@ pub(super) const DEOPT_TICKS: u64 = 2_000;
 
 /// A value, target or type that has changed seldom changes back, so this many such exits pay for a recompile.
 pub(super) const EXITS_PER_CHANGE: u64 = 3;
+/// A large function needs more of them, since none is charged more than this.
+pub(super) const MAX_CHANGE_TICKS: u64 = 100_000;
 
 /// Ticks that a call costs besides its body. Its caller is often compiled, so this includes crossing between tiers.
 pub(crate) const CALL_TICKS: u32 = 40;

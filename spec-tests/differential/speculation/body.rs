@@ -101,9 +101,9 @@ impl<'a> Body<'a> {
             }
             7 => format!("(if {} (then {}))", self.rare(), mix(I32, "(memory.grow (i32.const 1))")),
             _ => {
-                let level = self.rng.usize(..plan::LEVELS - 1);
+                let level = self.rng.usize(..self.plan.table_levels());
                 let slot = format!("(i32.const {})", level * SLOTS + self.rng.usize(..SLOTS));
-                let set = format!("(table.set $table {slot} (ref.func {}))", plan::function(self.rng, level));
+                let set = format!("(table.set $table {slot} (ref.func {}))", self.plan.function(self.rng, level));
                 format!("(if {} (then {set}))", self.rare())
             }
         }
@@ -178,8 +178,8 @@ impl<'a> Body<'a> {
         let params = &self.plan.params;
         let argument = |ty: &Type| if self.rng.bool() { self.steady(*ty) } else { self.expression(*ty, 1) };
         let args: String = params.iter().map(argument).collect();
-        match self.rng.u8(..if level == plan::LEVELS - 1 { 1 } else { 4 }) {
-            0 => format!("({verb} {} {args})", plan::function(self.rng, level)),
+        match self.rng.u8(..if level == self.plan.table_levels() { 1 } else { 4 }) {
+            0 => format!("({verb} {} {args})", self.plan.function(self.rng, level)),
             1 => format!("({verb}_ref $work {args} (global.get $target{level}))"),
             _ => {
                 let mask = pick(self.rng, &[1, 3, SLOTS as u32 - 1]);

@@ -8,10 +8,11 @@ mod body;
 mod expression;
 mod plan;
 
+use crate::Size;
 use crate::constant::pick;
 use body::{Body, mix};
 use fastrand::Rng;
-use plan::{I32, LEVELS, Plan, Type};
+use plan::{I32, Plan, Type};
 
 /// The export that changes knobs between calls. Training ends with the first call to it.
 pub const CHANGE: &str = "change";
@@ -19,9 +20,9 @@ pub const CHANGE: &str = "change";
 const HUB: &str = r#"(module $hub (table (export "table") 32 funcref) (tag (export "oops") (param i32)))
 (register "hub" $hub)"#;
 
-pub fn generate(seed: u64) -> String {
+pub fn generate(seed: u64, size: Size) -> String {
     let rng = &mut Rng::with_seed(seed);
-    let plan = Plan::new(rng);
+    let plan = Plan::new(rng, size);
     let mut fields = vec![include_str!("prelude.wat").to_owned()];
     fields.push(format!(
         "(type $work (func (param {}) (result {})))",
@@ -33,7 +34,7 @@ pub fn generate(seed: u64) -> String {
         r#"(func $set (export "reset") (export "{CHANGE}") (param $mask i32) {})"#,
         plan.setters.concat()
     ));
-    for (level, name) in plan::functions() {
+    for (level, name) in plan.functions() {
         fields.push(format!("(elem declare func {name})"));
         fields.push(Body::new(rng, &plan, level).function(&name));
     }
@@ -48,7 +49,7 @@ pub fn generate(seed: u64) -> String {
 
 /// `run(count, at, mask, next)` loops `count` times, and goes from `mask` to `next` in iteration `at`.
 fn driver(rng: &mut Rng, plan: &Plan) -> String {
-    let mut body = Body::new(rng, plan, LEVELS);
+    let mut body = Body::new(rng, plan, plan.driver_level());
     body.variables = vec![(I32, "$copy".to_owned())];
     let (mut locals, mut before, mut after) = (String::new(), String::new(), String::new());
     for index in 0..body.rng.usize(2..6) {

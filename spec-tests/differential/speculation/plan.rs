@@ -1,13 +1,12 @@
 //! What the functions of one generated module share: their signature, and the knobs that they read.
 
+use crate::Size;
 use crate::constant::{Number, pick};
 use fastrand::Rng;
 
-/// Functions only call those of a lower level, so every call ends.
-pub const LEVELS: usize = 3;
+const TABLE_LEVELS: usize = 2;
 /// Table slots for each level. There are more than a call profile records.
 pub const SLOTS: usize = 8;
-const FUNCTIONS: [usize; LEVELS] = [6, 3, 1];
 /// Knobs in memory live from here on, out of reach of generated stores.
 const KNOB_ADDRESS: usize = 1024;
 
@@ -79,6 +78,8 @@ pub struct Knob {
 }
 
 pub struct Plan {
+    /// How many functions each level has. The driver is one level above the last.
+    levels: &'static [usize],
     pub params: Vec<Type>,
     pub results: Vec<Type>,
     pub knobs: Vec<Knob>,
@@ -91,9 +92,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(rng: &mut Rng) -> Self {
+    pub fn new(rng: &mut Rng, size: Size) -> Self {
         let many = if rng.u8(..5) == 0 { 14 } else { 4 };
         let mut plan = Self {
+            levels: match size {
+                Size::Small => pick(rng, &[&[1][..], &[2], &[2], &[1, 1]]),
+                Size::Full => &[6, 3, 1],
+            },
             params: (0..rng.usize(1..=many)).map(|_| Type::random(rng)).collect(),
             results: (0..pick(rng, &[1, 1, 1, 2, many])).map(|_| Type::random(rng)).collect(),
             knobs: Vec::new(),
@@ -104,7 +109,7 @@ impl Plan {
         for ty in [I32, I32].into_iter().chain(TYPES) {
             plan.add_knob(rng, ty);
         }
-        for level in 0..LEVELS - 1 {
+        for level in 0..plan.table_levels() {
             plan.add_targets(rng, level);
         }
         plan
@@ -148,14 +153,14 @@ impl Plan {
 
     /// Two more bits: one for a level's table slots, one for its function reference.
     fn add_targets(&mut self, rng: &mut Rng, level: usize) {
-        let mut target = || format!("(ref.func {})", function(rng, level));
+        let mut target = || format!("(ref.func {})", self.function(rng, level));
         let slots = (0..SLOTS).map(|slot| {
             let value = self.choice("funcref", &target(), &target());
             format!("(table.set $table (i32.const {}) {value})", level * SLOTS + slot)
         });
         let slots = slots.collect();
-        self.setters.push(slots);
         let (steady, changed) = (target(), target());
+        self.setters.push(slots);
         self.fields.push(format!("(global $target{level} (mut (ref null $work)) {steady})"));
         self.setters
             .push(format!("(global.set $target{level} {})", self.choice("(ref null $work)", &steady, &changed)));
@@ -166,16 +171,26 @@ impl Plan {
         let bit = format!("(i32.and (local.get $mask) (i32.const {}))", 1 << self.setters.len());
         format!("(select (result {ty}) {changed} {steady} {bit})")
     }
-}
 
-/// The name of any one function of `level`.
-pub fn function(rng: &mut Rng, level: usize) -> String {
-    format!("$work{level}_{}", rng.usize(..FUNCTIONS[level]))
-}
+    pub fn driver_level(&self) -> usize {
+        self.levels.len()
+    }
 
-/// The level and name of every function.
-pub fn functions() -> impl Iterator<Item = (usize, String)> {
-    (0..LEVELS).flat_map(|level| (0..FUNCTIONS[level]).map(move |index| (level, format!("$work{level}_{index}"))))
+    /// How many of the levels, from the lowest, can be called indirectly.
+    pub fn table_levels(&self) -> usize {
+        self.levels.len().min(TABLE_LEVELS)
+    }
+
+    /// The name of any one function of `level`.
+    pub fn function(&self, rng: &mut Rng, level: usize) -> String {
+        format!("$work{level}_{}", rng.usize(..self.levels[level]))
+    }
+
+    /// The level and name of every function. Functions only call those of a lower level, so every call ends.
+    pub fn functions(&self) -> impl Iterator<Item = (usize, String)> {
+        let level = |(level, &count)| (0..count).map(move |index| (level, format!("$work{level}_{index}")));
+        self.levels.iter().enumerate().flat_map(level)
+    }
 }
 
 pub fn list(types: &[Type]) -> String {

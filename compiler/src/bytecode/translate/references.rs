@@ -213,12 +213,3 @@ impl<'a> FunctionTranslator<'a> {
         true
     }
 }
-
-impl ModuleInfo {
-    pub fn array_element(&self, ty: TypeIndex) -> Storage {
-        match self.types[ty].shape {
-            Shape::Array(element) => element,
-            _ => unreachable!("validation requires an array type"),
-        }
-    }
-}

@@ -6,6 +6,7 @@ use super::rewrite::{Held, Holding, Rewriter, registers};
 use super::schedule::{Schedule, frequency};
 use super::variables::Variables;
 use crate::graph::*;
+use crate::limits::COLD_FREQUENCY;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -101,12 +102,12 @@ impl Rewriter<'_, '_> {
 
         // A loop's temporaries need room too.
         let spare = if cfg.loop_headed_by(block).is_some() { crate::limits::knob!(SPARE, 1) as usize } else { 0 };
-        let mut room = [registers(false) + 1 - spare, registers(true) - spare];
+        let mut room = [registers(false) - spare, registers(true) - spare];
         let mut entry = Entry { params, held: Vec::new() };
         for Candidate { variable, is_saved, .. } in candidates {
             let kind = self.graph.kind(variable);
             let is_vector = kind.is_float_or_vector();
-            if let Some(left) = room[usize::from(is_vector)].checked_sub(1) {
+            if let Some(left) = room[usize::from(is_vector)].checked_sub(usize::from(variable != self.variables.context)) {
                 room[usize::from(is_vector)] = left;
                 let value = self.graph.new_param(block, kind);
                 entry.held.push(Held { variable, value, is_vector, is_saved, until: 0 });
@@ -148,7 +149,16 @@ impl Rewriter<'_, '_> {
             let is_kept = |held: &&Held| variables.ranges[held.variable].contains(start) && !moved.contains(&held.variable);
             exit.iter().filter(is_kept).for_each(|held| arrive(held.variable, held.is_saved));
         }
-        arrivals.entry(variables.context).or_default().0 = f64::INFINITY;
+        // Cranelift merges the ranges of a value with a fixed register in quadratic time, so the context's are cut
+        // wherever that costs little.
+        let reference = self.cfg.innermost_loop(block).map_or(Graph::ENTRY, |index| self.cfg.loops[index].header);
+        let held_context = |&from: &BlockId| self.exits[from].iter().find(|it| it.variable == variables.context).map(|it| it.value);
+        let mut contexts = self.cfg.predecessors(block).iter().map(held_context);
+        if total < f64::from(COLD_FREQUENCY) * frequency(&self.graph.blocks[reference])
+            && contexts.next().is_some_and(|first| contexts.any(|other| other != first))
+        {
+            arrivals.remove(&variables.context);
+        }
         let candidate = |(variable, (held, unsaved)): (Value, (f64, f64))| {
             let least = if variables.survivors.contains(variable) { 0.2 } else { crate::limits::knob!(JOIN, 0.5) };
             (held >= least * total).then_some(Candidate { variable, merit: held, is_saved: unsaved < 0.5 * total })
@@ -171,14 +181,11 @@ impl Rewriter<'_, '_> {
             let reads = variables.reads(variable).within(span.clone());
             let held = arriving.iter().find(|held| held.variable == variable);
             let is_undisturbed = is_roomy && lost == 0.0;
-            let is_used = reads >= f64::from(crate::limits::COLD_FREQUENCY) * runs && lost < crate::limits::knob!(LOST, 0.6) * reads.min(runs);
+            let is_used = reads >= f64::from(COLD_FREQUENCY) * runs && lost < crate::limits::knob!(LOST, 0.6) * reads.min(runs);
             let is_saved = !is_carried && (!is_undisturbed || held.is_none_or(|held| held.is_saved));
-            let merit = match variable == variables.context {
-                true => f64::INFINITY,
-                false if is_carried => 2.0 * reads.min(2.0 * runs),
-                false => reads.min(2.0 * runs),
-            };
-            (merit.is_infinite() || is_used || is_undisturbed && (is_carried || held.is_some()))
+            // One that changes would have to be stored as well.
+            let merit = reads.min(2.0 * runs) * if is_carried { 2.0 } else { 1.0 };
+            (variable == variables.context || is_used || is_undisturbed && (is_carried || held.is_some()))
                 .then_some(Candidate { variable, merit, is_saved })
         };
         carried.map(|variable| (variable, true)).chain(inputs.into_iter().map(|it| (it, false))).filter_map(candidate).collect()
@@ -200,7 +207,6 @@ impl Rewriter<'_, '_> {
 
     /// Ends the current block in what its jump to `target` needs.
     fn connect(&mut self, target: BlockId, entry: &Entry) {
-        self.provide_context();
         let (variables, start) = (self.variables, self.schedule.span(target).start);
         let old_args = Values::from(self.graph.blocks[self.block].end.args());
         // The parameters are assigned all at once, so every argument is read before any slot is written.

@@ -184,7 +184,11 @@ impl Rewriter<'_, '_> {
 
     /// A parameter may turn out to be just this argument, and be used where the context is not at hand.
     pub fn fetch_for_parameter(&mut self, operand: Value) -> Value {
-        if self.depend_on_context(&[operand]) { self.copy(operand) } else { self.fetch(operand) }
+        if !self.depend_on_context(&[operand]) {
+            return self.fetch(operand);
+        }
+        self.provide_context();
+        self.copy(operand)
     }
 
     fn define(&mut self, value: Value, is_in_fixed_register: bool) {
@@ -198,7 +202,7 @@ impl Rewriter<'_, '_> {
         self.hold(variable, value, false);
     }
 
-    pub fn provide_context(&mut self) {
+    fn provide_context(&mut self) {
         let variable = self.variables.context;
         let context = self.find(variable).map(|held| held.value).unwrap_or_else(|| {
             let value = self.load(variable);

@@ -4,7 +4,7 @@ use super::*;
 use crate::bytecode::ops::{UnaryOp, VectorOp};
 use crate::deopt::ExitReason;
 use crate::header_offset;
-use crate::profile::Observed;
+use crate::profile::{Observed, global_of_object};
 
 impl Builder<'_, '_> {
     fn state_with(&mut self, pc: Pc, live: &SlotSet) -> StateId {
@@ -67,12 +67,15 @@ impl Builder<'_, '_> {
         };
         let pays = match gain {
             Gain::Large => request.generation < GENERIC_GENERATION,
+            // The call's own guard does as much, and allows for several targets.
+            Gain::Target if origin == Origin::Load && request.bets.monomorphic_calls => false,
             Gain::Branch if matches!(kind, Kind::I32 | Kind::I64) && bits > MAX_FLAG_VALUE => false,
             _ => request.generation < WARY_GENERATION && self.body.subject.stakes.is_cheap,
         };
         let is_allowed =
             request.bets.values && !self.body.subject.has_failed(site) && request.trusts(samples.into(), least_samples);
-        if !pays || !is_allowed || self.graph.nodes[value].op.is_floating() {
+        let is_known = self.graph.nodes[value].op.is_floating() || matches!(self.graph.nodes[value].op, Op::Object(_));
+        if !pays || !is_allowed || is_known {
             return Ok(());
         }
         let (Some(expected), Some(state)) = (self.profiled_constant(bits, kind), self.frame_state(resume)?) else {
@@ -93,7 +96,10 @@ impl Builder<'_, '_> {
                 let is_referable = self.module.funcs.get(func)?.record.is_some() && !self.module.is_imported(func);
                 is_referable.then(|| self.func_ref(func))
             }
-            Kind::Gc if bits != 0 && bits.is_multiple_of(2) => None,
+            Kind::Gc if bits != 0 && bits.is_multiple_of(2) => {
+                let global = global_of_object(bits).filter(|&global| self.module.constant_object(global).is_some())?;
+                Some(self.value(Op::Object(global), &[], Kind::Gc))
+            }
             _ => Some(self.graph.constant(bits as u64, kind)),
         }
     }

@@ -15,6 +15,9 @@ impl Builder<'_, '_> {
     pub(super) fn state_access(&mut self, instr: &Instr) -> Built {
         let layout = self.request.layout;
         match *instr {
+            Instr::GlobalGet { dst, global, .. } if self.module.constant_object(global).is_some() => {
+                self.define(dst, Op::Object(global), &[], Kind::Gc);
+            }
             Instr::GlobalGet { dst, global, kind } => {
                 let (base, place) = self.global(global, kind);
                 // A reference to an object changes when the object moves.

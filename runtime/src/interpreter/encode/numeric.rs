@@ -3,6 +3,7 @@
 use super::*;
 use crate::interpreter::steps::numeric as steps;
 use wager_compiler::bytecode::ops::*;
+use wager_compiler::module::GlobalIndex;
 use wager_compiler::profile::ValueCell;
 
 /// Evaluates `$body` with `$name` as the [`Number`] that holds a scalar kind.
@@ -167,6 +168,11 @@ impl Encoder<'_> {
             Kind::Gc => handler_of::<steps::ObserveGc>(),
         });
         self.slot(slot);
+        if kind == Kind::Gc {
+            self.field(self.source.layout.global(GlobalIndex::from_u32(0)));
+            self.word(self.source.info.object_globals.start);
+            self.word(self.source.info.object_globals.end);
+        }
         match kind {
             Kind::I64 | Kind::F64 => self.cell::<ValueCell<2>>(CellKind::Value64),
             Kind::V128 => self.cell::<ValueCell<4>>(CellKind::Value128),

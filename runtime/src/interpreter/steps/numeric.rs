@@ -4,8 +4,8 @@ use super::operand::{Sink, Source};
 use super::*;
 use wager_compiler::abi::FuncRecord;
 use wager_compiler::bytecode::ops::{self, Number, V128, VectorInputs};
-use wager_compiler::module::Kind;
-use wager_compiler::profile::ValueCell;
+use wager_compiler::module::{GlobalIndex, Kind};
+use wager_compiler::profile::{Observed, ValueCell, global_of_object};
 
 step! {
     Move<N: Number, A: Source, D: Sink> |m| {
@@ -122,10 +122,22 @@ step! {
 }
 
 step! {
-    /// Null and i31 are values. An object moves and belongs to one store, so code cannot be specialized on it.
+    /// Null and i31 are values. An object is known by the global that holds it, among those in a range.
     ObserveGc |m| {
-        let (reference, cell) = (m.next_slot().read(), m.next_cell::<ValueCell<1>>());
-        if object::is_object(reference as u32) { cell.make_generic() } else { cell.record(reference.into()) }
+        let reference = m.next_slot().read();
+        let (globals, first, end) = (m.next_field::<[u64; 2]>(), m.next::<u32>(), m.next::<u32>());
+        let cell = m.next_cell::<ValueCell<1>>();
+        let holds_it = |&global: &u32| (first..end).contains(&global) && (*globals.add(global as usize))[0] == reference;
+        let global = match cell.read() {
+            Observed::Generic => return Ok(()),
+            _ if !object::is_object(reference as u32) => {
+                cell.record(reference.into());
+                return Ok(());
+            }
+            Observed::Uninitialized => (first..end).find(holds_it),
+            Observed::One { value, .. } => global_of_object(value).map(GlobalIndex::as_u32).filter(holds_it),
+        };
+        global.map_or_else(|| cell.make_generic(), |global| cell.record(2 * (u128::from(global) + 1)));
         Ok(())
     }
 }
