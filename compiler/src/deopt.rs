@@ -19,6 +19,8 @@ pub enum ExitReason {
     CallTargetChanged,
     UnseenBranch,
     TypeChanged,
+    /// The fuel may run out before the next check. It is no lost bet.
+    LowFuel,
     /// The guard held, and `--stress deopt` failed it anyway.
     Stress,
 }
@@ -30,6 +32,7 @@ impl fmt::Display for ExitReason {
             Self::CallTargetChanged => "call target changed",
             Self::UnseenBranch => "unseen branch",
             Self::TypeChanged => "type changed",
+            Self::LowFuel => "low fuel",
             Self::Stress => "stress",
         })
     }
@@ -66,10 +69,21 @@ pub enum ExitValue {
     Transferred(u16, Kind),
 }
 
+/// Stands in the innermost frame for a slot. The values listed under it add up to the store's fuel.
+pub const FUEL_TERM: Slot = Slot::NONE;
+
 impl ExitFrame {
+    pub fn fuel(&self, transfer: &[u64]) -> Option<i64> {
+        let term = |&(_, value): &(Slot, ExitValue)| match value {
+            ExitValue::Constant(bits) => bits as i64,
+            ExitValue::Transferred(index, _) => transfer[usize::from(index)] as i64,
+        };
+        self.values.iter().rev().take_while(|&&(slot, _)| slot == FUEL_TERM).map(term).reduce(i64::wrapping_add)
+    }
+
     /// Fills the frame's slots, which start as zero.
     pub fn restore(&self, transfer: &[u64], slots: &mut [u64]) {
-        for &(slot, value) in &self.values {
+        for &(slot, value) in self.values.iter().take_while(|&&(slot, _)| slot != FUEL_TERM) {
             let slot = slot.as_u32() as usize;
             match value {
                 ExitValue::Constant(bits) => slots[slot] = bits,

@@ -17,6 +17,11 @@ crate::index_type! {
     StackNodeId = "node";
 }
 
+impl Slot {
+    /// In no frame.
+    pub const NONE: Self = Self(u32::MAX - 1);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operand {
     Slot(Slot),

@@ -129,6 +129,13 @@ impl Lowering<'_> {
             CallTarget::Direct(func) => {
                 (Code::Named(self.function(Symbol::Func(func))), self.context, self.send(args, locations, self.context))
             }
+            CallTarget::OwnRecord(_) => {
+                let record = self.get(args[0]);
+                self.b.ins().store(TRUSTED, record, self.context, header_offset!(callee));
+                let registers = self.send(&args[1..], locations, self.context);
+                let code = self.b.ins().load(POINTER, TRUSTED, record, offset_of!(FuncRecord, code) as i32);
+                (Code::At(self.signature(signature), code), self.context, registers)
+            }
             CallTarget::Record(_) => {
                 let record = self.get(args[0]);
                 let field = |this: &mut Self, offset: usize| this.b.ins().load(POINTER, TRUSTED, record, offset as i32);

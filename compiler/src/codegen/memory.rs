@@ -54,7 +54,7 @@ impl Lowering<'_> {
                 (self.element_address(args[0], args[1], access), access, matches!(op, Op::ElementSet(_)))
             }
             Op::Atomic(op, place) => return self.atomic(op, place, args),
-            Op::TableElement { reads_as_null } => return Some(self.table_element(args, reads_as_null)),
+            Op::TableElement { reads_as_null, shift } => return Some(self.table_element(args, reads_as_null, shift)),
             Op::Fence => {
                 self.b.ins().fence();
                 return None;
@@ -157,9 +157,9 @@ impl Lowering<'_> {
         Address { base: self.b.ins().select_spectre_guard(is_outside, null, inside), offset: 0, flags }
     }
 
-    fn table_element(&mut self, args: &[Value], reads_as_null: bool) -> ir::Value {
+    fn table_element(&mut self, args: &[Value], reads_as_null: bool, shift: u8) -> ir::Value {
         let (base, length, index) = (self.get(args[0]), self.get(args[1]), self.widen(args[2]));
-        let offset = self.b.ins().ishl_imm_u(index, 3);
+        let offset = self.b.ins().ishl_imm_u(index, i64::from(shift));
         let inside = self.b.ins().iadd(base, offset);
         let outside =
             if reads_as_null { self.context_address(header_offset!(zero)) } else { self.b.ins().iconst(POINTER, 0) };

@@ -43,6 +43,9 @@ impl Lowering<'_> {
             let value = self.get(value);
             return self.b.ins().icmp_imm_u(if negate { IntCC::Equal } else { IntCC::NotEqual }, value, 0);
         };
+        if let Some(inner) = self.graph.negated_comparison(value) {
+            return self.condition(inner, !negate);
+        }
         let (a, b) = (self.get(a), self.get(b));
         match comparison(op) {
             Comparison::Int(code) => self.b.ins().icmp(if negate { code.complement() } else { code }, a, b),

@@ -204,6 +204,13 @@ impl Graph<'_> {
         }
     }
 
+    /// The comparison that this value negates. Folding leaves that only to those of floats.
+    pub fn negated_comparison(&self, value: Value) -> Option<Value> {
+        let (op, a, b) = self.comparison(value)?;
+        let is_of_floats = self.comparison(a)?.0.input().is_float_or_vector();
+        (op == BinaryOp::I32Eq && self.bits(b) == Some(0) && is_of_floats).then_some(a)
+    }
+
     fn fold_zero_test(&mut self, block: BlockId, op: BinaryOp, a: Value) -> Option<Value> {
         use BinaryOp::*;
         if let Op::Unary(UnaryOp::I64ExtendI32U | UnaryOp::I64ExtendI32S) = self.nodes[a].op {

@@ -56,6 +56,8 @@ pub enum CallTarget {
     Direct(FuncIndex),
     /// The first argument is the record of a function of this type.
     Record(TypeIndex),
+    /// The same, where the function is known to be of the running instance.
+    OwnRecord(TypeIndex),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,6 +85,8 @@ pub enum Op {
     /// null. The check is part of the node, so no fact that the passes learn can separate the two.
     TableElement {
         reads_as_null: bool,
+        /// The logarithm of an element's size.
+        shift: u8,
     },
     Vector(VectorOp, u8),
     Shuffle([u8; 16]),

@@ -4,7 +4,7 @@ use super::traffic::{MAX_OPERAND_TRAFFIC, most_values_per_byte, validate_countin
 use super::{DecodeError, FEATURES, FuncIndex, ModuleInfo};
 use std::num::NonZero;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::thread;
 use wasmparser::{BinaryReader, FuncToValidate, FuncValidatorAllocations, FunctionBody, ValidatorResources};
 
@@ -15,7 +15,9 @@ const BYTES_PER_THREAD: usize = 128 << 10;
 const BATCH: u32 = 16;
 
 /// Validates every body. Of several errors, the first in the module is reported, however many threads ran.
-pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorResources) -> Result<(), DecodeError> {
+/// Returns whether any body can change a table.
+pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorResources) -> Result<bool, DecodeError> {
+    let changes_tables = AtomicBool::new(false);
     let end = info.funcs.len() as u32;
     let next = AtomicU32::new(info.imported.funcs);
     let harmless_bytes = MAX_OPERAND_TRAFFIC / most_values_per_byte(info);
@@ -27,7 +29,10 @@ pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorRes
                 return None;
             }
             match validate_batch(bytes, info, resources, first..end.min(first + BATCH), harmless_bytes, allocations) {
-                Ok(reused) => allocations = reused,
+                Ok((reused, found)) => {
+                    allocations = reused;
+                    found.then(|| changes_tables.store(true, Relaxed));
+                }
                 Err(error) => {
                     // Every earlier batch is claimed already, and its thread finishes it.
                     next.store(end, Relaxed);
@@ -49,7 +54,7 @@ pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorRes
         let joined = workers.into_iter().map(|worker| worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
         joined.chain([own]).flatten().min_by_key(|&(batch, _)| batch)
     });
-    first_error.map_or(Ok(()), |(_, error)| Err(error))
+    first_error.map_or(Ok(changes_tables.into_inner()), |(_, error)| Err(error))
 }
 
 fn validate_batch(
@@ -59,19 +64,38 @@ fn validate_batch(
     funcs: Range<u32>,
     harmless_bytes: u64,
     mut allocations: FuncValidatorAllocations,
-) -> Result<FuncValidatorAllocations, DecodeError> {
+) -> Result<(FuncValidatorAllocations, bool), DecodeError> {
+    let mut changes_tables = false;
     for index in funcs {
         let func = &info.funcs[FuncIndex::from_u32(index)];
         let body = &bytes[func.body.start as usize..func.body.end as usize];
         let body = FunctionBody::new(BinaryReader::new_features(body, func.body.start.into(), FEATURES));
         let mut validator =
             FuncToValidate { resources, index, ty: func.ty.as_u32(), features: FEATURES }.into_validator(allocations);
+        let mut look_at = |offset: u64| changes_tables |= changes_a_table(&bytes[offset as usize..]);
         if func.body.len() as u64 <= harmless_bytes {
-            validator.validate(&body)?;
+            let mut reader = body.get_binary_reader();
+            validator.read_locals(&mut reader)?;
+            while !reader.eof() {
+                look_at(reader.original_position());
+                reader.visit_operator(&mut validator.visitor(reader.original_position()))??;
+            }
+            reader.finish_expression(&validator.visitor(reader.original_position()))?;
         } else {
-            validate_counting(info, &mut validator, &body)?;
+            validate_counting(info, &mut validator, &body, look_at)?;
         }
         allocations = validator.into_allocations();
     }
-    Ok(allocations)
+    Ok((allocations, changes_tables))
+}
+
+/// Whether the operator that these bytes start with is `table.set`, `table.init`, `table.copy`, `table.grow` or
+/// `table.fill`. The number after a prefix may be padded, which leaves its low bits in its first byte.
+#[inline(always)]
+fn changes_a_table(operator: &[u8]) -> bool {
+    match *operator {
+        [0x26, ..] => true,
+        [0xfc, number, ..] => matches!(number & 0x7f, 12 | 14 | 15 | 17),
+        _ => false,
+    }
 }

@@ -73,7 +73,7 @@ impl ModuleInfo {
             }
         }
         if let (Bodies::Validate, Some(resources)) = (bodies, &resources) {
-            bodies::validate(bytes, &info, resources)?;
+            info.code_leaves_tables_alone = !bodies::validate(bytes, &info, resources)?;
         }
         info.needs_heap |= !info.tags.is_empty();
         Ok(info)
@@ -211,7 +211,10 @@ impl ModuleInfo {
     fn export(&mut self, export: wasmparser::Export<'_>) -> Result {
         let entity = match export.kind {
             ExternalKind::Func | ExternalKind::FuncExact => Entity::Func(self.escape(export.index)),
-            ExternalKind::Table => Entity::Table(TableIndex::from_u32(export.index)),
+            ExternalKind::Table => {
+                self.exports_tables = true;
+                Entity::Table(TableIndex::from_u32(export.index))
+            }
             ExternalKind::Memory => Entity::Memory(MemoryIndex::from_u32(export.index)),
             ExternalKind::Global => Entity::Global(GlobalIndex::from_u32(export.index)),
             ExternalKind::Tag => Entity::Tag(TagIndex::from_u32(export.index)),
@@ -246,10 +249,15 @@ impl ModuleInfo {
         let (kind, items) = match element.items {
             wasmparser::ElementItems::Functions(funcs) => {
                 let mut indices = Vec::with_capacity(funcs.count() as usize);
+                // The first segment's functions get the first records, so that a slot can stand for its record.
+                let earlier = if self.elements.is_empty() { std::mem::take(&mut self.escaping_funcs) } else { Vec::new() };
+                earlier.iter().for_each(|&func| self.funcs[func].record = None);
                 self.escaping_funcs.reserve(indices.capacity().min(self.funcs.len()));
                 for func in funcs {
                     indices.push(self.escape(func?));
                 }
+                self.first_segment_is_records |= self.elements.is_empty() && self.escaping_funcs.len() == indices.len();
+                earlier.into_iter().for_each(|func| _ = self.escape(func.as_u32()));
                 (Kind::Func, ElementItems::Functions(indices.into()))
             }
             wasmparser::ElementItems::Expressions(ty, exprs) => {

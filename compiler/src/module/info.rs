@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use wasmparser::{AbstractHeapType, GlobalType, HeapType, MemoryType, TableType, ValType};
 
+/// Bounds the work of [`ModuleInfo::static_slots`], which is asked at each indirect call.
+const MAX_SEGMENTS_BESIDE_STATIC: usize = 16;
+
 #[derive(Debug, Default)]
 pub struct ModuleInfo {
     pub types: PrimaryMap<TypeIndex, DefinedType>,
@@ -23,6 +26,11 @@ pub struct ModuleInfo {
     pub constant_globals: FxHashMap<GlobalIndex, u128>,
     /// The indices from the first global that is a [`Self::constant_object`] to the last.
     pub object_globals: Range<u32>,
+    /// Whether no function has an operator that changes a table. It is found out only by validating them.
+    pub code_leaves_tables_alone: bool,
+    pub(super) exports_tables: bool,
+    /// Whether the first element segment lists the first of [`Self::escaping_funcs`], in their order.
+    pub(super) first_segment_is_records: bool,
     /// Whether the module defines a struct or array type, or has a tag.
     pub needs_heap: bool,
     /// From the branch hint section: whether the branch at an offset in a function's body is likely taken.
@@ -164,9 +172,27 @@ impl ModuleInfo {
         (!self.globals[global].mutable).then_some((ty, initializer))
     }
 
+    /// For a table that provably holds the same in every instance for ever: the slots that are not null. They hold the
+    /// first of [`Self::escaping_funcs`]. Linkers make such a table for the functions whose address is taken.
+    pub fn static_slots(&self, table: TableIndex) -> Option<Range<u32>> {
+        // Through an imported table, the functions of an instance that failed halfway could still be called.
+        let is_private = self.code_leaves_tables_alone && !self.exports_tables && self.imported.tables == 0;
+        let mut segments = self.elements.values();
+        let ElementSegment { mode: ElementMode::Active { table: filled, offset }, items: ElementItems::Functions(funcs), .. } =
+            segments.next().filter(|_| is_private && self.first_segment_is_records)?
+        else {
+            return None;
+        };
+        let is_only_source = self.table_initializers[table.as_u32() as usize].is_none()
+            && self.elements.len() <= MAX_SEGMENTS_BESIDE_STATIC
+            && segments.all(|other| !matches!(other.mode, ElementMode::Active { .. }));
+        let start = u32::try_from(offset.literal()?).ok()?;
+        (*filled == table && is_only_source && !self.tables[table].table64).then_some(start..start.checked_add(funcs.len() as u32)?)
+    }
+
     /// The length of a table that can never change size.
     pub fn fixed_table_length(&self, table: TableIndex) -> Option<u64> {
         let ty = &self.tables[table];
-        ty.maximum.filter(|&maximum| maximum == ty.initial)
+        (ty.maximum == Some(ty.initial) || self.static_slots(table).is_some()).then_some(ty.initial)
     }
 }

@@ -20,10 +20,12 @@ pub(super) fn most_values_per_byte(info: &ModuleInfo) -> u64 {
 }
 
 /// Validates the body, counting as it goes. That is slower, so it is for bodies that could pass the limit.
+/// `look_at` is given the offset of each operator.
 pub(super) fn validate_counting(
     info: &ModuleInfo,
     validator: &mut FuncValidator<impl WasmModuleResources>,
     body: &FunctionBody<'_>,
+    mut look_at: impl FnMut(u64),
 ) -> Result<(), DecodeError> {
     let mut reader = body.get_binary_reader();
     validator.read_locals(&mut reader)?;
@@ -31,6 +33,7 @@ pub(super) fn validate_counting(
     let mut traffic = 0;
     while !operators.eof() {
         let (operator, offset) = operators.read_with_offset()?;
+        look_at(offset);
         let arity = operator.operator_arity(validator).map_or(0, |(taken, given)| u64::from(taken) + u64::from(given));
         validator.op(offset, &operator)?;
         let payload = |tag: u32| info.signature(info.tags[super::TagIndex::from_u32(tag)]).params.len() as u64;

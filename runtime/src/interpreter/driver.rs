@@ -53,6 +53,7 @@ impl Activation<'_> {
                 let slots = std::slice::from_raw_parts_mut(frame.0, slots);
                 slots.fill(0);
                 state.restore(exec::transfer_area(self.context), slots);
+                state.fuel(exec::transfer_area(self.context)).inspect(|&fuel| (*self.context.cells()).fuel = fuel);
                 let position = encoding.positions[if is_innermost { state.pc } else { state.pc.next() }];
                 Self::go_to(&mut machine, code, position, frame);
             }

@@ -55,7 +55,7 @@ impl ModuleCode {
                         ExitReason::CallTargetChanged => stats.guards.calls += 1,
                         ExitReason::UnseenBranch => stats.guards.branches += 1,
                         ExitReason::TypeChanged => stats.guards.types += 1,
-                        ExitReason::Stress => {}
+                        ExitReason::LowFuel | ExitReason::Stress => {}
                     }
                 }
             }

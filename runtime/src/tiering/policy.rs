@@ -140,7 +140,7 @@ impl ModuleCode {
 
     pub fn on_deopt(&self, unit: &Unit, exit: &Exit) {
         self.report(Event::Deopt(unit.key, exit));
-        if exit.bet.reason == ExitReason::Stress {
+        if matches!(exit.bet.reason, ExitReason::LowFuel | ExitReason::Stress) {
             return;
         }
         lock(&self.function(exit.bet.func).history).failed_bets.insert(exit.bet.site);

@@ -89,10 +89,16 @@ pub(super) fn sink_comparisons(graph: &mut Graph<'_>, cfg: &Cfg) -> EntitySet<Va
             if graph.comparison(condition).is_none() {
                 return condition;
             }
-            let copy = graph.nodes.push(graph.nodes[condition].clone());
-            copies.insert(copy);
-            nodes.push(copy);
-            copy
+            let mut copy = |graph: &mut Graph<'_>, original: Value| {
+                let copy = graph.nodes.push(graph.nodes[original].clone());
+                copies.insert(copy);
+                nodes.push(copy);
+                copy
+            };
+            let inner = graph.negated_comparison(condition).map(|inner| copy(graph, inner));
+            let outer = copy(graph, condition);
+            inner.inspect(|&inner| graph.nodes[outer].args[0] = inner);
+            outer
         };
         let mut old = std::mem::take(&mut graph.blocks[block].nodes);
         for value in old.drain(..) {

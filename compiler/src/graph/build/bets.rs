@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::bytecode::ops::{UnaryOp, VectorOp};
-use crate::deopt::ExitReason;
+use crate::deopt::{ExitReason, FUEL_TERM};
 use crate::header_offset;
 use crate::profile::{Observed, global_of_object};
 
@@ -19,7 +19,16 @@ impl Builder<'_, '_> {
         let live = self.body.subject.liveness(self.module)?.before(self.module, self.code(), pc);
         let in_callers: usize =
             self.body.caller.state.map_or(0, |state| self.graph.frames(state).map(|frame| frame.values.len()).sum());
-        Ok((live.count() + in_callers <= MAX_EXIT_VALUES).then(|| self.state_with(pc, &live)))
+        if live.count() + in_callers >= MAX_EXIT_VALUES {
+            return Ok(None);
+        }
+        let state = self.state_with(pc, &live);
+        if let Some((base, addend)) = self.fuel.map(|fuel| self.graph.split_offset(fuel.left)) {
+            // As two terms, so that the sum need not be worked out for an exit's sake.
+            let terms = [base, self.graph.constant(addend, Kind::I64)];
+            self.graph.states[state].values.extend(terms.map(|term| (FUEL_TERM, term)));
+        }
+        Ok(Some(state))
     }
 
     /// The state of this frame while the current call is under way.

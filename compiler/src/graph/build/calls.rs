@@ -1,13 +1,11 @@
-//! Calls: tests for profiled targets, inlined bodies, real calls, and the edges of exceptions.
+//! Calls: inlined bodies, real calls, and the edges of exceptions.
 
 use super::*;
-use crate::abi::{FuncRecord, StoreCells};
-use crate::deopt::ExitReason;
-use crate::inline::Dispatch;
+use crate::abi::StoreCells;
 use std::mem::offset_of;
 
 /// One call instruction, while its alternatives are built. Each adds an edge that carries its results.
-struct Site {
+pub(super) struct Site {
     args: Values,
     is_tail: bool,
     /// What a callee owes to this body and its callers. The state is filled in when it is first needed.
@@ -43,56 +41,7 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    fn indirect_call(&mut self, site: &mut Site, callee: Callee) -> Built {
-        let pc = self.body.pc;
-        let Dispatch { mut targets, is_closed } = self.body.subject.dispatch(self.request, pc, callee);
-        // A test that only turns an indirect call into a direct one is worth its code if it nearly always holds.
-        let is_worth_a_test =
-            |&(func, share): &(FuncIndex, f32)| share > 0.9 || self.plan.body_for(self.body.id, pc, func).is_some();
-        let exit = if is_closed && targets.iter().any(is_worth_a_test) { self.frame_state(pc)? } else { None };
-        if exit.is_none() {
-            targets.retain(|target| self.plan.body_for(self.body.id, pc, target.0).is_some());
-        }
-        let (ty, record) = match callee {
-            Callee::Table { table, ty, index } => (ty, self.table_element(table, index, !targets.is_empty())),
-            Callee::Reference { ty, reference } => (ty, self.get(reference, Kind::Func)),
-            Callee::Direct(_) => unreachable!("the callee is indirect"),
-        };
-        if let Op::FuncRef(func) = self.graph.nodes[record].op
-            && self.module.is_subtype(self.module.funcs[func].ty, ty)
-        {
-            return self.known_call(site, func);
-        }
-        let mut remaining = 1.0;
-        for (index, &(func, share)) in targets.iter().enumerate() {
-            // The address of a record stands for both the function and its instance.
-            let expected = self.func_ref(func);
-            let is_target = self.binary(BinaryOp::I64Eq, record, expected);
-            if let Some(state) = exit.filter(|_| index + 1 == targets.len()) {
-                self.guard(is_target, self.bet(ExitReason::CallTargetChanged, pc), state);
-                return self.known_call(site, func);
-            }
-            let block = self.fork(is_target, (share / remaining).min(0.999));
-            self.aside(block, |this| this.known_call(site, func))?;
-            remaining -= share;
-        }
-        if let Callee::Table { table, index, .. } = callee {
-            if !targets.is_empty() {
-                self.require_in_table(table, index);
-            }
-            let (access, offset) = (Access::whole(Kind::I32), offset_of!(FuncRecord, type_id) as i32);
-            let place = Place { area: Area::Immutable, access, offset, trap: Some(TrapCode::IndirectCallToNull) };
-            let type_id = self.value(Op::Read(place), &[record], Kind::I32);
-            let is_right = self.is_subtype(type_id, ty);
-            self.require(is_right, TrapCode::BadSignature);
-        } else {
-            let is_set = self.is_not_zero(record);
-            self.require(is_set, TrapCode::NullReference);
-        }
-        self.real_call(site, CallTarget::Record(ty), Some(record))
-    }
-
-    fn known_call(&mut self, site: &mut Site, func: FuncIndex) -> Built {
+    pub(super) fn known_call(&mut self, site: &mut Site, func: FuncIndex) -> Built {
         let planned =
             self.plan.body_for(self.body.id, self.body.pc, func).filter(|_| self.may_grow() && self.block.is_some());
         let Some(id) = planned else { return self.real_call(site, CallTarget::Direct(func), None) };
@@ -113,9 +62,10 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    fn real_call(&mut self, site: &mut Site, target: CallTarget, record: Option<Value>) -> Built {
+    pub(super) fn real_call(&mut self, site: &mut Site, target: CallTarget, record: Option<Value>) -> Built {
         let Some(block) = self.block else { return Ok(()) };
         let args: Values = record.into_iter().chain(site.args.iter().copied()).collect();
+        self.store_fuel();
         // A tail call from a body that is itself called normally just takes the place of that call.
         if site.is_tail && site.caller.state.is_none() {
             self.end(Terminator::TailCall(target, args));
@@ -167,6 +117,7 @@ impl Builder<'_, '_> {
         if let Some((depth, handler)) = self.body.caller.handler {
             return self.go_to_handler(depth, handler, exception);
         }
+        self.store_fuel();
         self.effect(Op::Builtin(Builtin::Throw), &[exception]);
         self.end(Terminator::UNREACHABLE);
         Ok(())
@@ -177,7 +128,7 @@ impl CallTarget {
     pub fn signature(self, module: &ModuleInfo) -> &crate::module::Signature {
         match self {
             Self::Direct(func) => module.func_signature(func),
-            Self::Record(ty) => module.signature(ty),
+            Self::Record(ty) | Self::OwnRecord(ty) => module.signature(ty),
         }
     }
 }

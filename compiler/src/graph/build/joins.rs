@@ -6,7 +6,7 @@ use super::*;
 pub(super) struct Edge {
     pub block: BlockId,
     pub values: Values,
-    pub fuel: Option<Value>,
+    pub fuel: Option<Fuel>,
 }
 
 impl Body<'_> {
@@ -40,7 +40,7 @@ impl Builder<'_, '_> {
             return Some(values);
         }
         let block = self.graph.new_block(edges.iter().map(|edge| self.graph.blocks[edge.block].frequency).sum());
-        edges.iter_mut().for_each(|edge| edge.values.extend(edge.fuel));
+        edges.iter_mut().for_each(|edge| edge.values.extend(edge.fuel.map(|fuel| fuel.left)));
         let mut values = edges[0].values.clone();
         let differing: Vec<usize> =
             (0..values.len()).filter(|&at| edges.iter().any(|edge| edge.values[at] != values[at])).collect();
@@ -51,7 +51,8 @@ impl Builder<'_, '_> {
             self.graph.blocks[edge.block].end =
                 Terminator::Jump(block, differing.iter().map(|&at| edge.values[at]).collect());
         }
-        (self.block, self.fuel) = (Some(block), edges[0].fuel.and_then(|_| values.pop()));
+        let since_guard = edges.iter().try_fold(0, |most, edge| Some(edge.fuel?.since_guard?.max(most)));
+        (self.block, self.fuel) = (Some(block), edges[0].fuel.and_then(|_| Some(Fuel { left: values.pop()?, since_guard })));
         Some(values)
     }
 

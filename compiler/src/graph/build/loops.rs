@@ -90,13 +90,13 @@ impl Builder<'_, '_> {
             let param = self.graph.new_param(header, self.graph.kind(self.slot(slot)));
             self.set(slot, param);
         }
-        self.fuel = self.fuel.map(|_| self.graph.new_param(header, Kind::I64));
+        self.fuel = self.fuel.map(|_| Fuel::unguarded(self.graph.new_param(header, Kind::I64)));
         Ok(Mode::Built { header, carried })
     }
 
     fn jump_to_header(&mut self, header: BlockId, carried: &[Slot]) {
         self.steps += carried.len();
-        self.end(Terminator::Jump(header, carried.iter().map(|&slot| self.slot(slot)).chain(self.fuel).collect()));
+        self.end(Terminator::Jump(header, carried.iter().map(|&slot| self.slot(slot)).chain(self.fuel.map(|fuel| fuel.left)).collect()));
     }
 
     /// Makes the back edge, if the label is the header of a loop that has been built.
@@ -113,7 +113,8 @@ impl Builder<'_, '_> {
     /// Returns whether the visit has gone back to the header, for another copy of the body.
     pub(super) fn leave_loop(&mut self, id: LoopId) -> Built<bool> {
         let Some(mut open) = self.body.loops.pop_if(|open| open.id == id) else { return Ok(false) };
-        self.may_have_called = true;
+        // A loop that has been built clears this at its header, which says nothing of what came before it.
+        self.may_have_called |= !matches!(open.mode, Mode::Peeled { .. });
         let subject = self.body.subject.clone();
         let is_awaited = self.body.waiting.get(&subject.code.loops[id].label).is_some_and(|edges| !edges.is_empty());
         if !is_awaited && open.exits.is_empty() {
@@ -148,6 +149,10 @@ impl Builder<'_, '_> {
     /// Whether the instruction before the current one is the header of a loop that repeats.
     pub(super) fn is_at_loop_header(&self) -> bool {
         self.innermost_loop().is_some_and(|id| self.after_header(id) == self.body.pc)
+    }
+
+    pub(super) fn is_in_unrolled_iteration(&self) -> bool {
+        self.body.loops.last().is_some_and(|open| matches!(open.mode, Mode::Peeled { .. }))
     }
 
     pub(super) fn innermost_loop(&self) -> Option<LoopId> {

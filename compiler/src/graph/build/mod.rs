@@ -7,8 +7,10 @@
 mod bets;
 mod branches;
 mod calls;
+mod dispatch;
 mod joins;
 mod loops;
+mod metering;
 mod objects;
 mod state;
 mod trips;
@@ -22,6 +24,7 @@ use crate::limits::*;
 use crate::request::{CompileError, Request};
 use joins::Edge;
 use loops::OpenLoop;
+use metering::{Fuel, Reserve};
 use std::rc::Rc;
 
 type Built<T = ()> = Result<T, CompileError>;
@@ -60,8 +63,9 @@ struct Builder<'a, 'r> {
     outer_bodies: Vec<Body<'r>>,
     /// None while the code cannot be reached.
     block: Option<BlockId>,
-    /// The store's fuel, if it is metered. It is kept in a value, and written back at each change.
-    fuel: Option<Value>,
+    /// The store's fuel, if it is metered. 
+    fuel: Option<Fuel>,
+    reserve: Reserve,
     /// Whether a real call may lie between the last poll that dominates this point and here.
     may_have_called: bool,
     steps: usize,
@@ -72,6 +76,7 @@ pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan
     let mut graph = Graph::new(module);
     let block = Some(graph.new_block(subject.calls()));
     let body = Body::new(&mut graph, subject, None, 1.0, Caller::default());
+    let reserve = Reserve::new(&mut graph);
     let mut builder = Builder {
         request,
         module,
@@ -82,6 +87,7 @@ pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan
         outer_bodies: Vec::new(),
         block,
         fuel: None,
+        reserve,
         may_have_called: false,
         steps: 0,
     };
@@ -96,9 +102,12 @@ pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan
         }
     }
     builder.visit_body()?;
-    for Edge { block, values, .. } in builder.body.returns {
-        builder.graph.blocks[block].end = Terminator::Return(values);
+    for Edge { block, values, fuel } in std::mem::take(&mut builder.body.returns) {
+        (builder.block, builder.fuel) = (Some(block), fuel);
+        builder.store_fuel();
+        builder.end(Terminator::Return(values));
     }
+    builder.reserve.settle(&mut builder.graph);
     Ok(builder.graph)
 }
 
@@ -143,7 +152,7 @@ impl<'r> Builder<'_, 'r> {
             Instr::Loop(_) => self.stress_guard(self.body.pc.next())?,
             Instr::Landing => self.landing()?,
             Instr::Observe { .. } => self.bet_on_value(self.body.pc, self.body.pc)?,
-            Instr::Fuel(cost) => self.charge(cost),
+            Instr::Fuel(cost) => self.charge(cost)?,
             Instr::Poll => self.poll(),
 
             Instr::Jump(target) => self.jump(target)?,
@@ -282,6 +291,7 @@ impl<'r> Builder<'_, 'r> {
 
     fn trap(&mut self, trap: TrapCode) {
         let position = self.position();
+        self.store_fuel();
         self.end(Terminator::Trap(trap, position));
     }
 

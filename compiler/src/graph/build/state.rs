@@ -1,7 +1,7 @@
 //! Globals, memories, tables and the store's cells.
 
 use super::*;
-use crate::abi::{BINDING_BASE, BINDING_RECORD, MemoryRecord, StoreCells, TableRecord, WASM_PAGE_BYTES};
+use crate::abi::{BINDING_BASE, BINDING_RECORD, MemoryRecord, TableRecord, WASM_PAGE_BYTES};
 use crate::bytecode::ops::{UnaryOp, VectorOp};
 use crate::header_offset;
 use crate::module::{GlobalIndex, MemoryIndex, TableIndex};
@@ -146,7 +146,7 @@ impl Builder<'_, '_> {
     /// An index past the end gives an address that traps or, if `reads_as_null`, one that holds null.
     fn table_place(&mut self, table: TableIndex, index: Operand, reads_as_null: bool) -> (Value, Place) {
         let ((base, length), index) = (self.table_extent(table), self.table_index(table, index));
-        let address = self.value(Op::TableElement { reads_as_null }, &[base, length, index], Kind::I64);
+        let address = self.value(Op::TableElement { reads_as_null, shift: 3 }, &[base, length, index], Kind::I64);
         let trap = (!reads_as_null).then_some(TrapCode::TableOutOfBounds);
         (address, Place { trap, ..place(Area::Tables, self.module.table_kind(table), 0) })
     }
@@ -163,35 +163,6 @@ impl Builder<'_, '_> {
         }
         let is_inside = self.binary(BinaryOp::I64LtU, index, length);
         self.require(is_inside, TrapCode::TableOutOfBounds);
-    }
-
-    pub(super) fn reload_fuel(&mut self) {
-        if self.request.settings.fuel {
-            let (cells, place) = self.cell_place(Kind::I64, offset_of!(StoreCells, fuel));
-            self.fuel = Some(self.read(cells, place));
-        }
-    }
-
-    pub(super) fn charge(&mut self, cost: u32) {
-        let Some(fuel) = self.fuel else { return };
-        let (cells, place) = self.cell_place(Kind::I64, offset_of!(StoreCells, fuel));
-        let left = self.binary_with(BinaryOp::I64Sub, fuel, cost.into());
-        self.effect(Op::Write(place), &[cells, left]);
-        let suffices = self.binary_with(BinaryOp::I64GeS, left, 0);
-        self.require(suffices, TrapCode::OutOfFuel);
-        self.fuel = Some(left);
-    }
-
-    /// An inlined function needs no poll at its entry, unless the host may have run since the last one.
-    pub(super) fn poll(&mut self) {
-        let is_inlined_entry = !self.outer_bodies.is_empty() && self.body.loops.is_empty();
-        self.may_have_called &= is_inlined_entry || !self.is_at_loop_header();
-        if !is_inlined_entry || self.may_have_called {
-            let (cells, place) = self.cell_place(Kind::I32, offset_of!(StoreCells, interrupted));
-            let interrupted = self.read(cells, place);
-            let may_go_on = self.binary_with(BinaryOp::I32Eq, interrupted, 0);
-            self.require(may_go_on, TrapCode::Interrupt);
-        }
     }
 
     /// The pieces that cover a short, known length, the highest first. If that one is in bounds then all are, so a

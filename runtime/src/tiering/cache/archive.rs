@@ -45,6 +45,8 @@ pub(super) struct Span {
 pub(super) struct Index {
     /// The files that are known to hold the module, the latest last.
     pub identities: Vec<FileIdentity>,
+    /// What validation found.
+    pub code_leaves_tables_alone: bool,
     /// Ascending.
     pub records: Vec<(Part, Span)>,
 }

@@ -59,10 +59,16 @@ impl Entry {
         })
     }
 
+    fn decode(&self, bytes: &[u8], bodies: Bodies) -> Option<ModuleInfo> {
+        let mut info = ModuleInfo::decode(bytes, bodies).ok()?;
+        info.code_leaves_tables_alone = self.stored.as_ref()?.index.code_leaves_tables_alone;
+        Some(info)
+    }
+
     fn recognize_file(&self, bytes: &ModuleBytes) -> Option<(ModuleInfo, UnreadBodies)> {
         let identity = self.identity?;
         let encoded = self.stored.as_ref().filter(|it| it.index.identities.contains(&identity))?.read(Part::Outline)?;
-        let mut info = ModuleInfo::decode(bytes.all(), Bodies::Skip).ok()?;
+        let mut info = self.decode(bytes.all(), Bodies::Skip)?;
         let unread = postcard::from_bytes::<Outline>(&encoded).ok()?.place_bodies(&mut info, bytes.all())?;
         self.outline.get_or_init(|| encoded.into_owned());
         Some((info, unread))
@@ -70,7 +76,7 @@ impl Entry {
 
     fn recognize_contents(&self, bytes: &[u8]) -> Option<ModuleInfo> {
         let stored = self.stored.as_ref()?.read(Part::Outline)?;
-        let info = ModuleInfo::decode(bytes, Bodies::Trust).ok()?;
+        let info = self.decode(bytes, Bodies::Trust)?;
         (*self.outline.get_or_init(|| encode(&Outline::of(&info, bytes))) == *stored).then_some(info)
     }
 

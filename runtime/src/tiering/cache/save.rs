@@ -14,7 +14,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 use wager_compiler::artifact::Relocation;
-use wager_compiler::module::FuncIndex;
+use wager_compiler::module::{FuncIndex, ModuleInfo};
 
 /// Copies of one module that are all recognized without being read.
 const MAX_IDENTITIES: usize = 8;
@@ -35,7 +35,7 @@ impl Entry {
         lock(&self.unsaved).insert(Part::Unit(key.func, key.osr), record);
     }
 
-    fn write(&self, outline: &[u8], records: &Records, limit: u64) -> io::Result<()> {
+    fn write(&self, info: &ModuleInfo, outline: &[u8], records: &Records, limit: u64) -> io::Result<()> {
         let dir = PrivateDir::open_or_create(&self.directory)?;
         let file = dir.open_file(&directory::file_name(self.key), true).ok();
         // The lock ends with the file. Nothing waits for it, because its holder may be stopped.
@@ -48,6 +48,7 @@ impl Entry {
         identities.extend(new_identity);
         identities.drain(..identities.len().saturating_sub(MAX_IDENTITIES));
 
+        let index = |records| Index { identities, code_leaves_tables_alone: info.code_leaves_tables_alone, records };
         let is_sound = !self.stored.as_ref().is_some_and(Archive::has_shown_damage);
         if let Some(current) = current.as_ref().filter(|_| is_sound) {
             let is_new = |&(&part, bytes): &(&Part, &Vec<u8>)| !current.span(part).is_some_and(|old| old.holds(bytes));
@@ -65,7 +66,7 @@ impl Entry {
                 records.extend(&current.index.records);
                 records.sort_by_key(|&(part, _)| part);
                 records.dedup_by_key(|&mut (part, _)| part);
-                let len = writer.commit(self.key, &Index { identities, records })?;
+                let len = writer.commit(self.key, &index(records))?;
                 let step = (limit / TRIM_STEPS).max(1);
                 return if len / step == current.len / step { Ok(()) } else { directory::trim(&dir, limit) };
             }
@@ -85,7 +86,7 @@ impl Entry {
                     }
                 }
             }
-            let len = writer.commit(self.key, &Index { identities, records: spans.into_iter().collect() })?;
+            let len = writer.commit(self.key, &index(spans.into_iter().collect()))?;
             if len > limit { Err(io::Error::other("the entry is larger than the size limit")) } else { Ok(()) }
         })?;
         directory::trim(&dir, limit)
@@ -120,7 +121,7 @@ impl ModuleCode {
             }
         }
         let outline = entry.outline.get_or_init(|| encode(&self.source().outline()));
-        let outcome = entry.write(outline, &records, self.settings().cache_size_limit);
+        let outcome = entry.write(&self.source().info, outline, &records, self.settings().cache_size_limit);
         if outcome.is_err() {
             // The code waits for another try, unless newer has come.
             records.retain(|part, _| !matches!(part, Part::Profile(_)));

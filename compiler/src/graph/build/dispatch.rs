@@ -1,0 +1,120 @@
+//! Indirect calls: tests for the profiled targets, and the checked call for all others.
+
+use super::calls::Site;
+use super::*;
+use crate::abi::FuncRecord;
+use crate::deopt::ExitReason;
+use crate::inline::Dispatch;
+use crate::module::TypeIndex;
+use std::mem::offset_of;
+use std::ops::Range;
+
+const RECORD_SHIFT: u8 = size_of::<FuncRecord>().ilog2() as u8;
+const _: () = assert!(size_of::<FuncRecord>().is_power_of_two());
+
+/// A value that tells which function is called.
+enum Selector {
+    /// The address of a record stands for both the function and its instance.
+    Record(Value),
+    /// An index into a table that cannot change, which has these slots.
+    Slot(Value, Range<u32>),
+}
+
+impl Builder<'_, '_> {
+    pub(super) fn indirect_call(&mut self, site: &mut Site, callee: Callee) -> Built {
+        let (pc, module) = (self.body.pc, self.module);
+        let slots = if let Callee::Table { table, .. } = callee { module.static_slots(table) } else { None };
+        let Dispatch { mut targets, is_closed } = self.body.subject.dispatch(self.request, pc, callee);
+        targets.retain(|&mut (func, _)| slots.as_ref().is_none_or(|slots| slot_of(module, slots, func).is_some()));
+        // A test that only turns an indirect call into a direct one is worth its code if it nearly always holds.
+        let (plan, body) = (self.plan, self.body.id);
+        let is_inlined = |func| plan.body_for(body, pc, func).is_some();
+        let is_worth_a_test = |&(func, share): &(FuncIndex, f32)| share > 0.9 || is_inlined(func);
+        let exit = if is_closed && targets.iter().any(is_worth_a_test) { self.frame_state(pc)? } else { None };
+        if exit.is_none() {
+            targets.retain(|target| is_inlined(target.0) || slots.is_some() && is_worth_a_test(target));
+        }
+        let (ty, selector) = match (callee, slots) {
+            (Callee::Table { ty, index, .. }, Some(slots)) => (ty, Selector::Slot(self.get(index, Kind::I32), slots)),
+            (Callee::Table { table, ty, index }, None) => {
+                (ty, Selector::Record(self.table_element(table, index, !targets.is_empty())))
+            }
+            (Callee::Reference { ty, reference }, _) => (ty, Selector::Record(self.get(reference, Kind::Func))),
+            (Callee::Direct(_), _) => unreachable!("the callee is indirect"),
+        };
+        if let Some(func) = self.selected(&selector).filter(|&func| module.is_subtype(module.funcs[func].ty, ty)) {
+            return self.known_call(site, func);
+        }
+        let mut remaining = 1.0;
+        for (index, &(func, share)) in targets.iter().enumerate() {
+            let is_target = self.selects(&selector, func);
+            if let Some(state) = exit.filter(|_| index + 1 == targets.len()) {
+                self.guard(is_target, self.bet(ExitReason::CallTargetChanged, pc), state);
+                return self.known_call(site, func);
+            }
+            let block = self.fork(is_target, (share / remaining).min(0.999));
+            self.aside(block, |this| this.known_call(site, func))?;
+            remaining -= share;
+        }
+        if let Callee::Table { table, index, .. } = callee
+            && (!targets.is_empty() || matches!(selector, Selector::Slot(..)))
+        {
+            self.require_in_table(table, index);
+        }
+        let (target, record) = match selector {
+            Selector::Record(record) => (CallTarget::Record(ty), record),
+            Selector::Slot(index, slots) => (CallTarget::OwnRecord(ty), self.record_in(index, slots)),
+        };
+        if let Callee::Table { .. } = callee {
+            self.require_signature(record, ty);
+        } else {
+            let is_set = self.is_not_zero(record);
+            self.require(is_set, TrapCode::NullReference);
+        }
+        self.real_call(site, target, Some(record))
+    }
+
+    /// The function, if the selector is a constant.
+    fn selected(&self, selector: &Selector) -> Option<FuncIndex> {
+        match selector {
+            &Selector::Record(record) => if let Op::FuncRef(func) = self.graph.nodes[record].op { Some(func) } else { None },
+            Selector::Slot(index, slots) => {
+                let slot = Some(self.graph.bits(*index)? as u32).filter(|slot| slots.contains(slot))?;
+                Some(self.module.escaping_funcs[(slot - slots.start) as usize])
+            }
+        }
+    }
+
+    fn selects(&mut self, selector: &Selector, func: FuncIndex) -> Value {
+        match selector {
+            &Selector::Record(record) => {
+                let expected = self.func_ref(func);
+                self.binary(BinaryOp::I64Eq, record, expected)
+            }
+            Selector::Slot(index, slots) => {
+                let Some(slot) = slot_of(self.module, slots, func) else { unreachable!("other targets were dropped") };
+                self.binary_with(BinaryOp::I32Eq, *index, slot.into())
+            }
+        }
+    }
+
+    /// The records lie in the order of their slots, so the table need not be read. An empty slot gives null.
+    fn record_in(&mut self, index: Value, slots: Range<u32>) -> Value {
+        let first = self.graph.floating(Op::ContextAddress(self.request.layout.func_record(0)), Kind::I64);
+        let count = self.graph.constant(slots.len() as u64, Kind::I64);
+        let position = self.binary_with(BinaryOp::I32Sub, index, slots.start.into());
+        self.value(Op::TableElement { reads_as_null: false, shift: RECORD_SHIFT }, &[first, count, position], Kind::Func)
+    }
+
+    fn require_signature(&mut self, record: Value, ty: TypeIndex) {
+        let (access, offset) = (Access::whole(Kind::I32), offset_of!(FuncRecord, type_id) as i32);
+        let place = Place { area: Area::Immutable, access, offset, trap: Some(TrapCode::IndirectCallToNull) };
+        let type_id = self.value(Op::Read(place), &[record], Kind::I32);
+        let is_right = self.is_subtype(type_id, ty);
+        self.require(is_right, TrapCode::BadSignature);
+    }
+}
+
+fn slot_of(module: &ModuleInfo, slots: &Range<u32>, func: FuncIndex) -> Option<u32> {
+    module.funcs[func].record.and_then(|position| slots.start.checked_add(position)).filter(|slot| slots.contains(slot))
+}
