@@ -3,7 +3,7 @@
 //! Compiled code stores the values that are not constants in the transfer area, and tail-calls the runtime with an
 //! exit's id. The runtime builds one interpreter frame for each of the exit's frames, and goes on in the innermost.
 
-use crate::bytecode::{Pc, Slot};
+use crate::bytecode::{LoopId, Pc, Slot};
 use crate::module::{FuncIndex, Kind};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -19,6 +19,8 @@ pub enum ExitReason {
     CallTargetChanged,
     UnseenBranch,
     TypeChanged,
+    /// A loop's unit has come round a large loop that encloses it. It is no lost bet: that loop needs its own unit.
+    OuterLoop(LoopId),
     /// The fuel may run out before the next check. It is no lost bet.
     LowFuel,
     /// The guard held, and `--stress deopt` failed it anyway.
@@ -32,6 +34,7 @@ impl fmt::Display for ExitReason {
             Self::CallTargetChanged => "call target changed",
             Self::UnseenBranch => "unseen branch",
             Self::TypeChanged => "type changed",
+            Self::OuterLoop(_) => "outer loop",
             Self::LowFuel => "low fuel",
             Self::Stress => "stress",
         })

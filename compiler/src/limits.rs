@@ -27,8 +27,8 @@ pub const EXIT_SIZE: u32 = 12;
 /// one leaves out no call target and only large regions, and bets only on the most profitable values.
 pub const MAX_CHEAP_SIZE: u64 = 6000;
 
-/// A loop's unit peels the enclosing loops up to this size. It leaves a larger one, which comes round seldom or it would
-/// have been the unit's own, to the interpreter.
+/// A loop's unit peels the enclosing loops up to this size. It leaves at the header of a larger one, which gets a
+/// unit of its own if that happens often.
 pub const MAX_PEELED_SIZE: u32 = 1500;
 
 /// The share of a megamorphic site's calls that earns a target its own test.

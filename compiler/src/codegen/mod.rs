@@ -56,6 +56,9 @@ pub fn target_description() -> String {
 
 type Buffers = Box<(cranelift_codegen::Context, FunctionBuilderContext)>;
 
+/// Buffers that have grown for more code than this are freed: they take some hundred times its size.
+const MAX_CODE_OF_KEPT_BUFFERS: usize = 16 << 10;
+
 thread_local! {
     /// Taken for each compile and put back after it, so one that fails leaves nothing half used.
     static BUFFERS: Cell<Option<Buffers>> = const { Cell::new(None) };
@@ -72,13 +75,16 @@ pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Ar
     let (context, frontend) = &mut *buffers;
     let (mut artifact, symbols) =
         lower::lower(request, &graph, cfg, &spills, &mut context.func, frontend, isa.frontend_config());
-    artifact.positions = graph.positions;
+    artifact.positions = std::mem::take(&mut graph.positions);
+    drop((graph, spills));
     request.show(Stage::Clif, &context.func.display());
     context.set_disasm(request.dump_stages.contains(&Stage::Assembly));
     let compiled = context.compile(&**isa, &mut Default::default()).map_err(|error| internal(error.inner))?;
     compiled.vcode.as_ref().inspect(|text| request.show(Stage::Assembly, text));
     tables::read(compiled, &symbols, &mut artifact)?;
-    context.clear();
-    _ = BUFFERS.try_with(|idle| idle.set(Some(buffers)));
+    if artifact.code.len() <= MAX_CODE_OF_KEPT_BUFFERS {
+        context.clear();
+        _ = BUFFERS.try_with(|idle| idle.set(Some(buffers)));
+    }
     Ok(artifact)
 }

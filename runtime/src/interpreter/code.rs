@@ -164,12 +164,19 @@ impl ThreadedCode {
     }
 
     pub fn encoding(&self, module: &ModuleCode) -> &Encoding {
-        self.encoding.get_or_init(|| {
-            let body = self.body.as_deref().unwrap_or_else(|| module.source().body(self.func));
-            translate(module, self.func, body, |bytecode, output| {
-                let (positions, cells) = (output.positions.clone(), output.cells.clone());
-                Box::new(Encoding { bytecode: bytecode.clone(), positions, cells, slow: output.slow.drain(..).collect() })
-            })
+        self.encoding.get_or_init(|| Box::new(self.encode_again(module)))
+    }
+
+    /// An encoding for passing use, unless one is kept already.
+    pub fn temporary_encoding(&self, module: &ModuleCode) -> Option<Encoding> {
+        self.encoding.get().is_none().then(|| self.encode_again(module))
+    }
+
+    fn encode_again(&self, module: &ModuleCode) -> Encoding {
+        let body = self.body.as_deref().unwrap_or_else(|| module.source().body(self.func));
+        translate(module, self.func, body, |bytecode, output| {
+            let (positions, cells) = (output.positions.clone(), output.cells.clone());
+            Encoding { bytecode: bytecode.clone(), positions, cells, slow: output.slow.drain(..).collect() }
         })
     }
 
@@ -199,14 +206,16 @@ impl ThreadedCode {
         self.cell(size_of::<Handler>() as u32 / 4 + 3)
     }
 
-    /// The counter of the function's entry or of a loop's header.
-    pub fn counter(&self, encoding: &Encoding, pc: Pc) -> Option<&Counter> {
+    /// Nothing for a `loop` that never repeats.
+    pub fn loop_counter(&self, module: &ModuleCode, id: LoopId) -> Option<&Counter> {
+        let encoding = self.encoding(module);
+        let pc = encoding.bytecode.header(id).next();
         let index = encoding.cells.binary_search_by_key(&pc, |&(pc, ..)| pc).ok()?;
         matches!(encoding.cells[index].1, CellKind::Counter).then(|| self.cell(encoding.cells[index].2))
     }
 
-    pub fn read_profile(&self, module: &ModuleCode) -> FunctionProfile {
-        let sites = self.encoding(module).cells.iter().filter_map(|&(pc, kind, word)| {
+    pub fn read_profile(&self, module: &ModuleCode, encoding: &Encoding) -> FunctionProfile {
+        let sites = encoding.cells.iter().filter_map(|&(pc, kind, word)| {
             let count = |word| self.cell::<Count>(word).get();
             let site = match kind {
                 CellKind::Counter | CellKind::Count => SiteProfile::Count(count(word)),

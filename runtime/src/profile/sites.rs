@@ -6,7 +6,6 @@ use crate::tiering::ModuleCode;
 use wager_compiler::bytecode::{Instr, Origin, Pc};
 use wager_compiler::module::{FuncIndex, Kind};
 use wager_compiler::profile::{CallShape, FunctionProfile, Observed, SiteProfile, global_of_object};
-use wager_compiler::request::Functions;
 
 pub(super) fn sites(module: &ModuleCode, func: FuncIndex, profile: &FunctionProfile) -> Vec<Site> {
     let code = module.bytecode(func);

@@ -8,7 +8,6 @@ use rustc_hash::FxHashSet;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::Pc;
 use wager_compiler::module::FuncIndex;
-use wager_compiler::request::Functions;
 
 /// A name is repeated wherever its function is mentioned.
 const MAX_NAME_CHARS: usize = 1000;

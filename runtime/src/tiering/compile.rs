@@ -3,8 +3,10 @@
 use super::events::Event;
 use super::link::Linker;
 use super::module::Progress;
+use super::thresholds::MAX_KEPT_BYTECODE;
 use super::unit::SideTables;
 use super::{CallSiteKind, DumpStage, ModuleCode, Speculation, Stress, Tier, Unit};
+use crate::interpreter::Encoding;
 use crate::vm::lock;
 use anyhow::{Result, anyhow};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,17 +19,33 @@ use wager_compiler::module::FuncIndex;
 use wager_compiler::profile::FunctionProfile;
 use wager_compiler::request::{Bets, CompileError, Functions, Request, Stage};
 
-impl Functions for ModuleCode {
+/// The module as one compile sees it.
+struct Sources<'a> {
+    module: &'a ModuleCode,
+    /// A large function's bytecode is many times the size of its machine code, and seldom needed again.
+    own: Option<(FuncIndex, Encoding)>,
+}
+
+impl Sources<'_> {
+    fn encoding(&self, func: FuncIndex) -> &Encoding {
+        match &self.own {
+            Some((own, encoding)) if *own == func => encoding,
+            _ => self.module.function(func).code.encoding(self.module),
+        }
+    }
+}
+
+impl Functions for Sources<'_> {
     fn bytecode(&self, func: FuncIndex) -> &Bytecode {
-        &self.function(func).code.encoding(self).bytecode
+        &self.encoding(func).bytecode
     }
 
     fn profile(&self, func: FuncIndex) -> FunctionProfile {
-        self.profile(func)
+        self.module.profile_by(func, self.encoding(func))
     }
 
     fn may_inline(&self, func: FuncIndex) -> bool {
-        self.settings().may_compile(func) && self.source().fetch_body(func).is_ok()
+        self.module.settings().may_compile(func) && self.module.source().fetch_body(func).is_ok()
     }
 }
 
@@ -42,13 +60,12 @@ impl ModuleCode {
             outcome => outcome,
         }));
         let installed = match compiled {
-            Ok(artifact) => {
-                artifact.map_err(anyhow::Error::new).and_then(|artifact| self.install(key, generation, artifact))
-            }
+            Ok(Ok(mut artifact)) => self.install(key, generation, &mut artifact).map(|unit| (unit, artifact)),
+            Ok(Err(error)) => Err(error.into()),
             Err(_) => Err(anyhow!("the compiler panicked")),
         };
         match installed {
-            Ok(unit) => self.report(Event::Compiled(&unit, started.elapsed())),
+            Ok((unit, artifact)) => self.report(Event::Compiled(&unit, &artifact, started.elapsed())),
             Err(error) => {
                 lock(&function.history).state(key.osr).progress = Progress::Abandoned;
                 self.report(Event::CompileFailed(key, &error));
@@ -68,11 +85,13 @@ impl ModuleCode {
             (DumpStage::Clif, Stage::Clif),
             (DumpStage::Assembly, Stage::Assembly),
         ];
+        let code = Some(&self.function(key.func).code).filter(|code| code.instructions > MAX_KEPT_BYTECODE);
+        let own = code.and_then(|code| code.temporary_encoding(self)).map(|encoding| (key.func, encoding));
         wager_compiler::compile(&Request {
             module: &source.info,
             layout: &source.layout,
             settings: settings.code,
-            functions: self,
+            functions: &Sources { module: self, own },
             key,
             generation,
             bets: Bets {
@@ -113,9 +132,10 @@ impl ModuleCode {
         .link(self.source(), key, generation, code, relocations, tables)
     }
 
-    pub(super) fn install(&self, key: UnitKey, generation: u32, mut artifact: Artifact) -> Result<Arc<Unit>> {
+    /// Leaves the artifact only its side tables.
+    fn install(&self, key: UnitKey, generation: u32, artifact: &mut Artifact) -> Result<Arc<Unit>> {
         let (code, relocations) = (std::mem::take(&mut artifact.code), std::mem::take(&mut artifact.relocations));
-        let unit = self.link(key, generation, &code, &relocations, artifact.into())?;
+        let unit = self.link(key, generation, &code, &relocations, SideTables::of(artifact))?;
         let function = self.function(key.func);
         unit.ticks_at_install.store(function.ticks.load(Relaxed), Relaxed);
         self.cache.as_ref().inspect(|entry| entry.add_unit(&unit, &code, &relocations));
@@ -124,13 +144,7 @@ impl ModuleCode {
         (state.unit, state.progress) = (Some(unit.clone()), Progress::Idle);
         match key.osr {
             None => self.cell(key.func).set_machine_code(unit.start),
-            Some(id) => {
-                let encoding = function.code.encoding(self);
-                function
-                    .code
-                    .counter(encoding, encoding.bytecode.header(id).next())
-                    .inspect(|counter| counter.make_due_within(1));
-            }
+            Some(id) => _ = function.code.loop_counter(self, id).inspect(|counter| counter.make_due_within(1)),
         }
         Ok(unit)
     }

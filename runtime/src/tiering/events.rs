@@ -5,14 +5,13 @@ use crate::vm::lock;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::time::Duration;
-use wager_compiler::artifact::UnitKey;
+use wager_compiler::artifact::{Artifact, UnitKey};
 use wager_compiler::deopt::{Exit, ExitReason};
 use wager_compiler::module::FuncIndex;
-use wager_compiler::request::Functions;
 
 #[derive(Clone, Copy)]
 pub(super) enum Event<'a> {
-    Compiled(&'a Unit, Duration),
+    Compiled(&'a Unit, &'a Artifact, Duration),
     CompileFailed(UnitKey, &'a anyhow::Error),
     Restored { unit: &'a Unit, is_first_of_function: bool },
     OsrEntry(UnitKey),
@@ -33,7 +32,7 @@ impl ModuleCode {
         if self.settings().trace {
             print(format_args!("[wager] {}\n", self.describe(event)));
         }
-        if let (true, Event::Compiled(unit, _) | Event::Restored { unit, .. }) = (self.settings().perf_map, event) {
+        if let (true, Event::Compiled(unit, ..) | Event::Restored { unit, .. }) = (self.settings().perf_map, event) {
             let line = format!("{:x} {:x} {}\n", unit.start, unit.bytes, self.unit_name(unit.key));
             if let Err(error) = crate::sys::append_to_perf_map(&line) {
                 print(format_args!("[wager] cannot write the perf map: {error}\n"));
@@ -44,18 +43,18 @@ impl ModuleCode {
     fn count(&self, event: Event<'_>) {
         let stats = &mut *lock(&self.tiering.stats);
         match event {
-            Event::Compiled(unit, time) => {
+            Event::Compiled(unit, artifact, time) => {
                 stats.compilations += 1;
                 stats.compile_microseconds += time.as_micros() as u64;
                 stats.code_bytes += unit.bytes as u64;
-                stats.inlined_calls += unit.artifact.inlined_calls() as u64;
-                for exit in unit.artifact.exits.values() {
+                stats.inlined_calls += artifact.inlined_calls() as u64;
+                for exit in artifact.exits.values() {
                     match exit.bet.reason {
                         ExitReason::ValueChanged => stats.guards.values += 1,
                         ExitReason::CallTargetChanged => stats.guards.calls += 1,
                         ExitReason::UnseenBranch => stats.guards.branches += 1,
                         ExitReason::TypeChanged => stats.guards.types += 1,
-                        ExitReason::LowFuel | ExitReason::Stress => {}
+                        ExitReason::OuterLoop(_) | ExitReason::LowFuel | ExitReason::Stress => {}
                     }
                 }
             }
@@ -68,7 +67,7 @@ impl ModuleCode {
 
     fn record(&self, event: Event<'_>) {
         match event {
-            Event::Compiled(unit, duration) => {
+            Event::Compiled(unit, _, duration) => {
                 self.log.add(unit.key, Happening::Compile { generation: unit.generation, duration });
             }
             Event::CompileFailed(key, error) => self.log.add(key, Happening::FailedCompile(format!("{error:#}"))),
@@ -79,13 +78,13 @@ impl ModuleCode {
 
     fn describe(&self, event: Event<'_>) -> String {
         match event {
-            Event::Compiled(unit, time) => format!(
+            Event::Compiled(unit, artifact, time) => format!(
                 "{} {}: {} bytes, {} guards, {} inlined calls, {time:.1?}",
                 if unit.generation == 0 { "compile" } else { "recompile" },
                 self.unit_name(unit.key),
                 unit.bytes,
-                unit.artifact.exits.len(),
-                unit.artifact.inlined_calls(),
+                artifact.exits.len(),
+                artifact.inlined_calls(),
             ),
             Event::CompileFailed(key, error) => format!("compile failed for {}: {error:#}", self.unit_name(key)),
             Event::Restored { unit, .. } => format!("load {} from the cache", self.unit_name(unit.key)),

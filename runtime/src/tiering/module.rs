@@ -3,14 +3,14 @@
 use super::link::Linker;
 use super::log::Log;
 use super::{Settings, Tiering, Unit, cache};
-use crate::interpreter::{EntryPoint, ThreadedCode};
+use crate::interpreter::{Encoding, EntryPoint, ThreadedCode};
 use crate::vm::ModuleSource;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use wager_compiler::abi::TypeId;
-use wager_compiler::bytecode::{LoopId, Pc};
+use wager_compiler::bytecode::{Bytecode, LoopId, Pc};
 use wager_compiler::module::{FuncIndex, Signature, TypeIndex};
 use wager_compiler::profile::FunctionProfile;
 
@@ -189,10 +189,18 @@ impl ModuleCode {
         })
     }
 
+    pub fn bytecode(&self, func: FuncIndex) -> &Bytecode {
+        &self.function(func).code.encoding(self).bytecode
+    }
+
     pub fn profile(&self, func: FuncIndex) -> FunctionProfile {
+        self.profile_by(func, self.function(func).code.encoding(self))
+    }
+
+    pub(super) fn profile_by(&self, func: FuncIndex, encoding: &Encoding) -> FunctionProfile {
         let function = self.function(func);
         let failed_bets = crate::vm::lock(&function.history).failed_bets.clone();
-        FunctionProfile { failed_bets, ..function.code.read_profile(self) }
+        FunctionProfile { failed_bets, ..function.code.read_profile(self, encoding) }
     }
 
     pub fn reset_profiles(&self) {

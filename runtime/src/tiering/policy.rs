@@ -122,11 +122,10 @@ impl ModuleCode {
     }
 
     fn outermost_hot_loop(&self, function: &Function, mut id: LoopId, ticks: u64) -> LoopId {
-        let encoding = function.code.encoding(self);
-        let code = &encoding.bytecode;
+        let code = &function.code.encoding(self).bytecode;
         let mut ancestor = code.loops[id].parent.filter(|_| !self.is_stressed());
         while let Some(outer) = ancestor {
-            if let Some(counter) = function.code.counter(encoding, code.header(outer).next()) {
+            if let Some(counter) = function.code.loop_counter(self, outer) {
                 let calls = function.code.entry_counter().runs.get().max(1);
                 if u64::from(counter.runs.get() / calls) * OUTER_LOOP_TICKS < ticks.max(4 * OUTER_LOOP_TICKS) {
                     break;
@@ -140,9 +139,25 @@ impl ModuleCode {
 
     pub fn on_deopt(&self, unit: &Unit, exit: &Exit) {
         self.report(Event::Deopt(unit.key, exit));
-        if matches!(exit.bet.reason, ExitReason::LowFuel | ExitReason::Stress) {
-            return;
+        match exit.bet.reason {
+            ExitReason::LowFuel | ExitReason::Stress => {}
+            ExitReason::OuterLoop(id) => self.on_outer_loop(unit, id),
+            _ => self.on_lost_bet(unit, exit),
         }
+    }
+
+    fn on_outer_loop(&self, unit: &Unit, id: LoopId) {
+        let function = self.function(unit.key.func);
+        let total = function.ticks.fetch_add(DEOPT_TICKS, Relaxed) + DEOPT_TICKS;
+        let history = lock(&function.history);
+        if history.get(Some(id)).is_some_and(|state| state.unit.is_some()) {
+            function.code.loop_counter(self, id).inspect(|counter| counter.make_due_within(1));
+        } else if total.saturating_sub(unit.ticks_at_install.load(Relaxed)) >= self.threshold(function, 0) / OUTER_LOOP_DISCOUNT {
+            self.request(UnitKey { func: unit.key.func, osr: Some(id) }, function, history);
+        }
+    }
+
+    fn on_lost_bet(&self, unit: &Unit, exit: &Exit) {
         lock(&self.function(exit.bet.func).history).failed_bets.insert(exit.bet.site);
         let function = self.function(unit.key.func);
         let ticks = match exit.bet.reason {

@@ -39,6 +39,12 @@ pub(crate) const CALL_TICKS: u32 = 40;
 /// for the outer loop needs no peeled copy.
 pub(super) const OUTER_LOOP_TICKS: u64 = 20_000;
 
+/// An outer loop that an inner one's code keeps leaving for needs only this fraction of the usual ticks.
+pub(super) const OUTER_LOOP_DISCOUNT: u64 = 4;
+
+/// Functions up to this size keep their bytecode once they have been compiled, since others may inline them.
+pub(super) const MAX_KEPT_BYTECODE: u32 = 100;
+
 /// Iterations after which the interpreter looks again for a loop's code, once it has found some. It is enough to
 /// widen the profile after a deopt, and bounds the cost of a guard that keeps failing.
 pub(super) const REENTRY_RUNS: u32 = 16;

@@ -20,10 +20,10 @@ pub(crate) struct Unit {
     pub(super) has_deoptimized: AtomicBool,
 }
 
-/// A unit's artifact without its code. One from the cache stays encoded until a trap, an exit or a walk needs it.
+/// A unit's artifact without its code. It stays encoded, in a fifth of the space, until a trap, an exit or a walk needs it.
 pub(crate) struct SideTables {
-    encoded: Box<[u8]>,
-    decoded: OnceLock<Artifact>,
+    pub(super) encoded: Box<[u8]>,
+    decoded: OnceLock<Box<Artifact>>,
     pub(super) has_exits: bool,
 }
 
@@ -31,11 +31,9 @@ impl SideTables {
     pub(super) fn encoded(bytes: &[u8], has_exits: bool) -> Self {
         Self { encoded: bytes.into(), decoded: OnceLock::new(), has_exits }
     }
-}
 
-impl From<Artifact> for SideTables {
-    fn from(artifact: Artifact) -> Self {
-        Self { encoded: [].into(), has_exits: !artifact.exits.is_empty(), decoded: artifact.into() }
+    pub(super) fn of(artifact: &Artifact) -> Self {
+        Self::encoded(&super::cache::encode(artifact), !artifact.exits.is_empty())
     }
 }
 
@@ -45,7 +43,7 @@ impl std::ops::Deref for SideTables {
     #[inline]
     fn deref(&self) -> &Artifact {
         let failed = |error| unreachable!("this build encoded the tables, and their checksum held: {error}");
-        self.decoded.get_or_init(|| postcard::from_bytes(&self.encoded).unwrap_or_else(failed))
+        self.decoded.get_or_init(|| Box::new(postcard::from_bytes(&self.encoded).unwrap_or_else(failed)))
     }
 }
 

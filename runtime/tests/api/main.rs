@@ -10,6 +10,7 @@ mod gc;
 mod limits;
 mod linking;
 mod modules;
+mod mutation;
 mod process;
 mod profiles;
 #[cfg(feature = "cranelift")]

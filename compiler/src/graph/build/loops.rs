@@ -135,14 +135,13 @@ impl Builder<'_, '_> {
     fn exit_at_header(&mut self, id: LoopId) -> Built<bool> {
         let subject = self.body.subject.clone();
         let (Loop { label, end, .. }, header) = (subject.code.loops[id], subject.code.header(id));
-        let may_bet = self.request.bets.branches && self.request.generation < GENERIC_GENERATION;
-        if !may_bet || subject.has_failed(header) || subject.size_of(header..end) <= MAX_PEELED_SIZE {
+        if !self.request.bets.branches || subject.size_of(header..end) <= MAX_PEELED_SIZE {
             return Ok(false);
         }
         let edges = self.body.waiting.remove(&label).unwrap_or_default();
         self.join_slots(edges, subject.liveness(self.module)?.at_label(label));
         let Some(state) = self.frame_state(header.next())? else { return Ok(false) };
-        self.end(Terminator::Exit(self.bet(ExitReason::UnseenBranch, header), state));
+        self.end(Terminator::Exit(self.bet(ExitReason::OuterLoop(id), header), state));
         Ok(true)
     }
 

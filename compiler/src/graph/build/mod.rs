@@ -66,6 +66,8 @@ struct Builder<'a, 'r> {
     /// The store's fuel, if it is metered. 
     fuel: Option<Fuel>,
     reserve: Reserve,
+    /// The address of the store's cells.
+    cells: Value,
     /// Whether a real call may lie between the last poll that dominates this point and here.
     may_have_called: bool,
     steps: usize,
@@ -76,7 +78,7 @@ pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan
     let mut graph = Graph::new(module);
     let block = Some(graph.new_block(subject.calls()));
     let body = Body::new(&mut graph, subject, None, 1.0, Caller::default());
-    let reserve = Reserve::new(&mut graph);
+    let (reserve, cells) = (Reserve::new(&mut graph), graph.constant(0, Kind::I64));
     let mut builder = Builder {
         request,
         module,
@@ -88,9 +90,11 @@ pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan
         block,
         fuel: None,
         reserve,
+        cells,
         may_have_called: false,
         steps: 0,
     };
+    builder.find_cells();
     builder.reload_fuel();
     match request.key.osr {
         Some(id) => builder.enter_at_loop(id)?,

@@ -95,7 +95,18 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn cell_place(&mut self, kind: Kind, offset: usize) -> (Value, Place) {
-        (self.graph.floating(Op::ContextField(header_offset!(cells)), Kind::I64), place(Area::Volatile, kind, offset))
+        (self.cells, place(Area::Volatile, kind, offset))
+    }
+
+    /// Metered code uses the cells in every loop, so there their address is worth a register.
+    pub(super) fn find_cells(&mut self) {
+        let (settings, offset) = (self.request.settings, header_offset!(cells));
+        self.cells = if settings.fuel || settings.interruption {
+            let (context, place) = self.context_place(Area::Immutable, Kind::I64, offset);
+            self.read(context, place)
+        } else {
+            self.graph.floating(Op::ContextField(offset), Kind::I64)
+        };
     }
 
     /// The address of a word that is always zero.

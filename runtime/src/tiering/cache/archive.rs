@@ -173,6 +173,6 @@ impl<'a> Writer<'a> {
     }
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(in crate::tiering) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).unwrap_or_else(|error| unreachable!("plain data failed to encode: {error}"))
 }

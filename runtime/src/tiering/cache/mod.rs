@@ -11,6 +11,7 @@ mod records;
 mod restore;
 mod save;
 
+pub(super) use archive::encode;
 pub(crate) use directory::clear;
 pub(crate) use load::{Loaded, load};
 

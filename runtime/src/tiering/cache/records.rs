@@ -17,12 +17,12 @@ pub(super) struct ProfileRecord {
     pub deoptimized: Vec<Option<LoopId>>,
 }
 
-/// What linking needs. The rest of the artifact follows it in the record, and is decoded when something asks for it.
+/// What linking needs. The code follows it in the record, and then the side tables.
 #[derive(Serialize, Deserialize)]
 pub(super) struct UnitRecord<'a> {
     pub generation: u32,
     pub ticks_at_install: u64,
     pub has_exits: bool,
-    pub code: &'a [u8],
+    pub code_bytes: usize,
     pub relocations: Cow<'a, [Relocation]>,
 }

@@ -23,9 +23,10 @@ impl ModuleCode {
         if let Some(unit) = units.iter().find(|unit| unit.key == key) {
             return Some(unit.clone());
         }
-        let (record, tables) = postcard::take_from_bytes::<UnitRecord<'_>>(&bytes).ok()?;
+        let (record, rest) = postcard::take_from_bytes::<UnitRecord<'_>>(&bytes).ok()?;
+        let (code, tables) = rest.split_at_checked(record.code_bytes)?;
         let tables = SideTables::encoded(tables, record.has_exits);
-        let unit = self.link(key, record.generation, record.code, &record.relocations, tables).ok()?;
+        let unit = self.link(key, record.generation, code, &record.relocations, tables).ok()?;
         unit.ticks_at_install.store(record.ticks_at_install, Relaxed);
         if key.osr.is_none() {
             self.cell(key.func).set_machine_code(unit.start);

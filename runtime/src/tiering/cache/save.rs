@@ -31,7 +31,8 @@ impl Entry {
         let Unit { key, generation, artifact: ref tables, .. } = *unit;
         let ticks_at_install = unit.ticks_at_install.load(Relaxed);
         let (has_exits, relocations) = (tables.has_exits, relocations.into());
-        let record = encode(&(UnitRecord { generation, ticks_at_install, has_exits, code, relocations }, &**tables));
+        let head = encode(&UnitRecord { generation, ticks_at_install, has_exits, relocations, code_bytes: code.len() });
+        let record = [&head, code, &tables.encoded].concat();
         lock(&self.unsaved).insert(Part::Unit(key.func, key.osr), record);
     }
 
