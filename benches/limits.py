@@ -128,7 +128,7 @@ def measure(wager: str, title: str, mode: str, path: Path, expected: int) -> tup
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wager", help="a release build")
-    parser.add_argument("--pieces", type=int, nargs="*", default=[2_000, 20_000], help="sizes of the one function")
+    parser.add_argument("--pieces", type=int, nargs="*", default=[9_500, 95_000], help="sizes of the one function")
     args = parser.parse_args()
     passed = True
     with tempfile.TemporaryDirectory() as directory:

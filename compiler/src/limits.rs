@@ -20,6 +20,10 @@ pub const MAX_FLAG_VALUE: u128 = 255;
 /// have run before an unseen target or type becomes an exit.
 pub const MIN_BRANCH_SAMPLES: u32 = 16;
 
+/// Regions that never ran are left out of a dear unit while all its generations together cost at most this share of one
+/// compile of the whole.
+pub const MAX_PRUNED_COST: f64 = 0.7;
+
 /// What an exit costs to compile.
 pub const EXIT_SIZE: u32 = 12;
 
@@ -41,6 +45,9 @@ pub const MAX_TESTED_CASES: usize = 2;
 /// A block that runs less often than this for each run of its loop or function is moved out of the way.
 pub const COLD_FREQUENCY: f32 = 0.02;
 
+/// How many labels in a row are looked past, so that deep nesting stays linear.
+pub const MAX_SKIPPED_LABELS: usize = 64;
+
 /// A callee of this size is no larger than its call.
 pub const TINY_CALLEE: u32 = 12;
 
@@ -49,8 +56,8 @@ pub const TINY_CALLEE: u32 = 12;
 pub const CALLEE_PER_HEAT: f64 = 40.0;
 pub const MAX_CALLEE: u32 = 250;
 
-/// What a unit may inline in all: this, plus its own size up to [`MAX_INLINED`]. The register allocator knows no
-/// frequencies, so more makes it spill in the hot paths.
+/// What a unit may inline in all: this, plus its own size up to [`MAX_INLINED`]. More costs compile
+/// time and gains nothing.
 pub const BASE_INLINED: u32 = 400;
 pub const MAX_INLINED: u32 = 2000;
 pub const MAX_INLINE_DEPTH: usize = 8;
@@ -83,12 +90,3 @@ pub const MAX_LOOP_DEPTH: usize = 200;
 
 /// One guard of `--stress deopt` in this many fails. A power of two.
 pub const STRESS_DEOPT_PERIOD: u64 = 16;
-
-#[macro_export]
-macro_rules! knob {
-    ($name:ident, $default:expr) => {{
-        static V: std::sync::OnceLock<f64> = std::sync::OnceLock::new();
-        *V.get_or_init(|| std::env::var(concat!("K_", stringify!($name))).map_or($default as f64, |v| v.parse().unwrap()))
-    }};
-}
-pub use knob;

@@ -45,7 +45,8 @@ impl Campaign {
     /// Returns whether nothing was found.
     pub fn run(&self, wasmtime: Option<&Path>) -> Result<bool> {
         let (starts, tally) = (Mutex::new(self.seeds().step_by(BATCH as usize)), Mutex::new(Tally::default()));
-        let next_batch = || starts.lock().ok()?.next().map(|first| first..self.seeds().end.min(first.saturating_add(BATCH)));
+        let next_batch =
+            || starts.lock().ok()?.next().map(|first| first..self.seeds().end.min(first.saturating_add(BATCH)));
         let work = || std::iter::from_fn(next_batch).try_for_each(|seeds| self.check_apart(seeds, wasmtime, &tally));
         thread::scope(|scope| {
             let workers: Vec<_> = (0..thread::available_parallelism()?.get()).map(|_| scope.spawn(work)).collect();
@@ -56,8 +57,14 @@ impl Campaign {
         println!("calls: {}, of which {} returned", agreed.calls, agreed.calls_returned);
         println!("cases checked by Wasmtime: {}", agreed.checked_by_oracle);
         println!("cases with a deopt: {}", agreed.any_deopt);
-        println!("under tier-up stress alone, cases with inlining: {}, with OSR: {}", agreed.inlined, agreed.entered_loop);
-        println!("  with a deopt: {}, with one after training: {}", agreed.deoptimized, agreed.deoptimized_after_training);
+        println!(
+            "under tier-up stress alone, cases with inlining: {}, with OSR: {}",
+            agreed.inlined, agreed.entered_loop
+        );
+        println!(
+            "  with a deopt: {}, with one after training: {}",
+            agreed.deoptimized, agreed.deoptimized_after_training
+        );
         Ok(failed == 0)
     }
 
@@ -81,7 +88,9 @@ impl Campaign {
             tally.failed += 1;
             match judge_apart(&case, None, wasmtime)? {
                 Verdict::Failed(finding) => report(&path, &finding),
-                Verdict::Agreed(_) => println!("{}: failed ({}) in its batch, but not alone", path.display(), output.status),
+                Verdict::Agreed(_) => {
+                    println!("{}: failed ({}) in its batch, but not alone", path.display(), output.status)
+                }
             }
         }
         Ok(())

@@ -19,8 +19,8 @@ mod tree;
 mod worker;
 
 use anyhow::{Context, Result, bail};
-use clap::{Parser, Subcommand, ValueEnum};
 use campaign::Campaign;
+use clap::{Parser, Subcommand, ValueEnum};
 use compare::Reference;
 use std::fs;
 use std::path::{Path, PathBuf};

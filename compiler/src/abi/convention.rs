@@ -73,8 +73,10 @@ impl PlainPassing {
     pub fn of(params: &[Kind], results: &[Kind]) -> Option<Self> {
         let mask = |kind: Option<&Kind>| kind.map_or(0, |kind| u64::MAX >> (64 - 8 * kind.bytes()));
         let is_plain = !params.iter().chain(results).any(|kind| kind.is_float_or_vector());
-        (is_plain && params.len() <= INT_ARGUMENTS && results.len() <= 1)
-            .then(|| Self { arguments: std::array::from_fn(|index| mask(params.get(index))), result: mask(results.first()) })
+        (is_plain && params.len() <= INT_ARGUMENTS && results.len() <= 1).then(|| Self {
+            arguments: std::array::from_fn(|index| mask(params.get(index))),
+            result: mask(results.first()),
+        })
     }
 }
 

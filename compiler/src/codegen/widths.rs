@@ -16,7 +16,9 @@ pub(super) fn wide_values(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
         block.params.iter().zip(0..).for_each(|(&param, index)| owners[param] = Some((id, index)));
         for node in block.nodes.iter().map(|&value| &graph.nodes[value]) {
             match node.op {
-                Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Unary(UnaryOp::I64ExtendI32U) => work.push(node.args[0]),
+                Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Unary(UnaryOp::I64ExtendI32U) => {
+                    work.push(node.args[0])
+                }
                 Op::Ancestor(_) | Op::ClassOf => work.push(node.args[0]),
                 Op::MemoryCopy { .. } => work.extend(&node.args),
                 Op::MemoryFill(_) => work.extend([node.args[0], node.args[2]]),

@@ -26,11 +26,11 @@ impl Stakes {
         let run = counts.iter().filter(|&&count| count > 0.0).count() as u64;
         let is_cheap = may_bet && run << (2 * generation) <= MAX_CHEAP_SIZE;
         // All the pruned generations together are to cost less than one whole.
-        let saves_time = (run * (generation + 1)) as f64 <= knob!(SHARE, 0.7) * counts.len() as f64;
+        let saves_time = (run * (generation + 1)) as f64 <= MAX_PRUNED_COST * counts.len() as f64;
         Self {
             is_cheap,
             prunes_regions: request.bets.branches && may_bet && (is_cheap || saves_time),
-            sure_samples: (request.bets.branches && is_cheap).then(|| MIN_BRANCH_SAMPLES.max((run as f64 * knob!(SURE, 1)) as u32)),
+            sure_samples: (request.bets.branches && is_cheap).then(|| MIN_BRANCH_SAMPLES.max(run as u32)),
         }
     }
 }
@@ -70,6 +70,6 @@ pub fn large_unseen_regions(code: &Bytecode, counts: &[f32]) -> Vec<bool> {
             enter(pc.next());
         }
     }
-    let is_large = |index: u32| regions[index as usize].size > knob!(EXIT, EXIT_SIZE) as u32 * regions[index as usize].entries;
+    let is_large = |index: u32| regions[index as usize].size > EXIT_SIZE * regions[index as usize].entries;
     region_of.into_iter().map(|region| region.is_some_and(is_large)).collect()
 }

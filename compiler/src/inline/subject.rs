@@ -48,7 +48,8 @@ impl<'a> Subjects<'a> {
         let (code, profile) = (self.functions.bytecode(func), self.functions.profile(func));
         let counts = if self.has_profiles { counts(code, &profile) } else { vec![1.0; code.instrs.len()] };
         let stakes = stakes(&counts);
-        let left_out = if stakes.prunes_regions && counts[0] > 0.0 { large_unseen_regions(code, &counts) } else { Vec::new() };
+        let left_out =
+            if stakes.prunes_regions && counts[0] > 0.0 { large_unseen_regions(code, &counts) } else { Vec::new() };
         let subject = Rc::new(Subject { func, code, profile, counts, stakes, left_out, liveness: OnceCell::new() });
         self.known.insert(func, subject.clone());
         subject

@@ -177,9 +177,7 @@ impl ModuleInfo {
             StorageType::Val(ty) => Storage::Value(self.kind(ty)),
         };
         Ok(match &ty.composite_type.inner {
-            CompositeInnerType::Func(ty) => {
-                Shape::Func(Signature::new(kinds(ty.params()), kinds(ty.results())))
-            }
+            CompositeInnerType::Func(ty) => Shape::Func(Signature::new(kinds(ty.params()), kinds(ty.results()))),
             CompositeInnerType::Struct(ty) => {
                 Shape::Struct(StructLayout::new(ty.fields.iter().map(|f| (storage(f.element_type), f.mutable))))
             }
@@ -250,7 +248,8 @@ impl ModuleInfo {
             wasmparser::ElementItems::Functions(funcs) => {
                 let mut indices = Vec::with_capacity(funcs.count() as usize);
                 // The first segment's functions get the first records, so that a slot can stand for its record.
-                let earlier = if self.elements.is_empty() { std::mem::take(&mut self.escaping_funcs) } else { Vec::new() };
+                let earlier =
+                    if self.elements.is_empty() { std::mem::take(&mut self.escaping_funcs) } else { Vec::new() };
                 earlier.iter().for_each(|&func| self.funcs[func].record = None);
                 self.escaping_funcs.reserve(indices.capacity().min(self.funcs.len()));
                 for func in funcs {

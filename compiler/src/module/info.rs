@@ -178,8 +178,11 @@ impl ModuleInfo {
         // Through an imported table, the functions of an instance that failed halfway could still be called.
         let is_private = self.code_leaves_tables_alone && !self.exports_tables && self.imported.tables == 0;
         let mut segments = self.elements.values();
-        let ElementSegment { mode: ElementMode::Active { table: filled, offset }, items: ElementItems::Functions(funcs), .. } =
-            segments.next().filter(|_| is_private && self.first_segment_is_records)?
+        let ElementSegment {
+            mode: ElementMode::Active { table: filled, offset },
+            items: ElementItems::Functions(funcs),
+            ..
+        } = segments.next().filter(|_| is_private && self.first_segment_is_records)?
         else {
             return None;
         };
@@ -187,7 +190,8 @@ impl ModuleInfo {
             && self.elements.len() <= MAX_SEGMENTS_BESIDE_STATIC
             && segments.all(|other| !matches!(other.mode, ElementMode::Active { .. }));
         let start = u32::try_from(offset.literal()?).ok()?;
-        (*filled == table && is_only_source && !self.tables[table].table64).then_some(start..start.checked_add(funcs.len() as u32)?)
+        (*filled == table && is_only_source && !self.tables[table].table64)
+            .then_some(start..start.checked_add(funcs.len() as u32)?)
     }
 
     /// The length of a table that can never change size.

@@ -46,7 +46,9 @@ fn call_everything(module: &Module) -> Result<()> {
         let Some(params) = ty.params().map(|ty| Val::default_for_ty(&ty)).collect::<Option<Vec<_>>>() else { continue };
         store.set_fuel(1000)?;
         // Showing a trap reads the module's names and debug information.
-        _ = func.call(&mut store, &params, &mut vec![Val::I32(0); ty.results().len()]).map_err(|error| format!("{error:?}"));
+        _ = func
+            .call(&mut store, &params, &mut vec![Val::I32(0); ty.results().len()])
+            .map_err(|error| format!("{error:?}"));
     }
     Ok(())
 }

@@ -15,6 +15,7 @@ pub fn run(input: &[u8]) {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let of_target = |((_, seeds), choice): (&Target, u8)| seeds().into_iter().map(move |seed| [vec![choice], seed].concat());
+    let of_target =
+        |((_, seeds), choice): (&Target, u8)| seeds().into_iter().map(move |seed| [vec![choice], seed].concat());
     TARGETS.iter().zip(0..).flat_map(of_target).collect()
 }

@@ -26,7 +26,8 @@ static GUEST: LazyLock<InstancePre<WasiP1Ctx>> = LazyLock::new(|| {
     for (name, params) in FUNCTIONS.split_whitespace().filter_map(|entry| entry.split_once(':')) {
         let types = params.replace('i', "i32 ").replace('I', "i64 ");
         let args: String = (0..params.len()).map(|index| format!("(local.get {index})")).collect();
-        imports += &format!(r#"(import "wasi_snapshot_preview1" "{name}" (func ${name} (param {types}) (result i32)))"#);
+        imports +=
+            &format!(r#"(import "wasi_snapshot_preview1" "{name}" (func ${name} (param {types}) (result i32)))"#);
         exports += &format!(r#"(func (export "{name}") (param {types}) (result i32) (call ${name} {args}))"#);
     }
     let engine = Engine::new(Config::new().epoch_interruption(true).tier(Tier::Interpreter)).unwrap();
@@ -74,7 +75,10 @@ pub fn run(input: &[u8]) {
         let args: Vec<_> = params.chars().zip(bytes).map(value).collect();
         _ = instance.get_func(&mut store, name).unwrap().call(&mut store, &args, &mut [Val::I32(0)]);
     }
-    assert!(!memory.data(&store)[..1024].windows(secret.len()).any(|bytes| bytes == secret), "the guest has read outside");
+    assert!(
+        !memory.data(&store)[..1024].windows(secret.len()).any(|bytes| bytes == secret),
+        "the guest has read outside"
+    );
     assert_eq!((outside(), fs::read(&hidden).unwrap()), (before, secret.to_vec()), "the guest has written outside");
 }
 

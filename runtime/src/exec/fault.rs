@@ -29,7 +29,8 @@ impl Fault {
 /// Only for the handler of a fault that this thread has just caused at `address`.
 pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
     let pc = interrupted.pc();
-    let is_probe = [Stub::Entry, Stub::Deopt, Stub::Builtin].map(sys::stub_address).contains(&pc) || pc == sys::host_stub();
+    let is_probe =
+        [Stub::Entry, Stub::Deopt, Stub::Builtin].map(sys::stub_address).contains(&pc) || pc == sys::host_stub();
     if !is_probe && !sys::is_wasm_code(pc) {
         return false;
     }

@@ -4,7 +4,9 @@
 use crate::sys::Registers;
 use crate::vm::Context;
 use std::array::from_fn;
-use wager_compiler::abi::{INT_ARGUMENTS, Location, TRANSFER_OFFSET, TRANSFER_SLOTS, argument_locations, result_locations};
+use wager_compiler::abi::{
+    INT_ARGUMENTS, Location, TRANSFER_OFFSET, TRANSFER_SLOTS, argument_locations, result_locations,
+};
 use wager_compiler::module::{Kind, Signature};
 
 /// # Safety
@@ -66,7 +68,9 @@ impl Registers {
         unsafe {
             match signature.plain {
                 // One by one, as they were stored: a wider load would have to wait for the stores.
-                Some(_) => (self.context, self.ints) = (callee.address(), from_fn(|index| slots.add(index).read_volatile())),
+                Some(_) => {
+                    (self.context, self.ints) = (callee.address(), from_fn(|index| slots.add(index).read_volatile()))
+                }
                 None => self.put(callee, argument_locations(&signature.params), slots),
             }
         }
@@ -77,7 +81,9 @@ impl Registers {
         // SAFETY: as the caller vouches.
         unsafe {
             match &signature.plain {
-                Some(plain) => (0..INT_ARGUMENTS).for_each(|at| slots.add(at).write_volatile(self.ints[at] & plain.arguments[at])),
+                Some(plain) => {
+                    (0..INT_ARGUMENTS).for_each(|at| slots.add(at).write_volatile(self.ints[at] & plain.arguments[at]))
+                }
                 None => self.take(argument_locations(&signature.params), slots),
             }
         }

@@ -228,7 +228,10 @@ pub(crate) unsafe extern "C" fn on_host<B: HostBody>(
             vm::run_host(body, context.store(), caller, &mut slots).map(|()| slots[0]).map_err(raise)
         })
     };
-    outcome.map_or_else(|landing| HostOutcome { result: 0, landing }, |result| HostOutcome { result, landing: std::ptr::null() })
+    outcome.map_or_else(
+        |landing| HostOutcome { result: 0, landing },
+        |result| HostOutcome { result, landing: std::ptr::null() },
+    )
 }
 
 /// A guard has failed. The compiled frame is gone, and its live values are in the transfer area.

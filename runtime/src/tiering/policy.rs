@@ -43,8 +43,8 @@ impl ModuleCode {
             return 0;
         }
         let size = u64::from(function.code.instructions);
-        let rate = (wager_compiler::knob!(RATE, HOT_TICKS_PER_INSTRUCTION) as u64 + size / wager_compiler::knob!(STEP, INSTRUCTIONS_PER_EXTRA_TICK) as u64).min(COMPILE_TICKS);
-        let ticks = wager_compiler::knob!(HOT, HOT_TICKS) as u64 + rate * size;
+        let rate = (HOT_TICKS_PER_INSTRUCTION + size / INSTRUCTIONS_PER_EXTRA_TICK).min(COMPILE_TICKS);
+        let ticks = HOT_TICKS + rate * size;
         let takes_the_core = !self.settings().compiles_in_place() && self.tiering.queue.shares_the_only_core();
         (ticks << generation.min(8)) * if takes_the_core { SINGLE_CORE_FACTOR } else { 1 }
     }
@@ -152,7 +152,9 @@ impl ModuleCode {
         let history = lock(&function.history);
         if history.get(Some(id)).is_some_and(|state| state.unit.is_some()) {
             function.code.loop_counter(self, id).inspect(|counter| counter.make_due_within(1));
-        } else if total.saturating_sub(unit.ticks_at_install.load(Relaxed)) >= self.threshold(function, 0) / OUTER_LOOP_DISCOUNT {
+        } else if total.saturating_sub(unit.ticks_at_install.load(Relaxed))
+            >= self.threshold(function, 0) / OUTER_LOOP_DISCOUNT
+        {
             self.request(UnitKey { func: unit.key.func, osr: Some(id) }, function, history);
         }
     }

@@ -11,7 +11,10 @@ use wager_compiler::abi::{FIXED_CONTEXT_BYTES, FuncRecord};
 use wager_compiler::module::Signature;
 
 /// Reads its arguments from the slots, rooting references before it can collect, and writes its results there.
-pub(crate) trait HostBody: Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync + 'static {}
+pub(crate) trait HostBody:
+    Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync + 'static
+{
+}
 
 impl<B: Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync + 'static> HostBody for B {}
 

@@ -96,3 +96,42 @@ fn a_known_file_is_read_as_needed_and_never_trusted_after_a_change() -> Result<(
     assert_eq!((call(&first, "late", 0)?, call(&intact, "late", 0)?), (1, 1));
     Ok(())
 }
+
+#[test]
+fn a_warm_start_remembers_that_a_table_is_written() -> Result<()> {
+    let text = r#"(module
+      (table 2 funcref) (elem (i32.const 0) $one $two)
+      (func $one (result i32) (i32.const 1))
+      (func $two (result i32) (i32.const 2))
+      (func $write (table.set (i32.const 0) (ref.func $two)))
+      (func (export "run") (param i32) (result i32)
+        (if (local.get 0) (then (call $write)))
+        (call_indirect (result i32) (i32.const 0))))"#;
+    let directory = TempDir::new()?;
+    for (run, argument) in [0, 1, 0, 1, 1].into_iter().enumerate() {
+        let engine = engine(directory.path())?;
+        assert_eq!(call(&Module::new(&engine, text)?, "run", argument)?, 1 + argument);
+        assert!(run < 2 || engine.stats().cached_functions > 0, "run {run}");
+    }
+    Ok(())
+}
+
+#[test]
+fn interpreted_code_from_the_cache_runs_and_tiers_up() -> Result<()> {
+    let text = r#"(module
+      (memory 1) (data (i32.const 8) "\05")
+      (func $add (param i32 i32) (result i32) (i32.add (local.get 0) (local.get 1)))
+      (func (export "sum") (param $n i32) (result i32) (local $sum i32)
+        (loop $next
+          (block $odd (block $even (br_table $even $odd (i32.and (local.get $n) (i32.const 1))))
+            (local.set $sum (call $add (local.get $sum) (i32.load (i32.const 8)))))
+          (br_if $next (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))
+        (local.get $sum)))"#;
+    let directory = TempDir::new()?;
+    for count in [4, 4, 4, 6, 100_000] {
+        let engine = Engine::new(Config::new().cache_dir(directory.path().join("cache")).blocking_compile(true))?;
+        assert_eq!(call(&Module::new(&engine, text)?, "sum", count)?, count / 2 * 5);
+        assert_eq!(engine.stats().osr_entries > 0, count > 6);
+    }
+    Ok(())
+}

@@ -135,6 +135,8 @@ fn fuel_runs_out_at_the_same_place_in_every_tier() -> Result<()> {
             let steps = instance.get_global(&mut store, "steps").unwrap().get(&mut store).unwrap_i32();
             outcome.push((trap, steps, store.get_fuel()?));
         }
+        let has_left_code = engine.stats().deopts > 0;
+        assert_eq!(has_left_code, cfg!(feature = "cranelift") && !outcomes.is_empty());
         outcomes.push(outcome);
     }
     assert_eq!(outcomes[0][0], (Some(Trap::OutOfFuel), 0, 0));

@@ -11,6 +11,14 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+/// The share of a join's arrivals that must hold a variable for it to stay in a register. One that calls preserve has
+/// a register to itself anyway.
+const MIN_HELD_SHARE: f64 = 0.5;
+const MIN_SURVIVOR_SHARE: f64 = 0.2;
+
+/// A loop keeps a variable in a register unless calls evict it more often than this for each read.
+const MAX_LOSSES_PER_READ: f64 = 0.6;
+
 /// What a block expects of the jumps to it.
 #[derive(Clone, Default)]
 pub(super) struct Entry {
@@ -101,13 +109,15 @@ impl Rewriter<'_, '_> {
         self.graph.blocks[block].params.extend(params.iter().filter(|&&param| self.variables.of(param).is_none()));
 
         // A loop's temporaries need room too.
-        let spare = if cfg.loop_headed_by(block).is_some() { crate::limits::knob!(SPARE, 1) as usize } else { 0 };
+        let spare = usize::from(cfg.loop_headed_by(block).is_some());
         let mut room = [registers(false) - spare, registers(true) - spare];
         let mut entry = Entry { params, held: Vec::new() };
         for Candidate { variable, is_saved, .. } in candidates {
             let kind = self.graph.kind(variable);
             let is_vector = kind.is_float_or_vector();
-            if let Some(left) = room[usize::from(is_vector)].checked_sub(usize::from(variable != self.variables.context)) {
+            if let Some(left) =
+                room[usize::from(is_vector)].checked_sub(usize::from(variable != self.variables.context))
+            {
                 room[usize::from(is_vector)] = left;
                 let value = self.graph.new_param(block, kind);
                 entry.held.push(Held { variable, value, is_vector, is_saved, until: 0 });
@@ -146,13 +156,15 @@ impl Rewriter<'_, '_> {
                     moved.push(variable);
                 }
             }
-            let is_kept = |held: &&Held| variables.ranges[held.variable].contains(start) && !moved.contains(&held.variable);
+            let is_kept =
+                |held: &&Held| variables.ranges[held.variable].contains(start) && !moved.contains(&held.variable);
             exit.iter().filter(is_kept).for_each(|held| arrive(held.variable, held.is_saved));
         }
         // Cranelift merges the ranges of a value with a fixed register in quadratic time, so the context's are cut
         // wherever that costs little.
         let reference = self.cfg.innermost_loop(block).map_or(Graph::ENTRY, |index| self.cfg.loops[index].header);
-        let held_context = |&from: &BlockId| self.exits[from].iter().find(|it| it.variable == variables.context).map(|it| it.value);
+        let held_context =
+            |&from: &BlockId| self.exits[from].iter().find(|it| it.variable == variables.context).map(|it| it.value);
         let mut contexts = self.cfg.predecessors(block).iter().map(held_context);
         if total < f64::from(COLD_FREQUENCY) * frequency(&self.graph.blocks[reference])
             && contexts.next().is_some_and(|first| contexts.any(|other| other != first))
@@ -160,7 +172,7 @@ impl Rewriter<'_, '_> {
             arrivals.remove(&variables.context);
         }
         let candidate = |(variable, (held, unsaved)): (Value, (f64, f64))| {
-            let least = if variables.survivors.contains(variable) { 0.2 } else { crate::limits::knob!(JOIN, 0.5) };
+            let least = if variables.survivors.contains(variable) { MIN_SURVIVOR_SHARE } else { MIN_HELD_SHARE };
             (held >= least * total).then_some(Candidate { variable, merit: held, is_saved: unsaved < 0.5 * total })
         };
         arrivals.into_iter().filter_map(candidate).collect()
@@ -181,20 +193,25 @@ impl Rewriter<'_, '_> {
             let reads = variables.reads(variable).within(span.clone());
             let held = arriving.iter().find(|held| held.variable == variable);
             let is_undisturbed = is_roomy && lost == 0.0;
-            let is_used = reads >= f64::from(COLD_FREQUENCY) * runs && lost < crate::limits::knob!(LOST, 0.6) * reads.min(runs);
+            let is_used = reads >= f64::from(COLD_FREQUENCY) * runs && lost < MAX_LOSSES_PER_READ * reads.min(runs);
             let is_saved = !is_carried && (!is_undisturbed || held.is_none_or(|held| held.is_saved));
             // One that changes would have to be stored as well.
             let merit = reads.min(2.0 * runs) * if is_carried { 2.0 } else { 1.0 };
             (variable == variables.context || is_used || is_undisturbed && (is_carried || held.is_some()))
                 .then_some(Candidate { variable, merit, is_saved })
         };
-        carried.map(|variable| (variable, true)).chain(inputs.into_iter().map(|it| (it, false))).filter_map(candidate).collect()
+        carried
+            .map(|variable| (variable, true))
+            .chain(inputs.into_iter().map(|it| (it, false)))
+            .filter_map(candidate)
+            .collect()
     }
 
     /// The variables that stay the same in the loop, as far as it reads them or they arrive in registers.
     fn loop_inputs(&self, index: LoopIndex, arriving: &[Held]) -> Vec<Value> {
         let variables = self.variables;
-        let (params, start) = (&self.graph.blocks[self.cfg.loops[index].header].params, self.schedule.loop_span(index).start);
+        let (params, start) =
+            (&self.graph.blocks[self.cfg.loops[index].header].params, self.schedule.loop_span(index).start);
         let passes_through = |&variable: &Value| {
             variables.ranges[variable].contains(start) && params.iter().all(|&it| variables.of(it) != Some(variable))
         };
@@ -214,7 +231,9 @@ impl Rewriter<'_, '_> {
         for (&param, arg) in entry.params.iter().zip(old_args) {
             match variables.of(param) {
                 None => args.push(self.fetch_for_parameter(arg)),
-                Some(variable) if variables.of(arg) != Some(variable) => moves.push((variable, self.fetch_for_parameter(arg))),
+                Some(variable) if variables.of(arg) != Some(variable) => {
+                    moves.push((variable, self.fetch_for_parameter(arg)))
+                }
                 Some(_) => {}
             }
         }

@@ -13,10 +13,13 @@ use crate::module::Kind;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
+/// A call is rare if it is made at most this often for each iteration of its loop.
+const RARE_CALL_FREQUENCY: f32 = 5.0 * COLD_FREQUENCY;
+
 /// The registers for variables, of the integer and of the vector class. The others are for the context, and for the
 /// temporaries within a node.
 pub(super) fn registers(is_vector: bool) -> usize {
-    if is_vector { 15 } else { crate::limits::knob!(GPR, 12) as usize }
+    if is_vector { 15 } else { 12 }
 }
 
 /// A variable in a register.
@@ -125,7 +128,8 @@ impl Rewriter<'_, '_> {
         {
             return;
         }
-        let is_free = |held: &Held| is_rival(held) && operands.iter().all(|&it| variables.of(it) != Some(held.variable));
+        let is_free =
+            |held: &Held| is_rival(held) && operands.iter().all(|&it| variables.of(it) != Some(held.variable));
         let candidates = self.held.iter().enumerate().filter(|(_, held)| is_free(held));
         let worths = candidates.map(|(index, held)| (self.worth(held), index));
         if let Some((_, index)) = worths.min_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))) {
@@ -168,7 +172,8 @@ impl Rewriter<'_, '_> {
     /// Whether an instruction that demands one particular register is to get a copy. The demand would otherwise bind
     /// the whole of a long life.
     fn stands_apart(&self, operand: Value) -> bool {
-        let is_long = |variable| self.variables.survivors.contains(variable) || self.variables.in_loops.contains(variable);
+        let is_long =
+            |variable| self.variables.survivors.contains(variable) || self.variables.in_loops.contains(variable);
         self.variables.of(operand).is_some_and(is_long) && !self.graph.kind(operand).is_float_or_vector()
     }
 
@@ -251,10 +256,11 @@ impl Rewriter<'_, '_> {
     /// Gives the call's arguments, and keeps only what survives it.
     fn call(&mut self, op: Op, operands: &[Value]) -> Values {
         let (variables, block) = (self.variables, &self.graph.blocks[self.block]);
-        let is_invoke = matches!(block.end, Terminator::Invoke(_)) && self.point + 2 == self.schedule.span(self.block).end;
+        let is_invoke =
+            matches!(block.end, Terminator::Invoke(_)) && self.point + 2 == self.schedule.span(self.block).end;
         let survives = |held: &Held| !is_invoke && variables.survivors.contains(held.variable);
         let header = self.cfg.innermost_loop(self.block).map(|index| &self.graph.blocks[self.cfg.loops[index].header]);
-        let is_cold = header.is_some_and(|header| block.frequency <= crate::limits::knob!(COLDC, 5) as f32 * COLD_FREQUENCY * header.frequency);
+        let is_cold = header.is_some_and(|header| block.frequency <= RARE_CALL_FREQUENCY * header.frequency);
         let addresses = match op {
             Op::MemoryCopy { .. } => 2,
             Op::MemoryFill(_) | Op::Call(CallTarget::Record(_) | CallTarget::OwnRecord(_)) => 1,

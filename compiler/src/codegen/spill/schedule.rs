@@ -24,7 +24,7 @@ pub(super) fn is_call(op: Op) -> bool {
 
 /// Never zero, so that blocks which have not run still weigh against each other, and never infinite.
 pub(super) fn frequency(block: &Block) -> f64 {
-    f64::from(block.frequency.min(1e12).max(1e-4))
+    if block.frequency.is_nan() { 1e12 } else { block.frequency.clamp(1e-4, 1e12).into() }
 }
 
 impl Schedule {

@@ -8,6 +8,9 @@ use crate::graph::{Graph, Value};
 /// `rbx` and `r12` to `r15`. No vector register is preserved.
 const PRESERVED_REGISTERS: usize = 5;
 
+/// Each one that a function uses costs a store and a load per call. A tie is not worth the larger code.
+const PRICE: f64 = 2.2;
+
 #[derive(Default)]
 struct Register {
     taken: Ranges,
@@ -31,14 +34,14 @@ pub(super) fn choose(graph: &Graph<'_>, schedule: &Schedule, variables: &mut Var
     let mut registers: [Register; PRESERVED_REGISTERS] = Default::default();
     for (gain, variable) in candidates {
         let ranges = &variables.ranges[variable];
-        if let Some(register) = registers.iter_mut().take(crate::limits::knob!(SURV, 5) as usize).find(|register| !register.taken.overlaps(ranges)) {
+        if let Some(register) = registers.iter_mut().find(|register| !register.taken.overlaps(ranges)) {
             register.taken.add(ranges);
             register.variables.push(variable);
             register.gain += gain;
         }
     }
-    // Each one that a function uses costs a store and a load per call. With a handler it saves them all anyway.
-    let price = if schedule.has_invokes { 0.0 } else { crate::limits::knob!(PRICE, 2.2) * frequency(&graph.blocks[Graph::ENTRY]) };
+    // A function with a handler saves them all anyway.
+    let price = if schedule.has_invokes { 0.0 } else { PRICE * frequency(&graph.blocks[Graph::ENTRY]) };
     for register in registers.into_iter().filter(|register| register.gain > price) {
         register.variables.into_iter().for_each(|variable| _ = variables.survivors.insert(variable));
     }

@@ -8,7 +8,7 @@ impl Builder<'_, '_> {
     fn prunes(&self, destination: Pc, samples: u64) -> bool {
         let Body { subject, pc, .. } = &self.body;
         let is_sure = subject.stakes.sure_samples.is_some_and(|least| self.request.trusts(samples, least));
-        (is_sure || samples >= knob!(RS, 1) as u64 && subject.is_left_out(destination)) && !subject.has_failed(*pc)
+        (is_sure || samples > 0 && subject.is_left_out(destination)) && !subject.has_failed(*pc)
     }
 
     /// The bet and the state of an exit in place of such an edge.
@@ -19,7 +19,7 @@ impl Builder<'_, '_> {
 
     /// Whether the code at `pc` is smaller than an exit.
     fn ends_at_once(&self, pc: Pc) -> bool {
-        let mut rest = self.code().instrs[pc.as_u32() as usize..].iter();
+        let mut rest = self.code().instrs[pc.as_u32() as usize..].iter().take(MAX_SKIPPED_LABELS);
         matches!(
             rest.find(|instr| !matches!(instr, Instr::Label(_) | Instr::LoopEnd(_))),
             Some(Instr::Trap(_) | Instr::Return(_))
@@ -113,7 +113,8 @@ impl Builder<'_, '_> {
 
         let mut runs: FxHashMap<Label, u64> = FxHashMap::default();
         labels.iter().zip(&counts).for_each(|(&label, count)| *runs.entry(label).or_default() += count);
-        let is_pruned = |this: &Self, label: Label| runs[&label] == 0 && this.prunes(this.code().labels[label], samples);
+        let is_pruned =
+            |this: &Self, label: Label| runs[&label] == 0 && this.prunes(this.code().labels[label], samples);
         let pruning = if labels.iter().any(|&label| is_pruned(self, label)) { self.pruning()? } else { None };
         let (frequency, mut targets, mut positions) = (self.frequency(), Vec::new(), FxHashMap::default());
         let mut cases = Vec::with_capacity(labels.len());

@@ -77,7 +77,13 @@ impl Builder<'_, '_> {
     /// The function, if the selector is a constant.
     fn selected(&self, selector: &Selector) -> Option<FuncIndex> {
         match selector {
-            &Selector::Record(record) => if let Op::FuncRef(func) = self.graph.nodes[record].op { Some(func) } else { None },
+            &Selector::Record(record) => {
+                if let Op::FuncRef(func) = self.graph.nodes[record].op {
+                    Some(func)
+                } else {
+                    None
+                }
+            }
             Selector::Slot(index, slots) => {
                 let slot = Some(self.graph.bits(*index)? as u32).filter(|slot| slots.contains(slot))?;
                 Some(self.module.escaping_funcs[(slot - slots.start) as usize])
@@ -103,7 +109,11 @@ impl Builder<'_, '_> {
         let first = self.graph.floating(Op::ContextAddress(self.request.layout.func_record(0)), Kind::I64);
         let count = self.graph.constant(slots.len() as u64, Kind::I64);
         let position = self.binary_with(BinaryOp::I32Sub, index, slots.start.into());
-        self.value(Op::TableElement { reads_as_null: false, shift: RECORD_SHIFT }, &[first, count, position], Kind::Func)
+        self.value(
+            Op::TableElement { reads_as_null: false, shift: RECORD_SHIFT },
+            &[first, count, position],
+            Kind::Func,
+        )
     }
 
     fn require_signature(&mut self, record: Value, ty: TypeIndex) {

@@ -52,7 +52,8 @@ impl Builder<'_, '_> {
                 Terminator::Jump(block, differing.iter().map(|&at| edge.values[at]).collect());
         }
         let since_guard = edges.iter().try_fold(0, |most, edge| Some(edge.fuel?.since_guard?.max(most)));
-        (self.block, self.fuel) = (Some(block), edges[0].fuel.and_then(|_| Some(Fuel { left: values.pop()?, since_guard })));
+        (self.block, self.fuel) =
+            (Some(block), edges[0].fuel.and_then(|_| Some(Fuel { left: values.pop()?, since_guard })));
         Some(values)
     }
 

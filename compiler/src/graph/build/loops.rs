@@ -96,7 +96,10 @@ impl Builder<'_, '_> {
 
     fn jump_to_header(&mut self, header: BlockId, carried: &[Slot]) {
         self.steps += carried.len();
-        self.end(Terminator::Jump(header, carried.iter().map(|&slot| self.slot(slot)).chain(self.fuel.map(|fuel| fuel.left)).collect()));
+        self.end(Terminator::Jump(
+            header,
+            carried.iter().map(|&slot| self.slot(slot)).chain(self.fuel.map(|fuel| fuel.left)).collect(),
+        ));
     }
 
     /// Makes the back edge, if the label is the header of a loop that has been built.

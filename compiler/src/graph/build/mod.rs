@@ -63,7 +63,7 @@ struct Builder<'a, 'r> {
     outer_bodies: Vec<Body<'r>>,
     /// None while the code cannot be reached.
     block: Option<BlockId>,
-    /// The store's fuel, if it is metered. 
+    /// The store's fuel, if it is metered.
     fuel: Option<Fuel>,
     reserve: Reserve,
     /// The address of the store's cells.

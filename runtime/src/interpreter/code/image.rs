@@ -67,7 +67,8 @@ impl ThreadedCode {
     /// code is.
     pub fn from_image(module: &ModuleCode, func: FuncIndex, mut image: &[u8]) -> Option<Self> {
         let number = |bytes: &[u8; 4]| u32::from_ne_bytes(*bytes);
-        let [instructions, frame_slots, length, callees, cells] = take(&mut image, 5)?.first_chunk()?.each_ref().map(number);
+        let [instructions, frame_slots, length, callees, cells] =
+            take(&mut image, 5)?.first_chunk()?.each_ref().map(number);
         let [handler_origin, cell_origin] = origins(module);
         let mut words: Vec<u32> = take(&mut image, length)?.iter().map(number).collect();
         for (group, mut starts) in take(&mut image, length.div_ceil(32))?.iter().map(number).enumerate() {

@@ -92,7 +92,8 @@ impl Archive {
         span.offset.checked_add(span.len).filter(|&end| end <= len)?;
         let mut index: Index = postcard::from_bytes(&span.read(&file)?).ok()?;
         index.records.retain(|(_, span)| span.offset.checked_add(span.len).is_some_and(|end| end <= len));
-        let positions = index.records.iter().enumerate().rev().map(|(at, &(part, _))| (part.group(), at as u32)).collect();
+        let positions =
+            index.records.iter().enumerate().rev().map(|(at, &(part, _))| (part.group(), at as u32)).collect();
         let pieces = (0..len.div_ceil(PIECE_BYTES)).map(|_| OnceLock::new()).collect();
         Some(Self { file, len, index, positions, pieces, has_shown_damage: false.into() })
     }
@@ -124,8 +125,13 @@ impl Archive {
     fn read_in_piece(&self, span: Span) -> Option<&[u8]> {
         let start = span.offset / PIECE_BYTES * PIECE_BYTES;
         let piece = self.pieces.get(usize::try_from(span.offset / PIECE_BYTES).ok()?)?;
-        let piece = piece.get_or_init(|| sys::read_at(&self.file, start, PIECE_BYTES.min(self.len - start) as usize).ok());
-        piece.as_ref()?.get((span.offset - start) as usize..)?.get(..span.len as usize).filter(|bytes| span.holds(bytes))
+        let piece =
+            piece.get_or_init(|| sys::read_at(&self.file, start, PIECE_BYTES.min(self.len - start) as usize).ok());
+        piece
+            .as_ref()?
+            .get((span.offset - start) as usize..)?
+            .get(..span.len as usize)
+            .filter(|bytes| span.holds(bytes))
     }
 
     pub fn has_shown_damage(&self) -> bool {

@@ -97,7 +97,8 @@ impl Entry {
 impl ModuleCode {
     /// Threaded code is several times the size of its module, so it is kept only once the module has come back.
     pub(in crate::tiering) fn translate_for_cache(&self, func: FuncIndex) -> ThreadedCode {
-        let entry = self.cache.as_ref().filter(|entry| entry.stored.is_some() && self.settings().tier != Tier::Compiler);
+        let entry =
+            self.cache.as_ref().filter(|entry| entry.stored.is_some() && self.settings().tier != Tier::Compiler);
         let Some(entry) = entry else { return ThreadedCode::new(self, func) };
         let (code, image) = ThreadedCode::with_image(self, func);
         lock(&entry.unsaved).insert(Part::Threaded(func), image);

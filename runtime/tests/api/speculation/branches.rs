@@ -73,6 +73,9 @@ fn a_large_enclosing_loop_is_left_to_the_interpreter_until_that_costs_too_much()
     let run = instance.get_typed_func::<(u32, u32), u32>(&mut store, "run")?;
     assert_eq!(run.call(&mut store, (3000, 1_000_000))?, 1_000_000 + 2999 * 2000 + 3000 * FILLER);
     let stats = engine.stats();
-    assert!(stats.osr_entries > 0 && (1..1000).contains(&stats.deopts), "{stats:?}");
+    assert!(stats.osr_entries > 0 && (1..2999).contains(&stats.deopts), "{stats:?}");
+    // Only the end of the outer loop can still be a surprise.
+    run.call(&mut store, (3000, 2000))?;
+    assert!(engine.stats().deopts <= stats.deopts + 1, "{:?}", engine.stats());
     Ok(())
 }

@@ -6,8 +6,10 @@
 mod branches;
 mod calls;
 mod passes;
+mod pressure;
 mod references;
 mod storms;
+mod tables;
 mod values;
 
 use wager::profile::{Code, EventKind, Site, SiteKind, State};

@@ -1,4 +1,4 @@
-//! Bets on references: which function, which `i31`, and which exact type.
+//! Bets on references: which function or object, which `i31`, and which exact type.
 
 use super::*;
 
@@ -21,6 +21,40 @@ fn the_identity_of_a_function() -> Result<()> {
         Trial::new(&text)?.lose_constant(kind, Val::I32(0), "one", Val::I32(1))?;
     }
     Ok(())
+}
+
+#[test]
+fn the_identity_of_an_object() -> Result<()> {
+    let text = |body| {
+        format!(
+            r#"(module
+              (type $t (func (result i32)))
+              (type $methods (struct (field (ref $t))))
+              (type $box (struct (field (mut (ref null $methods)))))
+              (global $ones (ref $methods) (struct.new $methods (ref.func $one)))
+              (global $twos (ref $methods) (struct.new $methods (ref.func $two)))
+              (global $g (mut (ref null $methods)) (ref.null $methods))
+              (global $box (ref $box) (struct.new_default $box))
+              (func $one (type $t) (i32.const 1))
+              (func $two (type $t) (i32.const 2))
+              (func (export "set") (param i32)
+                (global.set $g (select (result (ref $methods)) (global.get $twos) (global.get $ones) (local.get 0)))
+                (struct.set $box 0 (global.get $box) (global.get $g)))
+              (func $apply (param (ref null $methods)) (result i32) (call_ref $t (struct.get $methods 0 (local.get 0))))
+              (func $run (export "run") (param i32) (result i32) {body}))"#
+        )
+    };
+    [
+        (SiteKind::Parameter, "(call $apply (global.get $g))"),
+        (SiteKind::Global, "(call_ref $t (struct.get $methods 0 (global.get $g)))"),
+        (SiteKind::Load, "(call_ref $t (struct.get $methods 0 (struct.get $box 0 (global.get $box))))"),
+    ]
+    .into_iter()
+    .try_for_each(|(kind, body)| {
+        // A method table that is read from a field is otherwise left to the call's own guard.
+        let mut trial = Trial::with(Config::new().speculate([Speculation::Values]), &text(body))?;
+        trial.lose_constant(kind, Val::I32(0), "the object in global 0", Val::I32(1))
+    })
 }
 
 #[test]

@@ -1,0 +1,69 @@
+//! A table that nothing can change is called through without being read. It must still behave as a table.
+
+use super::*;
+
+/// Slots 2 to 4 are filled, and the last of them has another type.
+fn module(extra: &str) -> String {
+    format!(
+        r#"(module
+          (type $t (func (result i32)))
+          (table $all 7 funcref)
+          (elem $first (i32.const 2) func $two $three $other)
+          (func $two (type $t) (i32.const 2))
+          (func $three (type $t) (i32.const 3))
+          (func $other (result i64) (i64.const 4))
+          (func $run (export "run") (param i32) (result i32) (call_indirect $all (type $t) (local.get 0)))
+          {extra})"#
+    )
+}
+
+fn trap_at(guest: &mut Guest, slot: i32) -> Trap {
+    guest.call(Val::I32(slot)).unwrap_err().downcast().unwrap()
+}
+
+#[test]
+fn each_bad_slot_has_its_own_trap() -> Result<()> {
+    for usual in [&[2][..], &[2, 3]] {
+        for speculation in [Some(Speculation::Calls), None] {
+            let mut trial = Trial::with(Config::new().speculate(speculation), &module(""))?;
+            trial.until_compiled("run", &ints(usual))?;
+            for (slots, expected) in [
+                (&[0, 1, 5, 6][..], Trap::IndirectCallToNull),
+                (&[4], Trap::BadSignature),
+                (&[7, 9, -1, i32::MIN, i32::MIN + 2], Trap::TableOutOfBounds),
+            ] {
+                slots.iter().for_each(|&slot| assert_eq!(trap_at(&mut trial.guest, slot), expected, "slot {slot}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn any_operator_that_writes_a_table_is_seen() -> Result<()> {
+    for (write, slot) in [
+        ("(table.set $all (i32.const 2) (ref.func $three))", 2),
+        ("(table.fill $all (i32.const 2) (ref.func $three) (i32.const 1))", 2),
+        ("(table.copy $all $all (i32.const 2) (i32.const 3) (i32.const 1))", 2),
+        ("(table.init $all $later (i32.const 2) (i32.const 0) (i32.const 1))", 2),
+        ("(drop (table.grow $all (ref.func $three) (i32.const 1)))", 7),
+    ] {
+        let mut trial = Trial::new(&module(&format!(r#"(elem $later func $three) (func (export "write") {write})"#)))?;
+        trial.until_compiled("run", &ints(&[2]))?;
+        let Guest { store, instance, .. } = &mut trial.guest;
+        instance.get_typed_func::<(), ()>(&mut *store, "write")?.call(store, ())?;
+        assert_eq!(trial.guest.call(Val::I32(slot))?, [3], "{write}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_host_may_write_an_exported_table() -> Result<()> {
+    let mut trial = Trial::new(&module(r#"(export "all" (table $all))"#))?;
+    trial.until_compiled("run", &ints(&[2]))?;
+    let Guest { store, instance, .. } = &mut trial.guest;
+    let (table, func) = (instance.get_table(&mut *store, "all").unwrap(), Func::wrap(&mut *store, || 9));
+    table.set(store, 2, Ref::Func(Some(func)))?;
+    assert_eq!((trial.guest.call(Val::I32(2))?, trial.stats().deopts), (vec![9], 1));
+    Ok(())
+}
