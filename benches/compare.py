@@ -36,6 +36,7 @@ class Engine:
     flags: str = ""
     precompile: str = ""
     priming_runs: int = 0
+    has_empty_cache: bool = False
 
 
 COPYING = "-C collector=copying"
@@ -44,10 +45,14 @@ ROOMY = f"{COPYING} -O gc-heap-initial-size={64 << 20}"
 
 ENGINES = {
     "wager": Engine("wager", "--no-cache"),
+    "wager-first": Engine("wager", has_empty_cache=True),
     "wager-warm": Engine("wager", priming_runs=2),
     "wager-interpreter": Engine("wager", "--no-cache --tier interpreter"),
     "wager-compiler": Engine("wager", "--no-cache --tier compiler"),
     "wager-unspeculated": Engine("wager", "--no-cache --speculate none"),
+    "wager-profiling": Engine("wager", f"--no-cache --compile-only {2**32 - 2}"),
+    "wager-timeout": Engine("wager", "--no-cache --timeout 1h"),
+    "wager-fuel": Engine("wager", f"--no-cache --fuel {10**18}"),
     "wasmtime": Engine("wasmtime", "-W threads -C cache=n"),
     "wasmtime-warm": Engine("wasmtime", "-W threads --allow-precompiled", "-W threads"),
     "wasmtime-inlining": Engine("wasmtime", "-W threads -C inlining=y --allow-precompiled", "-W threads -C inlining=y"),
@@ -136,10 +141,10 @@ def measure(program: Json, args: argparse.Namespace) -> dict[str, Json]:
     root, workload = args.directory.resolve(), program["workloads"][args.workload]
     samples: dict[str, list[Json]] = {name: [] for name in args.engines}
     with tempfile.TemporaryDirectory() as cache:
-        env = {**os.environ, "WAGER_CACHE_DIR": cache}
         for turn in range(args.runs):
             for name in list(samples):
                 engine = ENGINES[name]
+                env = {**os.environ, "WAGER_CACHE_DIR": f"{cache}/{name}-{turn if engine.has_empty_cache else 0}"}
                 try:
                     module = module_for(name, root / program["wasm"], args.timeout)
                     command = ["timeout", str(args.timeout), *command_for(engine, module, workload, root)]
