@@ -12,7 +12,7 @@
 use super::CodeSettings;
 use crate::module::{FuncIndex, GlobalIndex, MemoryIndex, ModuleInfo, TableIndex, TagIndex, TypeIndex};
 use std::mem::offset_of;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 pub const WASM_PAGE_BYTES: u64 = 1 << 16;
 
@@ -79,8 +79,8 @@ pub struct StoreCells {
     pub heap_limit: u64,
     /// Fuel left. Code subtracts a block's cost and traps when the result is negative.
     pub fuel: i64,
-    /// Set, from any thread, to make code trap at its next poll.
-    pub interrupted: AtomicU32,
+    /// Zero, until any thread sets all its bits to make code trap at its next poll.
+    pub interrupted: AtomicU64,
     /// The exception in flight, or null. A GC root.
     pub exception: u32,
     /// The bytes of stack that Wasm may use, in each tier.

@@ -58,9 +58,14 @@ impl ModuleCode {
     pub fn on_calls(&self, cell: &FunctionCell, counter: &Counter) {
         let function = self.function(cell.func);
         let (_, total) = self.take_report(function, counter);
-        // One call says nothing of whether another will come. If it is long, its loops get code of their own.
-        if counter.runs.get() >= STRESS_RUNS && total >= HOT_TICKS * u64::from(!self.is_stressed()) {
+        let (least_runs, least_ticks) = if self.is_stressed() { (STRESS_RUNS, 0) } else { (HOT_CALLS, HOT_TICKS) };
+        if total < least_ticks {
+            return;
+        }
+        if counter.runs.get() >= least_runs {
             self.consider_entry(cell, function, total);
+        } else {
+            counter.make_due_within(1);
         }
     }
 

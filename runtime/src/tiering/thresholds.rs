@@ -12,6 +12,9 @@ pub(crate) const MAX_RUN_WEIGHT: u32 = 64;
 /// Ticks that any function must have run, which keeps a short job from starting the compiler for nothing.
 pub(super) const HOT_TICKS: u64 = 10_000;
 
+/// Calls that it must have had, so that its parameters can be bet on. Until then its loops get code of their own.
+pub(super) const HOT_CALLS: u32 = wager_compiler::limits::MIN_ENTRY_SAMPLES + 1;
+
 /// Further ticks for each instruction. Far below the cost of compiling, because an idle core pays for that and the
 /// queue serves the hottest first; but high enough for the profile to have seen the usual paths.
 pub(super) const HOT_TICKS_PER_INSTRUCTION: u64 = 30;

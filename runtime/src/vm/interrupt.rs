@@ -4,7 +4,7 @@ use super::{StoreId, lock};
 use anyhow::{Context as _, Result};
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, Thread};
@@ -40,7 +40,7 @@ impl Signal {
         self.cells.get()
     }
 
-    fn flag(&self) -> &AtomicU32 {
+    fn flag(&self) -> &AtomicU64 {
         // SAFETY: this borrows the atomic field alone.
         unsafe { &(*self.cells()).interrupted }
     }
@@ -57,7 +57,7 @@ impl Signal {
     fn set(&self, cause: Cause, expired: bool) {
         let mut state = lock(&self.state);
         state.expired[cause as usize] = expired;
-        self.flag().store(state.expired.contains(&true).into(), SeqCst);
+        self.flag().store(if state.expired.contains(&true) { u64::MAX } else { 0 }, SeqCst);
         state.sleeper.as_ref().inspect(|thread| thread.unpark());
     }
 }

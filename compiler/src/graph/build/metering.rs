@@ -95,9 +95,10 @@ impl Builder<'_, '_> {
         let is_bounded = is_inlined_entry || self.is_in_unrolled_iteration() && self.is_at_loop_header();
         self.may_have_called &= is_bounded || !self.is_at_loop_header();
         if !is_bounded || self.may_have_called {
-            let (cells, place) = self.cell_place(Kind::I32, offset_of!(StoreCells, interrupted));
-            let interrupted = self.value(Op::Read(place), &[cells], Kind::I32);
-            let may_go_on = self.binary_with(BinaryOp::I32Eq, interrupted, 0);
+            let (cells, place) = self.cell_place(Kind::I64, offset_of!(StoreCells, interrupted));
+            let interrupted = self.value(Op::Read(place), &[cells], Kind::I64);
+            // Any address tells zero from all ones, and Cranelift folds the load only into a comparison with a register.
+            let may_go_on = self.binary(BinaryOp::I64GeU, cells, interrupted);
             self.require(may_go_on, TrapCode::Interrupt);
         }
     }

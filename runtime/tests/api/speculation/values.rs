@@ -136,3 +136,18 @@ fn values_are_not_profiled_unless_they_may_be_bet_on() -> Result<()> {
     assert!(trial.guest.module.profile().functions.iter().all(|function| function.sites.is_empty()));
     trial.assert_no_deopt(&ints(&[9]))
 }
+
+#[test]
+fn a_function_that_is_hot_after_one_call_waits_for_a_profile_of_its_parameters() -> Result<()> {
+    let mut trial = Trial::new(
+        r#"(module
+          (func $run (export "run") (param $divisor i32) (result i32) (local $turn i32) (local $sum i32)
+            (loop $next
+              (local.set $sum (i32.add (local.get $sum) (i32.div_u (local.get $turn) (local.get $divisor))))
+              (br_if $next (i32.lt_u (local.tee $turn (i32.add (local.get $turn) (i32.const 1))) (i32.const 2000))))
+            (local.get $sum)))"#,
+    )?;
+    trial.until_compiled("run", &ints(&[7]))?;
+    assert_eq!(trial.code("run").unwrap().guards, 1);
+    Ok(())
+}
