@@ -12,19 +12,21 @@ WASMI, WASMER, NODE). The exit status is 1 if a wager run fails or gives a wrong
 from __future__ import annotations
 
 import argparse
-import hashlib
 import json
+import math
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
+from runs import Json, Run, RunFailed
+
 HERE = Path(__file__).resolve().parent
 
 
@@ -63,10 +65,6 @@ ENGINES = {
     "v8": Engine("node", "--no-warnings"),
     "llvm-warm": Engine("wasmer", "--llvm", "--llvm"),
 }
-
-
-class RunFailed(Exception):
-    """An engine could not run a workload, or its output was wrong."""
 
 
 def executable(runtime: str) -> str:
@@ -114,43 +112,37 @@ def command_for(engine: Engine, module: Path, workload: Json, root: Path) -> lis
     return [runtime, "run", *flags, module.name, *workload["args"]]
 
 
-def run_once(command: list[str], cwd: Path, workload: Json, root: Path, env: Json) -> Json:
-    """Run to the end, check the output, and return the wall time, CPU time and peak memory."""
-    output = root / workload["output_file"] if workload["output_file"] else None
-    if output:
-        output.unlink(missing_ok=True)
-    source = root / workload["stdin"] if workload["stdin"] else Path(os.devnull)
-    with source.open("rb") as stdin, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        started = time.perf_counter()
-        child = subprocess.Popen(command, cwd=cwd, env=env, stdin=stdin, stdout=out, stderr=err)
-        _, status, usage = os.wait4(child.pid, 0)
-        wall = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            err.seek(0)
-            raise RunFailed(f"exit {child.returncode}: {err.read()[-200:].decode(errors='replace')}")
-        out.seek(0)
-        produced = output.read_bytes() if output and output.exists() else out.read()
-    if hashlib.sha256(produced).hexdigest() != workload["expected_sha256"]:
-        raise RunFailed("wrong output")
-    return {"wall": wall, "cpu": usage.ru_utime + usage.ru_stime, "mib": usage.ru_maxrss / 1024}
+def prepare(name: str, program: Json, args: argparse.Namespace, scratch: Path, turn: int) -> Run:
+    engine, root, workload = ENGINES[name], args.directory.resolve(), program["workloads"][args.workload]
+    module = module_for(name, root / program["wasm"], args.timeout)
+    if args.slice and workload["output_file"]:
+        # Runs that overlap must not write the same file.
+        folder, original, root = Path(workload["output_file"]).parts[0], root, scratch / f"{name}-{turn}"
+        shutil.copytree(original / folder, root / folder, copy_function=os.link)
+        module = root / module.relative_to(original)
+    env = {**os.environ, "WAGER_CACHE_DIR": str(scratch / f"{name}-cache-{turn if engine.has_empty_cache else 0}")}
+    run = Run(command_for(engine, module, workload, root), module.parent, workload, root, env, args.timeout)
+    for _ in range(engine.priming_runs if turn == 0 else 0):
+        replace(run).advance(math.inf)
+    return run
 
 
 def measure(program: Json, args: argparse.Namespace) -> dict[str, Json]:
     """Each engine's medians on one program. An engine that fails has no entry."""
-    root, workload = args.directory.resolve(), program["workloads"][args.workload]
     samples: dict[str, list[Json]] = {name: [] for name in args.engines}
-    with tempfile.TemporaryDirectory() as cache:
+    with tempfile.TemporaryDirectory(dir=args.directory.resolve()) as scratch, ExitStack() as paused:
         for turn in range(args.runs):
-            for name in list(samples):
-                engine = ENGINES[name]
-                env = {**os.environ, "WAGER_CACHE_DIR": f"{cache}/{name}-{turn if engine.has_empty_cache else 0}"}
+            waiting, runs = deque(samples), dict[str, Run]()
+            while waiting:
+                name = waiting.popleft()
                 try:
-                    module = module_for(name, root / program["wasm"], args.timeout)
-                    command = ["timeout", str(args.timeout), *command_for(engine, module, workload, root)]
-                    for _ in range(1 + (engine.priming_runs if turn == 0 else 0)):
-                        sample = run_once(command, module.parent, workload, root, env)
-                    samples[name].append(sample)
+                    if name not in runs:
+                        runs[name] = prepare(name, program, args, Path(scratch), turn)
+                        paused.callback(runs[name].abandon)
+                    if sample := runs[name].advance(args.slice or math.inf):
+                        samples[name].append(sample)
+                    else:
+                        waiting.append(name)
                 except RunFailed as failure:
                     print(f"{program['name']} on {name}: {failure}".strip(), file=sys.stderr)
                     del samples[name]
@@ -172,6 +164,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="PROGRAM")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--timeout", type=float, default=300, help="seconds for one run")
+    parser.add_argument("--slice", type=float, metavar="SECONDS", help="let the engines take turns of this length")
     parser.add_argument("--memory", action="store_true", help="show peak resident memory instead of time")
     parser.add_argument("--json", type=Path, help="also write every median here")
     args = parser.parse_args()

@@ -9,7 +9,8 @@ import math
 import tempfile
 from pathlib import Path
 
-from compare import Json, measure, print_row
+from compare import measure, print_row
+from runs import Json
 
 ROWS = [100, 1_000, 10_000, 100_000, 1_000_000]
 COLOURS = {
@@ -79,7 +80,7 @@ def main() -> None:
     parser.add_argument("directory", type=Path, help="where the programs were fetched to")
     parser.add_argument("output", type=Path)
     parser.add_argument("--runs", type=int, default=3)
-    parser.set_defaults(workload="sized", engines=list(COLOURS), timeout=300)
+    parser.set_defaults(workload="sized", engines=list(COLOURS), timeout=300, slice=None)
     args = parser.parse_args()
     times: dict[str, list[float]] = {name: [] for name in COLOURS}
     print_row("", args.engines)
