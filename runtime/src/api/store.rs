@@ -9,7 +9,16 @@ use std::time::{Duration, Instant};
 ///
 /// Apart from GC objects, nothing in a store is freed before the store is dropped. So a long-lived program makes a
 /// store for each request or plugin, which is cheap.
-pub struct Store<T: 'static>(Box<StoreInner<T>>);
+pub struct Store<T: 'static>(Box<StoreInner<T>>, Invariant<T>);
+
+/// A store's host functions were made for exactly its `T`, so no coercion may change that.
+///
+/// ```compile_fail,E0308
+/// fn weaken(store: wager::Store<for<'a> fn(&'a str)>) -> wager::Store<fn(&'static str)> {
+///     store
+/// }
+/// ```
+type Invariant<T> = std::marker::PhantomData<fn(T) -> T>;
 
 /// Starts with the part that Wasm code knows, so that its address leads back to the whole.
 #[repr(C)]
@@ -65,7 +74,7 @@ pub(super) fn vm_of_mut(store: &mut impl AsContextMut) -> &mut vm::Store {
 impl<T> Store<T> {
     /// Makes an empty store.
     pub fn new(engine: &Engine, data: T) -> Self {
-        Self(Box::new(StoreInner { vm: vm::Store::new(engine), data }))
+        Self(Box::new(StoreInner { vm: vm::Store::new(engine), data }), std::marker::PhantomData)
     }
 
     /// Drops everything in the store but the embedder's data.

@@ -52,13 +52,15 @@ thread_local! {
 }
 
 /// Owns the stacks that [`THREAD`] describes.
-struct StacksInUse {
-    _stacks: Stacks,
-}
+struct StacksInUse(Option<Stacks>);
 
 impl Drop for StacksInUse {
     fn drop(&mut self) {
         THREAD.with(|thread| thread.stacks.set(None));
+        // `exit` in a host function runs this destructor on the very stack that it would unmap.
+        if !THREAD.with(|thread| thread.entry.get()).is_null() {
+            std::mem::forget(self.0.take());
+        }
     }
 }
 
@@ -130,7 +132,7 @@ unsafe fn enter_on_new_stacks(code: usize, registers: &mut Registers, size: usiz
         thread.limits.set(stacks.limits());
         thread.guard.set((stacks.guard().start, stacks.guard().end));
     });
-    let stacks = StacksInUse { _stacks: stacks };
+    let stacks = StacksInUse(Some(stacks));
     // SAFETY: as the caller vouches, and both stacks are empty.
     let outcome = unsafe { enter_on(code, registers, origin as *mut u64, origin) };
     // On a thread that is ending, they are dropped here.
@@ -148,6 +150,8 @@ pub(crate) unsafe fn enter(code: usize, registers: &mut Registers, slots: *mut u
     unsafe { enter_on(code, registers, slots, 0) }
 }
 
+/// # Safety
+/// As for [`enter`]. `stack` is the top of an unused Wasm stack, or zero to stay on this one.
 #[inline]
 unsafe fn enter_on(code: usize, registers: &mut Registers, slots: *mut u64, stack: usize) -> Result<(), Unwind> {
     let entry = std::mem::ManuallyDrop::new(Entry {

@@ -33,7 +33,7 @@ impl ModuleCode {
         Ok(())
     }
 
-    fn is_stressed(&self) -> bool {
+    pub(super) fn is_stressed(&self) -> bool {
         self.settings().stress.contains(&Stress::TierUp)
     }
 

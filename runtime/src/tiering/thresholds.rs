@@ -24,6 +24,9 @@ pub(super) const HOT_TICKS_PER_INSTRUCTION: u64 = 30;
 pub(super) const INSTRUCTIONS_PER_EXTRA_TICK: u64 = 20;
 pub(super) const COMPILE_TICKS: u64 = 3000;
 
+/// Ticks below which a profile is not cached. Saving and restoring it would take several times as long as they did.
+pub(super) const MIN_SAVED_TICKS: u64 = 600;
+
 /// How many times hotter code must be when compiling takes the guest's only core.
 pub(super) const SINGLE_CORE_FACTOR: u64 = 64;
 

@@ -175,7 +175,8 @@ impl Memory {
 
     #[inline]
     pub(super) fn fill(&self, address: u64, byte: u8, count: u64) -> Result<(), TrapCode> {
-        // SAFETY: the range is in bounds, and no slice of a memory is borrowed while its store runs.
+        // SAFETY: the range is in bounds, and no slice of a memory is borrowed while its store runs. A shared memory
+        // may be raced on, as Wasm allows, but no reference to its bytes is ever made.
         unsafe { self.checked(address, count)?.write_bytes(byte, count as usize) };
         Ok(())
     }

@@ -197,3 +197,22 @@ fn a_fault_outside_wasm_still_ends_a_process_without_a_handler() -> Result<()> {
     assert_eq!(output.status.signal(), Some(libc::SIGSEGV));
     Ok(())
 }
+
+#[test]
+fn a_host_function_may_end_the_process() -> Result<()> {
+    let output = in_child(|| {
+        let mut store = Store::new(&Engine::default(), ());
+        let exit = Func::wrap(&mut store, |status: i32| {
+            if status != 0 {
+                std::process::exit(status);
+            }
+        });
+        let text =
+            r#"(module (import "" "" (func (param i32))) (func (export "run") (param i32) (call 0 (local.get 0))))"#;
+        let instance = instantiate(&mut store, text, &[exit.into()])?;
+        // The thread owns its stacks only after its first call.
+        [0, 42].into_iter().try_for_each(|status| call(&mut store, instance, "run", status))
+    })?;
+    assert_eq!(output.unwrap().status.code(), Some(42));
+    Ok(())
+}

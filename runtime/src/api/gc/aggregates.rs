@@ -134,8 +134,8 @@ impl StructRef {
     }
 
     /// Changes a mutable field.
-    pub fn set_field(&self, store: impl AsContextMut, index: usize, value: Val) -> Result<()> {
-        let store = vm_of(&store);
+    pub fn set_field(&self, mut store: impl AsContextMut, index: usize, value: Val) -> Result<()> {
+        let store = &*vm_of_mut(&mut store);
         let (object, field) = self.locate(store, index)?;
         ensure!(field.mutable, "field {index} is immutable");
         object.set_field(index, value.to_bits(store, field.unpacked())?);
@@ -251,8 +251,8 @@ impl ArrayRef {
     }
 
     /// Changes an element of a mutable array.
-    pub fn set(&self, store: impl AsContextMut, index: u32, value: Val) -> Result<()> {
-        let store = vm_of(&store);
+    pub fn set(&self, mut store: impl AsContextMut, index: u32, value: Val) -> Result<()> {
+        let store = &*vm_of_mut(&mut store);
         let array = object(store, self.0)?;
         let element = array.def().fields()[0];
         ensure!(element.mutable, "the array is immutable");

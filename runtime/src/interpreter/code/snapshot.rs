@@ -1,6 +1,6 @@
 //! A function's profile cells as plain words, for the cache.
 //!
-//! Every function that ran is saved at exit and restored in the next run, so this copies words and interprets none.
+//! Thousands of functions are saved at exit and restored in the next run, so this copies words and interprets none.
 
 use super::{CellKind, Counter, ThreadedCode};
 use crate::tiering::ModuleCode;
@@ -24,9 +24,14 @@ fn kept_words(kind: CellKind, first: u32) -> impl Iterator<Item = usize> {
 }
 
 impl ThreadedCode {
-    /// The words that are not zero, each after the number of zeros before it; and the ticks not yet reported.
-    pub fn snapshot(&self, module: &ModuleCode) -> (Vec<(u32, u32)>, u64) {
-        let (mut words, mut zeros, mut ticks) = (Vec::with_capacity(self.cells.len().min(64)), 0, 0);
+    pub fn unreported_ticks(&self) -> u64 {
+        let counters = self.cells.iter().filter(|(kind, _)| matches!(kind, CellKind::Counter));
+        counters.map(|&(_, first)| self.cell::<Counter>(first).unreported_ticks()).sum()
+    }
+
+    /// The words that are not zero, each after the number of zeros before it.
+    pub fn snapshot(&self, module: &ModuleCode) -> Vec<(u32, u32)> {
+        let (mut words, mut zeros) = (Vec::with_capacity(self.cells.len().min(64)), 0);
         let mut push = |word| if word == 0 { zeros += 1 } else { words.push((std::mem::take(&mut zeros), word)) };
         for &(kind, first) in &self.cells {
             if let CellKind::Type = kind {
@@ -41,12 +46,9 @@ impl ThreadedCode {
                 words.into_iter().for_each(&mut push);
                 continue;
             }
-            if let CellKind::Counter = kind {
-                ticks += self.cell::<Counter>(first).unreported_ticks();
-            }
             kept_words(kind, first).for_each(|word| push(self.words[word].load(Relaxed)));
         }
-        (words, ticks)
+        words
     }
 
     /// The code must not have run yet. Whatever the snapshot holds, only profile cells are written.

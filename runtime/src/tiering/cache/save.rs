@@ -6,6 +6,7 @@ use super::{Entry, directory};
 use crate::interpreter::ThreadedCode;
 use crate::sys::PrivateDir;
 use crate::tiering::module::Function;
+use crate::tiering::thresholds::MIN_SAVED_TICKS;
 use crate::tiering::{ModuleCode, Tier, Unit};
 use crate::vm::lock;
 use anyhow::{Context, Result};
@@ -116,7 +117,7 @@ impl ModuleCode {
         let mut records = std::mem::take(&mut *lock(&entry.unsaved));
         if self.settings().tier == Tier::Tiered {
             for cell in self.cells() {
-                let record = cell.function().map(|function| self.profile_record(function));
+                let record = cell.function().and_then(|function| self.profile_record(function));
                 if let Some(record) = record.filter(|record| *record != ProfileRecord::default()) {
                     records.insert(Part::Profile(cell.func), encode(&record));
                 }
@@ -134,15 +135,18 @@ impl ModuleCode {
         outcome.with_context(failed)
     }
 
-    fn profile_record(&self, function: &Function) -> ProfileRecord {
-        let (cells, unreported_ticks) = function.code.snapshot(self);
+    fn profile_record(&self, function: &Function) -> Option<ProfileRecord> {
+        let ticks = function.ticks.load(Relaxed) + function.code.unreported_ticks();
         let history = lock(&function.history);
+        if ticks < MIN_SAVED_TICKS && !self.is_stressed() && history.failed_bets.is_empty() {
+            return None;
+        }
         let deoptimized = history.units().filter(|unit| unit.has_deoptimized.load(Relaxed));
-        ProfileRecord {
-            ticks: function.ticks.load(Relaxed) + unreported_ticks,
-            cells,
+        Some(ProfileRecord {
+            ticks,
+            cells: function.code.snapshot(self),
             failed_bets: history.failed_bets.clone(),
             deoptimized: deoptimized.map(|unit| unit.key.osr).collect(),
-        }
+        })
     }
 }
