@@ -20,6 +20,12 @@ pub fn execute(options: &Options) -> Result<i32> {
     config.verify_compiler(true);
     options.engine.with_engine(&config, |engine| {
         let summary = wager_spec_tests::run_paths(engine, &options.paths, &mut PrintableStdout);
+        if let failed @ 1.. = engine.stats().failed_compilations {
+            writeln!(
+                io::stderr(),
+                "warning: {failed} compiles failed, so their code was interpreted; --trace says why"
+            )?;
+        }
         writeln!(io::stdout(), "{summary}")?;
         Ok(if summary.failed == 0 { 0 } else { report::UNUSABLE })
     })

@@ -1,4 +1,4 @@
-//! How much the compiler bets, inlines and unrolls. No value here changes a program's result.
+//! How much the compiler bets, inlines, unrolls and spills. No value here changes a program's result.
 //!
 //! Sizes are in bytecode instructions unless they say otherwise.
 
@@ -38,6 +38,9 @@ pub const MAX_PEELED_SIZE: u32 = 1500;
 /// The share of a megamorphic site's calls that earns a target its own test.
 pub const DOMINANT_TARGET_SHARE: f64 = 1.0 / 3.0;
 
+/// The share above which a target that is not inlined still earns one, since it turns the call into a direct one.
+pub const DIRECT_TARGET_SHARE: f32 = 0.9;
+
 /// The share of a `br_table`'s remaining runs that earns a case a test before the table, and the most such tests.
 pub const DOMINANT_CASE_SHARE: f64 = 0.6;
 pub const MAX_TESTED_CASES: usize = 2;
@@ -71,6 +74,17 @@ pub const MAX_UNROLLED_SIZE: u32 = 800;
 
 /// Graph nodes that unrolling and inlining may add up to in one unit.
 pub const MAX_GROWN_NODES: usize = 30_000;
+
+/// The share of a join's arrivals that must hold a variable for it to stay in a register. One that calls preserve has
+/// a register to itself anyway.
+pub const MIN_HELD_SHARE: f64 = 0.5;
+pub const MIN_SURVIVOR_SHARE: f64 = 0.2;
+
+/// A loop keeps a variable in a register unless calls evict it more often than this for each read.
+pub const MAX_LOSSES_PER_READ: f64 = 0.6;
+
+/// The spiller takes a call for rare if it is made at most this often for each iteration of its loop.
+pub const RARE_CALL_FREQUENCY: f32 = 5.0 * COLD_FREQUENCY;
 
 /// `memory.copy` and `memory.fill` of up to this many bytes become loads and stores.
 pub const MAX_INLINE_COPY_BYTES: u64 = 128;

@@ -46,10 +46,3 @@ pub enum Builtin {
     /// `(exception)`: `throw_ref`, which traps on null.
     Throw,
 }
-
-impl Builtin {
-    /// Whether the collector can run before this returns.
-    pub fn may_collect(self) -> bool {
-        matches!(self, Self::Allocate | Self::ArrayNew(_) | Self::ArrayNewData(..) | Self::ArrayNewElem(..))
-    }
-}

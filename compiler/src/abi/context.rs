@@ -77,7 +77,7 @@ pub struct StoreCells {
     pub heap_cursor: u64,
     /// An allocation that would move the cursor past this calls [`super::Builtin::Allocate`] instead.
     pub heap_limit: u64,
-    /// Fuel left. Code subtracts a block's cost and traps when the result is negative.
+    /// Fuel left. It is negative once it has run out.
     pub fuel: i64,
     /// Zero, until any thread sets all its bits to make code trap at its next poll.
     pub interrupted: AtomicU64,

@@ -3,6 +3,8 @@
 //! A GC reference is 32 bits: zero for null, `value << 1 | 1` for an i31, else an object's offset in the store's heap.
 //! `any`, `extern` and `exn` references share this form, so converting between the first two changes nothing.
 //! Objects are aligned to four bytes and start with their [`TypeId`].
+//!
+//! An exception is laid out as a struct: its tag's id in the store, then the payload. Its header is the tag's type.
 
 use crate::module::{Kind, Storage};
 
@@ -13,8 +15,6 @@ pub const OBJECT_ALIGNMENT: u32 = 4;
 pub const OBJECT_HEADER_BYTES: u32 = 4;
 pub const ARRAY_LENGTH_OFFSET: u32 = 4;
 pub const ARRAY_ELEMENTS_OFFSET: u32 = 8;
-/// An exception is laid out as a struct: its tag's id in the store, then the payload. Its header is the tag's type.
-pub const EXCEPTION_TAG_OFFSET: u32 = 4;
 
 /// Identifies a type among all modules of an engine: equivalent types have one id.
 ///

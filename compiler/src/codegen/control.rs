@@ -1,7 +1,7 @@
 //! Blocks, their layout, and exits.
 
 use super::lower::*;
-use super::tables::to_cranelift;
+use super::side_tables::to_cranelift;
 use crate::abi::{TRANSFER_OFFSET, TRANSFER_SLOTS};
 use crate::artifact::{Stub, Symbol};
 use crate::deopt::{Bet, Exit, ExitFrame, ExitValue};

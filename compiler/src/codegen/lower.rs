@@ -1,7 +1,7 @@
 //! The walk that lowers a graph, and the values that it has made so far.
 
+use super::side_tables::to_cranelift;
 use super::spill::Spills;
-use super::tables::to_cranelift;
 use crate::abi::TrapCode;
 use crate::artifact::{Artifact, PositionId, Symbol};
 use crate::bytecode::ops::UnaryOp;
@@ -119,6 +119,7 @@ pub(super) fn lower(
     (this.artifact, this.symbols)
 }
 
+/// The values that are used as numbers, and not only tested.
 pub(super) fn numbers(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
     let mut numbers = EntitySet::with_capacity(graph.nodes.len());
     let mut add = |values: &[Value]| values.iter().for_each(|&value| _ = numbers.insert(value));
@@ -257,7 +258,7 @@ impl Lowering<'_> {
             Op::Copy => self.copy(args[0]),
             Op::Unary(UnaryOp::I64ExtendI32U) => self.widen(args[0]),
             Op::Unary(op) => self.unary(op, args[0]),
-            Op::Binary(op) => self.binary(value, op, args[0], args[1]),
+            Op::Binary(op) => self.binary(op, args[0], args[1]),
             Op::Select => {
                 let (condition, a, b) = (self.condition(args[0], false), self.get(args[1]), self.get(args[2]));
                 self.b.ins().select(condition, a, b)

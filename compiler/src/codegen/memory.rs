@@ -1,7 +1,7 @@
 //! Loads and stores, and the checks that keep them in the sandbox.
 
 use super::lower::*;
-use super::tables::to_cranelift;
+use super::side_tables::to_cranelift;
 use crate::abi::{BINDING_BASE, BINDING_RECORD, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode};
 use crate::artifact::{Stub, Symbol};
 use crate::bytecode::{Access, AtomicOp, MemoryAccess};

@@ -1,7 +1,8 @@
 //! From the graph to Cranelift IR, and from that to machine code with its side tables.
 //!
-//! Cranelift selects instructions and allocates registers. Its mid-end is off: it would sink the arithmetic that a
-//! frame state needs into every exit, and the graph's passes have done its work with knowledge of frequencies.
+//! Once [`spill`] has placed the stores and reloads, Cranelift selects instructions and picks the registers. Its
+//! mid-end is off: it would sink the arithmetic that a frame state needs into every exit, and the graph's passes have
+//! done its work with knowledge of frequencies.
 
 mod calls;
 mod control;
@@ -9,8 +10,8 @@ mod lower;
 mod memory;
 mod objects;
 mod scalar;
+mod side_tables;
 mod spill;
-mod tables;
 mod vector;
 mod widths;
 
@@ -81,7 +82,7 @@ pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Ar
     context.set_disasm(request.dump_stages.contains(&Stage::Assembly));
     let compiled = context.compile(&**isa, &mut Default::default()).map_err(|error| internal(error.inner))?;
     compiled.vcode.as_ref().inspect(|text| request.show(Stage::Assembly, text));
-    tables::read(compiled, &symbols, &mut artifact)?;
+    side_tables::read(compiled, &symbols, &mut artifact)?;
     if artifact.code.len() <= MAX_CODE_OF_KEPT_BUFFERS {
         context.clear();
         _ = BUFFERS.try_with(|idle| idle.set(Some(buffers)));

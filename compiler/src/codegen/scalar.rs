@@ -1,7 +1,7 @@
 //! Integer and float operators.
 
 use super::lower::*;
-use super::tables::to_cranelift;
+use super::side_tables::to_cranelift;
 use crate::abi::TrapCode;
 use crate::bytecode::ops::{BinaryOp, UnaryOp};
 use crate::graph::Value;
@@ -46,6 +46,10 @@ impl Lowering<'_> {
         if let Some(inner) = self.graph.negated_comparison(value) {
             return self.condition(inner, !negate);
         }
+        self.compare(op, a, b, negate)
+    }
+
+    fn compare(&mut self, op: BinaryOp, a: Value, b: Value, negate: bool) -> ir::Value {
         let (a, b) = (self.get(a), self.get(b));
         match comparison(op) {
             Comparison::Int(code) => self.b.ins().icmp(if negate { code.complement() } else { code }, a, b),
@@ -53,10 +57,11 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn binary(&mut self, value: Value, op: BinaryOp, a: Value, b: Value) -> ir::Value {
+    pub fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> ir::Value {
         use BinaryOp::*;
         if op.is_comparison() {
-            let holds = self.condition(value, false);
+            // Not through `condition`: the spiller has made only these two operands available here.
+            let holds = self.compare(op, a, b, false);
             return self.b.ins().uextend(types::I64, holds);
         }
         if matches!(op, I32Xor | I64Xor) && self.graph.bits(b) == Some(u64::MAX >> (64 - 8 * op.input().bytes())) {

@@ -1,4 +1,5 @@
-//! One pass over a module's sections. Each is validated before it is read, so indices can be trusted here.
+//! One pass over a module's sections. Each has been validated before it is read, now or in the run that cached it, so
+//! indices can be trusted here.
 
 use super::*;
 use crate::abi::StructLayout;
@@ -21,7 +22,7 @@ pub const MAX_MODULE_BYTES: u64 = u32::MAX as u64;
 /// The one custom section whose contents the decoder reads.
 pub const BRANCH_HINT_SECTION: &str = "metadata.code.branch_hint";
 
-/// Whether decoding validates function bodies.
+/// Whether decoding validates function bodies and element segments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bodies {
     Validate,

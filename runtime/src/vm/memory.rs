@@ -15,7 +15,7 @@ const PAGE: usize = WASM_PAGE_BYTES as usize;
 const FOUR_GIB: usize = 1 << 32;
 
 /// Huge pages start this far into a memory, so that an instance which does little stays small.
-const SMALL_PAGE_BYTES: usize = 8 << 20;
+const HUGE_PAGES_FROM: usize = 8 << 20;
 /// An allocator that grows by no more than this is about to use it all, and one call beats a fault on each page.
 const PREFAULTED_GROWTH: usize = 256 << 10;
 
@@ -72,7 +72,7 @@ impl Memory {
         let record = MemoryRecord { base: mapping.base() as usize + start, length: initial.into() };
         let (growing, waiters) = Default::default();
         let memory = Self { record, ty, capacity, mapping, start, growing, waiters };
-        if initial > SMALL_PAGE_BYTES {
+        if initial > HUGE_PAGES_FROM {
             memory.prefer_huge_pages(0);
         }
         Ok(Arc::new(memory))
@@ -80,7 +80,7 @@ impl Memory {
 
     /// Covers all that the memory can grow to, since each range with advice of its own costs the process a mapping.
     fn prefer_huge_pages(&self, from: usize) {
-        self.mapping.expect(self.start + from.max(SMALL_PAGE_BYTES)..self.start + self.capacity, Usage::Dense);
+        self.mapping.expect(self.start + from.max(HUGE_PAGES_FROM)..self.start + self.capacity, Usage::Dense);
     }
 
     /// Another owner of a memory that is borrowed.
@@ -155,7 +155,7 @@ impl Memory {
             if let Err(error) = grown {
                 return limiter.map_or(Ok(()), |limiter| limiter.memory_grow_failed(error)).map(|()| None);
             }
-            if new > SMALL_PAGE_BYTES && old <= SMALL_PAGE_BYTES.max(bytes_of(self.ty.limits.minimum)) {
+            if new > HUGE_PAGES_FROM && old <= HUGE_PAGES_FROM.max(bytes_of(self.ty.limits.minimum)) {
                 self.prefer_huge_pages(old);
             }
             if new - old <= PREFAULTED_GROWTH {

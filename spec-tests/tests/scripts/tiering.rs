@@ -103,6 +103,7 @@ scripts! {
     multi_memory: "multi-memory", [Osr];
     multi_value: "multi-value", [Osr, CallGuard, Deopt];
     mutable_global_change: "mutable-global-change", [Osr, ValueGuard, Deopt];
+    negated_float_comparison: "negated-float-comparison", [Osr];
     never_taken_branch: "never-taken-branch", [Osr, BranchGuard, Deopt];
     operand_stack_across_deopt: "operand-stack-across-deopt", [Osr, CallGuard, Deopt];
     dispatch_loop: "dispatch-loop", [Deopt];

@@ -119,10 +119,7 @@ impl<'a> FunctionTranslator<'a> {
     }
 
     fn fields(&self, ty: u32) -> &'a [Field] {
-        match &self.module.types[TypeIndex::from_u32(ty)].shape {
-            Shape::Struct(layout) => &layout.fields,
-            _ => unreachable!("validation requires a struct type"),
-        }
+        &self.module.struct_layout(TypeIndex::from_u32(ty)).fields
     }
 
     /// With `length`, makes an array of the values on the stack.

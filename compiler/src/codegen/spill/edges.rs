@@ -6,18 +6,10 @@ use super::rewrite::{Held, Holding, Rewriter, registers};
 use super::schedule::{Schedule, frequency};
 use super::variables::Variables;
 use crate::graph::*;
-use crate::limits::COLD_FREQUENCY;
+use crate::limits::{COLD_FREQUENCY, MAX_LOSSES_PER_READ, MIN_HELD_SHARE, MIN_SURVIVOR_SHARE};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-
-/// The share of a join's arrivals that must hold a variable for it to stay in a register. One that calls preserve has
-/// a register to itself anyway.
-const MIN_HELD_SHARE: f64 = 0.5;
-const MIN_SURVIVOR_SHARE: f64 = 0.2;
-
-/// A loop keeps a variable in a register unless calls evict it more often than this for each read.
-const MAX_LOSSES_PER_READ: f64 = 0.6;
 
 /// What a block expects of the jumps to it.
 #[derive(Clone, Default)]
@@ -79,14 +71,14 @@ impl Rewriter<'_, '_> {
                 self.loop_entries[index] = entry;
             }
             ref end if end.successors().is_empty() => {}
-            _ => self.exits[self.block] = self.held.to_vec(),
+            _ => self.held_at_end[self.block] = self.held.to_vec(),
         }
     }
 
     pub(super) fn enter(&mut self, block: BlockId) {
         let (cfg, start) = (self.cfg, self.schedule.span(block).start);
         self.held = match (cfg.predecessors(block), &self.graph.blocks[block].params[..]) {
-            (&[only], []) => Holding::from_slice(&self.exits[only]),
+            (&[only], []) => Holding::from_slice(&self.held_at_end[only]),
             _ => self.join(block),
         };
         (self.block, self.point, self.announced) = (block, start, None);
@@ -124,7 +116,7 @@ impl Rewriter<'_, '_> {
             }
         }
         for from in earlier {
-            self.held = Holding::from_vec(std::mem::take(&mut self.exits[from]));
+            self.held = Holding::from_vec(std::mem::take(&mut self.held_at_end[from]));
             (self.block, self.point, self.announced) = (from, self.schedule.span(from).end - 1, None);
             self.connect(block, &entry);
         }
@@ -143,7 +135,7 @@ impl Rewriter<'_, '_> {
         let mut arrivals = FxHashMap::<Value, (f64, f64)>::default();
         let mut total = 0.0;
         for &from in self.cfg.predecessors(block) {
-            let (weight, exit) = (frequency(&self.graph.blocks[from]), &self.exits[from]);
+            let (weight, exit) = (frequency(&self.graph.blocks[from]), &self.held_at_end[from]);
             let mut arrive = |variable, is_saved: bool| {
                 let (held, unsaved) = arrivals.entry(variable).or_default();
                 (*held, *unsaved) = (*held + weight, *unsaved + if is_saved { 0.0 } else { weight });
@@ -163,8 +155,9 @@ impl Rewriter<'_, '_> {
         // Cranelift merges the ranges of a value with a fixed register in quadratic time, so the context's are cut
         // wherever that costs little.
         let reference = self.cfg.innermost_loop(block).map_or(Graph::ENTRY, |index| self.cfg.loops[index].header);
-        let held_context =
-            |&from: &BlockId| self.exits[from].iter().find(|it| it.variable == variables.context).map(|it| it.value);
+        let held_context = |&from: &BlockId| {
+            self.held_at_end[from].iter().find(|it| it.variable == variables.context).map(|it| it.value)
+        };
         let mut contexts = self.cfg.predecessors(block).iter().map(held_context);
         if total < f64::from(COLD_FREQUENCY) * frequency(&self.graph.blocks[reference])
             && contexts.next().is_some_and(|first| contexts.any(|other| other != first))
@@ -183,7 +176,7 @@ impl Rewriter<'_, '_> {
     fn wanted_by_loop(&self, index: LoopIndex) -> Vec<Candidate> {
         let (variables, span, header) = (self.variables, self.schedule.loop_span(index), self.cfg.loops[index].header);
         let (runs, calls) = (frequency(&self.graph.blocks[header]), self.schedule.calls().within(span.clone()));
-        let arriving = &self.exits[self.cfg.predecessors(header)[0]];
+        let arriving = &self.held_at_end[self.cfg.predecessors(header)[0]];
         let carried = self.graph.blocks[header].params.iter().filter_map(|&param| variables.of(param));
         let inputs = self.loop_inputs(index, arriving);
         let candidate = |(variable, is_carried): (Value, bool)| {

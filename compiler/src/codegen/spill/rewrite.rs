@@ -8,13 +8,10 @@ use super::schedule::{Schedule, frequency, is_call};
 use super::variables::Variables;
 use crate::abi::results_overflow;
 use crate::graph::*;
-use crate::limits::COLD_FREQUENCY;
+use crate::limits::RARE_CALL_FREQUENCY;
 use crate::module::Kind;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
-
-/// A call is rare if it is made at most this often for each iteration of its loop.
-const RARE_CALL_FREQUENCY: f32 = 5.0 * COLD_FREQUENCY;
 
 /// The registers for variables, of the integer and of the vector class. The others are for the context, and for the
 /// temporaries within a node.
@@ -45,7 +42,7 @@ pub(super) struct Rewriter<'a, 'g> {
     pub point: Point,
     pub held: Holding,
     /// What is held at the end of each block whose successors have yet to be entered.
-    pub exits: SecondaryMap<BlockId, Vec<Held>>,
+    pub held_at_end: SecondaryMap<BlockId, Vec<Held>>,
     pub loop_entries: SecondaryMap<LoopIndex, Entry>,
     /// The most variables of each class that are live at once in each loop.
     pub loop_pressure: SecondaryMap<LoopIndex, [usize; 2]>,
@@ -58,7 +55,7 @@ pub(super) struct Rewriter<'a, 'g> {
 pub(super) fn run(graph: &mut Graph<'_>, cfg: &Cfg, schedule: &Schedule, variables: &Variables) -> EntitySet<Value> {
     let mut this = Rewriter {
         loop_pressure: super::edges::loop_pressure(graph, cfg, schedule, variables),
-        exits: SecondaryMap::with_capacity(graph.blocks.len()),
+        held_at_end: SecondaryMap::with_capacity(graph.blocks.len()),
         graph,
         cfg,
         schedule,

@@ -10,13 +10,14 @@ use crate::limits::MAX_BUILD_STEPS;
 use crate::module::Kind;
 use crate::request::CompileError;
 use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 pub(super) struct Variables {
     /// The context pointer, which is live everywhere.
     pub context: Value,
-    /// Nothing for a value that is left to Cranelift: a GC reference, which its stack maps spill, or a field that only
-    /// an exit needs.
+    /// Nothing for a value that is left to Cranelift: a GC reference, which its stack maps spill, a comparison that
+    /// fuses with its test, or a field of an object that only exits make.
     owners: SecondaryMap<Value, Option<Value>>,
     pub ranges: SecondaryMap<Value, Ranges>,
     reads: Vec<(Point, f64)>,
@@ -139,12 +140,14 @@ impl Variables {
             blocks.filter(|block| matches!(&block.end, Terminator::Jump(_, args) if !args.is_empty())).collect();
         edges.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
         let mut sizes = SecondaryMap::<Value, u32>::with_default(1);
+        // Ranges only grow, so a pair that has overlapped once always will.
+        let mut tried = FxHashSet::default();
         for end in edges.into_iter().map(|block| &block.end) {
             for (&param, &arg) in graph.blocks[end.successors()[0]].params.iter().zip(end.args()) {
                 let (Some(a), Some(b)) = (self.leader(param), self.leader(arg)) else { continue };
                 let size = |value| sizes[value] as usize + self.ranges[value].0.len();
                 let (large, small) = if size(a) >= size(b) { (a, b) } else { (b, a) };
-                if a != b && !self.ranges[large].overlaps(&self.ranges[small]) {
+                if a != b && tried.insert((large, small)) && !self.ranges[large].overlaps(&self.ranges[small]) {
                     let absorbed = std::mem::take(&mut self.ranges[small]);
                     self.ranges[large].add(&absorbed);
                     sizes[large] += sizes[small];

@@ -26,10 +26,9 @@ impl Builder<'_, '_> {
         let slots = if let Callee::Table { table, .. } = callee { module.static_slots(table) } else { None };
         let Dispatch { mut targets, is_closed } = self.body.subject.dispatch(self.request, pc, callee);
         targets.retain(|&mut (func, _)| slots.as_ref().is_none_or(|slots| slot_of(module, slots, func).is_some()));
-        // A test that only turns an indirect call into a direct one is worth its code if it nearly always holds.
         let (plan, body) = (self.plan, self.body.id);
         let is_inlined = |func| plan.body_for(body, pc, func).is_some();
-        let is_worth_a_test = |&(func, share): &(FuncIndex, f32)| share > 0.9 || is_inlined(func);
+        let is_worth_a_test = |&(func, share): &(FuncIndex, f32)| share > DIRECT_TARGET_SHARE || is_inlined(func);
         let exit = if is_closed && targets.iter().any(is_worth_a_test) { self.frame_state(pc)? } else { None };
         if exit.is_none() {
             targets.retain(|target| is_inlined(target.0) || slots.is_some() && is_worth_a_test(target));

@@ -6,6 +6,7 @@
 
 mod bets;
 mod branches;
+mod bulk;
 mod calls;
 mod dispatch;
 mod joins;

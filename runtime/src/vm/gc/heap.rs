@@ -18,7 +18,7 @@ const SMALL_FACTOR: usize = 8;
 const SMALL_ROOM: usize = 32 << 20;
 const LARGE_FACTOR: usize = 2;
 /// Huge pages start this far into each half, so that a store which allocates little stays small.
-const SMALL_PAGE_BYTES: usize = 2 << 20;
+const HUGE_PAGES_FROM: usize = 2 << 20;
 /// Host values that may be made between collections. Their size is unknown, so their number stands in for it.
 const MIN_HOST_VALUES: usize = 1024;
 
@@ -135,8 +135,8 @@ impl Heap {
                 if self.mapping.commit(start + self.committed..start + size).is_err() {
                     return Ok(false);
                 }
-                if size > SMALL_PAGE_BYTES {
-                    self.mapping.expect(start + SMALL_PAGE_BYTES..start + size, Usage::Dense);
+                if size > HUGE_PAGES_FROM {
+                    self.mapping.expect(start + HUGE_PAGES_FROM..start + size, Usage::Dense);
                 }
             }
             self.committed = size;
