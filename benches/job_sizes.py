@@ -12,7 +12,7 @@ from pathlib import Path
 from compare import measure, print_row
 from runs import Json
 
-ROWS = [100, 1_000, 10_000, 100_000, 1_000_000]
+ROWS = [30, 300, 3_000, 30_000, 300_000]
 COLOURS = {
     "wasmi": "#009e73",
     "v8": "#cc79a7",
