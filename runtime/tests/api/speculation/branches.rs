@@ -79,3 +79,21 @@ fn a_large_enclosing_loop_is_left_to_the_interpreter_until_that_costs_too_much()
     assert!(engine.stats().deopts <= stats.deopts + 1, "{:?}", engine.stats());
     Ok(())
 }
+
+#[test]
+fn a_function_that_is_dear_to_recompile_leaves_out_only_large_regions() -> Result<()> {
+    let work = "(local.set $x (i32.rotl (local.get $x) (local.get $x)))".repeat(7000);
+    let body = format!(
+        "(if (i32.eq (local.get $x) (i32.const 1)) (then (local.set $x (i32.const 77))))
+         (if (i32.eq (local.get $x) (i32.const 2)) (then {work}))
+         {work}"
+    );
+    // At the usual thresholds, so large a function takes long to get hot.
+    let mut trial = Trial::with(Config::new().stress([Stress::TierUp]), &module(&body))?;
+    trial.until_compiled("run", &ints(&[5]))?;
+    trial.assert_no_deopt(&ints(&[1]))?;
+    trial.repeat(&ints(&[2]), |_, round| round == 0)?;
+    assert_eq!(trial.stats().deopts, 1);
+    trial.until_compiled("run", &ints(&[2]))?;
+    trial.assert_no_deopt(&ints(&[2]))
+}

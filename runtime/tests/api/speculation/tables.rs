@@ -22,6 +22,14 @@ fn trap_at(guest: &mut Guest, slot: i32) -> Trap {
 }
 
 #[test]
+fn a_guard_on_the_index_gives_way_to_another_slot() -> Result<()> {
+    let mut trial = Trial::with(Config::new().speculate([Speculation::Calls]), &module(""))?;
+    let [before, after] = trial.lose_bet(SiteKind::Call, "call target changed", &ints(&[2]), Val::I32(3))?;
+    assert_eq!((seen(&before), seen(&after)), (vec!["two"], vec!["three", "two"]));
+    Ok(())
+}
+
+#[test]
 fn each_bad_slot_has_its_own_trap() -> Result<()> {
     for usual in [&[2][..], &[2, 3]] {
         for speculation in [Some(Speculation::Calls), None] {
