@@ -82,3 +82,11 @@ impl PlainPassing {
 
 /// A compiled function touches its stack at least this often, so a larger guard region catches every overflow.
 pub const UNPROBED_FRAME_BYTES: usize = 64 << 10;
+
+/// Every unit starts at a multiple of this.
+pub const CODE_ALIGNMENT: u32 = 32;
+
+/// Instructions are fetched in aligned blocks of 16 bytes, so a 32-bit field within one is seen as either old or new.
+pub fn can_patch_while_running(field: usize) -> bool {
+    field % 16 <= 12
+}

@@ -1,7 +1,7 @@
 //! Blocks, their layout, and exits.
 
 use super::lower::*;
-use super::side_tables::to_cranelift;
+use super::side_tables::{SWITCH_MARK, to_cranelift};
 use crate::abi::{TRANSFER_OFFSET, TRANSFER_SLOTS};
 use crate::artifact::{Stub, Symbol};
 use crate::deopt::{Bet, Exit, ExitFrame, ExitValue};
@@ -123,7 +123,9 @@ impl Lowering<'_> {
             cases.iter().map(|&case| self.b.func.dfg.block_call(targets[case as usize], &[])).collect();
         let Some(default) = calls.pop() else { unreachable!("a switch has a default") };
         let (index, table) = (self.get(index), self.b.create_jump_table(ir::JumpTableData::new(default, &calls)));
+        self.b.set_srcloc(ir::SourceLoc::new(SWITCH_MARK));
         self.b.ins().br_table(index, table);
+        self.set_position(None);
     }
 
     pub fn guard(&mut self, condition: Value, bet: Bet, state: StateId) {

@@ -84,6 +84,8 @@ pub(super) fn lower(
     let signature = request.module.func_signature(request.key.func);
     let params = if request.key.osr.is_some() { &[Kind::I64] } else { &*signature.params };
     function.signature = super::calls::wasm_signature(params, &signature.results);
+    // Locations are kept relative to the first one that is set, and the one just before that would read as none.
+    function.params.ensure_base_srcloc(ir::SourceLoc::new(0));
     let mut b = FunctionBuilder::new(function, frontend);
     let entry = b.create_block();
     b.append_block_params_for_function_params(entry);

@@ -9,6 +9,7 @@ mod control;
 mod lower;
 mod memory;
 mod objects;
+mod pack;
 mod scalar;
 mod side_tables;
 mod spill;
@@ -83,6 +84,9 @@ pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Ar
     let compiled = context.compile(&**isa, &mut Default::default()).map_err(|error| internal(error.inner))?;
     compiled.vcode.as_ref().inspect(|text| request.show(Stage::Assembly, text));
     side_tables::read(compiled, &symbols, &mut artifact)?;
+    if pack::pack(&mut artifact, &side_tables::switches(compiled)).is_none() && request.verify {
+        return Err(internal("the machine code could not be packed"));
+    }
     if artifact.code.len() <= MAX_CODE_OF_KEPT_BUFFERS {
         context.clear();
         _ = BUFFERS.try_with(|idle| idle.set(Some(buffers)));

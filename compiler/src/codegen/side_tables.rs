@@ -6,6 +6,15 @@ use crate::artifact::*;
 use crate::request::CompileError;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler, FinalizedRelocTarget, ir};
+use std::ops::Range;
+
+/// The source location of a `br_table`, which stands for no position but tells where the jump table is.
+pub(super) const SWITCH_MARK: u32 = u32::MAX - 1;
+
+pub(super) fn switches(compiled: &CompiledCode) -> Vec<Range<u32>> {
+    let marked = compiled.buffer.get_srclocs_sorted().iter().filter(|range| range.loc.bits() == SWITCH_MARK);
+    marked.map(|range| range.start..range.end).collect()
+}
 
 pub(super) fn to_cranelift(trap: TrapCode) -> ir::TrapCode {
     ir::TrapCode::unwrap_user(trap as u8)
@@ -41,7 +50,7 @@ pub(super) fn read(compiled: &CompiledCode, symbols: &[Symbol], artifact: &mut A
     let ranges = buffer.get_srclocs_sorted();
     let position_at = |offset: u32| {
         let range = ranges.get(ranges.partition_point(|range| range.end <= offset))?;
-        (range.start <= offset && !range.loc.is_default()).then(|| PositionId::from_u32(range.loc.bits()))
+        (range.start <= offset && range.loc.bits() < SWITCH_MARK).then(|| PositionId::from_u32(range.loc.bits()))
     };
     for trap in buffer.traps() {
         let code = from_cranelift(trap.code).ok_or_else(|| internal(trap.code))?;

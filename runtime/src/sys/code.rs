@@ -13,6 +13,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
+use wager_compiler::abi::CODE_ALIGNMENT;
 use wager_compiler::artifact::Stub;
 
 const ARENA_BYTES: usize = 1 << 30;
@@ -134,12 +135,12 @@ impl CodeSpace {
         self.arena.veneer_of(stub)
     }
 
-    /// Adds `bytes` of code, which `make` produces given its address. The address is `skew` short of a multiple of 32.
+    /// Adds `bytes` of code, which `make` produces given its address. The address is `skew` short of being aligned.
     pub fn add(&mut self, bytes: usize, skew: usize, make: impl FnOnce(usize) -> Vec<u8>) -> io::Result<usize> {
-        let aligned = |start: usize| (start + skew).next_multiple_of(32) - skew;
+        let aligned = |start: usize| (start + skew).next_multiple_of(CODE_ALIGNMENT as usize) - skew;
         if aligned(self.free.start) + bytes > self.free.end {
             let usual = self.chunks.last().map_or(SMALLEST_CHUNK, |last| LARGEST_SHARED_CHUNK.min(2 * last.len()));
-            self.free = self.arena.take_chunk(usual.max((bytes + 32).next_power_of_two()))?;
+            self.free = self.arena.take_chunk(usual.max((bytes + CODE_ALIGNMENT as usize).next_power_of_two()))?;
             self.chunks.push(self.free.clone());
         }
         let address = aligned(self.free.start);

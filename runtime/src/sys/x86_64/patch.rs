@@ -1,6 +1,7 @@
 //! The few instructions that the runtime writes itself, and the rule for changing code that may be running.
 
 use super::STACK_PROBE_BYTES;
+pub(crate) use wager_compiler::abi::can_patch_while_running;
 use wager_compiler::header_offset;
 
 /// The value of a relative field at `field` that leads to `target`. All code lies within 2 GiB.
@@ -10,11 +11,6 @@ pub(crate) fn displacement(field: usize, target: usize, addend: i32) -> i32 {
 
 /// A jump or call is relative to the end of its field.
 pub(crate) const BRANCH_ADDEND: i32 = -4;
-
-/// Instructions are fetched in aligned blocks of 16 bytes, so a field within one is seen as either old or new.
-pub(crate) fn can_patch_while_running(field: usize) -> bool {
-    field % 16 <= 12
-}
 
 /// # Safety
 /// `field` is the writable view of a field for which [`can_patch_while_running`] holds.
