@@ -99,7 +99,7 @@ pub const MAX_EXIT_VALUES: usize = 200;
 /// values carried over edges). The back end's time grows faster than its input, so its input is bounded too.
 pub const MAX_LIVENESS_BYTES: usize = 128 << 20;
 pub const MAX_BUILD_STEPS: usize = 20_000_000;
-pub const MAX_BLOCKS: usize = 200_000;
+pub const MAX_BLOCKS: usize = 350_000;
 pub const MAX_LOOP_DEPTH: usize = 200;
 
 /// One guard of `--stress deopt` in this many fails. A power of two.

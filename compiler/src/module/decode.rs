@@ -22,7 +22,7 @@ pub const MAX_MODULE_BYTES: u64 = u32::MAX as u64;
 /// The one custom section whose contents the decoder reads.
 pub const BRANCH_HINT_SECTION: &str = "metadata.code.branch_hint";
 
-/// Whether decoding validates function bodies and element segments.
+/// Whether decoding validates function bodies, element segments and exports. Data segments always are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bodies {
     Validate,
@@ -64,7 +64,12 @@ impl ModuleInfo {
                 position += *size as usize;
             }
             // Only bodies refer to what the validator learns from these, and it takes long over them.
-            if bodies != Bodies::Validate && matches!(payload, Payload::ElementSection(_)) {
+            let serves_bodies = matches!(payload, Payload::ElementSection(_) | Payload::ExportSection(_));
+            if let Payload::DataSection(section) = &payload
+                && let Some(data) = plain_data::read(bytes, section, &info)
+            {
+                info.data = data;
+            } else if bodies != Bodies::Validate && serves_bodies {
                 info.section(payload, &validator)?;
             } else if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
                 info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());

@@ -6,6 +6,7 @@ mod error;
 mod index;
 mod info;
 mod initializer;
+mod plain_data;
 mod traffic;
 mod types;
 

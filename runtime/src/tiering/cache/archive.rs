@@ -52,7 +52,8 @@ pub(super) struct Index {
 }
 
 pub(super) struct Archive {
-    pub file: File,
+    file: File,
+    header: Vec<u8>,
     pub len: u64,
     pub index: Index,
     /// The position in the index of each part; for a function's units, that of the first.
@@ -95,7 +96,13 @@ impl Archive {
         let positions =
             index.records.iter().enumerate().rev().map(|(at, &(part, _))| (part.group(), at as u32)).collect();
         let pieces = (0..len.div_ceil(PIECE_BYTES)).map(|_| OnceLock::new()).collect();
-        Some(Self { file, len, index, positions, pieces, has_shown_damage: false.into() })
+        Some(Self { file, header, len, index, positions, pieces, has_shown_damage: false.into() })
+    }
+
+    /// Whether `file` has the index that this was opened with, and nothing beyond it.
+    pub fn is_still_in(&self, file: &File) -> bool {
+        let has_same_length = file.metadata().is_ok_and(|metadata| metadata.len() == self.len);
+        has_same_length && sys::read_at(file, 0, HEADER_BYTES).is_ok_and(|header| header == self.header)
     }
 
     fn group(&self, member: Part) -> impl Iterator<Item = &(Part, Span)> {

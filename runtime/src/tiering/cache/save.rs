@@ -11,6 +11,7 @@ use crate::tiering::{ModuleCode, Tier, Unit};
 use crate::vm::lock;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
@@ -42,26 +43,30 @@ impl Entry {
         let file = dir.open_file(&directory::file_name(self.key), true).ok();
         // The lock ends with the file. Nothing waits for it, because its holder may be stopped.
         let is_alone = file.as_ref().is_some_and(|file| file.try_lock().is_ok());
-        let current = file.and_then(|file| Archive::open(file, self.key));
-        let current = current.filter(|current| current.read(Part::Outline).is_some_and(|theirs| *theirs == *outline));
+        let unchanged =
+            self.stored.as_ref().filter(|stored| file.as_ref().is_some_and(|file| stored.is_still_in(file)));
+        let reopen = |file: &File| Archive::open(file.try_clone().ok()?, self.key);
+        let reopened = file.as_ref().filter(|_| unchanged.is_none()).and_then(reopen);
+        let has_outline = |current: &&Archive| current.read(Part::Outline).is_some_and(|theirs| *theirs == *outline);
+        let current = unchanged.or(reopened.as_ref().filter(has_outline));
 
-        let mut identities = current.as_ref().map(|current| current.index.identities.clone()).unwrap_or_default();
+        let mut identities = current.map(|current| current.index.identities.clone()).unwrap_or_default();
         let new_identity = self.identity.filter(|identity| !identities.contains(identity));
         identities.extend(new_identity);
         identities.drain(..identities.len().saturating_sub(MAX_IDENTITIES));
 
         let index = |records| Index { identities, code_leaves_tables_alone: info.code_leaves_tables_alone, records };
         let is_sound = !self.stored.as_ref().is_some_and(Archive::has_shown_damage);
-        if let Some(current) = current.as_ref().filter(|_| is_sound) {
+        if let Some((current, file)) = current.zip(file.as_ref()).filter(|_| is_sound) {
             let is_new = |&(&part, bytes): &(&Part, &Vec<u8>)| !current.span(part).is_some_and(|old| old.holds(bytes));
             let news: Vec<_> = records.iter().filter(is_new).collect();
             if news.is_empty() && new_identity.is_none() {
-                return current.file.set_modified(SystemTime::now());
+                return file.set_modified(SystemTime::now());
             }
             let useful: u64 = current.index.records.iter().map(|(_, span)| span.bytes()).sum();
             let added: u64 = news.iter().map(|(_, bytes)| bytes.len() as u64).sum();
             if is_alone && current.len <= 2 * useful + SLACK_BYTES && current.len + added <= limit {
-                let mut writer = Writer::new(&current.file, current.len);
+                let mut writer = Writer::new(file, current.len);
                 let added = news.into_iter().map(|(&part, bytes)| Ok((part, writer.add(bytes)?)));
                 let mut records = added.collect::<io::Result<Vec<_>>>()?;
                 // The sort is stable, so of two records for one part the new one stays.
@@ -80,7 +85,7 @@ impl Entry {
             for (&part, bytes) in records {
                 spans.insert(part, writer.add(bytes)?);
             }
-            if let Some(current) = &current {
+            if let Some(current) = current {
                 for &(part, _) in &current.index.records {
                     // Reading leaves out what is damaged.
                     if let Some(bytes) = (!spans.contains_key(&part)).then(|| current.read(part)).flatten() {
