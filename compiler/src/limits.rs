@@ -13,6 +13,9 @@ pub const WARY_GENERATION: u32 = 2;
 pub const MIN_ENTRY_SAMPLES: u32 = 4;
 pub const MIN_DATA_SAMPLES: u32 = 64;
 
+/// The most locals that are profiled at one function's or one loop's entry.
+pub const MAX_ENTRY_SITES: usize = 8;
+
 /// A parameter that only decides branches is bet on up to this value. Larger ones are mostly addresses, which change.
 pub const MAX_FLAG_VALUE: u128 = 255;
 
@@ -45,6 +48,15 @@ pub const DIRECT_TARGET_SHARE: f32 = 0.9;
 pub const DOMINANT_CASE_SHARE: f64 = 0.6;
 pub const MAX_TESTED_CASES: usize = 2;
 
+/// Where there is no profile: the share of its runs in which a branch is taken, and a loop's iterations for each entry.
+pub const ASSUMED_BACKWARD_SHARE: f32 = 0.9;
+pub const ASSUMED_FORWARD_SHARE: f32 = 0.4;
+pub const ASSUMED_TRIPS: f32 = 8.0;
+
+/// So that no block has a frequency of zero: the runs added to each edge's count, and the share of a hinted edge.
+pub const UNSEEN_EDGE_RUNS: f32 = 0.01;
+pub const MAX_EDGE_SHARE: f32 = 0.999;
+
 /// A block that runs less often than this for each run of its loop or function is moved out of the way.
 pub const COLD_FREQUENCY: f32 = 0.02;
 
@@ -59,6 +71,9 @@ pub const TINY_CALLEE: u32 = 12;
 pub const CALLEE_PER_HEAT: f64 = 40.0;
 pub const MAX_CALLEE: u32 = 250;
 
+/// No body of more bytes than this for each allowed instruction is worth translating to find out its size.
+pub const MAX_BYTES_PER_INSTRUCTION: usize = 24;
+
 /// What a unit may inline in all: this, plus its own size up to [`MAX_INLINED`]. More costs compile
 /// time and gains nothing.
 pub const BASE_INLINED: u32 = 400;
@@ -72,8 +87,26 @@ pub const MAX_RECURSIVE_INLINES: usize = 1;
 pub const MAX_UNROLLED_TRIPS: u32 = 16;
 pub const MAX_UNROLLED_SIZE: u32 = 800;
 
+/// What a call counts for in that size, since it may be inlined in each copy.
+pub const UNROLLED_CALL_SIZE: u32 = 40;
+
 /// Graph nodes that unrolling and inlining may add up to in one unit.
 pub const MAX_GROWN_NODES: usize = 30_000;
+
+/// A round of passes can find constants and dead branches that the next profits from. Later ones rarely find anything.
+pub const MAX_PASS_ROUNDS: usize = 3;
+
+/// Each sweep for trivial block parameters gets through one more level of nested loops.
+pub const MAX_JOIN_SWEEPS: usize = 6;
+
+/// Code that runs less often than this for each iteration stays in its loop.
+pub const MIN_HOISTED_SHARE: f32 = 0.3;
+
+/// These bound the work for each node: the known contents of memory, of which the oldest are forgotten; the areas that
+/// a loop may write before it is taken to write anything; and the operators of a constant object whose fields fold.
+pub const MAX_MEMORY_FACTS: usize = 12;
+pub const MAX_WRITTEN_AREAS: usize = 48;
+pub const MAX_FOLDED_INITIALIZER: usize = 1000;
 
 /// The share of a join's arrivals that must hold a variable for it to stay in a register. One that calls preserve has
 /// a register to itself anyway.
@@ -83,14 +116,22 @@ pub const MIN_SURVIVOR_SHARE: f64 = 0.2;
 /// A loop keeps a variable in a register unless calls evict it more often than this for each read.
 pub const MAX_LOSSES_PER_READ: f64 = 0.6;
 
+/// Each preserved register that a function uses costs a store and a load per call. A tie is not worth the larger code.
+pub const PRESERVED_REGISTER_PRICE: f64 = 2.2;
+
 /// The spiller takes a call for rare if it is made at most this often for each iteration of its loop.
 pub const RARE_CALL_FREQUENCY: f32 = 5.0 * COLD_FREQUENCY;
 
 /// `memory.copy` and `memory.fill` of up to this many bytes become loads and stores.
 pub const MAX_INLINE_COPY_BYTES: u64 = 128;
 
+/// A new array of up to this many elements is filled without calling the runtime.
+pub const MAX_INLINE_ARRAY_LENGTH: i64 = 32;
+
 /// The fields of all the objects that a unit leaves to its exits to make. Each exit may have to make them all.
 pub const MAX_VIRTUAL_FIELDS: usize = 128;
+/// How deeply such objects may hold each other.
+pub const MAX_VIRTUAL_NESTING: usize = 4;
 
 /// The most live values that a guard may have to save.
 pub const MAX_EXIT_VALUES: usize = 200;

@@ -5,11 +5,9 @@
 use super::ops::{BinaryOp, VectorOp};
 use super::{Bytecode, Callee, Gain, Instr, LoopId, Operand, Origin, Pc, Slot};
 use crate::abi::Builtin;
+use crate::limits::MAX_ENTRY_SITES;
 use crate::module::{Kind, ModuleInfo};
 use cranelift_entity::EntityRef;
-
-/// The most locals that are profiled at one function's or one loop's entry.
-const MAX_ENTRY_SITES: usize = 8;
 
 /// A paying use of a local, in a loop whose header the scan has yet to reach.
 #[derive(Clone, Copy, Debug)]

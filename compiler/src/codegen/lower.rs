@@ -5,7 +5,7 @@ use super::spill::Spills;
 use crate::abi::TrapCode;
 use crate::artifact::{Artifact, PositionId, Symbol};
 use crate::bytecode::ops::UnaryOp;
-use crate::graph::{BlockId, Cfg, Graph, Node, Op, Terminator, Value};
+use crate::graph::{BlockId, Cfg, Graph, Node, Op, Value};
 use crate::module::{Kind, Signature};
 use crate::request::Request;
 use cranelift_codegen::ir::{self, Endianness, InstBuilder, MemFlagsData, types};
@@ -102,7 +102,7 @@ pub(super) fn lower(
         artifact: Artifact::default(),
         values: SecondaryMap::with_capacity(graph.nodes.len()),
         blocks: SecondaryMap::with_capacity(graph.blocks.len()),
-        used_as_number: numbers(graph, cfg),
+        used_as_number: super::comparisons::numbers(graph, cfg),
         invariants: FxHashMap::default(),
         wide: super::widths::wide_values(graph, cfg),
         results: IrValues::new(),
@@ -119,24 +119,6 @@ pub(super) fn lower(
     this.b.seal_all_blocks();
     this.b.finalize(config);
     (this.artifact, this.symbols)
-}
-
-/// The values that are used as numbers, and not only tested.
-pub(super) fn numbers(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
-    let mut numbers = EntitySet::with_capacity(graph.nodes.len());
-    let mut add = |values: &[Value]| values.iter().for_each(|&value| _ = numbers.insert(value));
-    for block in cfg.order.iter().map(|&block| &graph.blocks[block]) {
-        block
-            .nodes
-            .iter()
-            .map(|&value| &graph.nodes[value])
-            .for_each(|node| add(&node.args[usize::from(node.op.takes_condition())..]));
-        if !matches!(block.end, Terminator::Branch(..)) {
-            add(block.end.args());
-        }
-    }
-    graph.states.values().flat_map(|state| &state.values).for_each(|&(_, value)| add(&[value]));
-    numbers
 }
 
 impl Lowering<'_> {

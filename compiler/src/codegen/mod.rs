@@ -5,6 +5,7 @@
 //! done its work with knowledge of frequencies.
 
 mod calls;
+mod comparisons;
 mod control;
 mod lower;
 mod memory;

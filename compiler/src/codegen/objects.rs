@@ -102,11 +102,11 @@ impl Lowering<'_> {
 
     /// Long arrays are filled by the runtime, which is quicker at it once the call is paid for.
     fn new_array(&mut self, ty: TypeIndex, value: Value, length: Value) -> ir::Value {
-        const MAX_INLINE_LENGTH: i64 = 32;
         let (long, short, fill, filled) =
             (self.new_block(false), self.new_block(false), self.new_block(false), self.new_block(false));
         let (array, count) = (self.b.append_block_param(filled, types::I32), self.widen(length));
-        let is_long = self.b.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, count, MAX_INLINE_LENGTH);
+        let is_long =
+            self.b.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, count, crate::limits::MAX_INLINE_ARRAY_LENGTH);
         self.b.ins().brif(is_long, long, &[], short, &[]);
 
         self.b.switch_to_block(long);

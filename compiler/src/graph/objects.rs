@@ -29,10 +29,9 @@ impl Graph<'_> {
     }
 
     fn constant_field(&mut self, block: BlockId, place: Place, global: GlobalIndex) -> Option<Value> {
-        /// Bounds the work for each read.
-        const MAX_INITIALIZER: usize = 1000;
         let module = self.module;
-        let (ty, initializer) = module.constant_object(global).filter(|(_, it)| it.0.len() <= MAX_INITIALIZER)?;
+        let (ty, initializer) =
+            module.constant_object(global).filter(|(_, it)| it.0.len() <= crate::limits::MAX_FOLDED_INITIALIZER)?;
         let (operators, fields) = (initializer.fields(module)?, &module.struct_layout(ty).fields);
         let index = fields.binary_search_by_key(&(place.offset as u32), |field| field.offset).ok()?;
         match operators[index].filter(|_| !fields[index].mutable)? {

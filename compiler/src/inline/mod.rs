@@ -150,8 +150,6 @@ impl Planner<'_, '_> {
         &InlineDecision { parent, callee, heat, .. }: &InlineDecision,
         budget: &mut u32,
     ) -> Result<(), Refusal> {
-        /// No body of more bytes than this for each allowed instruction is worth translating to find out.
-        const MAX_BYTES_PER_INSTRUCTION: usize = 24;
         let decisions = &self.plan.decisions;
         let bodies = std::iter::successors(parent, |&body| decisions[body as usize].parent);
         let callers = bodies.map(|body| decisions[body as usize].callee).chain([self.request.key.func]);

@@ -14,9 +14,17 @@ const BYTES_PER_THREAD: usize = 128 << 10;
 /// Functions that a thread claims at a time: few enough to even out the load, enough to keep the counter cold.
 const BATCH: u32 = 16;
 
+/// What validation learns of all the bodies.
+pub(super) struct Effects {
+    pub changes_tables: bool,
+}
+
 /// Validates every body. Of several errors, the first in the module is reported, however many threads ran.
-/// Returns whether any body can change a table.
-pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorResources) -> Result<bool, DecodeError> {
+pub(super) fn validate(
+    bytes: &[u8],
+    info: &ModuleInfo,
+    resources: &ValidatorResources,
+) -> Result<Effects, DecodeError> {
     let changes_tables = AtomicBool::new(false);
     let end = info.funcs.len() as u32;
     let next = AtomicU32::new(info.imported.funcs);
@@ -54,7 +62,7 @@ pub(super) fn validate(bytes: &[u8], info: &ModuleInfo, resources: &ValidatorRes
         let joined = workers.into_iter().map(|worker| worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
         joined.chain([own]).flatten().min_by_key(|&(batch, _)| batch)
     });
-    first_error.map_or(Ok(changes_tables.into_inner()), |(_, error)| Err(error))
+    first_error.map_or(Ok(Effects { changes_tables: changes_tables.into_inner() }), |(_, error)| Err(error))
 }
 
 fn validate_batch(

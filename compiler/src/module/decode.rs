@@ -79,7 +79,7 @@ impl ModuleInfo {
             }
         }
         if let (Bodies::Validate, Some(resources)) = (bodies, &resources) {
-            info.code_leaves_tables_alone = !bodies::validate(bytes, &info, resources)?;
+            info.code_leaves_tables_alone = !bodies::validate(bytes, &info, resources)?.changes_tables;
         }
         info.needs_heap |= !info.tags.is_empty();
         Ok(info)

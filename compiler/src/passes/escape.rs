@@ -5,6 +5,7 @@
 //! removed too, if nothing is left that reads it.
 
 use crate::graph::*;
+use crate::limits::{MAX_VIRTUAL_FIELDS, MAX_VIRTUAL_NESTING};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// The strongest use of each object.
@@ -67,10 +68,9 @@ pub fn forward_fields(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
 
 /// Returns whether an allocation is gone.
 pub fn remove_allocations(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
-    /// Each round frees the objects that only the last round's held.
-    const MAX_NESTING: usize = 4;
-    let mut fields_left = crate::limits::MAX_VIRTUAL_FIELDS;
-    (0..MAX_NESTING).take_while(|_| remove_outermost(graph, cfg, &mut fields_left)).count() > 0
+    let mut fields_left = MAX_VIRTUAL_FIELDS;
+    // Each round frees the objects that only the last round's held.
+    (0..MAX_VIRTUAL_NESTING).take_while(|_| remove_outermost(graph, cfg, &mut fields_left)).count() > 0
 }
 
 fn remove_outermost(graph: &mut Graph<'_>, cfg: &Cfg, fields_left: &mut usize) -> bool {

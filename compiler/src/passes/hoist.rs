@@ -6,10 +6,8 @@
 use super::memory::WriteSet;
 use crate::bytecode::ops::BinaryOp;
 use crate::graph::*;
+use crate::limits::MIN_HOISTED_SHARE;
 use cranelift_entity::{EntitySet, SecondaryMap};
-
-/// Code that runs less often than this for each iteration stays in the loop.
-const MIN_SHARE: f32 = 0.3;
 
 /// Whether a node saves more than the register that its result then takes. Others move only as operands of these.
 fn is_worth_hoisting(op: Op) -> bool {
@@ -51,7 +49,7 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
     // What leaves an inner loop lands in a block of its parent, and is considered again there.
     for (index, natural) in cfg.loops.iter() {
         let (header, preheader) = (&graph.blocks[natural.header], cfg.predecessors(natural.header)[0]);
-        let (entry_state, least_frequency) = (header.entry_state, header.frequency * MIN_SHARE);
+        let (entry_state, least_frequency) = (header.entry_state, header.frequency * MIN_HOISTED_SHARE);
         let mut candidates = Vec::new();
         for &block in own_blocks[index].iter().filter(|&&block| graph.blocks[block].frequency >= least_frequency) {
             for &value in &graph.blocks[block].nodes {

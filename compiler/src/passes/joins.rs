@@ -1,14 +1,12 @@
 //! Carries values through joins: a block parameter that can only ever be one value is that value.
 
 use crate::graph::{Cfg, Graph, Op};
-
-/// Each sweep gets through one more level of nested loops.
-const MAX_SWEEPS: usize = 6;
+use crate::limits::MAX_JOIN_SWEEPS;
 
 /// Returns whether some parameter turned out to be a constant.
 pub fn remove_trivial_params(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
     let mut has_found_constants = false;
-    for _ in 0..MAX_SWEEPS {
+    for _ in 0..MAX_JOIN_SWEEPS {
         let mut has_changed = false;
         for &block in &cfg.order[1..] {
             for index in 0..graph.blocks[block].params.len() {

@@ -2,11 +2,9 @@
 
 use crate::bytecode::MemoryAccess;
 use crate::graph::{Area, Cfg, Graph, LoopIndex, Node, Op, Value, Writes};
+use crate::limits::{MAX_MEMORY_FACTS, MAX_WRITTEN_AREAS};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
-
-/// The oldest facts are forgotten beyond this many, which bounds the work for each node.
-const MAX_FACTS: usize = 12;
 
 /// The areas that some code may write.
 #[derive(Clone, Default)]
@@ -18,7 +16,7 @@ pub struct WriteSet {
 impl WriteSet {
     fn add(&mut self, writes: Writes) {
         match writes {
-            Writes::Only(area) if self.areas.len() < 4 * MAX_FACTS => {
+            Writes::Only(area) if self.areas.len() < MAX_WRITTEN_AREAS => {
                 self.areas.extend((!self.areas.contains(&area)).then_some(area))
             }
             Writes::Only(_) | Writes::Anything => self.anything = true,
@@ -109,7 +107,7 @@ impl KnownMemory {
             *node.args.last()?
         };
         let location = location?;
-        if self.0.len() == MAX_FACTS {
+        if self.0.len() == MAX_MEMORY_FACTS {
             self.0.remove(0);
         }
         self.0.push((location, content));

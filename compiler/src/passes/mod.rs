@@ -10,15 +10,13 @@ mod simplify;
 pub(crate) use joins::remove_trivial_params;
 
 use crate::graph::{Cfg, Graph};
-
-/// A round can find constants and dead branches that the next one profits from. Later rounds rarely find anything.
-const MAX_ROUNDS: usize = 3;
+use crate::limits::MAX_PASS_ROUNDS;
 
 /// Gives the final shape of the control flow.
 pub fn optimize(graph: &mut Graph<'_>) -> Cfg {
     let mut cfg = Cfg::new(graph);
     remove_trivial_params(graph, &cfg);
-    for _ in 0..MAX_ROUNDS {
+    for _ in 0..MAX_PASS_ROUNDS {
         let has_cut_edges = simplify::run(graph, &cfg);
         if has_cut_edges {
             cfg = Cfg::new(graph);

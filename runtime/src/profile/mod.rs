@@ -22,9 +22,9 @@
 //! # Ok::<(), wager::Error>(())
 //! ```
 
+mod gather;
 mod sampler;
 mod sites;
-mod snapshot;
 
 pub use sampler::Sampler;
 

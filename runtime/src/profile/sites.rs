@@ -1,6 +1,6 @@
 //! Turns the interpreter's profiles into the public ones, which speak of offsets and values instead of bytecode.
 
-use super::snapshot::{offset, symbol};
+use super::gather::{offset, symbol};
 use super::{Outcome, Site, SiteKind, State};
 use crate::tiering::ModuleCode;
 use wager_compiler::bytecode::{Instr, Origin, Pc};

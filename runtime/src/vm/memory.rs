@@ -1,7 +1,7 @@
 //! Linear memories. Each reserves all the address space that it can ever use, so its base never moves.
 
-use super::image::MemoryImage;
 use super::limits::Limiter;
+use super::memory_image::MemoryImage;
 use super::wait::Waiters;
 use super::{Limits, MemoryType, checked_range, lock};
 use crate::Engine;

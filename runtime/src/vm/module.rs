@@ -1,6 +1,6 @@
 //! A loaded module: its source and code, and whatever can be prepared once for all its instances.
 
-use super::image::MemoryImage;
+use super::memory_image::MemoryImage;
 use super::types::Canonicalizer;
 use super::*;
 use crate::Engine;

@@ -69,6 +69,28 @@ fn a_backtrace_has_every_frame_with_its_name_in_every_tier() -> Result<()> {
 }
 
 #[test]
+fn a_trap_has_its_offset_when_its_code_is_moved_out_of_line() -> Result<()> {
+    let binary = wat::parse_str(
+        r#"(module (func (export "run") (param i32) (result i32)
+             (@metadata.code.branch_hint "\00")
+             (if (i32.eqz (local.get 0)) (then (drop (i32.div_u (i32.const 1) (local.get 0)))))
+             (i32.div_u (i32.const 8) (local.get 0))))"#,
+    )?;
+    let offset = landmarks(&binary)?.1[0];
+    let test = |engine: &Engine| {
+        let error = failure(engine, &binary)?;
+        assert_eq!(error.downcast_ref::<WasmBacktrace>().unwrap().frames()[0].module_offset(), Some(offset));
+        Ok(())
+    };
+    in_each_mode(test)?;
+    with_engine(Config::new().stress([Stress::TierUp]).speculate([]), |engine| {
+        test(engine)?;
+        assert_eq!(engine.stats().compilations > 0, cfg!(feature = "cranelift"));
+        Ok(())
+    })
+}
+
+#[test]
 fn backtraces_can_be_switched_off() -> Result<()> {
     let error = failure(&Engine::new(Config::new().wasm_backtrace(false))?, &wat::parse_str(NESTED)?)?;
     assert!(error.is::<Trap>() && !error.is::<WasmBacktrace>());

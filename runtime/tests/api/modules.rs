@@ -78,6 +78,26 @@ fn refusals_say_what_and_where() -> Result<()> {
 }
 
 #[test]
+fn a_data_section_is_judged_as_the_reference_validator_judges_it() -> Result<()> {
+    let (engine, mut verdicts) = (Engine::default(), [0; 2]);
+    for prelude in ["(memory 1)", "(memory i64 1)", "", "(memory 1) (func (data.drop 1))"] {
+        let binary =
+            wat::parse_str(format!(r#"(module {prelude} (data (i32.const 1) "ab") (data (i32.const -2) ""))"#))?;
+        for at in binary.len() - 15..binary.len() {
+            for byte in [binary[at], 0, 1, 2, 3, 0x0b, 0x41, 0x42, 0x80, 0xff] {
+                let mut binary = binary.clone();
+                binary[at] = byte;
+                let is_valid = wasmparser::validate(&binary).is_ok();
+                assert_eq!(Module::new(&engine, &binary).is_ok(), is_valid, "{binary:x?}");
+                verdicts[usize::from(is_valid)] += 1;
+            }
+        }
+    }
+    assert!(verdicts.iter().all(|&count| count > 50), "{verdicts:?}");
+    Ok(())
+}
+
+#[test]
 fn a_file_of_four_gibibytes_is_refused_unread() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     file.as_file().set_len(1 << 32)?;

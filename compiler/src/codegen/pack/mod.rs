@@ -7,6 +7,8 @@
 mod decode;
 mod listing;
 mod place;
+#[cfg(test)]
+mod tests;
 
 use crate::artifact::Artifact;
 use listing::{Instruction, Listing, Target};

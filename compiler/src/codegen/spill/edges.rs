@@ -2,7 +2,7 @@
 //!
 //! The frequent paths decide, so the rare ones pay for the stores and reloads. Every held variable becomes a parameter.
 
-use super::rewrite::{Held, Holding, Rewriter, registers};
+use super::rewrite::{Class, Held, Holding, Rewriter};
 use super::schedule::{Schedule, frequency};
 use super::variables::Variables;
 use crate::graph::*;
@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 /// What a block expects of the jumps to it.
 #[derive(Clone, Default)]
-pub(super) struct Entry {
+pub(super) struct Expectation {
     /// Its parameters before rewriting.
     params: Vec<Value>,
     held: Vec<Held>,
@@ -39,7 +39,7 @@ pub(super) fn loop_pressure(
     }
     let mut changes = vec![[0i32; 2]; schedule.end as usize + 1];
     for variable in variables.all() {
-        let class = usize::from(graph.kind(variable).is_float_or_vector());
+        let class = Class::of(graph.kind(variable)) as usize;
         for &(start, end) in &variables.ranges[variable].0 {
             changes[start as usize][class] += 1;
             changes[end as usize][class] -= 1;
@@ -102,17 +102,15 @@ impl Rewriter<'_, '_> {
 
         // A loop's temporaries need room too.
         let spare = usize::from(cfg.loop_headed_by(block).is_some());
-        let mut room = [registers(false) - spare, registers(true) - spare];
-        let mut entry = Entry { params, held: Vec::new() };
+        let mut room = [Class::Integer, Class::Vector].map(|class| class.registers() - spare);
+        let mut entry = Expectation { params, held: Vec::new() };
         for Candidate { variable, is_saved, .. } in candidates {
             let kind = self.graph.kind(variable);
-            let is_vector = kind.is_float_or_vector();
-            if let Some(left) =
-                room[usize::from(is_vector)].checked_sub(usize::from(variable != self.variables.context))
-            {
-                room[usize::from(is_vector)] = left;
+            let class = Class::of(kind);
+            if let Some(left) = room[class as usize].checked_sub(usize::from(variable != self.variables.context)) {
+                room[class as usize] = left;
                 let value = self.graph.new_param(block, kind);
-                entry.held.push(Held { variable, value, is_vector, is_saved, until: 0 });
+                entry.held.push(Held { variable, value, class, is_saved, until: 0 });
             }
         }
         for from in earlier {
@@ -180,8 +178,8 @@ impl Rewriter<'_, '_> {
         let carried = self.graph.blocks[header].params.iter().filter_map(|&param| variables.of(param));
         let inputs = self.loop_inputs(index, arriving);
         let candidate = |(variable, is_carried): (Value, bool)| {
-            let is_vector = self.graph.kind(variable).is_float_or_vector();
-            let is_roomy = self.loop_pressure[index][usize::from(is_vector)] <= registers(is_vector);
+            let class = Class::of(self.graph.kind(variable));
+            let is_roomy = self.loop_pressure[index][class as usize] <= class.registers();
             let lost = if variables.survivors.contains(variable) { 0.0 } else { calls };
             let reads = variables.reads(variable).within(span.clone());
             let held = arriving.iter().find(|held| held.variable == variable);
@@ -216,7 +214,7 @@ impl Rewriter<'_, '_> {
     }
 
     /// Ends the current block in what its jump to `target` needs.
-    fn connect(&mut self, target: BlockId, entry: &Entry) {
+    fn connect(&mut self, target: BlockId, entry: &Expectation) {
         let (variables, start) = (self.variables, self.schedule.span(target).start);
         let old_args = Values::from(self.graph.blocks[self.block].end.args());
         // The parameters are assigned all at once, so every argument is read before any slot is written.

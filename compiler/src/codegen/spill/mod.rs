@@ -30,7 +30,7 @@ pub(super) struct Spills {
 }
 
 pub(super) fn insert(graph: &mut Graph<'_>, cfg: &Cfg) -> Result<Spills, CompileError> {
-    let tests = schedule::sink_comparisons(graph, cfg);
+    let tests = super::comparisons::sink(graph, cfg);
     let schedule = Schedule::new(graph, cfg);
     let mut variables = Variables::new(graph, cfg, &schedule, &tests)?;
     survivors::choose(graph, &schedule, &mut variables);

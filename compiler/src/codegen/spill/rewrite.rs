@@ -2,7 +2,7 @@
 //!
 //! A live variable that is not held is in its slot.
 
-use super::edges::Entry;
+use super::edges::Expectation;
 use super::ranges::Point;
 use super::schedule::{Schedule, frequency, is_call};
 use super::variables::Variables;
@@ -13,10 +13,24 @@ use crate::module::Kind;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
-/// The registers for variables, of the integer and of the vector class. The others are for the context, and for the
-/// temporaries within a node.
-pub(super) fn registers(is_vector: bool) -> usize {
-    if is_vector { 15 } else { 12 }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Class {
+    Integer,
+    Vector,
+}
+
+impl Class {
+    pub fn of(kind: Kind) -> Self {
+        if kind.is_float_or_vector() { Self::Vector } else { Self::Integer }
+    }
+
+    /// The registers for variables. The others are for the context, and for the temporaries within a node.
+    pub fn registers(self) -> usize {
+        match self {
+            Self::Integer => 12,
+            Self::Vector => 15,
+        }
+    }
 }
 
 /// A variable in a register.
@@ -24,7 +38,7 @@ pub(super) fn registers(is_vector: bool) -> usize {
 pub(super) struct Held {
     pub variable: Value,
     pub value: Value,
-    pub is_vector: bool,
+    pub class: Class,
     /// Whether its slot has the value too.
     pub is_saved: bool,
     /// The point of its last use, if that is in the current block; else a later one.
@@ -43,7 +57,7 @@ pub(super) struct Rewriter<'a, 'g> {
     pub held: Holding,
     /// What is held at the end of each block whose successors have yet to be entered.
     pub held_at_end: SecondaryMap<BlockId, Vec<Held>>,
-    pub loop_entries: SecondaryMap<LoopIndex, Entry>,
+    pub loop_entries: SecondaryMap<LoopIndex, Expectation>,
     /// The most variables of each class that are live at once in each loop.
     pub loop_pressure: SecondaryMap<LoopIndex, [usize; 2]>,
     /// The context that lowering has last been told of in this block.
@@ -111,17 +125,16 @@ impl Rewriter<'_, '_> {
     }
 
     fn hold(&mut self, variable: Value, value: Value, is_saved: bool) {
-        let (is_vector, until) =
-            (self.graph.kind(value).is_float_or_vector(), self.variables.ranges[variable].end_from(self.point));
-        self.held.push(Held { variable, value, is_vector, is_saved, until });
+        let (class, until) = (Class::of(self.graph.kind(value)), self.variables.ranges[variable].end_from(self.point));
+        self.held.push(Held { variable, value, class, is_saved, until });
     }
 
     /// Frees a register for the variable, other than those of `operands`.
     fn make_room(&mut self, variable: Value, operands: &[Value]) {
-        let (is_vector, variables) = (self.graph.kind(variable).is_float_or_vector(), self.variables);
-        let is_rival = |held: &Held| held.is_vector == is_vector && held.variable != variables.context;
-        if self.held.len() < registers(is_vector)
-            || self.held.iter().filter(|held| is_rival(held)).count() < registers(is_vector)
+        let (class, variables) = (Class::of(self.graph.kind(variable)), self.variables);
+        let is_rival = |held: &Held| held.class == class && held.variable != variables.context;
+        if self.held.len() < class.registers()
+            || self.held.iter().filter(|held| is_rival(held)).count() < class.registers()
         {
             return;
         }

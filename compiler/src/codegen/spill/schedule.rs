@@ -1,9 +1,8 @@
-//! Puts the graph in one line, in which every loop is contiguous and every comparison stands next to its test.
+//! Puts the graph in one line, in which every loop is contiguous.
 
 use super::ranges::{Events, Point};
-use crate::codegen::lower::numbers;
 use crate::graph::*;
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use std::ops::Range;
 
 pub(super) struct Schedule {
@@ -77,42 +76,4 @@ impl Schedule {
     pub fn calls(&self) -> Events<'_> {
         Events(&self.calls)
     }
-}
-
-/// Gives each test of a comparison a copy of its own, right before it, where the two fuse. Returns those copies, whose
-/// results take no register.
-pub(super) fn sink_comparisons(graph: &mut Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
-    let (numbers, mut copies) = (numbers(graph, cfg), EntitySet::new());
-    let mut nodes = Vec::new();
-    for &block in &cfg.order {
-        let mut sink = |graph: &mut Graph<'_>, nodes: &mut Vec<Value>, condition: Value| {
-            if graph.comparison(condition).is_none() {
-                return condition;
-            }
-            let mut copy = |graph: &mut Graph<'_>, original: Value| {
-                let copy = graph.nodes.push(graph.nodes[original].clone());
-                copies.insert(copy);
-                nodes.push(copy);
-                copy
-            };
-            let inner = graph.negated_comparison(condition).map(|inner| copy(graph, inner));
-            let outer = copy(graph, condition);
-            inner.inspect(|&inner| graph.nodes[outer].args[0] = inner);
-            outer
-        };
-        let mut old = std::mem::take(&mut graph.blocks[block].nodes);
-        for value in old.drain(..) {
-            if graph.nodes[value].op.takes_condition() {
-                graph.nodes[value].args[0] = sink(graph, &mut nodes, graph.nodes[value].args[0]);
-            }
-            if graph.comparison(value).is_none() || numbers.contains(value) {
-                nodes.push(value);
-            }
-        }
-        if let Terminator::Branch(condition, targets) = graph.blocks[block].end {
-            graph.blocks[block].end = Terminator::Branch(sink(graph, &mut nodes, condition), targets);
-        }
-        graph.blocks[block].nodes = std::mem::replace(&mut nodes, old);
-    }
-    copies
 }

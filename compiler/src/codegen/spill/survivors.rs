@@ -4,12 +4,10 @@ use super::ranges::Ranges;
 use super::schedule::{Schedule, frequency};
 use super::variables::Variables;
 use crate::graph::{Graph, Value};
+use crate::limits::PRESERVED_REGISTER_PRICE;
 
 /// `rbx` and `r12` to `r15`. No vector register is preserved.
 const PRESERVED_REGISTERS: usize = 5;
-
-/// Each one that a function uses costs a store and a load per call. A tie is not worth the larger code.
-const PRICE: f64 = 2.2;
 
 #[derive(Default)]
 struct Register {
@@ -41,7 +39,8 @@ pub(super) fn choose(graph: &Graph<'_>, schedule: &Schedule, variables: &mut Var
         }
     }
     // A function with a handler saves them all anyway.
-    let price = if schedule.has_invokes { 0.0 } else { PRICE * frequency(&graph.blocks[Graph::ENTRY]) };
+    let price =
+        if schedule.has_invokes { 0.0 } else { PRESERVED_REGISTER_PRICE * frequency(&graph.blocks[Graph::ENTRY]) };
     for register in registers.into_iter().filter(|register| register.gain > price) {
         register.variables.into_iter().for_each(|variable| _ = variables.survivors.insert(variable));
     }

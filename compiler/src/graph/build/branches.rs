@@ -65,10 +65,10 @@ impl Builder<'_, '_> {
             return if taken == 0 { Ok(()) } else { self.jump(target) };
         }
         let share = match hint {
-            _ if samples > 0 => (taken as f32 + 0.01) / (samples as f32 + 0.02),
-            Some(likely) => [0.001, 0.999][usize::from(likely)],
-            None if self.code().labels[target] <= pc => 0.9,
-            None => 0.4,
+            _ if samples > 0 => (taken as f32 + UNSEEN_EDGE_RUNS) / (samples as f32 + 2.0 * UNSEEN_EDGE_RUNS),
+            Some(likely) => [1.0 - MAX_EDGE_SHARE, MAX_EDGE_SHARE][usize::from(likely)],
+            None if self.code().labels[target] <= pc => ASSUMED_BACKWARD_SHARE,
+            None => ASSUMED_FORWARD_SHARE,
         };
         let block = self.fork(is_taken, share);
         self.aside(block, |this| this.jump(target))
@@ -106,7 +106,7 @@ impl Builder<'_, '_> {
                 break;
             }
             let is_case = self.binary_with(BinaryOp::I32Eq, index, case as u64);
-            let block = self.fork(is_case, (share as f32).min(0.999));
+            let block = self.fork(is_case, (share as f32).min(MAX_EDGE_SHARE));
             self.aside(block, |this| this.jump(labels[case]))?;
             remaining -= std::mem::take(&mut counts[case]);
         }

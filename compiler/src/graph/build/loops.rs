@@ -79,7 +79,8 @@ impl Builder<'_, '_> {
         let live = liveness.at_label(subject.code.loops[id].label);
         let carried: Vec<Slot> = live.iter().filter(|&slot| liveness.written_in(id).contains(slot)).collect();
         let runs = subject.count(self.body.pc.next());
-        let per_entry = if self.request.has_profiles { runs / subject.count(self.body.pc).max(1.0) } else { 8.0 };
+        let per_entry =
+            if self.request.has_profiles { runs / subject.count(self.body.pc).max(1.0) } else { ASSUMED_TRIPS };
         let is_entered_here = self.request.key.osr.is_some() && self.outer_bodies.is_empty();
         let header =
             self.graph.new_block(if is_entered_here { runs * self.body.scale } else { self.frequency() * per_entry });

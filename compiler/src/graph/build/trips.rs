@@ -65,8 +65,6 @@ impl Trial<'_, '_, '_> {
 
 impl Builder<'_, '_> {
     pub(super) fn trips_to_unroll(&self, id: LoopId) -> Option<u32> {
-        /// A call may be inlined in each copy.
-        const CALL_SIZE: u32 = 40;
         let (subject, code) = (&self.body.subject, self.code());
         let (header, end) = (code.header(id), code.loops[id].end);
         let is_small = end.as_u32() - header.as_u32() <= MAX_UNROLLED_SIZE;
@@ -79,7 +77,7 @@ impl Builder<'_, '_> {
         let mut is_decided = false;
         while (header..end).contains(&pc) {
             let instr = &code.instrs[pc];
-            size += if matches!(instr, Instr::Call { .. }) { CALL_SIZE } else { 1 };
+            size += if matches!(instr, Instr::Call { .. }) { UNROLLED_CALL_SIZE } else { 1 };
             let target = match *instr {
                 Instr::Jump(target) => Some(target),
                 Instr::Branch { condition: Condition { op, a, b, negated }, target, .. } => {
