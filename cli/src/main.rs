@@ -19,6 +19,9 @@ use wager::Result;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A freed block of this size goes back to the system at once. Otherwise one large compile leaves tens of megabytes.
+const RETURNED_KIB: std::ffi::c_long = 1024;
+
 /// A WebAssembly runtime that interprets at once and compiles hot code on what it saw.
 ///
 /// Without a command, `run` is meant.
@@ -52,6 +55,7 @@ enum Command {
 }
 
 fn main() {
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_KIB);
     let Arguments { command, run } = Arguments::parse();
     let status = match command {
         None => run::execute(&run),

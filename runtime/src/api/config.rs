@@ -65,6 +65,8 @@ impl Config {
     }
 
     /// The bytes of stack that Wasm code may use before it traps; 8 MiB by default. It is not the thread's stack.
+    ///
+    /// A guest that is called from a host function shares the stack of the outermost guest, whatever its own engine says.
     pub fn max_wasm_stack(&mut self, size: usize) -> &mut Self {
         self.settings.max_stack = size;
         self

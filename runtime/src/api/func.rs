@@ -8,6 +8,7 @@ use crate::{ensure, exec};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 use wager_compiler::abi::FuncRecord;
+use wager_compiler::module::Signature;
 
 /// A function in a store.
 #[derive(Clone, Copy, Debug)]
@@ -89,7 +90,7 @@ impl Func {
         Val::write_all(store, "argument", params, def.params(), &mut slots)?;
         // SAFETY: the function is the store's, the arguments were checked, and the call leaves results of its type.
         unsafe {
-            call_raw(store, self, &mut slots)?;
+            call_raw(store, self, exec::signature(self.0.pointer()), &mut slots)?;
             results.iter_mut().zip(Val::read_all(store, def.results(), &slots)).for_each(|(out, value)| *out = value);
         }
         Ok(())
@@ -108,10 +109,15 @@ impl Func {
 }
 
 /// # Safety
-/// The function must be the store's, and `slots` must hold its arguments and have room for its results, and
-/// number at least eight.
+/// The function must be the store's, and `signature` its own. `slots` must hold its arguments, have room for its
+/// results, and number at least eight.
 #[inline(always)]
-pub(super) unsafe fn call_raw(store: &mut vm::Store, func: Func, slots: &mut [u64]) -> Result<()> {
+pub(super) unsafe fn call_raw(
+    store: &mut vm::Store,
+    func: Func,
+    signature: &Signature,
+    slots: &mut [u64],
+) -> Result<()> {
     // SAFETY: the caller's promise; the store is lent to the code for the time of the call.
-    unsafe { exec::call(func.0.pointer(), slots) }.map_err(|unwind| trap::call_error(store, unwind))
+    unsafe { exec::call(func.0.pointer(), signature, slots) }.map_err(|unwind| trap::call_error(store, unwind))
 }

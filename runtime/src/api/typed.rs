@@ -4,9 +4,10 @@ use super::func::call_raw;
 use super::gc::GcKind;
 use super::store::{vm_of, vm_of_mut};
 use crate::vm::{self, Handle, HeapType, RefType, ValType};
-use crate::{AsContext, AsContextMut, Func, FuncType, GcRef, I31, Result, Rooted, V128, bail, ensure};
+use crate::{AsContext, AsContextMut, Func, FuncType, GcRef, I31, Result, Rooted, V128, bail, ensure, exec};
 use std::fmt;
 use std::marker::PhantomData;
+use wager_compiler::module::Signature;
 
 /// A Rust type that can be a parameter or a result of a Wasm function.
 ///
@@ -244,7 +245,9 @@ pub struct TypedFunc<Params, Results> {
     func: Func,
     /// Whether the function takes narrower references than `Params` can promise.
     checks_references: bool,
-    signature: PhantomData<fn(Params) -> Results>,
+    /// Looking it up would take as long as the call.
+    signature: Handle<Signature>,
+    types: PhantomData<fn(Params) -> Results>,
 }
 
 impl<Params: WasmParams, Results: WasmResults> TypedFunc<Params, Results> {
@@ -263,7 +266,14 @@ impl<Params: WasmParams, Results: WasmResults> TypedFunc<Params, Results> {
             let expected = FuncType::from_values(&store.engine, Params::TYPES, Results::TYPES)?;
             bail!("type mismatch: expected {expected}, found {}", FuncType::from_id(&store.engine, def.id));
         }
-        Ok(Self { func, checks_references: !all(Params::TYPES, def.params(), &is_subtype), signature: PhantomData })
+        // SAFETY: the function is the store's, which keeps its module or its host function, and so its signature.
+        let signature = unsafe { Handle::new(func.0.store, exec::signature(func.0.pointer())) };
+        Ok(Self {
+            func,
+            checks_references: !all(Params::TYPES, def.params(), &is_subtype),
+            signature,
+            types: PhantomData,
+        })
     }
 
     /// The function.
@@ -295,7 +305,7 @@ impl<Params: WasmParams, Results: WasmResults> TypedFunc<Params, Results> {
         }
         // SAFETY: the function is the store's, and `new` and the check above have compared the types.
         unsafe {
-            call_raw(store, self.func, slots)?;
+            call_raw(store, self.func, &*self.signature.pointer(), slots)?;
             Ok(Results::read(store, slots))
         }
     }
@@ -313,7 +323,7 @@ fn check_references(store: &vm::Store, func: Func, mut slots: &[u64]) -> Result<
 
 impl<Params, Results> Clone for TypedFunc<Params, Results> {
     fn clone(&self) -> Self {
-        Self { func: self.func, checks_references: self.checks_references, signature: PhantomData }
+        Self { ..*self }
     }
 }
 

@@ -8,6 +8,7 @@ use crate::vm::{Context, Unwind};
 use std::cell::{Cell, UnsafeCell};
 use std::ptr;
 use wager_compiler::abi::{FuncRecord, TrapCode};
+use wager_compiler::module::Signature;
 
 /// One call into machine code that has yet to return.
 pub(super) struct Entry {
@@ -16,9 +17,9 @@ pub(super) struct Entry {
     pub store: usize,
     /// The frame of the entry itself, where the chain of compiled frames ends.
     pub frame_pointer: Cell<usize>,
-    /// The frame of the stub through which the code last came back to Rust.
+    /// The link to the frame from which the code last came back to Rust.
     pub exit: Cell<*const FrameLink>,
-    /// The interpreter, while that stub runs it.
+    /// The interpreter, while it runs for that frame.
     pub activation: Cell<*const Activation<'static>>,
     /// The first free slot of the interpreter's stack.
     pub slots: *mut u64,
@@ -82,14 +83,13 @@ pub(crate) fn stack_limits() -> StackLimits {
 /// Calls a function of Wasm or of the host. Arguments are in `slots`, and results replace them.
 ///
 /// # Safety
-/// `record` is a function of a store that this thread may use, and `slots` suit its signature and number at least
-/// [`wager_compiler::abi::INT_ARGUMENTS`].
+/// `record` is a function of a store that this thread may use, and `signature` is its own. `slots` suit that, and number
+/// at least [`wager_compiler::abi::INT_ARGUMENTS`].
 #[inline]
-pub(crate) unsafe fn call(record: *const FuncRecord, slots: &mut [u64]) -> Result<(), Unwind> {
+pub(crate) unsafe fn call(record: *const FuncRecord, signature: &Signature, slots: &mut [u64]) -> Result<(), Unwind> {
     let mut registers = Registers::default();
     // SAFETY: as the caller vouches. An entry or an activation is linked only while it is live.
     unsafe {
-        let signature = super::signature(record);
         let code = super::prepare_call(record, signature, None, slots.as_ptr(), &mut registers);
         match entries().next() {
             Some(_) if sys::stack_pointer() < stack_limits().native => Err(super::raise(TrapCode::StackOverflow)),

@@ -10,7 +10,6 @@ use crate::sys::{self, Interrupted};
 use crate::tiering::Unit;
 use crate::vm::Unwind;
 use wager_compiler::abi::TrapCode;
-use wager_compiler::artifact::Stub;
 
 pub(super) struct Fault {
     pc: usize,
@@ -29,8 +28,10 @@ impl Fault {
 /// Only for the handler of a fault that this thread has just caused at `address`.
 pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
     let pc = interrupted.pc();
-    let is_probe =
-        [Stub::Entry, Stub::Deopt, Stub::Builtin].map(sys::stub_address).contains(&pc) || pc == sys::host_stub();
+    let (guard_start, guard_end) = THREAD.with(|thread| thread.guard.get());
+    let is_stack_overflow = (guard_start..guard_end).contains(&address);
+    // Rust that overflows the stack faults next to its stack pointer, not this far from it.
+    let is_probe = is_stack_overflow && address + sys::RUST_RESERVE_BYTES == interrupted.stack_pointer();
     if !is_probe && !sys::is_wasm_code(pc) {
         return false;
     }
@@ -39,8 +40,8 @@ pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) 
     unsafe {
         let Some(entry) = entries().next() else { return false };
         THREAD.with(|thread| {
-            let (fault, (guard_start, guard_end)) = (&mut *thread.fault.get(), thread.guard.get());
-            (fault.pc, fault.is_stack_overflow, fault.depth) = (pc, (guard_start..guard_end).contains(&address), 0);
+            let fault = &mut *thread.fault.get();
+            (fault.pc, fault.is_stack_overflow, fault.depth) = (pc, is_stack_overflow, 0);
             for (caller, _) in return_addresses(entry, interrupted.frame_pointer()).take(MAX_FRAMES) {
                 fault.callers[fault.depth] = caller;
                 fault.depth += 1;

@@ -2,7 +2,7 @@
 //!
 //! Every stretch of Wasm on a thread starts with an [`entry::Entry`], a call from Rust into machine code. That code
 //! calls on until it comes back to Rust through a stub: to interpret, to call the host, or for a builtin. Rust may then
-//! make the next entry. Unwinding never skips a Rust frame: it goes to a compiled handler or to the nearest entry,
+//! make the next entry. Unwinding never skips a destructor: it goes to a compiled handler or to the nearest entry,
 //! which reports it to its caller.
 
 mod backtrace;

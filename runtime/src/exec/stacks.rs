@@ -9,16 +9,13 @@
 
 use crate::interpreter::{FRAME_HEADER_BYTES, FRAME_SLACK_BYTES};
 use crate::sys::memory::{GRANULE, Mapping};
-use crate::sys::{STACK_PROBE_BYTES, SignalStack, install_fault_handler};
+use crate::sys::{RUST_RESERVE_BYTES, SignalStack, install_fault_handler};
 use std::io;
 use std::ops::Range;
 use wager_compiler::abi::UNPROBED_FRAME_BYTES;
 
 /// Neither a frame without probes nor a stub's probe after it can step over this.
-const GUARD_BYTES: usize = 2 * (UNPROBED_FRAME_BYTES + STACK_PROBE_BYTES);
-
-/// What a host function or a blocking compile can count on, however deep the guest has recursed.
-const RUST_RESERVE_BYTES: usize = 1 << 20;
+const GUARD_BYTES: usize = (2 * UNPROBED_FRAME_BYTES + RUST_RESERVE_BYTES).next_multiple_of(GRANULE);
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct StackLimits {

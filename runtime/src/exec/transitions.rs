@@ -1,12 +1,12 @@
 //! What happens when machine code comes back to Rust through a stub.
 
-use super::entry::{Entry, entries, stack_limits};
+use super::entry::{Entry, entries};
 use super::{raise, transfer_area};
 use crate::interpreter::Activation;
 use crate::sys::{self, FrameLink, Landing, Registers};
-use crate::tiering::{FunctionCell, Unit};
+use crate::tiering::{FunctionCell, PlacedExit, Unit};
 use crate::vm::{self, Context, HostBody, HostRecord, Unwind};
-use wager_compiler::abi::{Builtin, FuncRecord, TrapCode};
+use wager_compiler::abi::{Builtin, FuncRecord};
 use wager_compiler::artifact::Stub;
 use wager_compiler::deopt::ExitId;
 use wager_compiler::module::{FuncIndex, Signature, slot_count};
@@ -85,11 +85,10 @@ pub(crate) unsafe fn call_host(
 }
 
 impl Entry {
-    /// Runs `serve` for the stub with this frame, unless too little stack is left for Rust. Gives its result, or the
-    /// place to unwind to.
+    /// Runs `serve` for the stub with this frame. Gives its result, or the place to unwind to.
     ///
     /// # Safety
-    /// `exit` is the frame of the stub that called.
+    /// `exit` links to the frame that called the stub.
     #[inline(always)]
     unsafe fn serve<T>(
         exit: *const FrameLink,
@@ -98,10 +97,8 @@ impl Entry {
         // SAFETY: machine code runs only within an entry, which outlives the stub.
         let entry = unsafe { entries().next().unwrap_unchecked() };
         entry.exit.set(exit);
-        let outcome =
-            if (exit as usize) < stack_limits().native { Err(raise(TrapCode::StackOverflow)) } else { serve(entry) };
         // SAFETY: `exit` was just set.
-        outcome.map_err(|unwind| unsafe { entry.landing_for(unwind) })
+        serve(entry).map_err(|unwind| unsafe { entry.landing_for(unwind) })
     }
 
     /// # Safety
@@ -194,17 +191,6 @@ unsafe fn call_host_from_code(
     Ok(Next::Return)
 }
 
-/// What [`on_host`] gives its stub, in two registers.
-#[repr(C)]
-pub(crate) struct HostOutcome {
-    result: u64,
-    /// Null, unless the call is to unwind.
-    landing: *const Landing,
-}
-
-pub(crate) type DirectHost =
-    unsafe extern "C" fn(usize, u64, u64, u64, u64, u64, *const HostRecord, *const FrameLink) -> HostOutcome;
-
 /// Calls a host function with a plain signature, whose arguments stay in their registers.
 ///
 /// # Safety
@@ -216,22 +202,23 @@ pub(crate) unsafe extern "C" fn on_host<B: HostBody>(
     c: u64,
     d: u64,
     e: u64,
-    record: *const HostRecord,
-    exit: *const FrameLink,
-) -> HostOutcome {
-    // SAFETY: the caller has passed the callee's context, and has named itself there. The store is lent to it.
+    frame_pointer: f64,
+    return_address: f64,
+) -> u64 {
+    let link =
+        FrameLink { caller: frame_pointer.to_bits() as *const _, return_address: return_address.to_bits() as usize };
+    // SAFETY: the caller has passed the callee's context, and has named both functions there. The store is lent to it.
     let outcome = unsafe {
-        Entry::serve(exit, |_| {
+        Entry::serve(&link, |_| {
             let (context, mut slots) = (Context::from_address(context), [a, b, c, d, e]);
+            let record = (*context.header()).callee as *const HostRecord;
             let caller = Some((*context.header()).caller).filter(|&caller| caller != 0);
             let (body, caller) = (&*(*record).body.cast::<B>(), caller.map(|caller| Context::from_address(caller)));
             vm::run_host(body, context.store(), caller, &mut slots).map(|()| slots[0]).map_err(raise)
         })
     };
-    outcome.map_or_else(
-        |landing| HostOutcome { result: 0, landing },
-        |result| HostOutcome { result, landing: std::ptr::null() },
-    )
+    // SAFETY: the landing is the entry's, and this frame, the only one of Rust below it, has nothing to drop.
+    outcome.unwrap_or_else(|landing| unsafe { sys::unwind(landing) })
 }
 
 /// A guard has failed. The compiled frame is gone, and its live values are in the transfer area.
@@ -244,7 +231,7 @@ pub(crate) unsafe extern "C" fn on_deopt(registers: &mut Registers, exit: *const
         Entry::serve(exit, |entry| {
             let (context, unit) =
                 (Context::from_address(registers.context), Unit::starting_at(registers.ints[0] as usize));
-            let exit = &unit.artifact.exits[ExitId::from_u32(registers.ints[1] as u32)];
+            let placed @ PlacedExit { exit, .. } = unit.artifact.exit(ExitId::from_u32(registers.ints[1] as u32));
             let Some(module) = context.code() else { unreachable!("compiled code runs for an instance") };
             // Code from the cache has run without the bodies that the interpreter needs now.
             let mut funcs = exit.frames.iter().map(|frame| frame.func).chain([unit.key.func, exit.bet.func]);
@@ -258,7 +245,7 @@ pub(crate) unsafe extern "C" fn on_deopt(registers: &mut Registers, exit: *const
                 (*context.at::<FuncRecord>(source.layout.func_record(position))).code = code;
             }
             let activation = Activation::new(module, context, entry.slots, source.info.func_signature(unit.key.func));
-            entry.interpret(&activation, || activation.resume(exit, registers))
+            entry.interpret(&activation, || activation.resume(placed, registers))
         })
     };
     conclude(outcome, registers)

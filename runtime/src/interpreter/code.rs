@@ -9,6 +9,7 @@ use super::frame::Ip;
 use super::steps::call::{Compiled, Foreign, Untranslated};
 use super::steps::control::Counter;
 use crate::tiering::{ModuleCode, Speculation};
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
@@ -64,20 +65,21 @@ pub(super) struct SlowInstr {
 }
 
 /// Where a bytecode instruction starts in threaded code, and the slots that it expects in the accumulators.
-#[derive(Clone, Copy)]
-pub(super) struct Position {
-    pub word: u32,
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(super) word: u32,
+    /// One more than each slot, or zero.
     accumulators: [u32; 3],
 }
 
 impl Position {
     #[inline]
     pub fn new(word: usize, accumulators: [Option<Slot>; 3]) -> Self {
-        Self { word: word as u32, accumulators: accumulators.map(|slot| slot.map_or(u32::MAX, Slot::as_u32)) }
+        Self { word: word as u32, accumulators: accumulators.map(|slot| slot.map_or(0, |slot| slot.as_u32() + 1)) }
     }
 
     pub fn accumulators(self) -> [Option<Slot>; 3] {
-        self.accumulators.map(|slot| (slot != u32::MAX).then(|| Slot::from_u32(slot)))
+        self.accumulators.map(|slot| slot.checked_sub(1).map(Slot::from_u32))
     }
 }
 
@@ -121,7 +123,7 @@ pub(crate) struct ThreadedCode {
 /// It is made again when first needed.
 pub(crate) struct Encoding {
     pub bytecode: Bytecode,
-    pub(super) positions: Vec<Position>,
+    pub positions: Vec<Position>,
     cells: Cells,
     slow: Box<[SlowInstr]>,
 }
@@ -167,12 +169,11 @@ impl ThreadedCode {
         self.encoding.get_or_init(|| Box::new(self.encode_again(module)))
     }
 
-    /// An encoding for passing use, unless one is kept already.
-    pub fn temporary_encoding(&self, module: &ModuleCode) -> Option<Encoding> {
-        self.encoding.get().is_none().then(|| self.encode_again(module))
+    pub fn kept_encoding(&self) -> Option<&Encoding> {
+        self.encoding.get().map(Box::as_ref)
     }
 
-    fn encode_again(&self, module: &ModuleCode) -> Encoding {
+    pub fn encode_again(&self, module: &ModuleCode) -> Encoding {
         let body = self.body.as_deref().unwrap_or_else(|| module.source().body(self.func));
         translate(module, self.func, body, |bytecode, output| {
             let (positions, cells) = (output.positions.clone(), output.cells.clone());

@@ -8,13 +8,12 @@ use super::steps::control::Counter;
 use super::steps::object::Allocation;
 use crate::exec::{self, Next};
 use crate::sys::{Registers, sampled_as};
-use crate::tiering::FunctionCell;
+use crate::tiering::{FunctionCell, PlacedExit};
 use crate::vm::Unwind;
 use std::sync::atomic::Ordering;
 use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, MemoryRecord, TrapCode};
 use wager_compiler::bytecode::ops::Number;
 use wager_compiler::bytecode::{Instr, LoopId};
-use wager_compiler::deopt::Exit;
 use wager_compiler::module::{MemoryIndex, Signature, slot_count};
 
 impl Activation<'_> {
@@ -38,15 +37,17 @@ impl Activation<'_> {
     ///
     /// # Safety
     /// The thread is running Wasm, and the transfer area holds the exit's values.
-    pub unsafe fn resume(&self, exit: &Exit, registers: &mut Registers) -> Result<Next, Unwind> {
+    pub unsafe fn resume(
+        &self,
+        PlacedExit { exit, positions }: &PlacedExit,
+        registers: &mut Registers,
+    ) -> Result<Next, Unwind> {
         let mut machine = self.machine(self.final_ip(), self.bottom);
         let mut frame = self.first_frame();
-        for (depth, state) in exit.frames.iter().enumerate() {
+        for (state, &position) in exit.frames.iter().zip(positions) {
             let code = &self.module.function(state.func).code;
-            let encoding = code.encoding(self.module);
-            let slots = encoding.bytecode.frame_slots as usize;
+            let slots = code.frame_slots as usize;
             self.check_room(frame, slots)?;
-            let is_innermost = depth + 1 == exit.frames.len();
             // SAFETY: the frame is free and within the stack, as just checked.
             unsafe {
                 frame.begin(machine.ip, self.module.cell(state.func));
@@ -54,7 +55,6 @@ impl Activation<'_> {
                 slots.fill(0);
                 state.restore(exec::transfer_area(self.context), slots);
                 state.fuel(exec::transfer_area(self.context)).inspect(|&fuel| (*self.context.cells()).fuel = fuel);
-                let position = encoding.positions[if is_innermost { state.pc } else { state.pc.next() }];
                 Self::go_to(&mut machine, code, position, frame);
             }
             frame = frame.above(8 * slots + FRAME_HEADER_BYTES);

@@ -15,6 +15,6 @@ mod slow;
 mod steps;
 
 pub(crate) use activation::Activation;
-pub(crate) use code::{Encoding, EntryPoint, ThreadedCode};
+pub(crate) use code::{Encoding, EntryPoint, Position, ThreadedCode};
 pub(crate) use frame::{FRAME_HEADER_BYTES, FRAME_SLACK_BYTES};
 pub(crate) use steps::control::Counter;

@@ -90,7 +90,7 @@ fn code(module: &ModuleCode, unit: &Unit) -> Code {
         loop_offset: loop_offset(module, unit.key),
         generation: unit.generation,
         bytes: unit.bytes as u64,
-        guards: unit.artifact.exits.len() as u64,
+        guards: unit.artifact.exit_count() as u64,
         inlining: in_order(roots),
     }
 }

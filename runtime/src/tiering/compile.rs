@@ -3,18 +3,20 @@
 use super::events::Event;
 use super::link::Linker;
 use super::module::Progress;
+use super::side_tables::SideTables;
 use super::thresholds::MAX_KEPT_BYTECODE;
-use super::unit::SideTables;
 use super::{CallSiteKind, DumpStage, ModuleCode, Speculation, Stress, Tier, Unit};
-use crate::interpreter::Encoding;
+use crate::interpreter::{Encoding, Position};
 use crate::vm::lock;
 use anyhow::{Result, anyhow};
+use elsa::FrozenMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use wager_compiler::artifact::{Artifact, Relocation, UnitKey};
 use wager_compiler::bytecode::Bytecode;
+use wager_compiler::deopt::Exit;
 use wager_compiler::module::FuncIndex;
 use wager_compiler::profile::FunctionProfile;
 use wager_compiler::request::{Bets, CompileError, Functions, Request, Stage};
@@ -23,15 +25,23 @@ use wager_compiler::request::{Bets, CompileError, Functions, Request, Stage};
 struct Sources<'a> {
     module: &'a ModuleCode,
     /// A large function's bytecode is many times the size of its machine code, and seldom needed again.
-    own: Option<(FuncIndex, Encoding)>,
+    passing: FrozenMap<FuncIndex, Box<Encoding>>,
 }
 
 impl Sources<'_> {
     fn encoding(&self, func: FuncIndex) -> &Encoding {
-        match &self.own {
-            Some((own, encoding)) if *own == func => encoding,
-            _ => self.module.function(func).code.encoding(self.module),
+        let code = &self.module.function(func).code;
+        if code.instructions <= MAX_KEPT_BYTECODE {
+            return code.encoding(self.module);
         }
+        let known = code.kept_encoding().or_else(|| self.passing.get(&func));
+        known.unwrap_or_else(|| self.passing.insert(func, Box::new(code.encode_again(self.module))))
+    }
+
+    /// The innermost frame goes on at its instruction, and the others after their calls.
+    fn place(&self, Exit { frames, .. }: &Exit) -> Vec<Position> {
+        let pc = |depth: usize| if depth + 1 == frames.len() { frames[depth].pc } else { frames[depth].pc.next() };
+        frames.iter().enumerate().map(|(depth, frame)| self.encoding(frame.func).positions[pc(depth)]).collect()
     }
 }
 
@@ -55,12 +65,20 @@ impl ModuleCode {
         let started = Instant::now();
         let function = self.function(key.func);
         let generation = lock(&function.history).state(key.osr).unit.as_ref().map_or(0, |unit| unit.generation + 1);
-        let compiled = catch_unwind(AssertUnwindSafe(|| match self.run_compiler(key, generation, true) {
-            Err(CompileError::OverBudget(_)) => self.run_compiler(key, generation, false),
-            outcome => outcome,
+        let compiled = catch_unwind(AssertUnwindSafe(|| {
+            let sources = Sources { module: self, passing: FrozenMap::new() };
+            let mut artifact = match self.run_compiler(&sources, key, generation, true) {
+                Err(CompileError::OverBudget(_)) => self.run_compiler(&sources, key, generation, false),
+                outcome => outcome,
+            }?;
+            let (code, relocations) = (std::mem::take(&mut artifact.code), std::mem::take(&mut artifact.relocations));
+            let tables = SideTables::of(&mut artifact, |exit| sources.place(exit));
+            Ok::<_, CompileError>((code, relocations, tables, artifact))
         }));
         let installed = match compiled {
-            Ok(Ok(mut artifact)) => self.install(key, generation, &mut artifact).map(|unit| (unit, artifact)),
+            Ok(Ok((code, relocations, tables, artifact))) => {
+                self.install(key, generation, &code, &relocations, tables).map(|unit| (unit, artifact))
+            }
             Ok(Err(error)) => Err(error.into()),
             Err(_) => Err(anyhow!("the compiler panicked")),
         };
@@ -74,7 +92,13 @@ impl ModuleCode {
     }
 
     /// An ambitious compile inlines, unrolls and bets. The other kind only translates.
-    fn run_compiler(&self, key: UnitKey, generation: u32, is_ambitious: bool) -> Result<Artifact, CompileError> {
+    fn run_compiler(
+        &self,
+        sources: &Sources<'_>,
+        key: UnitKey,
+        generation: u32,
+        is_ambitious: bool,
+    ) -> Result<Artifact, CompileError> {
         let (source, settings) = (self.source(), self.settings());
         let on = |kind| is_ambitious && settings.speculates(kind);
         let on_calls = |kind| on(Speculation::Calls) && settings.speculate_call_sites.contains(&kind);
@@ -85,13 +109,11 @@ impl ModuleCode {
             (DumpStage::Clif, Stage::Clif),
             (DumpStage::Assembly, Stage::Assembly),
         ];
-        let code = Some(&self.function(key.func).code).filter(|code| code.instructions > MAX_KEPT_BYTECODE);
-        let own = code.and_then(|code| code.temporary_encoding(self)).map(|encoding| (key.func, encoding));
         wager_compiler::compile(&Request {
             module: &source.info,
             layout: &source.layout,
             settings: settings.code,
-            functions: &Sources { module: self, own },
+            functions: sources,
             key,
             generation,
             bets: Bets {
@@ -132,13 +154,18 @@ impl ModuleCode {
         .link(self.source(), key, generation, code, relocations, tables)
     }
 
-    /// Leaves the artifact only its side tables.
-    fn install(&self, key: UnitKey, generation: u32, artifact: &mut Artifact) -> Result<Arc<Unit>> {
-        let (code, relocations) = (std::mem::take(&mut artifact.code), std::mem::take(&mut artifact.relocations));
-        let unit = self.link(key, generation, &code, &relocations, SideTables::of(artifact))?;
+    fn install(
+        &self,
+        key: UnitKey,
+        generation: u32,
+        code: &[u8],
+        relocations: &[Relocation],
+        tables: SideTables,
+    ) -> Result<Arc<Unit>> {
+        let unit = self.link(key, generation, code, relocations, tables)?;
         let function = self.function(key.func);
         unit.ticks_at_install.store(function.ticks.load(Relaxed), Relaxed);
-        self.cache.as_ref().inspect(|entry| entry.add_unit(&unit, &code, &relocations));
+        self.cache.as_ref().inspect(|entry| entry.add_unit(&unit, code, relocations));
         let mut history = lock(&function.history);
         let state = history.state(key.osr);
         (state.unit, state.progress) = (Some(unit.clone()), Progress::Idle);

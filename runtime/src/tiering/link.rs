@@ -3,7 +3,8 @@
 //! A call to a function that has no code yet goes to the function's thunk, which leads to the interpreter. When code
 //! arrives, the thunk and the calls are redirected to it, so a hot call is a direct one.
 
-use super::unit::{PREFIX_BYTES, SideTables, Unit};
+use super::side_tables::SideTables;
+use super::unit::{PREFIX_BYTES, Unit};
 use crate::exec::callee_by_index;
 use crate::sys::{self, CodeSpace};
 use crate::vm::ModuleSource;

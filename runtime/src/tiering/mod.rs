@@ -10,6 +10,7 @@ mod module;
 mod policy;
 mod queue;
 mod settings;
+mod side_tables;
 mod stats;
 pub(crate) mod thresholds;
 mod unit;
@@ -18,6 +19,7 @@ pub(crate) use log::{Happening, Record};
 pub(crate) use module::{FunctionCell, ModuleCode};
 pub(crate) use settings::Settings;
 pub use settings::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
+pub(crate) use side_tables::PlacedExit;
 pub use stats::{GuardStats, Stats};
 pub(crate) use unit::Unit;
 

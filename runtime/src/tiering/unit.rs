@@ -1,10 +1,11 @@
 //! Machine code that has been placed in memory, and how to find it from an address.
 
+use super::side_tables::SideTables;
 use crate::vm::ModuleSource;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
-use wager_compiler::artifact::{Artifact, CallSite, UnitKey};
+use std::sync::{Arc, PoisonError, RwLock};
+use wager_compiler::artifact::{CallSite, UnitKey};
 
 /// Lives as long as its module, even when replaced: some frame may still be running it.
 pub(crate) struct Unit {
@@ -18,33 +19,6 @@ pub(crate) struct Unit {
     /// Its function's ticks when it was installed, plus those that stress has caused since.
     pub(super) ticks_at_install: AtomicU64,
     pub(super) has_deoptimized: AtomicBool,
-}
-
-/// A unit's artifact without its code. It stays encoded, in a fifth of the space, until a trap, an exit or a walk needs it.
-pub(crate) struct SideTables {
-    pub(super) encoded: Box<[u8]>,
-    decoded: OnceLock<Box<Artifact>>,
-    pub(super) has_exits: bool,
-}
-
-impl SideTables {
-    pub(super) fn encoded(bytes: &[u8], has_exits: bool) -> Self {
-        Self { encoded: bytes.into(), decoded: OnceLock::new(), has_exits }
-    }
-
-    pub(super) fn of(artifact: &Artifact) -> Self {
-        Self::encoded(&super::cache::encode(artifact), !artifact.exits.is_empty())
-    }
-}
-
-impl std::ops::Deref for SideTables {
-    type Target = Artifact;
-
-    #[inline]
-    fn deref(&self) -> &Artifact {
-        let failed = |error| unreachable!("this build encoded the tables, and their checksum held: {error}");
-        self.decoded.get_or_init(|| Box::new(postcard::from_bytes(&self.encoded).unwrap_or_else(failed)))
-    }
 }
 
 /// The bytes before a unit's code, which hold the unit's address.

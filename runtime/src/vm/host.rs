@@ -22,18 +22,20 @@ impl<B: Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync 
 pub struct HostFunc {
     pub(crate) ty: RegisteredType,
     body: Box<dyn HostBody>,
-    direct: Option<exec::DirectHost>,
+    /// The stub that machine code calls.
+    code: usize,
 }
 
 impl HostFunc {
     pub(crate) fn new(ty: RegisteredType, body: impl HostBody) -> Self {
-        Self { ty, body: Box::new(body), direct: None }
+        Self { ty, body: Box::new(body), code: exec::entry_stub() }
     }
 
     /// For a body that ignores the upper half of a 32-bit argument's slot. Machine code can then call it directly, if
     /// the signature is plain.
     pub(crate) fn tolerant<B: HostBody>(ty: RegisteredType, body: B) -> Self {
-        Self { direct: ty.signature.plain.map(|_| exec::on_host::<B> as exec::DirectHost), ..Self::new(ty, body) }
+        let code = if ty.signature.plain.is_some() { sys::host_stub::<B>() } else { exec::entry_stub() };
+        Self { code, ..Self::new(ty, body) }
     }
 }
 
@@ -42,8 +44,7 @@ impl HostFunc {
 pub(crate) struct HostRecord {
     record: FuncRecord,
     func: *const HostFunc,
-    /// Copies from the function, each of which saves a call a load.
-    pub direct: Option<exec::DirectHost>,
+    /// A copy from the function, which saves a call a load.
     pub body: *const dyn HostBody,
 }
 
@@ -66,11 +67,9 @@ impl Store {
     ) -> Result<impl Iterator<Item = Handle<FuncRecord>> + use<>> {
         let context = if funcs.is_empty() { 0 } else { self.host_context()?.address() };
         let first = self.host_funcs.last().map_or(0, |batch| batch.end);
-        let code = |func: &HostFunc| if func.direct.is_some() { sys::host_stub() } else { exec::entry_stub() };
         let records = funcs.iter().zip(first..).map(|(func, index)| HostRecord {
-            record: FuncRecord { code: code(func), context, cell: 0, type_id: func.ty.id, index },
+            record: FuncRecord { code: func.code, context, cell: 0, type_id: func.ty.id, index },
             func: Arc::as_ptr(func),
-            direct: func.direct,
             body: &raw const *func.body,
         });
         let batch =

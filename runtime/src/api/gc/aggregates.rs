@@ -133,7 +133,13 @@ impl StructRef {
         Ok(unsafe { Val::from_bits(store, field.unpacked(), object.field(index)) })
     }
 
-    /// Changes a mutable field.
+    /// Changes a mutable field. A shared borrow of the store will not do, since another thread could have one too:
+    ///
+    /// ```compile_fail,E0277
+    /// fn clear(store: &wager::Store<()>, object: &wager::StructRef) {
+    ///     object.set_field(store, 0, wager::Val::I32(0));
+    /// }
+    /// ```
     pub fn set_field(&self, mut store: impl AsContextMut, index: usize, value: Val) -> Result<()> {
         let store = &*vm_of_mut(&mut store);
         let (object, field) = self.locate(store, index)?;
@@ -250,7 +256,13 @@ impl ArrayRef {
         Ok(unsafe { Val::from_bits(store, array.def().fields()[0].unpacked(), bits) })
     }
 
-    /// Changes an element of a mutable array.
+    /// Changes an element of a mutable array. A shared borrow of the store will not do:
+    ///
+    /// ```compile_fail,E0277
+    /// fn clear(store: &wager::Store<()>, array: &wager::ArrayRef) {
+    ///     array.set(store, 0, wager::Val::I32(0));
+    /// }
+    /// ```
     pub fn set(&self, mut store: impl AsContextMut, index: u32, value: Val) -> Result<()> {
         let store = &*vm_of_mut(&mut store);
         let array = object(store, self.0)?;

@@ -10,6 +10,10 @@ impl Interrupted<'_> {
         self.0.uc_mcontext.gregs[REG_RIP as usize] as usize
     }
 
+    pub fn stack_pointer(&self) -> usize {
+        self.0.uc_mcontext.gregs[REG_RSP as usize] as usize
+    }
+
     pub fn frame_pointer(&self) -> *const FrameLink {
         self.0.uc_mcontext.gregs[REG_RBP as usize] as *const FrameLink
     }

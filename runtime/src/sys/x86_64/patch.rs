@@ -1,6 +1,6 @@
 //! The few instructions that the runtime writes itself, and the rule for changing code that may be running.
 
-use super::STACK_PROBE_BYTES;
+use super::RUST_RESERVE_BYTES;
 pub(crate) use wager_compiler::abi::can_patch_while_running;
 use wager_compiler::header_offset;
 
@@ -25,7 +25,7 @@ pub(crate) const VENEER_BYTES: usize = 32;
 
 /// Code that checks for room on the stack and jumps to any address.
 pub(crate) fn veneer(target: usize) -> Vec<u8> {
-    let probe = [[0x85, 0x84, 0x24].as_slice(), &(-(STACK_PROBE_BYTES as i32)).to_le_bytes()].concat();
+    let probe = [[0x85, 0x84, 0x24].as_slice(), &(-(RUST_RESERVE_BYTES as i32)).to_le_bytes()].concat();
     [probe.as_slice(), &[0xff, 0x25, 0, 0, 0, 0], &target.to_le_bytes()].concat()
 }
 

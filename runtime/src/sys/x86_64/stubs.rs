@@ -4,6 +4,7 @@
 
 use super::FrameLink;
 use crate::exec;
+use crate::vm::HostBody;
 use std::arch::naked_asm;
 use wager_compiler::abi::{INT_ARGUMENTS, VECTOR_ARGUMENTS};
 
@@ -27,9 +28,11 @@ pub(crate) struct Landing {
     pub frame_pointer: usize,
 }
 
+/// The stack that a host function or a blocking compile can count on, however deep the guest has recursed.
+///
 /// Compiled code has no stack checks: it runs into a guard page. Rust must not, so the first instruction of each way
-/// into Rust touches the stack this far ahead.
-pub(crate) const STACK_PROBE_BYTES: usize = 64 << 10;
+/// into Rust touches the stack this far ahead. At a multiple of 4 KiB, that read would wait for the caller's stores.
+pub(crate) const RUST_RESERVE_BYTES: usize = (1 << 20) + 2048;
 
 /// Loads the argument registers from the [`Registers`] at `r10`.
 macro_rules! load_arguments {
@@ -91,7 +94,7 @@ macro_rules! forwarding_stub {
                  2: mov r10, rsp",
                 load_arguments!(),
                 "leave; jmp rax",
-                probe = const STACK_PROBE_BYTES,
+                probe = const RUST_RESERVE_BYTES,
                 handler = sym $handler,
             )
         }
@@ -104,9 +107,10 @@ forwarding_stub!(deopt, exec::on_deopt);
 /// What the handler of a forwarding stub gives to return the results in its registers.
 pub(crate) const RETURN: usize = 0;
 
-/// Takes a [`Landing`] as its first argument.
+/// # Safety
+/// The landing is that of a live frame, and no frame below it has anything to drop.
 #[unsafe(naked)]
-unsafe extern "C" fn unwind() {
+pub(crate) unsafe extern "C" fn unwind(landing: *const Landing) -> ! {
     naked_asm!("mov rax, [rdi]; mov rbp, [rdi + 16]; mov rsp, [rdi + 8]; jmp rax")
 }
 
@@ -132,33 +136,27 @@ unsafe extern "C" fn builtin() {
          movups xmm\\n, [rsp + 16 * \\n]
          .endr
          add rsp, 264; pop r11; pop r10; pop r9; pop r8; pop rdi; pop rsi; pop rdx; pop rcx; pop rax; pop rbp; ret",
-        probe = const STACK_PROBE_BYTES,
+        probe = const RUST_RESERVE_BYTES,
         handler = sym exec::on_builtin,
         unwind = sym unwind,
     )
 }
 
-/// Calls the [`exec::DirectHost`] of the record in the context's `callee`. Cranelift's convention and C's agree on the
-/// integer arguments and on which registers are preserved.
+/// Jumps to a host function whose body is a `B`. Cranelift's convention and C's agree on the integer arguments and on
+/// which registers are preserved. Those arguments take all of C's, so the caller's link goes in vector registers.
 #[unsafe(naked)]
-unsafe extern "C" fn host() {
+unsafe extern "C" fn host<B: HostBody>() {
     naked_asm!(
         "test [rsp - {probe}], eax
-         push rbp; mov rbp, rsp
-         mov rax, [rdi + {callee}]; push rbp; push rax; call [rax + {direct}]
-         test rdx, rdx; jnz 2f
-         leave; ret
-         2: mov rdi, rdx; jmp {unwind}",
-        probe = const STACK_PROBE_BYTES,
-        callee = const wager_compiler::header_offset!(callee),
-        direct = const std::mem::offset_of!(crate::vm::HostRecord, direct),
-        unwind = sym unwind,
+         movq xmm0, rbp; movq xmm1, [rsp]; jmp {handler}",
+        probe = const RUST_RESERVE_BYTES,
+        handler = sym exec::on_host::<B>,
     )
 }
 
 /// The code of a host function that can be called directly.
-pub(crate) fn host_stub() -> usize {
-    host as *const () as usize
+pub(crate) fn host_stub<B: HostBody>() -> usize {
+    host::<B> as *const () as usize
 }
 
 const _: unsafe extern "C" fn(&mut Registers, *const FrameLink) -> usize = exec::on_entry;

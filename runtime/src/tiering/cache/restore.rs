@@ -5,7 +5,7 @@ use super::records::{ProfileRecord, UnitRecord};
 use crate::interpreter::ThreadedCode;
 use crate::tiering::events::Event;
 use crate::tiering::module::Function;
-use crate::tiering::unit::SideTables;
+use crate::tiering::side_tables::SideTables;
 use crate::tiering::{ModuleCode, Unit};
 use crate::vm::lock;
 use std::sync::Arc;

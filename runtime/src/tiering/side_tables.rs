@@ -1,0 +1,85 @@
+//! A unit's artifact without its code. It stays encoded, in a fifth of the space, until a trap, an exit or a walk needs
+//! it. Few of a unit's exits are ever taken, so each is decoded on its own.
+
+use super::cache::encode;
+use crate::interpreter::Position;
+use serde::Deserialize;
+use std::sync::OnceLock;
+use wager_compiler::artifact::Artifact;
+use wager_compiler::deopt::{Exit, ExitId};
+
+/// An exit, with where each of its frames goes on in threaded code. So a deopt needs no bytecode.
+#[derive(Deserialize)]
+pub(crate) struct PlacedExit {
+    pub exit: Exit,
+    pub positions: Vec<Position>,
+}
+
+/// Dereferences to the artifact, less its exits.
+pub(crate) struct SideTables {
+    /// The length of each exit, the exits, and the rest of the artifact.
+    pub(super) encoded: Box<[u8]>,
+    exits: OnceLock<Box<[StoredExit]>>,
+    rest: OnceLock<Box<Artifact>>,
+    pub(super) has_exits: bool,
+}
+
+struct StoredExit {
+    start: usize,
+    decoded: OnceLock<Box<PlacedExit>>,
+}
+
+fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> (T, &'a [u8]) {
+    let failed = |error| unreachable!("this build encoded the tables, and their checksum held: {error}");
+    postcard::take_from_bytes(bytes).unwrap_or_else(failed)
+}
+
+impl SideTables {
+    pub(super) fn encoded(bytes: &[u8], has_exits: bool) -> Self {
+        Self { encoded: bytes.into(), exits: OnceLock::new(), rest: OnceLock::new(), has_exits }
+    }
+
+    /// Leaves the artifact as it was.
+    pub(super) fn of(artifact: &mut Artifact, place: impl Fn(&Exit) -> Vec<Position>) -> Self {
+        let exits = std::mem::take(&mut artifact.exits);
+        let mut parts: Vec<_> = exits.values().map(|exit| encode(&(exit, place(exit)))).collect();
+        parts.insert(0, encode(&parts.iter().map(Vec::len).collect::<Vec<_>>()));
+        parts.push(encode(artifact));
+        artifact.exits = exits;
+        Self::encoded(&parts.concat(), !artifact.exits.is_empty())
+    }
+
+    fn exits(&self) -> &[StoredExit] {
+        self.exits.get_or_init(|| {
+            let (lengths, rest) = decode::<Vec<usize>>(&self.encoded);
+            let mut next = self.encoded.len() - rest.len();
+            let stored = |length| {
+                next += length;
+                StoredExit { start: next - length, decoded: OnceLock::new() }
+            };
+            lengths.into_iter().map(stored).collect()
+        })
+    }
+
+    pub fn exit_count(&self) -> usize {
+        self.exits().len()
+    }
+
+    #[inline]
+    pub fn exit(&self, id: ExitId) -> &PlacedExit {
+        let StoredExit { start, decoded } = &self.exits()[id.as_u32() as usize];
+        decoded.get_or_init(|| decode(&self.encoded[*start..]).0)
+    }
+}
+
+impl std::ops::Deref for SideTables {
+    type Target = Artifact;
+
+    #[inline]
+    fn deref(&self) -> &Artifact {
+        self.rest.get_or_init(|| {
+            let (lengths, rest) = decode::<Vec<usize>>(&self.encoded);
+            decode(&rest[lengths.into_iter().sum()..]).0
+        })
+    }
+}
