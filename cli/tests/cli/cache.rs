@@ -3,8 +3,11 @@
 mod faults;
 
 use crate::support::Scratch;
+use rustix::pty;
 use std::fs;
+use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
+use std::process::Stdio;
 
 /// Enough iterations to make `sum` and its callee hot.
 const HOT: u32 = 30_000;
@@ -180,4 +183,40 @@ fn the_least_recently_used_entry_goes_first() {
     run(1, 1 << 20);
     run(3, fs::metadata(&first).unwrap().len() * 5 / 2);
     assert_eq!((first.exists(), second.exists(), scratch.entries().len()), (true, false, 2));
+}
+
+#[test]
+fn compiling_shows_its_progress_only_on_a_terminal() {
+    let scratch = Scratch::with_program(0);
+    let controller =
+        pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY | pty::OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&controller).unwrap();
+    let terminal = pty::ioctl_tiocgptpeer(&controller, pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
+    assert!(scratch.command("compile m.wasm").stderr(terminal).status().unwrap().success());
+    let shown = BufReader::new(fs::File::from(controller)).lines().next().unwrap().unwrap();
+    assert!(shown.contains(" ] 1/4 functions\r[") && shown.ends_with("=] 4/4 functions"), "{shown:?}");
+    scratch.run("compile --tier compiler m.wasm").prints("");
+}
+
+#[test]
+fn exit_does_not_wait_for_a_compile() {
+    let text = format!(
+        r#"(module (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
+             (memory (export "memory") 1) (data (i32.const 0) "\10\00\00\00\01")
+             (func $large (param i32) (br_if 0 (local.get 0)) {})
+             (func (export "_start") (local $i i32)
+               (loop (call $large (i32.const 1))
+                 (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 1000000))))
+               (drop (call $read (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8)))))"#,
+        "(i32.store (local.get 0) (local.get 0))".repeat(2000)
+    );
+    let scratch = Scratch::new().with("m.wat", text);
+    let mut command = scratch.command("--speculate none --compile-only 1 --dump graph m.wat");
+    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+    // The compile has begun, and can never end: the rest of its dump is more than the pipe holds.
+    let mut dump = child.stderr.take().unwrap();
+    dump.read_exact(&mut [0]).unwrap();
+    assert!(child.wait().unwrap().success());
+    let rest = std::io::read_to_string(dump).unwrap();
+    assert!(rest.len() > 10_000 && !rest.contains("== "), "{}", rest.len());
 }

@@ -24,10 +24,20 @@ fn a_timeout_ends_a_guest_that_computes() {
 #[test]
 fn a_timeout_ends_a_guest_that_waits() {
     let scratch = Scratch::new();
-    for wait in ["read", "flood", "sleep", "poll-stdin"] {
+    for (mode, wait) in MODES.iter().flat_map(|mode| ["read", "flood", "sleep", "poll-stdin"].map(|wait| (mode, wait)))
+    {
         let ((stdin, _silent), (_deaf, stdout)) = (io::pipe().unwrap(), io::pipe().unwrap());
-        let mut command = scratch.command(&format!("--timeout 100ms --invoke {wait} waits.wat"));
+        let mut command = scratch.command(&format!("{mode} --timeout 100ms --invoke {wait} waits.wat"));
         Run::from(command.stdin(stdin).stdout(stdout).output().unwrap()).fails(TRAPPED, &["interrupt"]);
+    }
+}
+
+#[test]
+fn limits_that_are_off_leave_no_instruction() {
+    let scratch = Scratch::new();
+    for (limit, expected) in [("", [false, false]), ("--fuel 1000", [true, false]), ("--timeout 1h", [false, true])] {
+        let bytecode = scratch.run(&format!("{limit} --dump bytecode --invoke sum functions.wat 10 7")).stderr;
+        assert_eq!(["Fuel", "Poll"].map(|instruction| bytecode.contains(instruction)), expected, "{bytecode}");
     }
 }
 

@@ -1,12 +1,14 @@
 //! Validation of function bodies, which is most of the time that a large module takes to load.
 
 use super::traffic::{MAX_OPERAND_TRAFFIC, most_values_per_byte, validate_counting};
-use super::{DecodeError, FEATURES, FuncIndex, ModuleInfo};
+use super::{DecodeError, FuncIndex, ModuleInfo};
 use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::thread;
-use wasmparser::{BinaryReader, FuncToValidate, FuncValidatorAllocations, FunctionBody, ValidatorResources};
+use wasmparser::{
+    BinaryReader, FuncToValidate, FuncValidatorAllocations, FunctionBody, ValidatorResources, WasmFeatures,
+};
 
 /// Bytes of code that pay for starting a thread: about a millisecond of work.
 const BYTES_PER_THREAD: usize = 128 << 10;
@@ -24,6 +26,7 @@ pub(super) fn validate(
     bytes: &[u8],
     info: &ModuleInfo,
     resources: &ValidatorResources,
+    features: WasmFeatures,
 ) -> Result<Effects, DecodeError> {
     let changes_tables = AtomicBool::new(false);
     let end = info.funcs.len() as u32;
@@ -36,7 +39,15 @@ pub(super) fn validate(
             if first >= end {
                 return None;
             }
-            match validate_batch(bytes, info, resources, first..end.min(first + BATCH), harmless_bytes, allocations) {
+            match validate_batch(
+                bytes,
+                info,
+                resources,
+                features,
+                first..end.min(first + BATCH),
+                harmless_bytes,
+                allocations,
+            ) {
                 Ok((reused, found)) => {
                     allocations = reused;
                     found.then(|| changes_tables.store(true, Relaxed));
@@ -69,6 +80,7 @@ fn validate_batch(
     bytes: &[u8],
     info: &ModuleInfo,
     resources: &ValidatorResources,
+    features: WasmFeatures,
     funcs: Range<u32>,
     harmless_bytes: u64,
     mut allocations: FuncValidatorAllocations,
@@ -77,9 +89,9 @@ fn validate_batch(
     for index in funcs {
         let func = &info.funcs[FuncIndex::from_u32(index)];
         let body = &bytes[func.body.start as usize..func.body.end as usize];
-        let body = FunctionBody::new(BinaryReader::new_features(body, func.body.start.into(), FEATURES));
+        let body = FunctionBody::new(BinaryReader::new_features(body, func.body.start.into(), features));
         let mut validator =
-            FuncToValidate { resources, index, ty: func.ty.as_u32(), features: FEATURES }.into_validator(allocations);
+            FuncToValidate { resources, index, ty: func.ty.as_u32(), features }.into_validator(allocations);
         let mut look_at = |offset: u64| changes_tables |= changes_a_table(&bytes[offset as usize..]);
         if func.body.len() as u64 <= harmless_bytes {
             let mut reader = body.get_binary_reader();

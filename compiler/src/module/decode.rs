@@ -10,7 +10,7 @@ use wasmparser::{
     Payload, StorageType, SubType, TableInit, TypeRef, ValidPayload, Validator, WasmFeatures,
 };
 
-/// The proposals that Wager implements. All are always on.
+/// The proposals that Wager implements.
 pub const FEATURES: WasmFeatures = WasmFeatures::WASM3
     .union(WasmFeatures::THREADS)
     .union(WasmFeatures::WIDE_ARITHMETIC)
@@ -36,8 +36,8 @@ type Result<T = ()> = std::result::Result<T, DecodeError>;
 
 impl ModuleInfo {
     /// Decodes and validates a binary module. It reads neither the contents of data segments nor those of custom
-    /// sections other than [`BRANCH_HINT_SECTION`].
-    pub fn decode(bytes: &[u8], bodies: Bodies) -> Result<Self> {
+    /// sections other than [`BRANCH_HINT_SECTION`]. `features` are some of [`FEATURES`].
+    pub fn decode(bytes: &[u8], features: WasmFeatures, bodies: Bodies) -> Result<Self> {
         if bytes.len() as u64 > MAX_MODULE_BYTES {
             return Err(DecodeError::TooLarge(bytes.len() as u64));
         } else if Parser::is_component(bytes) {
@@ -47,10 +47,10 @@ impl ModuleInfo {
         }
 
         let mut info = Self::default();
-        let mut validator = Validator::new_with_features(FEATURES);
+        let mut validator = Validator::new_with_features(features);
         let mut resources = None;
         let mut parser = Parser::new(0);
-        parser.set_features(FEATURES);
+        parser.set_features(features);
         let (mut position, mut is_at_end) = (0, false);
         while !is_at_end {
             let rest = bytes.get(position..).unwrap_or_default();
@@ -79,7 +79,7 @@ impl ModuleInfo {
             }
         }
         if let (Bodies::Validate, Some(resources)) = (bodies, &resources) {
-            info.code_leaves_tables_alone = !bodies::validate(bytes, &info, resources)?.changes_tables;
+            info.code_leaves_tables_alone = !bodies::validate(bytes, &info, resources, features)?.changes_tables;
         }
         info.needs_heap |= !info.tags.is_empty();
         Ok(info)

@@ -1,6 +1,6 @@
 //! Why a module was refused, in words that are safe to show on a terminal.
 
-use super::MAX_MODULE_BYTES;
+use super::{FEATURES, MAX_MODULE_BYTES};
 use std::fmt::{self, Display, Write};
 
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +21,11 @@ pub enum DecodeError {
         Printable(message)
     )]
     Unsupported { proposal: String, message: String, offset: u64 },
+    #[error(
+        "the module needs the {proposal} proposal, which is switched off: {} (at offset {offset:#x})",
+        Printable(message)
+    )]
+    SwitchedOff { proposal: String, message: String, offset: u64 },
     #[error("invalid module: {} (at offset {offset:#x})", Printable(message))]
     Invalid { message: String, offset: u64 },
 }
@@ -35,9 +40,15 @@ impl DecodeError {
 impl From<wasmparser::Error> for DecodeError {
     fn from(error: wasmparser::Error) -> Self {
         let (message, offset) = (error.message().to_owned(), error.offset());
-        match error.missing_wasm_feature().and_then(|features| features.iter_names().next()) {
-            Some((name, _)) => Self::Unsupported { proposal: name.to_lowercase().replace('_', "-"), message, offset },
-            None => Self::Invalid { message, offset },
+        let Some((name, feature)) = error.missing_wasm_feature().and_then(|features| features.iter_names().next())
+        else {
+            return Self::Invalid { message, offset };
+        };
+        let proposal = name.to_lowercase().replace('_', "-");
+        if FEATURES.contains(feature) {
+            Self::SwitchedOff { proposal, message, offset }
+        } else {
+            Self::Unsupported { proposal, message, offset }
         }
     }
 }

@@ -21,13 +21,21 @@ pub struct WasmBacktrace(Vec<FrameInfo>);
 impl WasmBacktrace {
     /// The frames that are running now; none if the engine has [backtraces](crate::Config::wasm_backtrace) off.
     pub fn capture(store: impl AsContext) -> Self {
-        if vm_of(&store).engine.config().backtraces { Self::force_capture(store) } else { Self(Vec::new()) }
+        match vm_of(&store).engine.config().backtrace_frames {
+            0 => Self(Vec::new()),
+            limit => Self::force_capture(store).innermost(limit),
+        }
     }
 
     /// The frames that are running now, whatever the engine's settings.
     pub fn force_capture(store: impl AsContext) -> Self {
         let store = vm_of(&store);
         Self::new(store, &exec::capture_backtrace(store.address()))
+    }
+
+    pub(super) fn innermost(mut self, frames: usize) -> Self {
+        self.0.truncate(frames);
+        self
     }
 
     pub(super) fn new(store: &vm::Store, frames: &[exec::Frame]) -> Self {

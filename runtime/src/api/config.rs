@@ -3,10 +3,11 @@
 use crate::tiering::Settings;
 use crate::vm::Reservations;
 use crate::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
+use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-/// How an [`Engine`](crate::Engine) runs code. Every proposal that Wager supports is always on.
+/// How an [`Engine`](crate::Engine) runs code.
 ///
 /// ```
 /// let mut config = wager::Config::new();
@@ -18,7 +19,9 @@ use std::path::PathBuf;
 pub struct Config {
     pub(super) settings: Settings,
     pub(super) reservations: Reservations,
-    pub(super) backtraces: bool,
+    pub(crate) allows_shared_memory: bool,
+    /// Zero if backtraces are off.
+    pub(super) backtrace_frames: usize,
     pub(super) backtrace_details: WasmBacktraceDetails,
     pub(super) coredump_on_trap: bool,
 }
@@ -45,7 +48,8 @@ impl Config {
         Self {
             settings: Settings::default(),
             reservations: Reservations::default(),
-            backtraces: true,
+            allows_shared_memory: true,
+            backtrace_frames: usize::MAX,
             backtrace_details: WasmBacktraceDetails::Enable,
             coredump_on_trap: false,
         }
@@ -86,6 +90,12 @@ impl Config {
         self
     }
 
+    /// Whether a shared memory can be made, by the host or by instantiation. It can by default.
+    pub fn shared_memory(&mut self, enable: bool) -> &mut Self {
+        self.allows_shared_memory = enable;
+        self
+    }
+
     /// The address space for a store's GC heap, of which live objects can fill half. 4 GiB is the default and the most.
     pub fn gc_heap_reservation(&mut self, bytes: u64) -> &mut Self {
         self.reservations.gc_heap = bytes;
@@ -94,7 +104,12 @@ impl Config {
 
     /// Whether errors that pass through Wasm code carry a [`WasmBacktrace`](crate::WasmBacktrace). They do by default.
     pub fn wasm_backtrace(&mut self, enable: bool) -> &mut Self {
-        self.backtraces = enable;
+        self.wasm_backtrace_max_frames(enable.then_some(NonZeroUsize::MAX))
+    }
+
+    /// The most frames in a backtrace, up to the default of 100. `None` switches backtraces off.
+    pub fn wasm_backtrace_max_frames(&mut self, limit: Option<NonZeroUsize>) -> &mut Self {
+        self.backtrace_frames = limit.map_or(0, NonZeroUsize::get);
         self
     }
 

@@ -29,12 +29,12 @@ impl<T: Values> Returned for T {
     }
 }
 
-impl<T: Values> Returned for Result<T> {
-    type Values = T;
+impl<T: Returned> Returned for Result<T> {
+    type Values = T::Values;
 
     #[inline]
-    fn into_result(self) -> Self {
-        self
+    fn into_result(self) -> Result<T::Values> {
+        self?.into_result()
     }
 }
 

@@ -184,6 +184,25 @@ impl<T: 'static> Linker<T> {
         Ok(())
     }
 
+    /// Defines each import of the module that has no definition as a new item that holds or returns zeros and nulls.
+    ///
+    /// # Errors
+    /// If one has a reference type without null.
+    pub fn define_unknown_imports_as_default_values(
+        &mut self,
+        mut store: impl AsContextMut<Data = T>,
+        module: &Module,
+    ) -> Result<()> {
+        for import in module.imports() {
+            if self.find(import.module(), import.name()).is_none() {
+                let item = Extern::default_for(&mut store, import.ty())
+                    .with_context(|| format!("cannot define {}", qualified(import.module(), import.name())))?;
+                self.define(&store, import.module(), import.name(), item)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Instantiates a module with the linker's definitions, and runs its start function.
     ///
     /// # Errors

@@ -14,6 +14,7 @@ mod limits;
 mod linker;
 mod memory;
 mod module;
+mod proposals;
 mod store;
 mod symbols;
 mod table;

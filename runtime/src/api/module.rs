@@ -54,8 +54,8 @@ impl Module {
     }
 
     /// Checks a binary module without loading it.
-    pub fn validate(_engine: &Engine, binary: &[u8]) -> Result<()> {
-        ModuleInfo::decode(binary, Bodies::Validate)?;
+    pub fn validate(engine: &Engine, binary: &[u8]) -> Result<()> {
+        ModuleInfo::decode(binary, engine.settings().features, Bodies::Validate)?;
         Ok(())
     }
 

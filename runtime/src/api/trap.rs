@@ -113,8 +113,8 @@ pub(super) fn call_error(store: &mut vm::Store, unwind: Unwind) -> Error {
     if config.coredump_on_trap {
         error = error.context(WasmCoreDump::new(store, &frames));
     }
-    if config.backtraces {
-        error = error.context(WasmBacktrace::new(store, &frames));
+    if config.backtrace_frames > 0 {
+        error = error.context(WasmBacktrace::new(store, &frames).innermost(config.backtrace_frames));
     }
     error
 }

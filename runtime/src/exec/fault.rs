@@ -28,21 +28,28 @@ impl Fault {
 /// Only for the handler of a fault that this thread has just caused at `address`.
 pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
     let pc = interrupted.pc();
-    let (guard_start, guard_end) = THREAD.with(|thread| thread.guard.get());
-    let is_stack_overflow = (guard_start..guard_end).contains(&address);
     // Rust that overflows the stack faults next to its stack pointer, not this far from it.
-    let is_probe = is_stack_overflow && address + sys::RUST_RESERVE_BYTES == interrupted.stack_pointer();
+    let is_probe = address.wrapping_add(sys::RUST_RESERVE_BYTES) == interrupted.stack_pointer();
+    // In a shared library, a thread's first use of its locals may allocate. So this comes before any.
     if !is_probe && !sys::is_wasm_code(pc) {
         return false;
     }
+    let (guard_start, guard_end) = THREAD.with(|thread| thread.guard.get());
+    let is_stack_overflow = (guard_start..guard_end).contains(&address);
+    if is_probe && !is_stack_overflow {
+        return false;
+    }
     // SAFETY: the thread was running Wasm code, so its innermost entry is live, the frame pointer starts a chain that
-    // ends there, and no Rust code is using the fault record.
+    // ends there, and no Rust code is using the fault record. A probe comes first in a stub, so the return address is
+    // on top of the stack.
     unsafe {
         let Some(entry) = entries().next() else { return false };
         THREAD.with(|thread| {
             let fault = &mut *thread.fault.get();
             (fault.pc, fault.is_stack_overflow, fault.depth) = (pc, is_stack_overflow, 0);
-            for (caller, _) in return_addresses(entry, interrupted.frame_pointer()).take(MAX_FRAMES) {
+            let innermost = is_probe.then(|| *(interrupted.stack_pointer() as *const usize));
+            let outer = return_addresses(entry, interrupted.frame_pointer()).map(|(caller, _)| caller);
+            for caller in innermost.into_iter().chain(outer).take(MAX_FRAMES) {
                 fault.callers[fault.depth] = caller;
                 fault.depth += 1;
             }

@@ -71,6 +71,8 @@ pub enum DumpStage {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
+    /// The proposals that a module may use.
+    pub features: wasmparser::WasmFeatures,
     pub code: CodeSettings,
     pub tier: Tier,
     pub speculate: Vec<Speculation>,
@@ -100,6 +102,7 @@ impl Default for Settings {
     fn default() -> Self {
         use {CallSiteKind::*, Speculation::*};
         Self {
+            features: wager_compiler::module::FEATURES,
             code: CodeSettings::default(),
             tier: Tier::default(),
             speculate: vec![Values, Calls, Branches, Types],

@@ -50,6 +50,7 @@ impl Memory {
 
     /// A zeroed memory with at least `context_bytes` accessible before its base.
     pub fn new(engine: &Engine, ty: MemoryType, context_bytes: usize) -> Result<Arc<Self>> {
+        ensure!(!ty.shared || engine.config().allows_shared_memory, "`Config::shared_memory` is switched off");
         let Limits { minimum, maximum, is_64 } = ty.limits;
         let initial = bytes_of(minimum);
         let maximum = maximum.map_or(usize::MAX, bytes_of).min(if is_64 { usize::MAX } else { FOUR_GIB });

@@ -91,6 +91,35 @@ fn a_trap_has_its_offset_when_its_code_is_moved_out_of_line() -> Result<()> {
 }
 
 #[test]
+fn an_overflow_on_the_way_to_the_host_has_its_innermost_frame() -> Result<()> {
+    let text = r#"(module (import "" "" (func $host))
+        (func $leaf (call $host)) (func $descend (export "run") (call $leaf) (call $descend)))"#;
+    with_engine(Config::new().stress([Stress::TierUp]).max_wasm_stack(64 << 10), |engine| {
+        let mut store = Store::new(engine, ());
+        let host = Func::wrap(&mut store, || {});
+        let instance = instantiate(&mut store, text, &[host.into()])?;
+        let error = call::<_, ()>(&mut store, instance, "run", ()).unwrap_err();
+        let frames = error.downcast_ref::<WasmBacktrace>().unwrap().frames();
+        assert_eq!(engine.stats().compilations > 0, cfg!(feature = "cranelift"));
+        assert_eq!([frames[0].func_name(), frames[1].func_name()], [Some("leaf"), Some("descend")]);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_backtrace_can_be_cut_to_its_innermost_frames() -> Result<()> {
+    in_each_mode_with(
+        |config| config.wasm_backtrace_max_frames(2.try_into().ok()),
+        |engine| {
+            let error = failure(engine, &wat::parse_str(NESTED)?)?;
+            let frames = error.downcast_ref::<WasmBacktrace>().unwrap().frames();
+            assert_eq!(frames.iter().map(FrameInfo::func_index).collect::<Vec<_>>(), [0, 1]);
+            Ok(())
+        },
+    )
+}
+
+#[test]
 fn backtraces_can_be_switched_off() -> Result<()> {
     let error = failure(&Engine::new(Config::new().wasm_backtrace(false))?, &wat::parse_str(NESTED)?)?;
     assert!(error.is::<Trap>() && !error.is::<WasmBacktrace>());

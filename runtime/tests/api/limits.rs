@@ -146,6 +146,24 @@ fn fuel_runs_out_at_the_same_place_in_every_tier() -> Result<()> {
 }
 
 #[test]
+fn each_operator_costs_one_unit_unless_it_is_free() -> Result<()> {
+    let text = r#"(module (func $less (param i32) (result i32) (return (i32.sub (local.get 0) (i32.const 1))))
+        (func (export "run") (param i32) (block nop (loop (br_if 0 (local.tee 0 (call $less (local.get 0))))))))"#;
+    in_each_mode_with(
+        |config| config.consume_fuel(true),
+        |engine| {
+            let (mut store, instance) = start(engine, text)?;
+            for turns in 1..=ROUNDS as u64 {
+                store.set_fuel(1000)?;
+                call::<_, ()>(&mut store, instance, "run", turns as u32)?;
+                assert_eq!(store.get_fuel()?, 1000 - (4 + 3) * turns);
+            }
+            Ok(())
+        },
+    )
+}
+
+#[test]
 fn a_host_function_reads_and_refills_the_fuel() -> Result<()> {
     let text =
         r#"(module (import "" "" (func $refill (result i32))) (func (export "run") (loop (br_if 0 (call $refill)))))"#;

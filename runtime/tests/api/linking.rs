@@ -77,6 +77,27 @@ fn an_unknown_import_can_fail_when_it_is_called() -> Result<()> {
 }
 
 #[test]
+fn unknown_imports_can_be_given_defaults() -> Result<()> {
+    let text = r#"(module (import "" "known" (func $known (result i64))) (import "" "f" (func $f (result i64 funcref)))
+        (import "" "g" (global i64)) (import "" "t" (table 2 funcref)) (import "" "e" (tag))
+        (import "" "m" (memory 3)) (import "" "s" (memory 1 1 shared))
+        (func (export "run") (result i64 i64 i32 i64 i32 i32)
+          (call $known) (ref.is_null (call $f)) (global.get 0) (table.size) (memory.size)))"#;
+    in_each_mode(|engine| {
+        let (module, mut linker, mut store) = (Module::new(engine, text)?, Linker::new(engine), Store::new(engine, ()));
+        linker.func_wrap("", "known", || -> Result<Result<i64>> { Ok(Ok(7)) })?;
+        linker.define_unknown_imports_as_default_values(&mut store, &module)?;
+        let instance = linker.instantiate(&mut store, &module)?;
+        for _ in 0..ROUNDS {
+            assert_eq!(call::<_, (i64, i64, i32, i64, i32, i32)>(&mut store, instance, "run", ())?, (7, 0, 1, 0, 2, 3));
+        }
+        let never_null = Module::new(engine, r#"(module (import "" "r" (global (ref func))))"#)?;
+        assert_fails(linker.define_unknown_imports_as_default_values(&mut store, &never_null), "has no default value");
+        Ok(())
+    })
+}
+
+#[test]
 fn a_prepared_module_serves_many_stores() -> Result<()> {
     in_each_mode(|engine| {
         let mut linker = Linker::new(engine);

@@ -78,6 +78,41 @@ fn refusals_say_what_and_where() -> Result<()> {
 }
 
 #[test]
+fn each_proposal_can_be_switched_off() -> Result<()> {
+    type Switch = fn(&mut Config, bool) -> &mut Config;
+    let cases: [(Switch, &str); 15] = [
+        (Config::wasm_bulk_memory, r#"(data "") (func (data.drop 0))"#),
+        (Config::wasm_exceptions, "(func (try_table))"),
+        (Config::wasm_exceptions, "(func try catch_all end)"),
+        (Config::wasm_extended_const, "(global i32 (i32.add (i32.const 1) (i32.const 2)))"),
+        (Config::wasm_function_references, "(func (param funcref) (drop (ref.as_non_null (local.get 0))))"),
+        (Config::wasm_gc, "(type (struct))"),
+        (Config::wasm_memory64, "(memory i64 1)"),
+        (Config::wasm_multi_memory, "(memory 1) (memory 1)"),
+        (Config::wasm_multi_value, "(type (func (result i32 i32)))"),
+        (Config::wasm_reference_types, "(func (drop (ref.null func)))"),
+        (Config::wasm_relaxed_simd, "(func (param v128) (drop (i32x4.relaxed_trunc_f32x4_s (local.get 0))))"),
+        (Config::wasm_simd, "(func (drop (v128.const i64x2 0 0)))"),
+        (Config::wasm_tail_call, "(func (return_call 0))"),
+        (Config::wasm_threads, "(func atomic.fence)"),
+        (Config::wasm_wide_arithmetic, "(func (i64.mul_wide_u (i64.const 1) (i64.const 2)) drop drop)"),
+    ];
+    // That a module is in the cache must not let it pass.
+    let cache = tempfile::TempDir::new()?;
+    for (switch, fields) in cases {
+        let (mut config, binary) = (Config::new(), wat::parse_str(format!("(module {fields})"))?);
+        Module::new(&Engine::new(switch(config.cache_dir(cache.path()), true))?, &binary)?.save_cache()?;
+        let engine = Engine::new(switch(&mut config, false))?;
+        assert!(Module::new(&engine, &binary).is_err() && Module::validate(&engine, &binary).is_err(), "{fields}");
+        assert_eq!(answer_of(&Module::new(&engine, ANSWER)?)?, 42);
+    }
+    let engine = Engine::new(Config::new().wasm_tail_call(false).shared_memory(false))?;
+    assert_fails(Module::new(&engine, "(module (func (return_call 0)))"), "tail-call proposal, which is switched off");
+    assert_fails(start(&engine, "(module (memory 1 1 shared))"), "shared_memory");
+    Ok(())
+}
+
+#[test]
 fn a_data_section_is_judged_as_the_reference_validator_judges_it() -> Result<()> {
     let (engine, mut verdicts) = (Engine::default(), [0; 2]);
     for prelude in ["(memory 1)", "(memory i64 1)", "", "(memory 1) (func (data.drop 1))"] {

@@ -2,6 +2,8 @@
 
 use super::{HOT, LARGE, program, sum};
 use crate::support::{Run, Scratch};
+use rustix::process::geteuid;
+use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -162,15 +164,35 @@ fn a_save_does_not_wait_for_a_process_that_is_stopped_in_its_own() {
     }
 }
 
+fn run_with_room(scratch: &Scratch, bytes: u64, line: &str) -> Run {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"ulimit -f {} && exec "$0" {line}"#, bytes / 512), env!("CARGO_BIN_EXE_wager")]);
+    shell.current_dir(scratch.path("")).env("WAGER_CACHE_DIR", scratch.path("cache")).output().unwrap().into()
+}
+
+#[test]
+fn a_disk_that_fills_during_a_write_leaves_the_entry_as_it_was() {
+    let long = format!("(func {})", "nop ".repeat(LARGE));
+    let text = format!(
+        r#"(module {long} {long} {long} (func (export "one") (result i32) (i32.const 1))
+             (func (export "all") (result i32) (call 0) (call 1) (call 2) (call 3)))"#
+    );
+    let scratch = Scratch::new().with("m.wasm", wat::parse_str(text).unwrap());
+    scratch.run("--invoke one m.wasm").prints("1\n");
+    let before = fs::read(scratch.entry()).unwrap();
+    run_with_room(&scratch, 2 * LARGE as u64, "--invoke all m.wasm").prints("1\n");
+    let after = fs::read(scratch.entry()).unwrap();
+    assert!(after.len() > before.len() && after.starts_with(&before));
+    for _ in 0..2 {
+        scratch.run("--invoke all m.wasm").prints("1\n");
+        assert!(fs::metadata(scratch.entry()).unwrap().len() > 3 * LARGE as u64);
+    }
+}
+
 #[test]
 fn a_disk_without_room_does_no_harm() {
     let scratch = Scratch::with_program(0);
-    let run_without_room = || {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", r#"ulimit -f 0 && exec "$0" --invoke sum m.wasm 500 7"#, env!("CARGO_BIN_EXE_wager")]);
-        shell.current_dir(scratch.path("")).env("WAGER_CACHE_DIR", scratch.path("cache"));
-        Run::from(shell.output().unwrap()).prints(&sum(500, 7, 1));
-    };
+    let run_without_room = || run_with_room(&scratch, 0, "--invoke sum m.wasm 500 7").prints(&sum(500, 7, 1));
     run_without_room();
     assert!(scratch.entries().is_empty());
     scratch.sum("", 500, 7);
@@ -189,8 +211,16 @@ fn a_directory_that_cannot_be_made_or_written_does_no_harm() {
     scratch.sum(EAGER, 5, 7);
     set_mode(&scratch.entry(), 0o400);
     set_mode(&scratch.path("cache"), 0o500);
-    assert_eq!(scratch.sum(EAGER, 5, 7).cached, 2);
-    assert_eq!(scratch.sum("", HOT, 7).cached, 0);
+    let as_plain_user = || {
+        if geteuid().is_root() {
+            remove_capability_from_bounding_set(CapabilitySet::DAC_OVERRIDE).unwrap();
+        }
+        assert_eq!(scratch.sum(EAGER, 5, 7).cached, 2);
+        assert_eq!([(); 2].map(|()| scratch.sum("", HOT, 7).cached), [0, 0]);
+        scratch.run("compile m.wasm").is_refused(&["cannot write to the cache"]);
+    };
+    // The capability is lost only to this thread's children.
+    std::thread::scope(|scope| _ = scope.spawn(as_plain_user));
     set_mode(&scratch.path("cache"), 0o700);
 }
 
@@ -211,4 +241,19 @@ fn the_cache_is_private_and_is_not_used_if_others_can_write_to_it() {
     set_mode(&entry, 0o606);
     assert_eq!(scratch.sum(EAGER, 5, 7).cached, 0);
     assert_eq!(mode(&entry), 0o600);
+}
+
+#[test]
+fn the_cache_of_another_user_is_not_used() {
+    let scratch = Scratch::with_program(0);
+    scratch.sum(EAGER, 5, 7);
+    let foreign = if geteuid().is_root() {
+        std::os::unix::fs::chown(scratch.path("cache"), Some(1), None).unwrap();
+        assert_eq!(scratch.sum(EAGER, 5, 7).cached, 0);
+        scratch.path("cache")
+    } else {
+        "/".into()
+    };
+    let output = scratch.command("compile m.wasm").env("WAGER_CACHE_DIR", foreign).output().unwrap();
+    Run::from(output).is_refused(&["other users can write to it"]);
 }

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use tempfile::TempDir;
 use wager::wasi::p1::{self, WasiP1Ctx};
 use wager::wasi::{FsPerms, WasiCtxBuilder};
-use wager::{Config, Engine, Instance, Linker, Memory, Module, Store, Val, ValType};
+use wager::{Config, Engine, Instance, Linker, Memory, Module, Store, Stress, Val, ValType};
 
 /// The writable directory `/d`. It holds `file` with the text "hello", and an empty `sub`.
 pub const ROOT: i32 = 3;
@@ -36,7 +36,8 @@ const FUNCTIONS: &str = "args_get:ii args_sizes_get:ii environ_get:ii environ_si
     path_symlink:iiiii path_unlink_file:iii poll_oneoff:iiii proc_raise:i sched_yield: random_get:ii sock_accept:iii
     sock_recv:iiiiii sock_send:iiiii sock_shutdown:ii";
 
-static FORWARDER: LazyLock<Module> = LazyLock::new(|| forwarder(&Config::new()));
+/// Under stress, the calls come by turns from the interpreter and from compiled code.
+static FORWARDER: LazyLock<Module> = LazyLock::new(|| forwarder(Config::new().stress([Stress::TierUp, Stress::Deopt])));
 
 fn forwarder(config: &Config) -> Module {
     let (mut imports, mut exports) = (String::new(), String::new());

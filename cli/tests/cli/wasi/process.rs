@@ -4,7 +4,7 @@ use super::errno::*;
 use super::guest::*;
 use std::time::SystemTime;
 use wager::wasi::{I32Exit, MemoryInputPipe, MemoryOutputPipe, WasiCtxBuilder};
-use wager::{Engine, Module};
+use wager::{Config, Engine, Module, Stress};
 
 #[test]
 fn a_guest_starts_with_nothing() {
@@ -93,12 +93,12 @@ fn there_are_no_signals_or_sockets() {
 
 #[test]
 fn exit_is_an_error_that_holds_the_code() {
-    let engine = Engine::default();
+    let engine = Engine::new(Config::new().stress([Stress::TierUp, Stress::Deopt])).unwrap();
     let text = r#"(module (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
                     (func (export "exit") (param i32) (call $exit (local.get 0))))"#;
     let (mut store, instance) = instantiate(&Module::new(&engine, text).unwrap(), &mut WasiCtxBuilder::new());
     let exit = instance.get_typed_func::<i32, ()>(&mut store, "exit").unwrap();
-    for code in [0, 7, 300, -1] {
+    for code in [0, 7, 300, -1].repeat(3) {
         assert_eq!(exit.call(&mut store, code).unwrap_err().downcast_ref(), Some(&I32Exit(code)));
     }
 }

@@ -25,10 +25,15 @@ pub trait GcKind: Copy + Send + Sync + 'static {
 }
 
 /// A [`Rooted`] or an [`OwnedRooted`].
-pub trait RootedGcRef<T: GcRef>: Deref<Target = T> {}
+pub trait RootedGcRef<T: GcRef>: Deref<Target = T> + RootKind {}
 
-impl<T: GcRef> RootedGcRef<T> for Rooted<T> {}
-impl<T: GcRef> RootedGcRef<T> for OwnedRooted<T> {}
+impl<T: GcRef, R: Deref<Target = T> + RootKind> RootedGcRef<T> for R {}
+
+/// The sealed part of [`RootedGcRef`].
+pub trait RootKind {}
+
+impl<T: GcRef> RootKind for Rooted<T> {}
+impl<T: GcRef> RootKind for OwnedRooted<T> {}
 
 /// A reference that keeps its object alive until the scope that it was made in ends: the innermost [`RootScope`] or
 /// host function, or else the store's life. Using it after that is an error.

@@ -25,6 +25,7 @@ impl Key {
     ) -> Self {
         // Every setting is named, so that a new one has to be sorted into those that shape code and those that do not.
         let Settings {
+            features,
             code,
             tier,
             speculate,
@@ -41,7 +42,8 @@ impl Key {
             cache_size_limit: _,
             max_stack: _,
         } = settings;
-        let context = (processor, code, tier, speculate, speculate_call_sites, stress, compile_only, lengths);
+        let context =
+            (processor, features.bits(), code, tier, speculate, speculate_call_sites, stress, compile_only, lengths);
         let context = blake3::keyed_hash(build.as_bytes(), format!("{context:?}").as_bytes());
         Self(blake3::keyed_hash(context.as_bytes(), module))
     }

@@ -10,7 +10,7 @@ use crate::tiering::Settings;
 use crate::vm::{ModuleBytes, ModuleSource, Outline, UnreadBodies};
 use anyhow::Result;
 use std::sync::{Arc, Mutex, OnceLock};
-use wager_compiler::module::{Bodies, ModuleInfo};
+use wager_compiler::module::{Bodies, FEATURES, ModuleInfo};
 
 /// A valid module.
 pub(crate) struct Loaded {
@@ -35,7 +35,7 @@ pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loade
         entry.stored.take_if(|_| known.is_none());
         known
     });
-    let info = known.map_or_else(|| ModuleInfo::decode(bytes.all(), Bodies::Validate), Ok)?;
+    let info = known.map_or_else(|| ModuleInfo::decode(bytes.all(), settings.features, Bodies::Validate), Ok)?;
     Ok(Loaded { info, unread: None, entry })
 }
 
@@ -60,7 +60,8 @@ impl Entry {
     }
 
     fn decode(&self, bytes: &[u8], bodies: Bodies) -> Option<ModuleInfo> {
-        let mut info = ModuleInfo::decode(bytes, bodies).ok()?;
+        // The key covers the proposals that the module was validated with.
+        let mut info = ModuleInfo::decode(bytes, FEATURES, bodies).ok()?;
         info.code_leaves_tables_alone = self.stored.as_ref()?.index.code_leaves_tables_alone;
         Some(info)
     }
