@@ -25,6 +25,14 @@ pub(crate) struct StackLimits {
     pub slots: usize,
 }
 
+impl StackLimits {
+    /// The middle of the native stack. The two stacks are of one size, and lie back to back.
+    #[inline]
+    pub fn native_halfway(self) -> usize {
+        self.native + (self.slots - self.native) / 4
+    }
+}
+
 pub(super) struct Stacks {
     mapping: Mapping,
     /// As it was asked for.

@@ -49,7 +49,7 @@ impl EntryPoint {
 
     /// Does nothing if the function has been compiled in the meantime.
     pub fn set_interpreted(&self, code: &ThreadedCode) {
-        let (from, to) = (as_code(&UNTRANSLATED), code.words.as_ptr().cast_mut().cast());
+        let (from, to) = (as_code(&UNTRANSLATED), code.start().cast_mut());
         _ = self.0.compare_exchange(from, to, Ordering::Release, Ordering::Relaxed);
     }
 
@@ -183,6 +183,10 @@ impl ThreadedCode {
 
     pub(super) fn slow(&self, module: &ModuleCode, index: u32) -> &SlowInstr {
         self.slow.get(index as usize).unwrap_or_else(|| &self.encoding(module).slow[index as usize])
+    }
+
+    pub(super) fn start(&self) -> Ip {
+        self.words.as_ptr().cast()
     }
 
     pub(super) fn ip(&self, position: Position) -> Ip {

@@ -142,11 +142,15 @@ impl Activation<'_> {
                     self.module.prepare(function()).map_err(exec::raise_between_frames)?;
                     machine.ip = function().entry_point.get();
                 }
-                Stop::Compiled => return self.call_compiled(function(), machine, registers),
+                Stop::Compiled if self.may_cross(frame) => return self.call_compiled(function(), machine, registers),
+                Stop::Compiled => {
+                    let called = self.module.called_function(function().func).map_err(exec::raise_between_frames)?;
+                    machine.ip = called.code.start();
+                }
                 Stop::Foreign => return self.call_foreign((*frame.header()).function.cast(), machine, registers),
                 Stop::EntryCounter => {
                     self.module.on_calls(function(), &*ip.cast::<Counter>().sub(1));
-                    if function().machine_code().is_some() {
+                    if function().machine_code().is_some() && self.may_cross(frame) {
                         return self.call_compiled(function(), machine, registers);
                     }
                 }
@@ -172,6 +176,13 @@ impl Activation<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a call should go to machine code. A call that crosses tiers and back takes many times the stack of one
+    /// that does not, so a deep recursion stays in the interpreter, which has a stack of its own.
+    #[inline(always)]
+    fn may_cross(&self, frame: Frame) -> bool {
+        crate::sys::stack_pointer() > exec::stack_limits().native_halfway() || frame == self.first_frame()
     }
 
     /// Protects the frame from Wasm that a builtin may come to run, through a host value's destructor or a limiter.

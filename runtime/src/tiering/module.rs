@@ -170,7 +170,7 @@ impl ModuleCode {
     }
 
     /// As [`Self::function`], for one that is about to be interpreted.
-    pub(super) fn called_function(&self, func: FuncIndex) -> anyhow::Result<&Function> {
+    pub fn called_function(&self, func: FuncIndex) -> anyhow::Result<&Function> {
         if let Some(function) = self.cell(func).function() {
             return Ok(function);
         } else if let Some(code) = self.restore_threaded(func) {

@@ -106,6 +106,28 @@ fn the_stack_size_bounds_the_depth_of_calls() -> Result<()> {
     Ok(())
 }
 
+#[test]
+#[cfg(feature = "cranelift")]
+fn a_recursion_that_crosses_tiers_at_each_call_goes_deep() -> Result<()> {
+    let step = |name, next| {
+        format!(
+            r#"(func ${name} (export "{name}") (param i32) (result i32)
+                 (if (result i32) (local.get 0)
+                   (then (i32.add (call ${next} (i32.sub (local.get 0) (i32.const 1))) (i32.const 1)))
+                   (else (i32.const 0))))"#
+        )
+    };
+    let text = format!("(module {} {})", step("compiled", "interpreted"), step("interpreted", "compiled"));
+    for tier in [wager::Tier::Tiered, wager::Tier::Compiler] {
+        let engine = Engine::new(Config::new().tier(tier).stress([Stress::TierUp]).compile_only([0..=0]))?;
+        let (mut store, instance) = start(&engine, &text)?;
+        assert_eq!(call::<_, i32>(&mut store, instance, "compiled", 100_000)?, 100_000);
+        assert_eq!(engine.stats().compilations, 1);
+        assert_traps(call::<_, i32>(&mut store, instance, "compiled", -1), Trap::StackOverflow);
+    }
+    Ok(())
+}
+
 const COUNT: &str = r#"
 (module
   (global $steps (export "steps") (mut i32) (i32.const 0))
