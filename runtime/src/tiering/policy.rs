@@ -43,10 +43,10 @@ impl ModuleCode {
             return 0;
         }
         let size = u64::from(function.code.instructions);
-        let rate = (HOT_TICKS_PER_INSTRUCTION + size / INSTRUCTIONS_PER_EXTRA_TICK).min(COMPILE_TICKS);
-        let ticks = HOT_TICKS + rate * size;
         let takes_the_core = !self.settings().compiles_in_place() && self.tiering.queue.shares_the_only_core();
-        (ticks << generation.min(8)) * if takes_the_core { SINGLE_CORE_FACTOR } else { 1 }
+        let factor = if takes_the_core { SINGLE_CORE_FACTOR } else { 1 };
+        let rate = (factor * (HOT_TICKS_PER_INSTRUCTION + size / INSTRUCTIONS_PER_EXTRA_TICK)).min(COMPILE_TICKS);
+        (factor * HOT_TICKS + rate * size) << generation.min(8)
     }
 
     /// Gives the ticks since the counter's last report, and the function's total.

@@ -27,7 +27,7 @@ pub(super) const COMPILE_TICKS: u64 = 3000;
 /// Ticks below which a profile is not cached. Saving and restoring it would take several times as long as they did.
 pub(super) const MIN_SAVED_TICKS: u64 = 600;
 
-/// How many times hotter code must be when compiling takes the guest's only core.
+/// How many times hotter code must be when compiling takes the guest's only core, up to what compiling costs.
 pub(super) const SINGLE_CORE_FACTOR: u64 = 64;
 
 /// Ticks that one deopt is charged: rebuilding frames, interpreting what follows, and the cache misses of both.
