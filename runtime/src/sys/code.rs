@@ -152,6 +152,12 @@ impl CodeSpace {
         Ok(address)
     }
 
+    pub fn read(&self, code: Range<usize>) -> &[u8] {
+        assert!(self.chunks.iter().any(|chunk| chunk.start <= code.start && code.end <= chunk.end));
+        // SAFETY: as just checked, the bytes are in this space, and every write to them needs `&mut self`.
+        unsafe { std::slice::from_raw_parts(code.start as *const u8, code.len()) }
+    }
+
     /// Makes the call or jump whose displacement is at `field` lead to `target`, even while it runs.
     pub fn redirect(&mut self, field: usize, target: usize) {
         assert!(super::can_patch_while_running(field) && self.chunks.iter().any(|chunk| chunk.contains(&field)));

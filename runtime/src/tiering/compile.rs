@@ -165,7 +165,7 @@ impl ModuleCode {
         let unit = self.link(key, generation, code, relocations, tables)?;
         let function = self.function(key.func);
         unit.ticks_at_install.store(function.ticks.load(Relaxed), Relaxed);
-        self.cache.as_ref().inspect(|entry| entry.add_unit(&unit, code, relocations));
+        self.cache.as_ref().inspect(|entry| entry.add_unit(&unit, relocations));
         let mut history = lock(&function.history);
         let state = history.state(key.osr);
         (state.unit, state.progress) = (Some(unit.clone()), Progress::Idle);

@@ -112,6 +112,13 @@ impl Linker {
         }
         Ok(unit)
     }
+
+    /// The code that was linked for this unit, with nothing in it that depends on its place.
+    pub fn unlinked_code(&self, unit: &Unit, relocations: &[Relocation]) -> Vec<u8> {
+        let mut code = self.space.read(unit.start..unit.start + unit.bytes).to_vec();
+        relocations.iter().for_each(|relocation| code[relocation.offset as usize..][..4].fill(0));
+        code
+    }
 }
 
 impl Drop for Linker {

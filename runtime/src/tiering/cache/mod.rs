@@ -37,5 +37,5 @@ pub(crate) struct Entry {
     /// The stored units that have been linked.
     linked: Mutex<FxHashMap<FuncIndex, Vec<Arc<Unit>>>>,
     /// The code that has been made since the last save.
-    unsaved: Mutex<BTreeMap<Part, Vec<u8>>>,
+    unsaved: Mutex<BTreeMap<Part, save::Unsaved>>,
 }

@@ -10,13 +10,15 @@ use crate::tiering::thresholds::MIN_SAVED_TICKS;
 use crate::tiering::{ModuleCode, Tier, Unit};
 use crate::vm::lock;
 use anyhow::{Context, Result};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 use wager_compiler::artifact::Relocation;
-use wager_compiler::module::{FuncIndex, ModuleInfo};
+use wager_compiler::module::FuncIndex;
 
 /// Copies of one module that are all recognized without being read.
 const MAX_IDENTITIES: usize = 8;
@@ -25,20 +27,45 @@ const SLACK_BYTES: u64 = 64 << 10;
 /// An entry that grows has the size limit checked each time that it has gained this share of it.
 const TRIM_STEPS: u64 = 256;
 
-type Records = BTreeMap<Part, Vec<u8>>;
+type Records = BTreeMap<Part, Unsaved>;
+
+/// A record that is to be written.
+pub(super) enum Unsaved {
+    Encoded(Vec<u8>),
+    /// The unit has the code and the tables that follow this [`UnitRecord`]. A copy would double their memory.
+    Unit(Vec<u8>, Arc<Unit>),
+}
+
+impl Unsaved {
+    fn bytes(&self, module: &ModuleCode) -> Cow<'_, [u8]> {
+        match self {
+            Self::Encoded(bytes) => bytes.into(),
+            Self::Unit(head, unit) => {
+                let linker = lock(&module.linker);
+                let (Ok(record), Some(linker)) = (postcard::from_bytes::<UnitRecord<'_>>(head), &*linker) else {
+                    unreachable!("the unit was linked, and its record encoded, by this module")
+                };
+                [head, &linker.unlinked_code(unit, &record.relocations)[..], &unit.artifact.encoded].concat().into()
+            }
+        }
+    }
+}
 
 impl Entry {
     /// Keeps a unit for the next save.
-    pub(in crate::tiering) fn add_unit(&self, unit: &Unit, code: &[u8], relocations: &[Relocation]) {
-        let Unit { key, generation, artifact: ref tables, .. } = *unit;
-        let ticks_at_install = unit.ticks_at_install.load(Relaxed);
-        let (has_exits, relocations) = (tables.has_exits, relocations.into());
-        let head = encode(&UnitRecord { generation, ticks_at_install, has_exits, relocations, code_bytes: code.len() });
-        let record = [&head, code, &tables.encoded].concat();
-        lock(&self.unsaved).insert(Part::Unit(key.func, key.osr), record);
+    pub(in crate::tiering) fn add_unit(&self, unit: &Arc<Unit>, relocations: &[Relocation]) {
+        let head = encode(&UnitRecord {
+            generation: unit.generation,
+            ticks_at_install: unit.ticks_at_install.load(Relaxed),
+            has_exits: unit.artifact.has_exits,
+            relocations: relocations.into(),
+            code_bytes: unit.bytes,
+        });
+        lock(&self.unsaved).insert(Part::Unit(unit.key.func, unit.key.osr), Unsaved::Unit(head, unit.clone()));
     }
 
-    fn write(&self, info: &ModuleInfo, outline: &[u8], records: &Records, limit: u64) -> io::Result<()> {
+    fn write(&self, module: &ModuleCode, outline: &[u8], records: &Records) -> io::Result<()> {
+        let (info, limit) = (&module.source().info, module.settings().cache_size_limit);
         let dir = PrivateDir::open_or_create(&self.directory)?;
         let file = dir.open_file(&directory::file_name(self.key), true).ok();
         // The lock ends with the file. Nothing waits for it, because its holder may be stopped.
@@ -58,16 +85,19 @@ impl Entry {
         let index = |records| Index { identities, code_leaves_tables_alone: info.code_leaves_tables_alone, records };
         let is_sound = !self.stored.as_ref().is_some_and(Archive::has_shown_damage);
         if let Some((current, file)) = current.zip(file.as_ref()).filter(|_| is_sound) {
-            let is_new = |&(&part, bytes): &(&Part, &Vec<u8>)| !current.span(part).is_some_and(|old| old.holds(bytes));
-            let news: Vec<_> = records.iter().filter(is_new).collect();
+            let if_new = |(&part, record): (&Part, &Unsaved)| {
+                let bytes = record.bytes(module);
+                (!current.span(part).is_some_and(|old| old.holds(&bytes))).then_some((part, bytes.len() as u64))
+            };
+            let news: Vec<_> = records.iter().filter_map(if_new).collect();
             if news.is_empty() && new_identity.is_none() {
                 return file.set_modified(SystemTime::now());
             }
             let useful: u64 = current.index.records.iter().map(|(_, span)| span.bytes()).sum();
-            let added: u64 = news.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+            let added: u64 = news.iter().map(|(_, bytes)| bytes).sum();
             if is_alone && current.len <= 2 * useful + SLACK_BYTES && current.len + added <= limit {
                 let mut writer = Writer::new(file, current.len);
-                let added = news.into_iter().map(|(&part, bytes)| Ok((part, writer.add(bytes)?)));
+                let added = news.into_iter().map(|(part, _)| Ok((part, writer.add(&records[&part].bytes(module))?)));
                 let mut records = added.collect::<io::Result<Vec<_>>>()?;
                 // The sort is stable, so of two records for one part the new one stays.
                 records.extend(&current.index.records);
@@ -82,8 +112,8 @@ impl Entry {
         directory::replace(&dir, self.key, |file| {
             let (mut writer, mut spans) = (Writer::new(file, 0), BTreeMap::new());
             spans.insert(Part::Outline, writer.add(outline)?);
-            for (&part, bytes) in records {
-                spans.insert(part, writer.add(bytes)?);
+            for (&part, record) in records {
+                spans.insert(part, writer.add(&record.bytes(module))?);
             }
             if let Some(current) = current {
                 for &(part, _) in &current.index.records {
@@ -107,7 +137,7 @@ impl ModuleCode {
             self.cache.as_ref().filter(|entry| entry.stored.is_some() && self.settings().tier != Tier::Compiler);
         let Some(entry) = entry else { return ThreadedCode::new(self, func) };
         let (code, image) = ThreadedCode::with_image(self, func);
-        lock(&entry.unsaved).insert(Part::Threaded(func), image);
+        lock(&entry.unsaved).insert(Part::Threaded(func), Unsaved::Encoded(image));
         code
     }
 
@@ -124,12 +154,12 @@ impl ModuleCode {
             for cell in self.cells() {
                 let record = cell.function().and_then(|function| self.profile_record(function));
                 if let Some(record) = record.filter(|record| *record != ProfileRecord::default()) {
-                    records.insert(Part::Profile(cell.func), encode(&record));
+                    records.insert(Part::Profile(cell.func), Unsaved::Encoded(encode(&record)));
                 }
             }
         }
         let outline = entry.outline.get_or_init(|| encode(&self.source().outline()));
-        let outcome = entry.write(&self.source().info, outline, &records, self.settings().cache_size_limit);
+        let outcome = entry.write(self, outline, &records);
         if outcome.is_err() {
             // The code waits for another try, unless newer has come.
             records.retain(|part, _| !matches!(part, Part::Profile(_)));
