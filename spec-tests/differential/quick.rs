@@ -26,6 +26,13 @@ fn tiers_agree_on_arbitrary_modules() {
 }
 
 #[test]
+fn the_nan_of_a_relaxed_operator_is_no_mismatch() {
+    let case = Generator::Smith.generate(450).unwrap();
+    assert!(case.contains("(call $f64x2.relaxed_min"), "the seed no longer makes such a case");
+    assert!(matches!(judge(&case, Stages::All, None, &|_| ()).unwrap(), Verdict::Agreed(_)));
+}
+
+#[test]
 fn tiers_agree_when_bets_fail() {
     let total = agree(Generator::Speculation, 16);
     for count in [total.inlined, total.entered_loop, total.deoptimized_after_training] {

@@ -91,8 +91,29 @@ fn module(rng: &mut Rng, size: Size) -> Result<String> {
     printer.name_unnamed(true).fold_instructions(true);
     printer.print(&module.to_bytes(), &mut wasmprinter::PrintFmtWrite(&mut text))?;
     let fields = text.trim_end().strip_prefix("(module").and_then(|rest| rest.strip_suffix(')'));
-    let fields = fields.context("the printed module has an unknown form")?;
+    let fields = with_canonical_relaxed_nans(fields.context("the printed module has an unknown form")?);
     Ok(format!("(module $m{fields}  (func (export {REFILL:?}) (global.set $#global{steps} (i32.const {STEPS}))))"))
+}
+
+/// wasm-smith leaves the NaNs of relaxed operators as they come, so each is wrapped in a function that does not.
+fn with_canonical_relaxed_nans(fields: &str) -> String {
+    let mut fields = fields.to_owned();
+    for (shape, nans) in [("f32x4", "nan nan nan nan"), ("f64x2", "nan nan")] {
+        for (name, arity) in [("min", 2), ("max", 2), ("madd", 3), ("nmadd", 3)] {
+            let operator = format!("{shape}.relaxed_{name}");
+            if fields.contains(&operator) {
+                let params = " v128".repeat(arity);
+                let operands: String = (0..arity).map(|index| format!(" (local.get {index})")).collect();
+                fields = fields.replace(&format!("({operator}"), &format!("(call ${operator}"));
+                fields += &format!(
+                    "(func ${operator} (param{params}) (result v128)
+                       (v128.bitselect (local.tee 0 ({operator}{operands})) (v128.const {shape} {nans})
+                         ({shape}.eq (local.get 0) (local.get 0))))"
+                );
+            }
+        }
+    }
+    fields
 }
 
 /// Calls each function three times alike, so that it is compiled on that profile, then with other arguments.

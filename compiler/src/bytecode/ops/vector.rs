@@ -1,7 +1,7 @@
 //! The SIMD operators.
 //!
 //! A relaxed operator has one result for an input, whatever the tier or processor: that of its strict counterpart, and
-//! for multiply-add the unfused one.
+//! for multiply-add the unfused one. As there, the bits of a NaN are open.
 
 use super::lanes::*;
 use super::number::{max, min, round};
