@@ -33,6 +33,14 @@ fn the_nan_of_a_relaxed_operator_is_no_mismatch() {
 }
 
 #[test]
+fn wasmtime_is_not_asked_about_a_start_function_that_throws() {
+    for (body, expected) in [("(throw 0)", false), ("(unreachable)", true)] {
+        let case = format!("(module $m (tag) (func {body}) (start 0))");
+        assert_eq!(crate::oracle::can_judge(&case, &Reference::new(&case).unwrap().transcript), expected);
+    }
+}
+
+#[test]
 fn tiers_agree_when_bets_fail() {
     let total = agree(Generator::Speculation, 16);
     for count in [total.inlined, total.entered_loop, total.deoptimized_after_training] {

@@ -64,7 +64,7 @@ pub fn judge(case: &str, stages: Stages<'_>, wasmtime: Option<&Path>, announce: 
         Ok(reference) => reference,
         Err(error) => return failed(REFERENCE, Kind::Refusal, format!("{error:#}")),
     };
-    if let Some(wasmtime) = wasmtime.filter(|_| is_wanted(ORACLE) && oracle::can_judge(case)) {
+    if let Some(wasmtime) = wasmtime.filter(|_| is_wanted(ORACLE) && oracle::can_judge(case, &reference.transcript)) {
         announce(ORACLE);
         if let Some(objection) = oracle::objection(wasmtime, &with_assertions(case, &reference.transcript))? {
             return failed(ORACLE, Kind::Mismatch, objection);
