@@ -253,16 +253,10 @@ impl ModuleInfo {
         let (kind, items) = match element.items {
             wasmparser::ElementItems::Functions(funcs) => {
                 let mut indices = Vec::with_capacity(funcs.count() as usize);
-                // The first segment's functions get the first records, so that a slot can stand for its record.
-                let earlier =
-                    if self.elements.is_empty() { std::mem::take(&mut self.escaping_funcs) } else { Vec::new() };
-                earlier.iter().for_each(|&func| self.funcs[func].record = None);
-                self.escaping_funcs.reserve(indices.capacity().min(self.funcs.len()));
                 for func in funcs {
-                    indices.push(self.escape(func?));
+                    indices.push(FuncIndex::from_u32(func?));
                 }
-                self.first_segment_is_records |= self.elements.is_empty() && self.escaping_funcs.len() == indices.len();
-                earlier.into_iter().for_each(|func| _ = self.escape(func.as_u32()));
+                self.escape_segment(&indices);
                 (Kind::Func, ElementItems::Functions(indices.into()))
             }
             wasmparser::ElementItems::Expressions(ty, exprs) => {
@@ -294,16 +288,6 @@ impl ModuleInfo {
             }
         }
         Ok(expr)
-    }
-
-    /// Notes that references to the function can exist.
-    fn escape(&mut self, func: u32) -> FuncIndex {
-        let func = FuncIndex::from_u32(func);
-        if !self.is_imported(func) && self.funcs[func].record.is_none() {
-            self.funcs[func].record = Some(self.escaping_funcs.len() as u32);
-            self.escaping_funcs.push(func);
-        }
-        func
     }
 }
 

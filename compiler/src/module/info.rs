@@ -2,13 +2,10 @@
 
 use super::*;
 use crate::abi::StructLayout;
-use cranelift_entity::PrimaryMap;
+use cranelift_entity::{EntitySet, PrimaryMap};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use wasmparser::{AbstractHeapType, GlobalType, HeapType, MemoryType, TableType, ValType};
-
-/// Bounds the work of [`ModuleInfo::static_slots`], which is asked at each indirect call.
-const MAX_SEGMENTS_BESIDE_STATIC: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct ModuleInfo {
@@ -20,8 +17,10 @@ pub struct ModuleInfo {
     pub tags: PrimaryMap<TagIndex, TypeIndex>,
     pub imported: ImportCounts,
     /// The defined functions that can be referred to: those exported, started, or named in a constant expression or an
-    /// element segment.
+    /// element segment. An instance has a record for each item.
     pub escaping_funcs: Vec<FuncIndex>,
+    /// The functions that are there more than once.
+    pub repeated_funcs: EntitySet<FuncIndex>,
     /// The values of immutable defined globals of a number or vector type whose initializer is a literal.
     pub constant_globals: FxHashMap<GlobalIndex, u128>,
     /// The indices from the first global that is a [`Self::constant_object`] to the last.
@@ -96,7 +95,7 @@ pub struct Function {
     pub ty: TypeIndex,
     /// The locals and operators in the module's bytes; empty for an import.
     pub body: Range<u32>,
-    /// Its position in [`ModuleInfo::escaping_funcs`].
+    /// Its first position in [`ModuleInfo::escaping_funcs`]. Every reference to it is the address of that record.
     pub record: Option<u32>,
 }
 
@@ -170,33 +169,5 @@ impl ModuleInfo {
             return None;
         };
         (!self.globals[global].mutable).then_some((ty, initializer))
-    }
-
-    /// For a table that provably holds the same in every instance for ever: the slots that are not null. They hold the
-    /// first of [`Self::escaping_funcs`]. Linkers make such a table for the functions whose address is taken.
-    pub fn static_slots(&self, table: TableIndex) -> Option<Range<u32>> {
-        // Through an imported table, the functions of an instance that failed halfway could still be called.
-        let is_private = self.code_leaves_tables_alone && !self.exports_tables && self.imported.tables == 0;
-        let mut segments = self.elements.values();
-        let ElementSegment {
-            mode: ElementMode::Active { table: filled, offset },
-            items: ElementItems::Functions(funcs),
-            ..
-        } = segments.next().filter(|_| is_private && self.first_segment_is_records)?
-        else {
-            return None;
-        };
-        let is_only_source = self.table_initializers[table.as_u32() as usize].is_none()
-            && self.elements.len() <= MAX_SEGMENTS_BESIDE_STATIC
-            && segments.all(|other| !matches!(other.mode, ElementMode::Active { .. }));
-        let start = u32::try_from(offset.literal()?).ok()?;
-        (*filled == table && is_only_source && !self.tables[table].table64)
-            .then_some(start..start.checked_add(funcs.len() as u32)?)
-    }
-
-    /// The length of a table that can never change size.
-    pub fn fixed_table_length(&self, table: TableIndex) -> Option<u64> {
-        let ty = &self.tables[table];
-        (ty.maximum == Some(ty.initial) || self.static_slots(table).is_some()).then_some(ty.initial)
     }
 }

@@ -7,6 +7,7 @@ mod index;
 mod info;
 mod initializer;
 mod plain_data;
+mod records;
 mod traffic;
 mod types;
 

@@ -239,10 +239,9 @@ pub(crate) unsafe extern "C" fn on_deopt(registers: &mut Registers, exit: *const
             module.on_deopt(unit, exit);
             // A record is not told of newer code, so this is where it finds out.
             let source = module.source();
-            if let (Some(position), Some(code)) =
-                (source.info.funcs[unit.key.func].record, module.cell(unit.key.func).machine_code())
-            {
-                (*context.at::<FuncRecord>(source.layout.func_record(position))).code = code;
+            let newer = module.cell(unit.key.func).machine_code().filter(|&code| code != unit.start);
+            if let (Some(code), None) = (newer, unit.key.osr) {
+                source.records_of(unit.key.func).for_each(|offset| (*context.at::<FuncRecord>(offset)).code = code);
             }
             let activation = Activation::new(module, context, entry.slots, source.info.func_signature(unit.key.func));
             entry.interpret(&activation, || activation.resume(placed, registers))

@@ -25,6 +25,8 @@ pub(crate) struct ModuleSource {
     fetched: Box<[OnceLock<Option<Vec<u8>>>]>,
     fetching: Mutex<()>,
     names: OnceLock<Names>,
+    /// Each record that is not its function's first: the function and the position, ascending.
+    repeated_records: OnceLock<Vec<(FuncIndex, u32)>>,
     _types: Registration,
 }
 
@@ -49,6 +51,7 @@ impl ModuleSource {
             fetched: info.custom_sections.iter().map(|_| OnceLock::new()).collect(),
             fetching: Mutex::default(),
             names: OnceLock::new(),
+            repeated_records: OnceLock::new(),
             info,
             type_ids,
             bytes,
@@ -86,6 +89,21 @@ impl ModuleSource {
     /// Only for a module whose code has been read.
     pub fn outline(&self) -> Outline {
         Outline::of(&self.info, self.bytes.all())
+    }
+
+    /// The offsets from a context pointer of all the function's records.
+    pub fn records_of(&self, func: FuncIndex) -> impl Iterator<Item = i32> {
+        let info = &self.info;
+        let list = || {
+            let records = info.escaping_funcs.iter().copied().zip(0..);
+            let mut repeats: Vec<_> = records.filter(|&(func, at)| info.funcs[func].record != Some(at)).collect();
+            repeats.sort_unstable();
+            repeats
+        };
+        let repeats =
+            if info.repeated_funcs.contains(func) { &self.repeated_records.get_or_init(list)[..] } else { &[] };
+        let own = repeats[repeats.partition_point(|it| it.0 < func)..].iter().take_while(move |it| it.0 == func);
+        info.funcs[func].record.into_iter().chain(own.map(|it| it.1)).map(|at| self.layout.func_record(at))
     }
 
     /// The contents of a segment that is not part of a memory image.

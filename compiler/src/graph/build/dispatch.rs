@@ -13,6 +13,7 @@ const RECORD_SHIFT: u8 = size_of::<FuncRecord>().ilog2() as u8;
 const _: () = assert!(size_of::<FuncRecord>().is_power_of_two());
 
 /// A value that tells which function is called.
+#[derive(Clone)]
 enum Selector {
     /// The address of a record stands for both the function and its instance.
     Record(Value),
@@ -44,9 +45,17 @@ impl Builder<'_, '_> {
         if let Some(func) = self.selected(&selector).filter(|&func| module.is_subtype(module.funcs[func].ty, ty)) {
             return self.known_call(site, func);
         }
+        // A profile does not tell through which of its slots a function was called.
+        let is_ambiguous = targets.iter().any(|&(func, _)| module.repeated_funcs.contains(func));
+        let tested = match (&selector, callee) {
+            (Selector::Slot(..), Callee::Table { table, index, .. }) if is_ambiguous => {
+                Selector::Record(self.table_element(table, index, true))
+            }
+            _ => selector.clone(),
+        };
         let mut remaining = 1.0;
         for (index, &(func, share)) in targets.iter().enumerate() {
-            let is_target = self.selects(&selector, func);
+            let is_target = self.selects(&tested, func);
             if let Some(state) = exit.filter(|_| index + 1 == targets.len()) {
                 self.guard(is_target, self.bet(ExitReason::CallTargetChanged, pc), state);
                 return self.known_call(site, func);

@@ -47,6 +47,46 @@ fn each_bad_slot_has_its_own_trap() -> Result<()> {
     Ok(())
 }
 
+/// Slots 0, 2 and 3 hold one function, which bets on a global. `run` takes the slot from its argument's low byte, and
+/// the global from the rest.
+const REPEATS: &str = r#"(module
+  (type $t (func (result i32)))
+  (table 5 funcref)
+  (elem (i32.const 0) func $folded $other $folded $folded)
+  (global $divisor (mut i32) (i32.const 1))
+  (func $folded (type $t) (i32.div_u (i32.const 1000) (global.get $divisor)))
+  (func $other (type $t) (i32.const 3))
+  (func (export "set") (param i32) (global.set $divisor (i32.shr_u (local.get 0) (i32.const 8))))
+  (func $run (export "run") (param i32) (result i32)
+    (call_indirect (type $t) (i32.and (local.get 0) (i32.const 255)))))"#;
+
+#[test]
+fn a_bet_on_a_function_holds_in_all_its_slots() -> Result<()> {
+    let mut trial = Trial::with(Config::new().speculate([Speculation::Calls]), REPEATS)?;
+    trial.until_compiled("run", &ints(&[0x102]))?;
+    assert_eq!(trial.stats().guards.calls, 1);
+    trial.assert_no_deopt(&ints(&[0x100, 0x102, 0x103]))?;
+    trial.repeat(&ints(&[0x101]), |_, round| round == 0)?;
+    assert_eq!(trial.stats().deopts, 1);
+    assert_eq!(trap_at(&mut trial.guest, 0x104), Trap::IndirectCallToNull);
+    assert_eq!(trap_at(&mut trial.guest, 0x105), Trap::TableOutOfBounds);
+    Ok(())
+}
+
+#[test]
+fn every_slot_of_a_function_gets_its_newer_code() -> Result<()> {
+    let mut trial = Trial::with(Config::new().speculate([Speculation::Values]), REPEATS)?;
+    let (usual, odd) = (ints(&[0x700, 0x702, 0x703]), ints(&[0x900, 0x902, 0x903]));
+    trial.repeat(&usual, |trial, _| trial.stats().compilations < 3)?;
+    assert!(trial.code("run").is_some() && trial.code("folded").is_some());
+    trial.assert_no_deopt(&usual)?;
+    trial.until_compiled("folded", &odd)?;
+    assert!(trial.stats().deopts > 0);
+    // An instance learns of newer code at its next exit from the old.
+    trial.repeat(&odd, |_, round| round == 0)?;
+    trial.assert_no_deopt(&odd)
+}
+
 #[test]
 fn any_operator_that_writes_a_table_is_seen() -> Result<()> {
     for (write, slot) in [
