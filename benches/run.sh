@@ -5,7 +5,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 data=${BENCH_DIR:-$here/../target/benches}
 
 usage() {
-  echo "usage: run.sh programs|kernels|managed short|long ENGINE ... [--only PROGRAM ...] [OPTION ...]" >&2
+  echo "usage: run.sh programs|further|kernels|managed short|long ENGINE ... [--only PROGRAM ...] [OPTION ...]" >&2
   echo "'compare.py --help' lists the engines and the options." >&2
   exit 2
 }
@@ -38,7 +38,7 @@ fi
 
 mkdir -p "$data/$suite"
 case $suite in
-  programs) "$here/programs/fetch.py" "$data/programs" "${only[@]}" >&2 ;;
+  programs | further) "$here/fetch.py" "$here/$suite/manifest.json" "$data/$suite" "${only[@]}" >&2 ;;
   kernels) "$here/kernels/build.sh" "$data/kernels" ;;
   managed) cp -p "$here"/managed/*.wat "$data/managed" ;;
 esac
