@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time Wager on modules of extreme shapes, in every tier, and on one function at growing sizes.
+"""Time Wager on modules of extreme shapes, in every tier, and on two functions at growing sizes.
 
 Each module gets hot and has a known result. The exit status is 1 if a result is wrong, or if a shape takes more than
 10 seconds or 1 GB.
@@ -91,15 +91,27 @@ def functions(spread: int) -> tuple[bytes, int]:
     return module([body(const(1))] * 900_000, calls, spread), calls
 
 
-def large_function(pieces: int) -> tuple[bytes, int]:
-    """A loop of branches, loads, stores and calls, as compilers emit them."""
+def piece(at: int) -> bytes:
+    """A branch, a load, a call and a store, as compilers emit them. It counts itself in local 1."""
     load, store, call = b"\x28\x02\x00", b"\x36\x02\x00", b"\x10\x01"
-    code = b"".join(
+    return (
         const(4 * (at % 1000)) + load + IF + add_to(2 + at % 12, get(2 + at * 7 % 12) + call) + END
         + const(8000 + at % 1000) + get(2 + at % 12) + store + add_to(1, const(1))
-        for at in range(pieces)
     )  # fmt: skip
+
+
+def long_loop(pieces: int) -> tuple[bytes, int]:
+    code = b"".join(map(piece, range(pieces)))
     return module([body(LOOP + code + get(0) + b"\x0d\x00" + END + get(1), 13), body(get(0))], 1), pieces
+
+
+def wide_switch(pieces: int) -> tuple[bytes, int]:
+    """A loop round one `br_table`, as in an interpreter. Each case has four pieces, and leads to the next."""
+    count = pieces // 4
+    code = BLOCK * count + get(1) + const(2) + b"\x76\x0e" + vector([*map(leb, range(count - 1))]) + leb(count - 1)
+    again = [b"\x0c" + leb(depth) for depth in range(count - 1, 0, -1)] + [b""]
+    code += b"".join(END + b"".join(map(piece, range(4 * at, 4 * at + 4))) + again[at] for at in range(count))
+    return module([body(LOOP + code + END + get(1), 13), body(get(0))], 1), 4 * count
 
 
 SHAPES: dict[str, Callable[[], tuple[bytes, int]]] = {
@@ -128,7 +140,7 @@ def measure(wager: str, title: str, mode: str, path: Path, expected: int) -> tup
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wager", help="a release build")
-    parser.add_argument("--pieces", type=int, nargs="*", default=[9_500, 95_000], help="sizes of the one function")
+    parser.add_argument("--pieces", type=int, nargs="*", default=[9_500, 95_000], help="sizes of the two functions")
     args = parser.parse_args()
     passed = True
     with tempfile.TemporaryDirectory() as directory:
@@ -139,10 +151,11 @@ def main() -> int:
             # Compiling each of 900,000 functions is linear too, but takes minutes.
             for mode in MODES[:-1] if title.endswith("all run") else MODES:
                 passed &= all(measure(args.wager, title, mode, path, expected))
-        for pieces in args.pieces:
-            contents, expected = large_function(pieces)
-            path.write_bytes(contents)
-            passed &= measure(args.wager, f"one function of {len(contents) // 1000} KB", MODES[-1], path, expected)[0]
+        for kind, function in [("loop", long_loop), ("switch", wide_switch)]:
+            for pieces in args.pieces:
+                contents, expected = function(pieces)
+                path.write_bytes(contents)
+                passed &= measure(args.wager, f"one {kind} of {len(contents) // 1000} KB", MODES[-1], path, expected)[0]
     return int(not passed)
 
 

@@ -109,9 +109,13 @@ pub const MAX_WRITTEN_AREAS: usize = 48;
 pub const MAX_FOLDED_INITIALIZER: usize = 1000;
 
 /// The share of a join's arrivals that must hold a variable for it to stay in a register. One that calls preserve has
-/// a register to itself anyway.
+/// a register to itself anyway. In cold code a reload ahead of its use only adds to the size.
 pub const MIN_HELD_SHARE: f64 = 0.5;
 pub const MIN_SURVIVOR_SHARE: f64 = 0.2;
+pub const MIN_COLD_HELD_SHARE: f64 = 0.999;
+
+/// A switch or a join of more edges than this holds nothing in registers, which would take Cranelift quadratic time.
+pub const MAX_HOLDING_EDGES: usize = 2000;
 
 /// A loop keeps a variable in a register unless calls evict it more often than this for each read.
 pub const MAX_LOSSES_PER_READ: f64 = 0.6;

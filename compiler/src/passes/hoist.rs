@@ -7,7 +7,7 @@ use super::memory::WriteSet;
 use crate::bytecode::ops::BinaryOp;
 use crate::graph::*;
 use crate::limits::MIN_HOISTED_SHARE;
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 
 /// Whether a node saves more than the register that its result then takes. Others move only as operands of these.
 fn is_worth_hoisting(op: Op) -> bool {
@@ -45,7 +45,7 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
         cfg.innermost_loop(block).inspect(|&index| own_blocks[index].push(block));
     }
     let mut has_moved_guards = false;
-    let (mut invariant, mut moving) = (EntitySet::<Value>::new(), EntitySet::<Value>::new());
+    let (mut invariant, mut moving) = (SecondaryMap::<Value, bool>::new(), SecondaryMap::<Value, bool>::new());
     // What leaves an inner loop lands in a block of its parent, and is considered again there.
     for (index, natural) in cfg.loops.iter() {
         let (header, preheader) = (&graph.blocks[natural.header], cfg.predecessors(natural.header)[0]);
@@ -54,29 +54,24 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
         for &block in own_blocks[index].iter().filter(|&&block| graph.blocks[block].frequency >= least_frequency) {
             for &value in &graph.blocks[block].nodes {
                 let Node { op, args, .. } = &graph.nodes[value];
-                let is_outside = |&arg: &Value| {
-                    invariant.contains(arg) || homes[arg].is_none_or(|home| !cfg.is_in_loop(home, index))
-                };
+                let is_outside =
+                    |&arg: &Value| invariant[arg] || homes[arg].is_none_or(|home| !cfg.is_in_loop(home, index));
                 if can_move(*op, &writes[index], entry_state.is_some()) && args.iter().all(is_outside) {
-                    invariant.insert(value);
+                    invariant[value] = true;
                     candidates.push(value);
                 }
             }
         }
         for &value in candidates.iter().rev() {
-            if moving.contains(value) || is_worth_hoisting(graph.nodes[value].op) {
-                moving.insert(value);
-                graph.nodes[value]
-                    .args
-                    .iter()
-                    .filter(|&&arg| invariant.contains(arg))
-                    .for_each(|&arg| _ = moving.insert(arg));
+            if moving[value] || is_worth_hoisting(graph.nodes[value].op) {
+                moving[value] = true;
+                graph.nodes[value].args.iter().filter(|&&arg| invariant[arg]).for_each(|&arg| moving[arg] = true);
             }
         }
-        own_blocks[index].iter().for_each(|&block| graph.blocks[block].nodes.retain(|&value| !moving.contains(value)));
+        own_blocks[index].iter().for_each(|&block| graph.blocks[block].nodes.retain(|&value| !moving[value]));
         for value in candidates {
-            invariant.remove(value);
-            if moving.remove(value) {
+            invariant[value] = false;
+            if std::mem::take(&mut moving[value]) {
                 if let (Op::Guard { state, .. }, Some(entry_state)) = (&mut graph.nodes[value].op, entry_state) {
                     (*state, has_moved_guards) = (entry_state, true);
                 }

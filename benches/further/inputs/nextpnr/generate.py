@@ -26,7 +26,9 @@ def netlist(stages: int) -> str:
         cells[f"ff{stage}"] = cell("SB_DFF", {"C": CLOCK, "D": net}, "Q", net + 1, {})
     pins = [("clock", "input", CLOCK), ("in", "input", INPUT), ("out", "output", FIRST_NET + 1)]
     ports = {name: {"direction": direction, "bits": [net]} for name, direction, net in pins}
-    return json.dumps({"modules": {"top": {"attributes": {"top": "1"}, "ports": ports, "cells": cells, "netnames": {}}}})
+    return json.dumps(
+        {"modules": {"top": {"attributes": {"top": "1"}, "ports": ports, "cells": cells, "netnames": {}}}}
+    )
 
 
 Path("short.json").write_text(netlist(16))

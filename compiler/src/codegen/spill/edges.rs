@@ -6,7 +6,9 @@ use super::rewrite::{Class, Held, Holding, Rewriter};
 use super::schedule::{Schedule, frequency};
 use super::variables::Variables;
 use crate::graph::*;
-use crate::limits::{COLD_FREQUENCY, MAX_LOSSES_PER_READ, MIN_HELD_SHARE, MIN_SURVIVOR_SHARE};
+use crate::limits::{
+    COLD_FREQUENCY, MAX_HOLDING_EDGES, MAX_LOSSES_PER_READ, MIN_COLD_HELD_SHARE, MIN_HELD_SHARE, MIN_SURVIVOR_SHARE,
+};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -71,6 +73,9 @@ impl Rewriter<'_, '_> {
                 self.loop_entries[index] = entry;
             }
             ref end if end.successors().is_empty() => {}
+            ref end if end.successors().len() > MAX_HOLDING_EDGES => {
+                (0..self.held.len()).for_each(|index| self.save(index));
+            }
             _ => self.held_at_end[self.block] = self.held.to_vec(),
         }
     }
@@ -93,6 +98,7 @@ impl Rewriter<'_, '_> {
         let cfg = self.cfg;
         let earlier = cfg.predecessors(block).iter().copied().filter(|&from| !cfg.is_back_edge(from, block));
         let mut candidates = match cfg.loop_headed_by(block) {
+            _ if cfg.predecessors(block).len() > MAX_HOLDING_EDGES => Vec::new(),
             Some(index) => self.wanted_by_loop(index),
             None => self.usually_held(block),
         };
@@ -157,13 +163,16 @@ impl Rewriter<'_, '_> {
             self.held_at_end[from].iter().find(|it| it.variable == variables.context).map(|it| it.value)
         };
         let mut contexts = self.cfg.predecessors(block).iter().map(held_context);
-        if total < f64::from(COLD_FREQUENCY) * frequency(&self.graph.blocks[reference])
-            && contexts.next().is_some_and(|first| contexts.any(|other| other != first))
-        {
+        let is_cold = total < f64::from(COLD_FREQUENCY) * frequency(&self.graph.blocks[reference]);
+        if is_cold && contexts.next().is_some_and(|first| contexts.any(|other| other != first)) {
             arrivals.remove(&variables.context);
         }
         let candidate = |(variable, (held, unsaved)): (Value, (f64, f64))| {
-            let least = if variables.survivors.contains(variable) { MIN_SURVIVOR_SHARE } else { MIN_HELD_SHARE };
+            let least = match variables.survivors.contains(variable) {
+                _ if is_cold => MIN_COLD_HELD_SHARE,
+                true => MIN_SURVIVOR_SHARE,
+                false => MIN_HELD_SHARE,
+            };
             (held >= least * total).then_some(Candidate { variable, merit: held, is_saved: unsaved < 0.5 * total })
         };
         arrivals.into_iter().filter_map(candidate).collect()

@@ -91,7 +91,8 @@ impl Variables {
 
     fn find_ranges(&mut self, graph: &Graph<'_>, cfg: &Cfg, schedule: &Schedule) -> Result<(), CompileError> {
         let (owners, ranges) = (&self.owners, &mut self.ranges);
-        let mut live = Live { owners, ranges, is_live: EntitySet::with_capacity(graph.nodes.len()), seen: Vec::new() };
+        let mut live =
+            Live { owners, ranges, is_live: SecondaryMap::with_capacity(graph.nodes.len()), seen: Vec::new() };
         // The values that are live into each block, one list after the other.
         let (mut inputs, mut input_spans) = (Vec::new(), SecondaryMap::<BlockId, (usize, usize)>::new());
         for &id in schedule.order.iter().rev() {
@@ -112,7 +113,7 @@ impl Variables {
             }
             block.params.iter().for_each(|&param| live.define(param, start));
             let first = inputs.len();
-            inputs.extend(live.seen.drain(..).filter(|&value| live.is_live.remove(value)));
+            inputs.extend(live.seen.drain(..).filter(|&value| std::mem::take(&mut live.is_live[value])));
             input_spans[id] = (first, inputs.len());
             if let Some(index) = cfg.loop_headed_by(id) {
                 inputs[first..].iter().for_each(|&value| live.cover(value, schedule.loop_span(index)));
@@ -202,7 +203,8 @@ impl Variables {
 struct Live<'a> {
     owners: &'a SecondaryMap<Value, Option<Value>>,
     ranges: &'a mut SecondaryMap<Value, Ranges>,
-    is_live: EntitySet<Value>,
+    /// Not an `EntitySet`, which scans itself whenever its greatest member is removed.
+    is_live: SecondaryMap<Value, bool>,
     /// Those that have been live anywhere in the block.
     seen: Vec<Value>,
 }
@@ -210,7 +212,7 @@ struct Live<'a> {
 impl Live<'_> {
     #[inline]
     fn need(&mut self, value: Value, range: Range<Point>) {
-        if self.owners[value].is_some() && self.is_live.insert(value) {
+        if self.owners[value].is_some() && !std::mem::replace(&mut self.is_live[value], true) {
             self.seen.push(value);
             match self.ranges[value].0.last_mut() {
                 Some(next) if next.0 == range.end => next.0 = range.start,
@@ -222,7 +224,7 @@ impl Live<'_> {
     fn define(&mut self, value: Value, point: Point) {
         if self.owners[value].is_some() {
             self.need(value, point..point + 1);
-            self.is_live.remove(value);
+            self.is_live[value] = false;
             self.ranges[value].0.last_mut().into_iter().for_each(|first| first.0 = point);
         }
     }

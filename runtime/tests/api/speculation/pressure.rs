@@ -42,3 +42,32 @@ fn spilled_values_survive_an_exit_and_a_call() -> Result<()> {
     }
     Ok(())
 }
+
+/// A machine with more states than the spiller keeps registers for. Each goes straight back to the loop, or out of it.
+#[test]
+fn values_survive_a_very_wide_switch_and_its_joins() -> Result<()> {
+    let states = 2 * wager_compiler::limits::MAX_HOLDING_EDGES;
+    let labels = each(states, |state, _| format!("{state} "));
+    let cases = each(states, |state, _| {
+        format!(
+            "end
+             (local.set $sum (i32.xor (i32.mul (local.get $sum) (i32.const 31)) (i32.const {state})))
+             (local.set $real (f64.add (local.get $real) (f64.convert_i32_s (local.get $sum))))
+             (local.set $state (i32.const {}))
+             (br_if $done (i32.eqz (local.tee $steps (i32.sub (local.get $steps) (i32.const 1)))))
+             (br $next)\n",
+            (state + 7) % states
+        )
+    });
+    let text = format!(
+        r#"(module (func $run (export "run") (param $steps i32) (result i32 f64)
+          (local $state i32) (local $sum i32) (local $real f64)
+          block $done loop $next {} (br_table {labels} (local.get $state)) {cases} end end
+          (local.get $sum) (local.get $real)))"#,
+        "block ".repeat(states)
+    );
+    let mut trial = Trial::with(Config::new().tier(Tier::Compiler), &text)?;
+    trial.repeat(&ints(&[1, 2, 9, 5000]), |_, round| round == 0)?;
+    assert_eq!(trial.stats().compilations, 1);
+    Ok(())
+}
