@@ -139,7 +139,7 @@ impl SparseBuffer {
 
     /// The range, prepared for being overwritten as a whole.
     pub fn range_to_fill(&mut self, range: Range<usize>) -> &mut [u8] {
-        let inner = range.start.next_multiple_of(GRANULE)..range.end / GRANULE * GRANULE;
+        let inner = whole_granules(&range);
         if !inner.is_empty() {
             self.mapping.expect(inner.clone(), Usage::Dense);
             self.mapping.expect(inner, Usage::WrittenNow);
@@ -147,6 +147,19 @@ impl SparseBuffer {
         // SAFETY: `new` committed `len` bytes, which `&mut self` borrows exclusively.
         unsafe { &mut std::slice::from_raw_parts_mut(self.mapping.base(), self.len)[range] }
     }
+
+    /// Gives back the memory of a range, which then holds a mix of its old bytes and zeros.
+    pub fn release(&mut self, range: Range<usize>) {
+        let inner = whole_granules(&range);
+        if !inner.is_empty() {
+            // SAFETY: `&mut self` rules out any reference into the buffer. If this fails, the pages merely stay.
+            _ = unsafe { self.mapping.discard(inner) };
+        }
+    }
+}
+
+fn whole_granules(range: &Range<usize>) -> Range<usize> {
+    range.start.next_multiple_of(GRANULE)..range.end / GRANULE * GRANULE
 }
 
 impl std::ops::Deref for SparseBuffer {

@@ -148,6 +148,13 @@ impl ModuleBytes {
         }
         Ok(())
     }
+
+    /// Frees bytes that will not be looked at again.
+    pub fn release(&mut self, range: &Range<u32>) {
+        if let Self::Sparse(sparse) = self {
+            sparse.buffer.release(widen(range));
+        }
+    }
 }
 
 impl SparseFile {

@@ -58,6 +58,12 @@ impl Module {
         for &data in &copied_data {
             bytes.fill(&info.data[data].contents)?;
         }
+        let is_in_image = |segment: &DataSegment| segment.destination.as_ref().is_some_and(|it| !is_copied(it.0));
+        for run in info.data.as_values_slice().split(|segment| !is_in_image(segment)) {
+            if let (Some(first), Some(last)) = (run.first(), run.last()) {
+                bytes.release(&(first.contents.start..last.contents.end));
+            }
+        }
 
         let source = Arc::new(ModuleSource::new(engine.types(), info, bytes, unread)?);
         entry.as_ref().inspect(|entry| entry.outline_in_background(&source));

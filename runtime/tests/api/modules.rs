@@ -250,6 +250,30 @@ fn each_instance_starts_with_the_data_whatever_others_wrote() -> Result<()> {
 }
 
 #[test]
+fn segments_among_those_of_a_memory_image_keep_their_bytes() -> Result<()> {
+    let small = |range: std::ops::Range<usize>| -> String {
+        range.map(|at| format!(r#"(data (i32.const {}) "{at:0100}")"#, 100 * at)).collect()
+    };
+    let text = format!(
+        r#"(module (memory (export "first") 20) (memory $second (export "second") 1)
+          {} (data $passive "passive") {} (data (memory $second) (i32.const 0) "active") {}
+          (func $start (memory.init $second $passive (i32.const 6) (i32.const 0) (i32.const 7))) (start $start))"#,
+        small(0..4000),
+        small(4000..8000),
+        small(8000..12_000)
+    );
+    let (engine, file) = (Engine::default(), tempfile::NamedTempFile::new()?);
+    fs::write(&file, wat::parse_str(text)?)?;
+    let mut store = Store::new(&engine, ());
+    let instance = Instance::new(&mut store, &Module::from_file(&engine, &file)?, &[])?;
+    let [first, second] = ["first", "second"].map(|name| instance.get_memory(&mut store, name).unwrap());
+    let expected: String = (0..12_000).map(|at| format!("{at:0100}")).collect();
+    assert!(first.data(&store).starts_with(expected.as_bytes()));
+    assert_eq!(&second.data(&store)[..13], b"activepassive");
+    Ok(())
+}
+
+#[test]
 fn a_recycled_memory_has_its_first_size_again() -> Result<()> {
     in_each_mode(|engine| {
         let text = r#"(module (memory 1)
