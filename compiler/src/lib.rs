@@ -16,6 +16,7 @@ pub mod module;
 pub mod passes;
 pub mod profile;
 pub mod request;
+pub mod threads;
 
 /// Stands in for the back end in a build without one.
 #[cfg(not(feature = "cranelift"))]

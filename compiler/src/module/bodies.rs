@@ -68,7 +68,7 @@ pub(super) fn validate(
     let first_error = thread::scope(|scope| {
         // A thread that cannot start leaves its share to the others.
         let workers: Vec<_> =
-            (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+            (1..threads).filter_map(|_| crate::threads::spawn_scoped(scope, "wager-validator", work).ok()).collect();
         let own = work();
         let joined = workers.into_iter().map(|worker| worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
         joined.chain([own]).flatten().min_by_key(|&(batch, _)| batch)

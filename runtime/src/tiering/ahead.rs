@@ -30,7 +30,7 @@ impl ModuleCode {
         thread::scope(|scope| {
             for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(funcs.len()) {
                 // A thread that cannot start leaves its share to the others.
-                _ = thread::Builder::new().name("wager-compiler".into()).spawn_scoped(scope, work);
+                _ = wager_compiler::threads::spawn_scoped(scope, "wager-compiler", work);
             }
             work();
         });

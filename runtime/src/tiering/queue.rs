@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Instant;
 use wager_compiler::artifact::UnitKey;
+use wager_compiler::threads::{self, Core};
 
 struct Job {
     /// A module that is dropped takes its jobs with it.
@@ -27,6 +28,8 @@ struct State {
     chosen: Vec<Job>,
     threads: usize,
     idle_threads: usize,
+    /// That of the guest which has just woken a thread.
+    waker_core: Option<Core>,
     is_closed: bool,
     last_choice: Option<Instant>,
 }
@@ -58,7 +61,7 @@ impl Queue {
         let mut state = lock(&self.shared.state);
         if state.idle_threads == 0 && state.threads < (self.cores() - 1).clamp(1, MAX_COMPILER_THREADS) {
             let shared = self.shared.clone();
-            let thread = std::thread::Builder::new().name("wager-compiler".into()).spawn(move || shared.work());
+            let thread = threads::spawn("wager-compiler", move || shared.work());
             state.threads += usize::from(thread.is_ok());
         }
         if state.threads == 0 {
@@ -73,6 +76,8 @@ impl Queue {
             cost: f64::from(function.code.instructions + COMPILE_OVERHEAD),
         });
         if state.idle_threads > 0 {
+            state.waker_core = Some(Core::current());
+            drop(state);
             self.shared.has_work.notify_one();
         }
         true
@@ -101,7 +106,10 @@ impl Shared {
         let is_waiting = |state: &mut State| state.jobs.is_empty() && state.chosen.is_empty() && !state.is_closed;
         state = self.has_work.wait_while(state, is_waiting).unwrap_or_else(PoisonError::into_inner);
         state.idle_threads -= 1;
-        if state.is_closed { None } else { state.take_best() }
+        let (job, waker_core) = (if state.is_closed { None } else { state.take_best() }, state.waker_core.take());
+        drop(state);
+        waker_core.into_iter().for_each(Core::leave);
+        job
     }
 }
 

@@ -87,7 +87,7 @@ impl Entry {
             let (outline, source) = (self.outline.clone(), source.clone());
             let work = move || _ = outline.get_or_init(|| encode(&source.outline()));
             // Without the thread, saving does the work.
-            _ = std::thread::Builder::new().name("wager-cache".into()).spawn(work);
+            _ = wager_compiler::threads::spawn("wager-cache", work);
         }
     }
 }
