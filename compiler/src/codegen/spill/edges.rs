@@ -182,14 +182,15 @@ impl Rewriter<'_, '_> {
     /// alone if it has room for them.
     fn wanted_by_loop(&self, index: LoopIndex) -> Vec<Candidate> {
         let (variables, span, header) = (self.variables, self.schedule.loop_span(index), self.cfg.loops[index].header);
-        let (runs, calls) = (frequency(&self.graph.blocks[header]), self.schedule.calls().within(span.clone()));
+        let (runs, calls) = (frequency(&self.graph.blocks[header]), self.schedule.calls());
         let arriving = &self.held_at_end[self.cfg.predecessors(header)[0]];
         let carried = self.graph.blocks[header].params.iter().filter_map(|&param| variables.of(param));
         let inputs = self.loop_inputs(index, arriving);
         let candidate = |(variable, is_carried): (Value, bool)| {
             let class = Class::of(self.graph.kind(variable));
             let is_roomy = self.loop_pressure[index][class as usize] <= class.registers();
-            let lost = if variables.survivors.contains(variable) { 0.0 } else { calls };
+            let crossed = || variables.ranges[variable].within(span.clone()).map(|life| calls.within(life)).sum();
+            let lost: f64 = if variables.survivors.contains(variable) { 0.0 } else { crossed() };
             let reads = variables.reads(variable).within(span.clone());
             let held = arriving.iter().find(|held| held.variable == variable);
             let is_undisturbed = is_roomy && lost == 0.0;

@@ -21,6 +21,12 @@ impl Ranges {
         self.0.get(self.0.partition_point(|&(_, end)| end <= range.start)).is_some_and(|&(start, _)| start < range.end)
     }
 
+    /// The parts that lie in `range`.
+    pub fn within(&self, range: Range<Point>) -> impl Iterator<Item = Range<Point>> {
+        let from_first = self.0[self.0.partition_point(|&(_, end)| end <= range.start)..].iter();
+        from_first.take_while(move |it| it.0 < range.end).map(move |it| it.0.max(range.start)..it.1.min(range.end))
+    }
+
     pub fn contains(&self, point: Point) -> bool {
         self.meets(point..point + 1)
     }
@@ -83,5 +89,6 @@ mod tests {
         assert_eq!(all.0[..], [(0, 6), (7, 8), (9, 10)]);
         assert!(all.overlaps(&gaps) && all.contains(5) && !all.contains(6));
         assert_eq!((all.end_from(3), all.end_from(6), all.hull()), (6, 6, 0..10));
+        assert_eq!(all.within(4..9).collect::<Vec<_>>(), [4..6, 7..8]);
     }
 }
