@@ -1,6 +1,6 @@
 //! Where the cache is, and the commands that fill and manage it: `wager compile` and `wager cache`.
 
-use crate::{engine, run};
+use crate::{engine, limits};
 use anyhow::Context;
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
@@ -62,7 +62,7 @@ pub fn enable(config: &mut Config) -> Result<()> {
         config.cache_dir(directory);
     }
     if let Some(limit) = variable("WAGER_CACHE_SIZE") {
-        let limit = run::size(&limit.to_string_lossy()).context("WAGER_CACHE_SIZE is not a size such as 500MiB")?;
+        let limit = limits::size(&limit.to_string_lossy()).context("WAGER_CACHE_SIZE is not a size such as 500MiB")?;
         config.cache_size_limit(limit as u64);
     }
     Ok(())

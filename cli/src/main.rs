@@ -5,6 +5,7 @@
 mod cache;
 mod engine;
 mod invoke;
+mod limits;
 mod profile;
 mod report;
 mod run;

@@ -1,15 +1,15 @@
 //! `wager run`: links a module with WASI, applies the limits, and calls it.
 
+use crate::limits::{Limiter, Limits};
 use crate::{engine, invoke, report};
 use anyhow::{Context, anyhow};
 use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use wager::wasi::p1::{self, WasiP1Ctx};
 use wager::wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 use wager::{Config, ThrownException, WasmBacktrace, WasmCoreDump};
-use wager::{Error, Func, Instance, Linker, Module, Result, Store, StoreLimits, StoreLimitsBuilder, Trap, Val};
+use wager::{Error, Func, Instance, Linker, Module, Result, Store, Trap, Val};
 
 /// How many exports a message names before it counts the rest.
 const EXPORTS_LISTED: usize = 40;
@@ -52,46 +52,14 @@ pub struct Options {
     engine: engine::Options,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Limits")]
-struct Limits {
-    /// Trap after N units of fuel, about one for each operator
-    #[arg(long, value_name = "N")]
-    fuel: Option<u64>,
-
-    /// Trap after this time, such as 500ms or 2s, also while waiting in WASI
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
-    timeout: Option<Duration>,
-
-    /// The most that each memory may hold, such as 64MiB
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    max_memory: Option<usize>,
-
-    /// The most elements that each table may hold
-    #[arg(long, value_name = "N")]
-    max_table_elements: Option<usize>,
-
-    /// The size of the GC heap, of which live objects can fill half
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    max_gc_heap: Option<usize>,
-
-    /// The stack for Wasm calls [default: 8MiB]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    max_stack: Option<usize>,
-}
-
 fn preload(text: &str) -> Result<(String, PathBuf)> {
     let (name, path) = text.split_once('=').context("expected NAME=MODULE")?;
     Ok((name.to_owned(), path.into()))
 }
 
-pub fn size(text: &str) -> Result<usize> {
-    Ok(parse_size::Config::new().with_binary().parse_size(text)?.try_into()?)
-}
-
 struct Host {
     wasi: WasiP1Ctx,
-    limits: StoreLimits,
+    limiter: Limiter,
 }
 
 /// Whether the guest itself ended with `error`, as against never getting to run.
@@ -110,7 +78,7 @@ pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> 
     let limits = &options.limits;
     options.engine.with_engine(config, |engine| {
         let (path, arguments) = options.command_line.split_first().context("no module was named")?;
-        let host = Host { wasi: options.wasi(path, arguments)?, limits: limits.of_store() };
+        let host = Host { wasi: options.wasi(path, arguments)?, limiter: limits.limiter() };
         // Never dropped: the system frees a large module and its memories faster than they can.
         let mut guest = ManuallyDrop::new(Guest {
             store: Store::new(engine, host),
@@ -138,16 +106,9 @@ pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> 
 
 impl Options {
     pub fn config(&self) -> Config {
-        let limits = &self.limits;
         let mut config = self.engine.config();
-        config.consume_fuel(limits.fuel.is_some()).epoch_interruption(limits.timeout.is_some());
+        self.limits.configure(&mut config);
         config.coredump_on_trap(self.coredump.is_some());
-        if let Some(size) = limits.max_stack {
-            config.max_wasm_stack(size);
-        }
-        if let Some(size) = limits.max_gc_heap {
-            config.gc_heap_reservation(size as u64);
-        }
         config
     }
 
@@ -163,7 +124,7 @@ impl Options {
             self.preloads.iter().map(|(_, path)| Module::from_file(engine, path)).collect::<Result<Vec<_>>>()?;
 
         on_load(&module)?;
-        self.limits.apply(&mut guest.store)?;
+        self.limits.apply(&mut guest.store, |host| &mut host.limiter)?;
         for ((name, path), module) in self.preloads.iter().zip(&preloads) {
             let instance = guest.instantiate(module, path)?;
             guest.linker.instance(&mut guest.store, name, instance)?;
@@ -196,30 +157,6 @@ impl Options {
             builder.preopened_dir(host, guest, FsPerms::ReadWrite)?;
         }
         Ok(builder.build_p1())
-    }
-}
-
-impl Limits {
-    fn of_store(&self) -> StoreLimits {
-        let mut builder = StoreLimitsBuilder::new();
-        if let Some(size) = self.max_memory {
-            builder = builder.memory_size(size);
-        }
-        if let Some(elements) = self.max_table_elements {
-            builder = builder.table_elements(elements);
-        }
-        builder.build()
-    }
-
-    fn apply(&self, store: &mut Store<Host>) -> Result<()> {
-        store.limiter(|host| &mut host.limits);
-        if let Some(fuel) = self.fuel {
-            store.set_fuel(fuel)?;
-        }
-        if let Some(timeout) = self.timeout {
-            store.set_timeout(timeout)?;
-        }
-        Ok(())
     }
 }
 

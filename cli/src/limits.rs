@@ -1,0 +1,74 @@
+//! The options that limit a guest, and how they are put on the engine and the store.
+
+use std::time::Duration;
+use wager::{Config, ResourceLimiter, Result, Store, StoreLimits, StoreLimitsBuilder};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub struct Limits {
+    /// Trap after N units of fuel, about one for each operator
+    #[arg(long, value_name = "N")]
+    fuel: Option<u64>,
+
+    /// Trap after this time, such as 500ms or 2s, also while waiting in WASI
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub timeout: Option<Duration>,
+
+    /// The most that each memory may hold, such as 64MiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_memory: Option<usize>,
+
+    /// The most elements that each table may hold
+    #[arg(long, value_name = "N")]
+    max_table_elements: Option<usize>,
+
+    /// The size of the GC heap, of which live objects can fill half
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_gc_heap: Option<usize>,
+
+    /// The stack for Wasm calls [default: 8MiB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_stack: Option<usize>,
+}
+
+/// What the store asks before a memory, a table or the GC heap grows.
+pub struct Limiter(StoreLimits);
+
+pub fn size(text: &str) -> Result<usize> {
+    Ok(parse_size::Config::new().with_binary().parse_size(text)?.try_into()?)
+}
+
+impl Limits {
+    pub fn configure(&self, config: &mut Config) {
+        config.consume_fuel(self.fuel.is_some()).epoch_interruption(self.timeout.is_some());
+        if let Some(size) = self.max_stack {
+            config.max_wasm_stack(size);
+        }
+        if let Some(size) = self.max_gc_heap {
+            config.gc_heap_reservation(size as u64);
+        }
+    }
+
+    pub fn limiter(&self) -> Limiter {
+        let mut builder = StoreLimitsBuilder::new();
+        if let Some(size) = self.max_memory {
+            builder = builder.memory_size(size);
+        }
+        if let Some(elements) = self.max_table_elements {
+            builder = builder.table_elements(elements);
+        }
+        Limiter(builder.build())
+    }
+
+    /// Starts the clock. `limiter` finds the result of [`Self::limiter`] in the store's data.
+    pub fn apply<T: 'static>(&self, store: &mut Store<T>, limiter: fn(&mut T) -> &mut Limiter) -> Result<()> {
+        store.limiter(move |data| -> &mut dyn ResourceLimiter { &mut limiter(data).0 });
+        if let Some(fuel) = self.fuel {
+            store.set_fuel(fuel)?;
+        }
+        if let Some(timeout) = self.timeout {
+            store.set_timeout(timeout)?;
+        }
+        Ok(())
+    }
+}
