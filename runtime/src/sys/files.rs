@@ -1,6 +1,11 @@
-//! What the cache needs of the file system: a directory that only its user can change, and a way to know a file again.
+//! What the cache needs of the file system: files that no other user and no guest can change, and a way to know a file
+//! again.
+//!
+//! A guest runs as the user, and may be granted any directory, so neither a path nor an owner sets an entry apart. The
+//! sticky bit does: it means nothing on a regular file, it follows the file through links and renames, and no WASI call
+//! can set it. The cache uses only files that have it, and WASI opens none of them.
 
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::process::{Resource, geteuid, getrlimit};
 use serde::{Deserialize, Serialize};
 use std::fs::{DirBuilder, File, Metadata};
@@ -11,6 +16,16 @@ use std::time::{Duration, SystemTime};
 
 /// More than the two seconds to which the coarsest file systems round their times.
 const SETTLING_TIME: Duration = Duration::from_secs(3);
+
+/// Whether a file with this `st_mode` is marked as an entry of [the cache](crate::Config::cache_dir).
+///
+/// Entries hold machine code. [`wasi`](crate::wasi) refuses to open one, and so must a host function of yours that opens
+/// files for a guest. Ask the open file for its mode, not the path.
+pub fn is_cache_entry(mode: u32) -> bool {
+    let bits = Mode::from_raw_mode(mode);
+    let is_executable = bits.intersects(Mode::XUSR | Mode::XGRP | Mode::XOTH);
+    FileType::from_raw_mode(mode).is_file() && bits.contains(Mode::SVTX) && !is_executable
+}
 
 /// Stands for a file's contents. Every write sets the change time, and no call can set it back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +56,7 @@ pub(crate) struct ListedFile {
     pub bytes: u64,
     /// Seconds and nanoseconds since the epoch.
     pub modified: (i64, u64),
+    pub is_marked: bool,
 }
 
 impl PrivateDir {
@@ -60,7 +76,7 @@ impl PrivateDir {
         }
     }
 
-    /// Opens a regular file that is as private as the directory.
+    /// Opens a file that [`Self::create_file`] made, and that is still as private as the directory.
     pub fn open_file(&self, name: &str, for_writing: bool) -> io::Result<File> {
         // Opening a FIFO would block. On a regular file the flag does nothing.
         let access = if for_writing { OFlags::RDWR } else { OFlags::RDONLY };
@@ -68,12 +84,19 @@ impl PrivateDir {
         let file = File::from(fs::openat(&self.0, name, flags, Mode::empty())?);
         let metadata = file.metadata()?;
         ensure_private(&metadata)?;
-        if metadata.is_file() { Ok(file) } else { Err(io::ErrorKind::InvalidData.into()) }
+        if is_cache_entry(metadata.mode()) { Ok(file) } else { Err(io::ErrorKind::InvalidData.into()) }
     }
 
     pub fn create_file(&self, name: &str) -> io::Result<File> {
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        Ok(fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR)?.into())
+        let file = File::from(fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR | Mode::SVTX)?);
+        if !is_cache_entry(file.metadata()?.mode()) {
+            self.remove(name)?;
+            return Err(io::Error::other(
+                "its file system does not keep the sticky bit, which hides entries from guests",
+            ));
+        }
+        Ok(file)
     }
 
     pub fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -88,14 +111,16 @@ impl PrivateDir {
         }
     }
 
+    /// Leaves out directories.
     pub fn list(&self, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<ListedFile>> {
         let describe = |entry: fs::DirEntry| {
             let name = entry.file_name().to_str().ok().filter(|name| is_wanted(name))?;
             let stat = fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
-            Some(ListedFile {
+            (!FileType::from_raw_mode(stat.st_mode).is_dir()).then(|| ListedFile {
                 name: name.into(),
                 bytes: stat.st_size as u64,
                 modified: (stat.st_mtime, stat.st_mtime_nsec),
+                is_marked: is_cache_entry(stat.st_mode),
             })
         };
         Ok(fs::Dir::read_from(&self.0)?.map_while(Result::ok).filter_map(describe).collect())

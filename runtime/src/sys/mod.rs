@@ -13,6 +13,7 @@ mod x86_64;
 
 pub(crate) use build_id::build_fingerprint;
 pub(crate) use code::{CodeSpace, is_wasm_code, show_code_to_perf};
+pub use files::is_cache_entry;
 pub(crate) use files::{FileIdentity, PrivateDir, read_at, write_at};
 pub(crate) use sampling::{SampleTimer, sampled_as};
 pub(crate) use signals::{SignalStack, install_fault_handler};

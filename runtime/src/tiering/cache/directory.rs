@@ -31,7 +31,9 @@ pub(super) fn replace(dir: &PrivateDir, key: Key, write: impl FnOnce(&File) -> i
 
 /// Removes the least recently used files until the rest fit. The draft of a process that was killed goes the same way.
 pub(super) fn trim(dir: &PrivateDir, limit: u64) -> io::Result<()> {
-    let mut files = dir.list(is_ours)?;
+    let (mut files, unusable): (Vec<_>, Vec<_>) = dir.list(is_ours)?.into_iter().partition(|file| file.is_marked);
+    // No run will use these, and nothing keeps a guest from reading them.
+    unusable.iter().try_for_each(|file| dir.remove(&file.name))?;
     files.sort_unstable_by_key(|file| std::cmp::Reverse(file.modified));
     let mut total = 0u64;
     for (position, file) in files.iter().enumerate() {
