@@ -7,16 +7,15 @@ use smallvec::SmallVec;
 
 /// What a host function can return: nothing, a [`WasmTy`](crate::WasmTy) or a tuple of them, or a [`Result`] of one of
 /// these. An error ends the guest, and comes out of the call that started it.
+#[expect(private_bounds, reason = "it seals the trait")]
 pub trait WasmRet: Returned {}
 
 impl<T: Returned> WasmRet for T {}
 
 /// The sealed part of [`WasmRet`].
-pub trait Returned {
-    #[doc(hidden)]
+pub(crate) trait Returned {
     type Values: Values;
 
-    #[doc(hidden)]
     fn into_result(self) -> Result<Self::Values>;
 }
 
@@ -40,16 +39,21 @@ impl<T: Returned> Returned for Result<T> {
 
 /// A closure that can be a host function: it takes an optional [`Caller`] and up to 17 [`WasmTy`](crate::WasmTy)s, and
 /// returns a [`WasmRet`].
-pub trait IntoFunc<T, Params, Results>: Send + Sync + 'static {
+#[expect(private_bounds, reason = "it seals the trait")]
+pub trait IntoFunc<T, Params, Results>: Closure<T, Params, Results> {}
+
+impl<T, Params, Results, F: Closure<T, Params, Results>> IntoFunc<T, Params, Results> for F {}
+
+/// The sealed part of [`IntoFunc`].
+pub(crate) trait Closure<T, Params, Results>: Send + Sync + 'static {
     /// The result may be added only to stores whose data is a `T`.
-    #[doc(hidden)]
     fn into_func(self, engine: &Engine) -> Result<HostFunc>;
 }
 
 macro_rules! closure {
     ($($A:ident)*) => {
         #[allow(non_snake_case)]
-        impl<T: 'static, F, $($A: Value,)* R: WasmRet> IntoFunc<T, ($($A,)*), R> for F
+        impl<T: 'static, F, $($A: Value,)* R: WasmRet> Closure<T, ($($A,)*), R> for F
         where
             F: Fn($($A),*) -> R + Send + Sync + 'static,
         {
@@ -59,7 +63,7 @@ macro_rules! closure {
         }
 
         #[allow(non_snake_case)]
-        impl<T: 'static, F, $($A: Value,)* R: WasmRet> IntoFunc<T, (Caller<'_, T>, $($A,)*), R> for F
+        impl<T: 'static, F, $($A: Value,)* R: WasmRet> Closure<T, (Caller<'_, T>, $($A,)*), R> for F
         where
             F: Fn(Caller<'_, T>, $($A),*) -> R + Send + Sync + 'static,
         {

@@ -17,11 +17,21 @@ use wager_compiler::module::Signature;
 /// | [`Func`], [`I31`] | `(ref func)`, `(ref i31)` |
 /// | [`Rooted`]`<`[`ExternRef`](crate::ExternRef)`>` and the like | `(ref extern)` and the like |
 /// | `Option` of a reference | its nullable type |
+///
+/// The bound gives no way to a value's raw bits, or to the runtime's own types:
+///
+/// ```compile_fail,E0624
+/// fn inspect<T: wager::WasmTy>() {
+///     let _ = T::TYPE;
+/// }
+/// ```
+#[expect(private_bounds, reason = "it seals the trait")]
 pub trait WasmTy: Value {}
 
 impl<T: Value> WasmTy for T {}
 
 /// The parameters of a [`TypedFunc`]: one [`WasmTy`], or a tuple of up to 17.
+#[expect(private_bounds, reason = "it seals the trait")]
 pub trait WasmParams: Values {}
 
 impl<T: Values> WasmParams for T {}
@@ -32,17 +42,14 @@ pub trait WasmResults: WasmParams {}
 impl<T: Values> WasmResults for T {}
 
 /// The sealed part of [`WasmTy`].
-pub trait Value: Send + Sized {
-    #[doc(hidden)]
+pub(crate) trait Value: Send + Sized {
     const TYPE: ValType;
 
     /// Fails for a reference that is not a live one of this store.
-    #[doc(hidden)]
     fn to_bits(self, store: &vm::Store) -> Result<u128>;
 
     /// # Safety
     /// `bits` must be a value of this store, of [`Self::TYPE`].
-    #[doc(hidden)]
     unsafe fn from_bits(store: &mut vm::Store, bits: u128) -> Self;
 }
 
@@ -79,7 +86,7 @@ const fn non_null(heap: HeapType) -> ValType {
 }
 
 /// A [`Value`] that is a reference without null.
-pub trait Reference: Value {}
+pub(crate) trait Reference: Value {}
 
 impl<T: Reference> Value for Option<T> {
     const TYPE: ValType = match T::TYPE {
@@ -173,16 +180,13 @@ pub(super) fn read_slots(slots: &mut &[u64], ty: ValType) -> u128 {
 }
 
 /// The sealed part of [`WasmParams`] and [`WasmResults`].
-pub trait Values: Send + Sized {
-    #[doc(hidden)]
+pub(crate) trait Values: Send + Sized {
     const TYPES: &'static [ValType];
 
-    #[doc(hidden)]
     fn write(self, store: &vm::Store, slots: &mut [u64]) -> Result<()>;
 
     /// # Safety
     /// The slots must hold values of this store, of [`Self::TYPES`].
-    #[doc(hidden)]
     unsafe fn read(store: &mut vm::Store, slots: &[u64]) -> Self;
 }
 

@@ -18,8 +18,8 @@ pub(crate) trait HostBody:
 
 impl<B: Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync + 'static> HostBody for B {}
 
-/// A host function that belongs to no store yet. It is `pub` only so that sealed traits can name it.
-pub struct HostFunc {
+/// A host function that belongs to no store yet.
+pub(crate) struct HostFunc {
     pub(crate) ty: RegisteredType,
     body: Box<dyn HostBody>,
     /// The stub that machine code calls.

@@ -90,8 +90,8 @@ impl<T: ?Sized> Drop for Stable<T> {
 /// Finds the limiter in the embedder's data, given the store that the data belongs to.
 type FindLimiter = Box<dyn FnMut(*mut Store) -> *mut (dyn ResourceLimiter + 'static) + Send + Sync>;
 
-/// Must not move once it has a context. It is `pub` only so that sealed traits can name it.
-pub struct Store {
+/// Must not move once it has a context.
+pub(crate) struct Store {
     pub(crate) id: StoreId,
     pub(crate) engine: Engine,
     pub(crate) deadlines: Deadlines,

@@ -8,7 +8,7 @@ use wager_compiler::module::{Kind, ModuleInfo, Shape, Storage, TypeIndex};
 use wasmparser::{AbstractHeapType, CompositeInnerType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum HeapType {
+pub(crate) enum HeapType {
     Extern,
     NoExtern,
     Func,
@@ -66,13 +66,13 @@ impl HeapType {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RefType {
+pub(crate) struct RefType {
     pub nullable: bool,
     pub heap: HeapType,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ValType {
+pub(crate) enum ValType {
     I32,
     I64,
     F32,

@@ -7,30 +7,37 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 /// A kind of GC reference, such as [`ExternRef`](crate::ExternRef) or [`StructRef`](crate::StructRef).
+///
+/// The bound gives no way to turn one kind into another:
+///
+/// ```compile_fail,E0624
+/// fn cast<A: wager::GcRef, B: wager::GcRef>(reference: A) -> B {
+///     B::from_root(reference.root())
+/// }
+/// ```
+#[expect(private_bounds, reason = "it seals the trait")]
 pub trait GcRef: GcKind {}
 
 impl<T: GcKind> GcRef for T {}
 
-/// The sealed part of [`GcRef`].
-pub trait GcKind: Copy + Send + Sync + 'static {
-    #[doc(hidden)]
+/// The sealed part of [`GcRef`]. A public trait in a private module would not do: a bound makes its methods callable.
+pub(crate) trait GcKind: Copy + Send + Sync + 'static {
     const HEAP: vm::HeapType;
 
     /// The root must hold a reference of this kind.
-    #[doc(hidden)]
     fn from_root(root: Root) -> Self;
 
-    #[doc(hidden)]
     fn root(self) -> Root;
 }
 
 /// A [`Rooted`] or an [`OwnedRooted`].
+#[expect(private_bounds, reason = "it seals the trait")]
 pub trait RootedGcRef<T: GcRef>: Deref<Target = T> + RootKind {}
 
 impl<T: GcRef, R: Deref<Target = T> + RootKind> RootedGcRef<T> for R {}
 
 /// The sealed part of [`RootedGcRef`].
-pub trait RootKind {}
+pub(crate) trait RootKind {}
 
 impl<T: GcRef> RootKind for Rooted<T> {}
 impl<T: GcRef> RootKind for OwnedRooted<T> {}

@@ -4,9 +4,9 @@ use crate::vm::{Store, StoreId};
 use anyhow::{Result, bail};
 use std::sync::{Arc, Weak};
 
-/// Names an entry of a store's [`Roots`]. It is `pub` only so that sealed traits can name it.
+/// Names an entry of a store's [`Roots`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Root {
+pub(crate) struct Root {
     store: StoreId,
     position: u32,
     is_owned: bool,
