@@ -3,10 +3,10 @@
 //! Nothing here holds an address, so an artifact means the same in every process.
 
 use crate::abi::{Builtin, TrapCode};
-use crate::bytecode::LoopId;
+use crate::bytecode::{LoopId, Pc};
 use crate::deopt::{Exit, ExitId};
 use crate::inline::InlineDecision;
-use crate::module::FuncIndex;
+use crate::module::{FuncIndex, Kind};
 use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,16 @@ pub struct Artifact {
     pub exits: PrimaryMap<ExitId, Exit>,
     pub builtins: Vec<Builtin>,
     pub inlining: Vec<InlineDecision>,
+    /// In the order of their [`crate::abi::WatchCell`]s.
+    pub watched: Vec<WatchedSite>,
+}
+
+/// The site of a value profile, whose values the code notes instead of betting on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct WatchedSite {
+    pub func: FuncIndex,
+    pub site: Pc,
+    pub kind: Kind,
 }
 
 /// An operator, in a function that may have been inlined.

@@ -23,6 +23,9 @@ pub enum ExitReason {
     OuterLoop(LoopId),
     /// The fuel may run out before the next check. It is no lost bet.
     LowFuel,
+    /// A unit that watches values is due to give way to one that bets on them. It left at its entry or at this loop's
+    /// header. It is no lost bet.
+    Hot(Option<LoopId>),
     /// The guard held, and `--stress deopt` failed it anyway.
     Stress,
 }
@@ -36,6 +39,7 @@ impl fmt::Display for ExitReason {
             Self::TypeChanged => "type changed",
             Self::OuterLoop(_) => "outer loop",
             Self::LowFuel => "low fuel",
+            Self::Hot(_) => "hot",
             Self::Stress => "stress",
         })
     }

@@ -49,9 +49,9 @@ pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
     }
     let mut subjects = inline::Subjects::new(request);
     let plan = inline::Plan::new(request, &mut subjects);
-    let mut graph = graph::build::build(request, &mut subjects, &plan)?;
+    let (mut graph, watched) = graph::build::build(request, &mut subjects, &plan)?;
     request.show(Stage::BuiltGraph, &graph);
     let cfg = passes::optimize(&mut graph);
     request.show(Stage::OptimizedGraph, &graph);
-    Ok(Artifact { inlining: plan.decisions, ..codegen::emit(request, graph, &cfg)? })
+    Ok(Artifact { inlining: plan.decisions, watched, ..codegen::emit(request, graph, &cfg)? })
 }

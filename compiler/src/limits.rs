@@ -19,6 +19,9 @@ pub const MAX_ENTRY_SITES: usize = 8;
 /// A parameter that only decides branches is bet on up to this value. Larger ones are mostly addresses, which change.
 pub const MAX_FLAG_VALUE: u128 = 255;
 
+/// In a unit that watches values, a loop counts its own work if one stay in it runs more instructions than this.
+pub const MAX_UNMETERED_TICKS: f32 = 1024.0;
+
 /// Times that a branch must have gone the other way before an edge is left out, and times that a call or a cast must
 /// have run before an unseen target or type becomes an exit.
 pub const MIN_BRANCH_SAMPLES: u32 = 16;

@@ -54,6 +54,8 @@ pub struct Request<'a> {
     /// How many times this unit has been compiled before. The more often, the less it bets.
     pub generation: u32,
     pub bets: Bets,
+    /// Whether to watch the sites whose values the profiles conceal.
+    pub watches: bool,
     /// Whether to inline and unroll.
     pub may_grow: bool,
     /// Whether the interpreter has been counting. If not, a count of zero means nothing.

@@ -1,6 +1,7 @@
 //! The cache, from one process to the next: what it saves, and that no fault in it changes a result.
 
 mod faults;
+mod secrets;
 
 use crate::support::Scratch;
 use rustix::pty;
@@ -60,10 +61,10 @@ impl Scratch {
         self.counts(&format!("{options} --invoke sum m.wasm {n} {divisor}"), &sum(n, divisor, 1))
     }
 
-    /// Repeats a job until it runs on cached code alone.
+    /// Repeats a job until it starts on cached code and loses no bet.
     #[track_caller]
     fn settle(&self, n: u32, divisor: u32) {
-        let is_settled = |counts: Counts| counts.cached > 0 && counts.compilations == 0 && counts.deopts == 0;
+        let is_settled = |counts: Counts| counts.cached > 0 && counts.deopts == 0;
         assert!((0..60).any(|_| is_settled(self.sum("", n, divisor))));
     }
 
@@ -87,20 +88,6 @@ fn a_second_run_uses_the_code_of_the_first() {
         assert!(first.compilations > 0 && first.cached == 0, "{first:?}");
         assert!(scratch.sum("", HOT, 7).cached > 0);
         scratch.settle(HOT, 7);
-    }
-}
-
-#[test]
-fn a_cache_trained_on_one_input_serves_another_and_settles_again() {
-    let scratch = Scratch::with_program(0);
-    scratch.sum("", HOT, 7);
-    scratch.settle(HOT, 7);
-    let other = scratch.sum("", HOT, 13);
-    assert!(other.cached > 0 && other.deopts > 0 && other.compilations > 0, "{other:?}");
-    scratch.settle(HOT, 13);
-    // The lost bet is remembered, so no divisor is bet on again.
-    for divisor in [7, 11] {
-        assert_eq!(scratch.sum("", HOT, divisor).deopts, 0);
     }
 }
 

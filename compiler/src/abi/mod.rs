@@ -7,12 +7,14 @@ mod context;
 mod convention;
 mod object;
 mod trap;
+mod watch;
 
 pub use builtin::Builtin;
 pub use context::*;
 pub use convention::*;
 pub use object::*;
 pub use trap::TrapCode;
+pub use watch::{UNIT_PREFIX_BYTES, WatchCell, WatchHeader};
 
 use serde::{Deserialize, Serialize};
 

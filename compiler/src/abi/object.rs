@@ -81,6 +81,12 @@ impl StructLayout {
     }
 }
 
+/// Whether a reference is neither null nor an `i31`.
+#[inline(always)]
+pub fn is_object(reference: u32) -> bool {
+    reference != 0 && reference & 1 == 0
+}
+
 pub fn array_bytes(element: Storage, length: u32) -> u64 {
     (u64::from(ARRAY_ELEMENTS_OFFSET) + u64::from(element.bytes()) * u64::from(length))
         .next_multiple_of(u64::from(OBJECT_ALIGNMENT))

@@ -2,7 +2,7 @@
 
 use super::side_tables::to_cranelift;
 use super::spill::Spills;
-use crate::abi::TrapCode;
+use crate::abi::{TrapCode, UNIT_PREFIX_BYTES};
 use crate::artifact::{Artifact, PositionId, Symbol};
 use crate::bytecode::ops::UnaryOp;
 use crate::graph::{BlockId, Cfg, Graph, Node, Op, Value};
@@ -239,6 +239,11 @@ impl Lowering<'_> {
                 return;
             }
             Op::Reload(variable) => self.reload(variable),
+            Op::WatchHeader => {
+                let start = self.function(Symbol::Start);
+                let start = self.b.ins().func_addr(POINTER, start);
+                self.b.ins().load(POINTER, TRUSTED, start, -(UNIT_PREFIX_BYTES as i32))
+            }
             Op::Copy => self.copy(args[0]),
             Op::Unary(UnaryOp::I64ExtendI32U) => self.widen(args[0]),
             Op::Unary(op) => self.unary(op, args[0]),

@@ -93,6 +93,8 @@ pub enum Op {
     /// The object that an immutable global of the running instance was initialized with. Unlike a floating value it
     /// has a place in a block, since it changes when the object moves.
     Object(GlobalIndex),
+    /// The address of the unit's [`crate::abi::WatchHeader`].
+    WatchHeader,
     /// `(reference)`: the id of an object's type, or zero for null and i31.
     TypeOf,
     /// `(type id)`: the id of its ancestor at this depth, or zero.
@@ -210,6 +212,7 @@ impl Op {
         match self {
             Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Vector(..) | Self::Shuffle(_) => true,
             Self::Object(_) | Self::TypeOf | Self::Ancestor(_) | Self::ClassOf | Self::TableElement { .. } => true,
+            Self::WatchHeader => true,
             Self::Read(place) | Self::FieldGet(place) => place.area == Area::Immutable,
             _ => false,
         }

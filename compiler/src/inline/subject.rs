@@ -108,6 +108,11 @@ impl Subject<'_> {
             .max(1.0)
     }
 
+    /// How many instructions have run in this range, in all.
+    pub fn work(&self, range: std::ops::Range<Pc>) -> f32 {
+        self.counts[range.start.as_u32() as usize..range.end.as_u32() as usize].iter().sum()
+    }
+
     /// The instructions that would be compiled.
     pub fn size(&self) -> u32 {
         self.size_of(Pc::from_u32(0)..Pc::from_u32(self.counts.len() as u32))

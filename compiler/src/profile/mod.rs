@@ -13,7 +13,7 @@ pub use call::{CallCell, CallProfile, CallShape, RECORDED_TARGETS};
 pub use count::Count;
 pub use value::{Observed, ValueCell};
 
-use crate::bytecode::Pc;
+use crate::bytecode::{LoopId, Pc};
 use crate::module::{GlobalIndex, TypeIndex};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,6 +43,12 @@ pub fn global_of_object(bits: u128) -> Option<GlobalIndex> {
     u32::try_from(bits).ok().and_then(|bits| (bits / 2).checked_sub(1)).map(GlobalIndex::from_u32)
 }
 
+/// The inverse of [`global_of_object`].
+#[inline]
+pub fn object_in_global(global: GlobalIndex) -> u128 {
+    2 * (u128::from(global.as_u32()) + 1)
+}
+
 impl SiteProfile {
     pub fn has_run(&self) -> bool {
         match self {
@@ -63,6 +69,8 @@ pub struct FunctionProfile {
     pub sites: BTreeMap<Pc, SiteProfile>,
     /// Sites whose guard failed. The same bet is not made there again.
     pub failed_bets: BTreeSet<Pc>,
+    /// Loops that frames have left for compiled code, so that their counts say nothing of how long they run.
+    pub compiled_loops: Vec<LoopId>,
 }
 
 impl FunctionProfile {

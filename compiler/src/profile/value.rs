@@ -6,7 +6,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Observed<T> {
     Uninitialized,
-    One { value: T, samples: u32 },
+    One {
+        value: T,
+        samples: u32,
+    },
+    /// There has been one value in each run, and it is not told: see [`Observed::conceal`].
+    Concealed {
+        samples: u32,
+    },
     Generic,
 }
 
@@ -18,7 +25,28 @@ impl<T> Observed<T> {
             Self::One { value, samples } => {
                 convert(value).map_or(Observed::Generic, |value| Observed::One { value, samples })
             }
+            Self::Concealed { samples } => Observed::Concealed { samples },
             Self::Generic => Observed::Generic,
+        }
+    }
+}
+
+impl Observed<u128> {
+    /// Leaves no bits that could be a guest's secret: only zero, which is also null, and one.
+    pub fn conceal(self) -> Self {
+        match self {
+            Self::One { value: 2.., samples } => Self::Concealed { samples },
+            other => other,
+        }
+    }
+
+    /// The first two words of a cell with this state. They are all that a concealed value or an index needs.
+    pub fn first_words(self) -> [u32; 2] {
+        match self {
+            Self::Uninitialized => [0, 0],
+            Self::One { value, samples } => [samples, value as u32],
+            Self::Concealed { samples } => [!samples, 0],
+            Self::Generic => [GENERIC, 0],
         }
     }
 }
@@ -27,12 +55,15 @@ impl<T> Observed<T> {
 #[repr(C)]
 #[derive(Debug)]
 pub struct ValueCell<const WORDS: usize> {
-    /// Counting up ends at `GENERIC` too, which is as good as any bound.
+    /// Inverted while the value is concealed. A count that overflows looks the same, and the next sample mends it.
     samples: Count,
     words: [Count; WORDS],
 }
 
 const GENERIC: u32 = u32::MAX;
+
+/// What a value inherits from the count of a concealed one. No bet needs more.
+const MAX_CARRIED_SAMPLES: u32 = 1 << 30;
 
 impl<const WORDS: usize> ValueCell<WORDS> {
     #[inline(always)]
@@ -45,9 +76,9 @@ impl<const WORDS: usize> ValueCell<WORDS> {
         let word = |index: usize| (bits >> (32 * index)) as u32;
         match self.samples.get() {
             GENERIC => {}
-            0 => {
+            samples if samples as i32 <= 0 => {
                 (0..WORDS).for_each(|index| self.words[index].set(word(index)));
-                self.samples.set(1);
+                self.samples.set(samples.wrapping_neg().clamp(1, MAX_CARRIED_SAMPLES));
             }
             samples if (0..WORDS).all(|index| self.words[index].get() == word(index)) => self.samples.set(samples + 1),
             _ => self.make_generic(),
@@ -65,6 +96,7 @@ impl<const WORDS: usize> ValueCell<WORDS> {
         match self.samples.get() {
             0 => Observed::Uninitialized,
             GENERIC => Observed::Generic,
+            samples if (samples as i32) < 0 => Observed::Concealed { samples: !samples },
             samples => {
                 let value = self.words.iter().rev().fold(0, |bits, word| bits << 32 | u128::from(word.get()));
                 Observed::One { value, samples }
@@ -80,8 +112,19 @@ impl<const WORDS: usize> ValueCell<WORDS> {
                 self.record(value);
                 self.samples.set(samples);
             }
+            Observed::Concealed { samples } => self.samples.set(!samples),
             Observed::Generic => self.make_generic(),
         }
+    }
+
+    /// Adds what was seen elsewhere, and gives the state that results.
+    pub fn widen(&self, observed: Observed<u128>) -> Observed<u128> {
+        match observed {
+            Observed::One { value, .. } => self.record(value),
+            Observed::Generic => self.make_generic(),
+            Observed::Uninitialized | Observed::Concealed { .. } => {}
+        }
+        self.read()
     }
 }
 
@@ -101,6 +144,17 @@ mod tests {
         assert_eq!(after(&[f64::NAN, f64::NAN]), Observed::One { value: f64::NAN.to_bits().into(), samples: 2 });
         assert_eq!(after(&[0.0, -0.0]), Observed::Generic);
         assert_eq!(after(&[f64::NAN, f64::from_bits(f64::NAN.to_bits() | 1)]), Observed::Generic);
+    }
+
+    #[test]
+    fn a_concealed_value_gives_way_to_any_and_passes_on_its_count() {
+        let cell = ValueCell::<1> { samples: Count::default(), words: Default::default() };
+        cell.write(Observed::One { value: 7, samples: 9 }.conceal());
+        assert_eq!((cell.read(), cell.read().first_words()), (Observed::Concealed { samples: 9 }, [!9, 0]));
+        cell.record(8);
+        assert_eq!(cell.read(), Observed::One { value: 8, samples: 10 });
+        cell.record(7);
+        assert_eq!(cell.read().first_words(), [GENERIC, 0]);
     }
 
     #[test]

@@ -232,11 +232,12 @@ pub(crate) unsafe extern "C" fn on_deopt(registers: &mut Registers, exit: *const
             let (context, unit) =
                 (Context::from_address(registers.context), Unit::starting_at(registers.ints[0] as usize));
             let placed @ PlacedExit { exit, .. } = unit.artifact.exit(ExitId::from_u32(registers.ints[1] as u32));
-            let Some(module) = context.code() else { unreachable!("compiled code runs for an instance") };
+            let Some(instance) = context.instance() else { unreachable!("compiled code runs for an instance") };
+            let module = &instance.module().code;
             // Code from the cache has run without the bodies that the interpreter needs now.
             let mut funcs = exit.frames.iter().map(|frame| frame.func).chain([unit.key.func, exit.bet.func]);
             funcs.try_for_each(|func| module.source().fetch_body(func)).map_err(super::raise_between_frames)?;
-            module.on_deopt(unit, exit);
+            module.on_deopt(unit, exit, instance);
             // A record is not told of newer code, so this is where it finds out.
             let source = module.source();
             let newer = module.cell(unit.key.func).machine_code().filter(|&code| code != unit.start);

@@ -15,7 +15,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::*;
-use wager_compiler::module::{FuncIndex, Kind};
+use wager_compiler::module::{FuncIndex, Kind, TypeIndex};
 use wager_compiler::profile::*;
 
 /// Where a call from the interpreter jumps to: a function's threaded code, or one instruction that stops.
@@ -95,6 +95,8 @@ pub(super) enum CellKind {
     Value32,
     Value64,
     Value128,
+    /// A value that is a function reference, and so an index.
+    Function,
     Type,
     Call,
 }
@@ -126,6 +128,14 @@ pub(crate) struct Encoding {
     pub positions: Vec<Position>,
     cells: Cells,
     slow: Box<[SlowInstr]>,
+}
+
+impl Encoding {
+    /// The kind and first word of an instruction's profile cell.
+    fn cell_at(&self, site: Pc) -> Option<(CellKind, u32)> {
+        let (_, kind, word) = self.cells[self.cells.binary_search_by_key(&site, |&(pc, ..)| pc).ok()?];
+        Some((kind, word))
+    }
 }
 
 thread_local! {
@@ -214,12 +224,36 @@ impl ThreadedCode {
     /// Nothing for a `loop` that never repeats.
     pub fn loop_counter(&self, module: &ModuleCode, id: LoopId) -> Option<&Counter> {
         let encoding = self.encoding(module);
-        let pc = encoding.bytecode.header(id).next();
-        let index = encoding.cells.binary_search_by_key(&pc, |&(pc, ..)| pc).ok()?;
-        matches!(encoding.cells[index].1, CellKind::Counter).then(|| self.cell(encoding.cells[index].2))
+        let (kind, word) = encoding.cell_at(encoding.bytecode.header(id).next())?;
+        (kind == CellKind::Counter).then(|| self.cell(word))
     }
 
-    pub fn read_profile(&self, module: &ModuleCode, encoding: &Encoding) -> FunctionProfile {
+    /// The state of a value's cell. All that goes to the cache reads it here, with `conceals` set.
+    fn read_value(&self, kind: CellKind, word: u32, conceals: bool) -> Observed<u128> {
+        let observed = match kind {
+            CellKind::Value64 => self.cell::<ValueCell<2>>(word).read(),
+            CellKind::Value128 => self.cell::<ValueCell<4>>(word).read(),
+            _ => self.cell::<ValueCell<1>>(word).read(),
+        };
+        if conceals && kind != CellKind::Function { observed.conceal() } else { observed }
+    }
+
+    fn read_type(&self, module: &ModuleCode, word: u32) -> Observed<TypeIndex> {
+        self.cell::<ValueCell<1>>(word).read().and_then(|id| module.type_with_id(TypeId(id as u32)))
+    }
+
+    /// Adds what compiled code has seen at the site of a value, and gives the state that results.
+    pub fn widen_value(&self, module: &ModuleCode, site: Pc, seen: Observed<u128>) -> Observed<u128> {
+        match self.encoding(module).cell_at(site) {
+            Some((CellKind::Value32, word)) => self.cell::<ValueCell<1>>(word).widen(seen),
+            Some((CellKind::Value64, word)) => self.cell::<ValueCell<2>>(word).widen(seen),
+            Some((CellKind::Value128, word)) => self.cell::<ValueCell<4>>(word).widen(seen),
+            _ => Observed::Generic,
+        }
+    }
+
+    /// With `conceals`, the profile has no value that could be a secret.
+    pub fn read_profile(&self, module: &ModuleCode, encoding: &Encoding, conceals: bool) -> FunctionProfile {
         let sites = encoding.cells.iter().filter_map(|&(pc, kind, word)| {
             let count = |word| self.cell::<Count>(word).get();
             let site = match kind {
@@ -228,12 +262,10 @@ impl ThreadedCode {
                 CellKind::Switch { entries } => {
                     SiteProfile::Switch((0..entries).map(|i| count(word + 2 * i + 1)).collect())
                 }
-                CellKind::Value32 => SiteProfile::Value(self.cell::<ValueCell<1>>(word).read()),
-                CellKind::Value64 => SiteProfile::Value(self.cell::<ValueCell<2>>(word).read()),
-                CellKind::Value128 => SiteProfile::Value(self.cell::<ValueCell<4>>(word).read()),
-                CellKind::Type => SiteProfile::Type(
-                    self.cell::<ValueCell<1>>(word).read().and_then(|id| module.type_with_id(TypeId(id as u32))),
-                ),
+                CellKind::Value32 | CellKind::Value64 | CellKind::Value128 | CellKind::Function => {
+                    SiteProfile::Value(self.read_value(kind, word, conceals))
+                }
+                CellKind::Type => SiteProfile::Type(self.read_type(module, word)),
                 CellKind::Call => SiteProfile::Call(self.cell::<CallCell>(word).read()),
             };
             site.has_run().then_some((pc, site))
@@ -256,7 +288,7 @@ impl ThreadedCode {
                     let count = |i: u32| profile.switch(pc).and_then(|counts| counts.get(i as usize).copied());
                     (0..entries).for_each(|i| set(word + 2 * i + 1, count(i).unwrap_or(0)));
                 }
-                CellKind::Value32 => self.cell::<ValueCell<1>>(word).write(profile.value(pc)),
+                CellKind::Value32 | CellKind::Function => self.cell::<ValueCell<1>>(word).write(profile.value(pc)),
                 CellKind::Value64 => self.cell::<ValueCell<2>>(word).write(profile.value(pc)),
                 CellKind::Value128 => self.cell::<ValueCell<4>>(word).write(profile.value(pc)),
                 CellKind::Type => {

@@ -72,6 +72,7 @@ fn ways(all: impl Iterator<Item = (u32, String)>) -> Seen {
 fn single(observed: Observed<Outcome>, implied_runs: f32) -> Seen {
     match observed {
         Observed::One { value, samples } => (State::Constant, samples.into(), vec![(samples, value)]),
+        Observed::Concealed { samples } => (State::Constant, samples.into(), Vec::new()),
         _ => (State::Generic, (implied_runs as u64).max(1), Vec::new()),
     }
 }

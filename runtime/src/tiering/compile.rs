@@ -1,7 +1,7 @@
 //! Runs the compiler on one unit, and installs what it makes.
 
 use super::events::Event;
-use super::link::Linker;
+use super::link::{Linker, UnlinkedCode};
 use super::module::Progress;
 use super::side_tables::SideTables;
 use super::thresholds::MAX_KEPT_BYTECODE;
@@ -14,7 +14,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
-use wager_compiler::artifact::{Artifact, Relocation, UnitKey};
+use wager_compiler::artifact::{Artifact, UnitKey};
 use wager_compiler::bytecode::Bytecode;
 use wager_compiler::deopt::Exit;
 use wager_compiler::module::FuncIndex;
@@ -26,6 +26,8 @@ struct Sources<'a> {
     module: &'a ModuleCode,
     /// A large function's bytecode is many times the size of its machine code, and seldom needed again.
     passing: FrozenMap<FuncIndex, Box<Encoding>>,
+    /// Whether the code goes to the cache. The compiler is then shown no value of the guest's, so it can store none.
+    is_stored: bool,
 }
 
 impl Sources<'_> {
@@ -51,7 +53,7 @@ impl Functions for Sources<'_> {
     }
 
     fn profile(&self, func: FuncIndex) -> FunctionProfile {
-        self.module.profile_by(func, self.encoding(func))
+        self.module.profile_by(func, self.encoding(func), self.is_stored)
     }
 
     fn may_inline(&self, func: FuncIndex) -> bool {
@@ -64,9 +66,10 @@ impl ModuleCode {
     pub(super) fn compile(&self, key: UnitKey) {
         let started = Instant::now();
         let function = self.function(key.func);
-        let generation = lock(&function.history).state(key.osr).unit.as_ref().map_or(0, |unit| unit.generation + 1);
+        let (generation, specializes) = lock(&function.history).state(key.osr).next_unit();
+        let is_stored = self.is_cached() && !specializes;
         let compiled = catch_unwind(AssertUnwindSafe(|| {
-            let sources = Sources { module: self, passing: FrozenMap::new() };
+            let sources = Sources { module: self, passing: FrozenMap::new(), is_stored };
             let mut artifact = match self.run_compiler(&sources, key, generation, true) {
                 Err(CompileError::OverBudget(_)) => self.run_compiler(&sources, key, generation, false),
                 outcome => outcome,
@@ -77,7 +80,9 @@ impl ModuleCode {
         }));
         let installed = match compiled {
             Ok(Ok((code, relocations, tables, artifact))) => {
-                self.install(key, generation, &code, &relocations, tables).map(|unit| (unit, artifact))
+                let watch = self.new_watch(artifact.watched.len(), code.len());
+                let unlinked = UnlinkedCode { code: &code, relocations: &relocations, tables, watch };
+                self.install(key, generation, unlinked, is_stored).map(|unit| (unit, artifact))
             }
             Ok(Err(error)) => Err(error.into()),
             Err(_) => Err(anyhow!("the compiler panicked")),
@@ -124,6 +129,7 @@ impl ModuleCode {
                 polymorphic_calls: on_calls(CallSiteKind::Polymorphic),
                 megamorphic_calls: on_calls(CallSiteKind::Megamorphic),
             },
+            watches: sources.is_stored,
             may_grow: is_ambitious,
             // A function that is compiled ahead of its use may never have run.
             has_profiles: settings.tier == Tier::Tiered && self.function(key.func).ticks.load(Relaxed) > 0,
@@ -139,39 +145,32 @@ impl ModuleCode {
         })
     }
 
-    pub(super) fn link(
-        &self,
-        key: UnitKey,
-        generation: u32,
-        code: &[u8],
-        relocations: &[Relocation],
-        tables: SideTables,
-    ) -> std::io::Result<Arc<Unit>> {
+    pub(super) fn link(&self, key: UnitKey, generation: u32, code: UnlinkedCode<'_>) -> std::io::Result<Arc<Unit>> {
         match &mut *lock(&self.linker) {
             Some(linker) => linker,
             vacant => vacant.insert(Linker::new()?),
         }
-        .link(self.source(), key, generation, code, relocations, tables)
+        .link(self.source(), key, generation, code)
     }
 
-    fn install(
-        &self,
-        key: UnitKey,
-        generation: u32,
-        code: &[u8],
-        relocations: &[Relocation],
-        tables: SideTables,
-    ) -> Result<Arc<Unit>> {
-        let unit = self.link(key, generation, code, relocations, tables)?;
+    fn install(&self, key: UnitKey, generation: u32, code: UnlinkedCode<'_>, is_stored: bool) -> Result<Arc<Unit>> {
+        let relocations = code.relocations;
+        let unit = self.link(key, generation, code)?;
         let function = self.function(key.func);
         unit.ticks_at_install.store(function.ticks.load(Relaxed), Relaxed);
-        self.cache.as_ref().inspect(|entry| entry.add_unit(&unit, relocations));
+        if let Some(entry) = self.cache.as_ref().filter(|_| is_stored) {
+            entry.add_unit(&unit, relocations);
+        }
         let mut history = lock(&function.history);
         let state = history.state(key.osr);
-        (state.unit, state.progress) = (Some(unit.clone()), Progress::Idle);
+        state.progress = Progress::Idle;
+        let replaced = state.unit.replace(unit.clone());
         match key.osr {
             None => self.cell(key.func).set_machine_code(unit.start),
             Some(id) => _ = function.code.loop_counter(self, id).inspect(|counter| counter.make_due_within(1)),
+        }
+        if let Some(replaced) = replaced {
+            replaced.watch.retire();
         }
         Ok(unit)
     }

@@ -54,7 +54,7 @@ impl ModuleCode {
                         ExitReason::CallTargetChanged => stats.guards.calls += 1,
                         ExitReason::UnseenBranch => stats.guards.branches += 1,
                         ExitReason::TypeChanged => stats.guards.types += 1,
-                        ExitReason::OuterLoop(_) | ExitReason::LowFuel | ExitReason::Stress => {}
+                        ExitReason::OuterLoop(_) | ExitReason::Hot(_) | ExitReason::LowFuel | ExitReason::Stress => {}
                     }
                 }
             }
@@ -79,12 +79,16 @@ impl ModuleCode {
     fn describe(&self, event: Event<'_>) -> String {
         match event {
             Event::Compiled(unit, artifact, time) => format!(
-                "{} {}: {} bytes, {} guards, {} inlined calls, {time:.1?}",
+                "{} {}: {} bytes, {} guards, {} inlined calls, {}{time:.1?}",
                 if unit.generation == 0 { "compile" } else { "recompile" },
                 self.unit_name(unit.key),
                 unit.bytes,
                 artifact.exits.len(),
                 artifact.inlined_calls(),
+                match artifact.watched.len() {
+                    0 => String::new(),
+                    sites => format!("{sites} watched values, "),
+                },
             ),
             Event::CompileFailed(key, error) => format!("compile failed for {}: {error:#}", self.unit_name(key)),
             Event::Restored { unit, .. } => format!("load {} from the cache", self.unit_name(unit.key)),

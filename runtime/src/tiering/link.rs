@@ -4,13 +4,15 @@
 //! arrives, the thunk and the calls are redirected to it, so a hot call is a direct one.
 
 use super::side_tables::SideTables;
-use super::unit::{PREFIX_BYTES, Unit};
+use super::unit::Unit;
+use super::watch::Watch;
 use crate::exec::callee_by_index;
 use crate::sys::{self, CodeSpace};
 use crate::vm::ModuleSource;
 use rustc_hash::FxHashMap;
 use std::io;
 use std::sync::Arc;
+use wager_compiler::abi::UNIT_PREFIX_BYTES;
 use wager_compiler::artifact::{Relocation, Stub, Symbol, UnitKey};
 use wager_compiler::module::FuncIndex;
 
@@ -22,6 +24,14 @@ struct Callee {
     thunk: Option<usize>,
     /// The displacements to redirect.
     calls: Vec<usize>,
+}
+
+/// A unit as the compiler or the cache gives it.
+pub(super) struct UnlinkedCode<'a> {
+    pub code: &'a [u8],
+    pub relocations: &'a [Relocation],
+    pub tables: SideTables,
+    pub watch: Watch,
 }
 
 pub(super) struct Linker {
@@ -59,9 +69,7 @@ impl Linker {
         source: &Arc<ModuleSource>,
         key: UnitKey,
         generation: u32,
-        code: &[u8],
-        relocations: &[Relocation],
-        artifact: SideTables,
+        UnlinkedCode { code, relocations, tables: artifact, watch }: UnlinkedCode<'_>,
     ) -> io::Result<Arc<Unit>> {
         let mut targets = Vec::with_capacity(relocations.len());
         let mut to_redirect = Vec::new();
@@ -78,10 +86,11 @@ impl Linker {
         }
         let (bytes, source) = (code.len(), source.clone());
         let mut unit = None;
-        let start = PREFIX_BYTES
-            + self.space.add(PREFIX_BYTES + bytes, PREFIX_BYTES, |address| {
-                let (start, ticks_at_install, has_deoptimized) = (address + PREFIX_BYTES, 0.into(), false.into());
+        let start = UNIT_PREFIX_BYTES
+            + self.space.add(UNIT_PREFIX_BYTES + bytes, UNIT_PREFIX_BYTES, |address| {
+                let (start, ticks_at_install, has_deoptimized) = (address + UNIT_PREFIX_BYTES, 0.into(), false.into());
                 let unit = unit.insert(Arc::new(Unit {
+                    watch,
                     key,
                     source,
                     artifact,
@@ -93,7 +102,7 @@ impl Linker {
                 }));
                 let mut image = [&(Arc::as_ptr(unit) as usize).to_ne_bytes(), code].concat();
                 for (relocation, target) in relocations.iter().zip(targets) {
-                    let field = PREFIX_BYTES + relocation.offset as usize;
+                    let field = UNIT_PREFIX_BYTES + relocation.offset as usize;
                     let value = sys::displacement(address + field, target.unwrap_or(start), relocation.addend);
                     image[field..field + 4].copy_from_slice(&value.to_le_bytes());
                 }

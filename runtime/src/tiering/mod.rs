@@ -14,6 +14,7 @@ mod side_tables;
 mod stats;
 pub(crate) mod thresholds;
 mod unit;
+mod watch;
 
 pub(crate) use log::{Happening, Record};
 pub(crate) use module::{FunctionCell, ModuleCode};

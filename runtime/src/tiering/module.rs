@@ -55,6 +55,8 @@ pub(super) struct History {
 pub(super) struct UnitState {
     pub unit: Option<Arc<Unit>>,
     pub progress: Progress,
+    /// Whether the compile that was requested is to bet on the values that `unit` has watched.
+    pub specializes: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -64,6 +66,15 @@ pub(super) enum Progress {
     Requested,
     /// Compiling has failed, and is not tried again.
     Abandoned,
+}
+
+impl UnitState {
+    /// The generation of the unit that is about to be compiled, and whether it is a specialized one.
+    pub fn next_unit(&mut self) -> (u32, bool) {
+        let specializes = std::mem::take(&mut self.specializes);
+        // No bet has been lost if the code is only being specialized.
+        (self.unit.as_ref().map_or(0, |unit| unit.generation + u32::from(!specializes)), specializes)
+    }
 }
 
 impl History {
@@ -194,13 +205,16 @@ impl ModuleCode {
     }
 
     pub fn profile(&self, func: FuncIndex) -> FunctionProfile {
-        self.profile_by(func, self.function(func).code.encoding(self))
+        self.profile_by(func, self.function(func).code.encoding(self), false)
     }
 
-    pub(super) fn profile_by(&self, func: FuncIndex, encoding: &Encoding) -> FunctionProfile {
+    pub(super) fn profile_by(&self, func: FuncIndex, encoding: &Encoding, conceals: bool) -> FunctionProfile {
         let function = self.function(func);
-        let failed_bets = crate::vm::lock(&function.history).failed_bets.clone();
-        FunctionProfile { failed_bets, ..function.code.read_profile(self, encoding) }
+        let mut profile = function.code.read_profile(self, encoding, conceals);
+        let history = crate::vm::lock(&function.history);
+        profile.failed_bets = history.failed_bets.clone();
+        profile.compiled_loops = history.units().filter_map(|unit| unit.key.osr).collect();
+        profile
     }
 
     pub fn reset_profiles(&self) {

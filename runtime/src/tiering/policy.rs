@@ -9,7 +9,7 @@ use super::module::{Function, History, Progress};
 use super::thresholds::*;
 use super::{FunctionCell, ModuleCode, Stress, Tier, Unit};
 use crate::interpreter::Counter;
-use crate::vm::lock;
+use crate::vm::{Instance, lock};
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::artifact::UnitKey;
@@ -142,12 +142,36 @@ impl ModuleCode {
         id
     }
 
-    pub fn on_deopt(&self, unit: &Unit, exit: &Exit) {
-        self.report(Event::Deopt(unit.key, exit));
+    pub fn on_deopt(&self, unit: &Unit, exit: &Exit, instance: &Instance) {
+        if !matches!(exit.bet.reason, ExitReason::Hot(_)) {
+            self.report(Event::Deopt(unit.key, exit));
+        }
         match exit.bet.reason {
             ExitReason::LowFuel | ExitReason::Stress => {}
+            ExitReason::Hot(at) => {
+                self.on_hot_watch(unit, instance);
+                if let Some(counter) = at.and_then(|id| self.function(exit.bet.func).code.loop_counter(self, id)) {
+                    counter.make_due_within(1);
+                }
+            }
             ExitReason::OuterLoop(id) => self.on_outer_loop(unit, id),
             _ => self.on_lost_bet(unit, exit),
+        }
+    }
+
+    /// A unit that watches values has reached its limit, or has been replaced.
+    fn on_hot_watch(&self, unit: &Unit, instance: &Instance) {
+        if !unit.watch.lift_limit() {
+            return;
+        }
+        // If every value has changed, the unit that has no use for watches is worth storing.
+        let specializes = self.record_watched(unit, instance);
+        let function = self.function(unit.key.func);
+        let mut history = lock(&function.history);
+        let state = history.state(unit.key.osr);
+        if state.progress == Progress::Idle && state.unit.as_ref().is_some_and(|current| current.start == unit.start) {
+            state.specializes = specializes;
+            self.request(unit.key, function, history);
         }
     }
 

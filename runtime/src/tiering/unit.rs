@@ -1,14 +1,19 @@
 //! Machine code that has been placed in memory, and how to find it from an address.
 
 use super::side_tables::SideTables;
+use super::watch::Watch;
 use crate::vm::ModuleSource;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, PoisonError, RwLock};
+use wager_compiler::abi::UNIT_PREFIX_BYTES;
 use wager_compiler::artifact::{CallSite, UnitKey};
 
 /// Lives as long as its module, even when replaced: some frame may still be running it.
+#[repr(C)]
 pub(crate) struct Unit {
+    /// First, so that the code finds it at the unit's address.
+    pub(super) watch: Watch,
     pub key: UnitKey,
     pub source: Arc<ModuleSource>,
     pub artifact: SideTables,
@@ -20,9 +25,6 @@ pub(crate) struct Unit {
     pub(super) ticks_at_install: AtomicU64,
     pub(super) has_deoptimized: AtomicBool,
 }
-
-/// The bytes before a unit's code, which hold the unit's address.
-pub(super) const PREFIX_BYTES: usize = size_of::<usize>();
 
 static UNITS: RwLock<BTreeMap<usize, Arc<Unit>>> = RwLock::new(BTreeMap::new());
 
@@ -45,7 +47,7 @@ impl Unit {
     #[inline]
     pub unsafe fn starting_at<'a>(start: usize) -> &'a Self {
         // SAFETY: the linker wrote the prefix, and the module keeps the unit.
-        unsafe { &**((start - PREFIX_BYTES) as *const *const Self) }
+        unsafe { &**((start - UNIT_PREFIX_BYTES) as *const *const Self) }
     }
 
     pub fn offset_of(&self, pc: usize) -> u32 {

@@ -84,6 +84,15 @@ impl Instance {
         }
     }
 
+    /// The immutable global that was initialized with this object.
+    pub fn global_holding(&self, object: u32) -> Option<GlobalIndex> {
+        let info = self.module().info();
+        let mut globals = info.object_globals.clone().map(GlobalIndex::from_u32);
+        globals.find(|&global| {
+            info.constant_object(global).is_some() && self.read::<u32>(self.layout.global(global)) == object
+        })
+    }
+
     pub(super) fn type_id(&self, ty: TypeIndex) -> TypeId {
         self.read(self.layout.type_id(ty))
     }

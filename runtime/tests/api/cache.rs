@@ -25,7 +25,7 @@ fn dropping_a_module_saves_it() -> Result<()> {
         let engine = engine(directory.path())?;
         let module = Module::new(&engine, format!("(module {DIVIDE})"))?;
         for _ in 0..5 {
-            assert_eq!(call(&module, "divide", 10)?, 100);
+            assert_eq!(call(&module, "divide", 1)?, 1000);
         }
         assert_eq!((engine.stats().compilations, engine.stats().cached_functions), expected);
     }
@@ -78,7 +78,7 @@ fn a_known_file_is_read_as_needed_and_never_trusted_after_a_change() -> Result<(
     let load = || Module::from_file(&engine(directory.path())?, &path);
     let first = load()?;
     for _ in 0..5 {
-        call(&first, "divide", 10)?;
+        call(&first, "divide", 1)?;
     }
     first.save_cache()?;
     let (intact, altered, emptied) = (load()?, load()?, load()?);
@@ -91,7 +91,7 @@ fn a_known_file_is_read_as_needed_and_never_trusted_after_a_change() -> Result<(
     assert!(altered.compile_all(|_, _| {}).is_err_and(has_changed));
     fs::write(&path, "")?;
     // The cached code needs no body until its guard fails.
-    assert_eq!(call(&emptied, "divide", 10)?, 100);
+    assert_eq!(call(&emptied, "divide", 1)?, 1000);
     assert!(call(&emptied, "divide", 20).is_err_and(has_changed));
     assert_eq!((call(&first, "late", 0)?, call(&intact, "late", 0)?), (1, 1));
     Ok(())

@@ -209,7 +209,7 @@ fn a_directory_that_cannot_be_made_or_written_does_no_harm() {
 
     fs::remove_file(scratch.path("cache")).unwrap();
     scratch.sum(EAGER, 5, 7);
-    set_mode(&scratch.entry(), 0o400);
+    set_mode(&scratch.entry(), 0o1400);
     set_mode(&scratch.path("cache"), 0o500);
     let as_plain_user = || {
         if geteuid().is_root() {
@@ -238,7 +238,7 @@ fn the_cache_is_private_and_is_not_used_if_others_can_write_to_it() {
         assert_eq!(scratch.entries().len(), 1);
     }
     set_mode(&directory, 0o700);
-    set_mode(&entry, 0o606);
+    set_mode(&entry, 0o1606);
     assert_eq!(scratch.sum(EAGER, 5, 7).cached, 0);
     assert_eq!(mode(&entry), 0o600);
 }
@@ -256,4 +256,23 @@ fn the_cache_of_another_user_is_not_used() {
     };
     let output = scratch.command("compile m.wasm").env("WAGER_CACHE_DIR", foreign).output().unwrap();
     Run::from(output).is_refused(&["other users can write to it"]);
+}
+
+#[test]
+fn a_file_that_a_guest_could_have_made_is_never_used() {
+    let scratch = Scratch::with_program(0);
+    scratch.sum("", HOT, 7);
+    let (entry, stray) = (scratch.entry(), scratch.path(format!("cache/{}.wager", "0".repeat(64))));
+    let contents = fs::read(&entry).unwrap();
+    assert!(wager::is_cache_entry(fs::metadata(&entry).unwrap().permissions().mode()));
+    // Even the very bytes of a real entry, in a directory that was made first.
+    fs::remove_dir_all(scratch.path("cache")).unwrap();
+    fs::create_dir(scratch.path("cache")).unwrap();
+    for path in [&entry, &stray] {
+        fs::write(path, &contents).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600)).unwrap();
+    }
+    assert_eq!(scratch.sum("", HOT, 7).cached, 0);
+    assert_eq!(scratch.entries(), [entry]);
+    assert!(scratch.sum("", HOT, 7).cached > 0);
 }

@@ -66,7 +66,11 @@ impl Builder<'_, '_> {
     /// Replaces the value that the profile at `site` watches by the only one that it has seen.
     pub(super) fn bet_on_value(&mut self, site: Pc, resume: Pc) -> Built {
         let Instr::Observe { slot, kind, origin, gain } = self.code().instrs[site] else { return Ok(()) };
-        let Observed::One { value: bits, samples } = self.body.subject.profile.value(site) else { return Ok(()) };
+        let (bits, samples) = match self.body.subject.profile.value(site) {
+            Observed::One { value, samples } => (Some(value), samples),
+            Observed::Concealed { samples } if self.request.watches => (None, samples),
+            _ => return Ok(()),
+        };
         let (request, value) = (self.request, self.slot(slot));
         let least_samples = match origin {
             // The loop of a unit's own entry is long, or there would be no such unit.
@@ -78,7 +82,7 @@ impl Builder<'_, '_> {
             Gain::Large => request.generation < GENERIC_GENERATION,
             // The call's own guard does as much, and allows for several targets.
             Gain::Target if origin == Origin::Load && request.bets.monomorphic_calls => false,
-            Gain::Branch if matches!(kind, Kind::I32 | Kind::I64) && bits > MAX_FLAG_VALUE => false,
+            Gain::Branch if matches!(kind, Kind::I32 | Kind::I64) && !self.may_pay_as_flag(bits) => false,
             _ => request.generation < WARY_GENERATION && self.body.subject.stakes.is_cheap,
         };
         let is_allowed =
@@ -87,6 +91,10 @@ impl Builder<'_, '_> {
         if !pays || !is_allowed || is_known {
             return Ok(());
         }
+        let Some(bits) = bits else {
+            self.watch(site, value);
+            return Ok(());
+        };
         let (Some(expected), Some(state)) = (self.profiled_constant(bits, kind), self.frame_state(resume)?) else {
             return Ok(());
         };
@@ -94,6 +102,11 @@ impl Builder<'_, '_> {
         self.guard(is_same, self.bet(ExitReason::ValueChanged, site), state);
         self.set(slot, expected);
         Ok(())
+    }
+
+    /// A concealed flag costs a second compile. Pruned branches gain as much without one, but do not unroll a loop.
+    fn may_pay_as_flag(&self, bits: Option<u128>) -> bool {
+        bits.map_or_else(|| self.has_short_loop(), |bits| bits <= MAX_FLAG_VALUE)
     }
 
     /// A profile that threads have raced on may hold anything, and only some bits make a reference.

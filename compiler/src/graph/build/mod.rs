@@ -15,9 +15,11 @@ mod metering;
 mod objects;
 mod state;
 mod trips;
+mod watch;
 
 use super::*;
 use crate::abi::{Builtin, TrapCode};
+use crate::artifact::WatchedSite;
 use crate::bytecode::ops::BinaryOp;
 use crate::bytecode::*;
 use crate::inline::{BodyId, Plan, Subject, Subjects};
@@ -71,10 +73,34 @@ struct Builder<'a, 'r> {
     cells: Value,
     /// Whether a real call may lie between the last poll that dominates this point and here.
     may_have_called: bool,
+    /// The position of each watched site's cell.
+    watched: FxHashMap<WatchedSite, usize>,
+    /// Whether the unit counts its work, to know when to stop watching.
+    is_metered: bool,
     steps: usize,
 }
 
-pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan) -> Built<Graph<'r>> {
+/// Gives the graph and the sites that it watches.
+pub fn build<'r>(
+    request: &Request<'r>,
+    subjects: &mut Subjects<'r>,
+    plan: &Plan,
+) -> Built<(Graph<'r>, Vec<WatchedSite>)> {
+    // Counting starts at the entry, long before the first site shows whether there is any need for it.
+    let (graph, watched) = build_once(request, subjects, plan, false)?;
+    if watched.is_empty() {
+        return Ok((graph, watched));
+    }
+    drop(graph);
+    build_once(request, subjects, plan, true)
+}
+
+fn build_once<'r>(
+    request: &Request<'r>,
+    subjects: &mut Subjects<'r>,
+    plan: &Plan,
+    is_metered: bool,
+) -> Built<(Graph<'r>, Vec<WatchedSite>)> {
     let (module, subject) = (request.module, subjects.get(request.key.func));
     let mut graph = Graph::new(module);
     let block = Some(graph.new_block(subject.calls()));
@@ -93,6 +119,8 @@ pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan
         reserve,
         cells,
         may_have_called: false,
+        watched: FxHashMap::default(),
+        is_metered,
         steps: 0,
     };
     builder.find_cells();
@@ -113,7 +141,9 @@ pub fn build<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>, plan: &Plan
         builder.end(Terminator::Return(values));
     }
     builder.reserve.settle(&mut builder.graph);
-    Ok(builder.graph)
+    let mut watched: Vec<_> = builder.watched.into_iter().collect();
+    watched.sort_unstable_by_key(|&(_, position)| position);
+    Ok((builder.graph, watched.into_iter().map(|(site, _)| site).collect()))
 }
 
 impl<'r> Body<'r> {
@@ -152,9 +182,13 @@ impl<'r> Builder<'_, 'r> {
                     let zero = self.graph.constant(0, kind);
                     self.set(slot, zero);
                 }
+                self.meter_entry()?;
                 self.stress_guard(self.body.pc.next())?;
             }
-            Instr::Loop(_) => self.stress_guard(self.body.pc.next())?,
+            Instr::Loop(id) => {
+                self.meter_loop(id)?;
+                self.stress_guard(self.body.pc.next())?;
+            }
             Instr::Landing => self.landing()?,
             Instr::Observe { .. } => self.bet_on_value(self.body.pc, self.body.pc)?,
             Instr::Fuel(cost) => self.charge(cost)?,

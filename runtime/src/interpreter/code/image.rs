@@ -11,9 +11,9 @@ use std::sync::atomic::AtomicU32;
 use wager_compiler::bytecode::Bytecode;
 use wager_compiler::module::FuncIndex;
 
-const PLAIN_KINDS: [CellKind; 8] = {
+const PLAIN_KINDS: [CellKind; 9] = {
     use CellKind::*;
-    [Counter, Count, Branch, Value32, Value64, Value128, Type, Call]
+    [Counter, Count, Branch, Value32, Value64, Value128, Function, Type, Call]
 };
 
 /// What the addresses of handlers and of cells are relative to.

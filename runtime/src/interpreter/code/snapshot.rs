@@ -1,13 +1,13 @@
 //! A function's profile cells as plain words, for the cache.
 //!
-//! Thousands of functions are saved at exit and restored in the next run, so this copies words and interprets none.
+//! Thousands of functions are saved at exit and restored in the next run, so this mostly copies words. It copies
+//! none that holds a value.
 
 use super::{CellKind, Counter, ThreadedCode};
 use crate::tiering::ModuleCode;
 use std::sync::atomic::Ordering::Relaxed;
-use wager_compiler::abi::TypeId;
 use wager_compiler::module::TypeIndex;
-use wager_compiler::profile::{CallCell, Observed, ValueCell};
+use wager_compiler::profile::{CallCell, ValueCell};
 
 /// The positions of the words that a cell keeps from run to run.
 fn kept_words(kind: CellKind, first: u32) -> impl Iterator<Item = usize> {
@@ -15,9 +15,7 @@ fn kept_words(kind: CellKind, first: u32) -> impl Iterator<Item = usize> {
         CellKind::Counter | CellKind::Count => (0, 1, 1),
         CellKind::Branch => (0, 1, 2),
         CellKind::Switch { entries } => (1, 2, entries as usize),
-        CellKind::Value32 | CellKind::Type => (0, 1, size_of::<ValueCell<1>>() / 4),
-        CellKind::Value64 => (0, 1, size_of::<ValueCell<2>>() / 4),
-        CellKind::Value128 => (0, 1, size_of::<ValueCell<4>>() / 4),
+        CellKind::Value32 | CellKind::Value64 | CellKind::Value128 | CellKind::Function | CellKind::Type => (0, 1, 2),
         CellKind::Call => (0, 1, size_of::<CallCell>() / 4),
     };
     (0..count).map(move |index| first as usize + skip + stride * index)
@@ -34,19 +32,19 @@ impl ThreadedCode {
         let (mut words, mut zeros) = (Vec::with_capacity(self.cells.len().min(64)), 0);
         let mut push = |word| if word == 0 { zeros += 1 } else { words.push((std::mem::take(&mut zeros), word)) };
         for &(kind, first) in &self.cells {
-            if let CellKind::Type = kind {
+            match kind {
+                CellKind::Value32 | CellKind::Value64 | CellKind::Value128 | CellKind::Function => {
+                    self.read_value(kind, first, true).first_words().into_iter().for_each(&mut push);
+                }
                 // The id of a type means nothing to another process.
-                let seen =
-                    self.cell::<ValueCell<1>>(first).read().and_then(|id| module.type_with_id(TypeId(id as u32)));
-                let words = match seen {
-                    Observed::Uninitialized => [0, 0],
-                    Observed::One { value, samples } => [samples, value.as_u32()],
-                    Observed::Generic => [u32::MAX, 0],
-                };
-                words.into_iter().for_each(&mut push);
-                continue;
+                CellKind::Type => {
+                    let index = self.read_type(module, first).and_then(|ty| Some(ty.as_u32().into()));
+                    index.first_words().into_iter().for_each(&mut push);
+                }
+                CellKind::Counter | CellKind::Count | CellKind::Branch | CellKind::Switch { .. } | CellKind::Call => {
+                    kept_words(kind, first).for_each(|word| push(self.words[word].load(Relaxed)));
+                }
             }
-            kept_words(kind, first).for_each(|word| push(self.words[word].load(Relaxed)));
         }
         words
     }

@@ -176,6 +176,7 @@ impl Encoder<'_> {
         match kind {
             Kind::I64 | Kind::F64 => self.cell::<ValueCell<2>>(CellKind::Value64),
             Kind::V128 => self.cell::<ValueCell<4>>(CellKind::Value128),
+            Kind::Func => self.cell::<ValueCell<1>>(CellKind::Function),
             _ => self.cell::<ValueCell<1>>(CellKind::Value32),
         }
     }

@@ -2,10 +2,10 @@
 
 use super::operand::{Sink, Source};
 use super::*;
-use wager_compiler::abi::FuncRecord;
+use wager_compiler::abi::{FuncRecord, is_object};
 use wager_compiler::bytecode::ops::{self, Number, V128, VectorInputs};
 use wager_compiler::module::{GlobalIndex, Kind};
-use wager_compiler::profile::{Observed, ValueCell, global_of_object};
+use wager_compiler::profile::{Observed, ValueCell, global_of_object, object_in_global};
 
 step! {
     Move<N: Number, A: Source, D: Sink> |m| {
@@ -130,14 +130,14 @@ step! {
         let holds_it = |&global: &u32| (first..end).contains(&global) && (*globals.add(global as usize))[0] == reference;
         let global = match cell.read() {
             Observed::Generic => return Ok(()),
-            _ if !object::is_object(reference as u32) => {
+            _ if !is_object(reference as u32) => {
                 cell.record(reference.into());
                 return Ok(());
             }
-            Observed::Uninitialized => (first..end).find(holds_it),
+            Observed::Uninitialized | Observed::Concealed { .. } => (first..end).find(holds_it),
             Observed::One { value, .. } => global_of_object(value).map(GlobalIndex::as_u32).filter(holds_it),
         };
-        global.map_or_else(|| cell.make_generic(), |global| cell.record(2 * (u128::from(global) + 1)));
+        global.map_or_else(|| cell.make_generic(), |global| cell.record(object_in_global(GlobalIndex::from_u32(global))));
         Ok(())
     }
 }

@@ -2,13 +2,8 @@
 
 use super::operand::{InSlot, Sink, Source};
 use super::*;
-use wager_compiler::abi::{FuncRecord, TrapCode, TypeClass, TypeDisplay, TypeId};
+use wager_compiler::abi::{FuncRecord, TrapCode, TypeClass, TypeDisplay, TypeId, is_object};
 use wager_compiler::profile::ValueCell;
-
-#[inline(always)]
-pub(super) fn is_object(reference: u32) -> bool {
-    reference != 0 && reference & 1 == 0
-}
 
 impl Machine {
     /// The address of the object, which must not be an i31.

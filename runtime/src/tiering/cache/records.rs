@@ -23,6 +23,7 @@ pub(super) struct UnitRecord<'a> {
     pub generation: u32,
     pub ticks_at_install: u64,
     pub has_exits: bool,
+    pub watched_sites: usize,
     pub code_bytes: usize,
     pub relocations: Cow<'a, [Relocation]>,
 }

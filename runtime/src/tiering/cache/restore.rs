@@ -4,6 +4,7 @@ use super::archive::Part;
 use super::records::{ProfileRecord, UnitRecord};
 use crate::interpreter::ThreadedCode;
 use crate::tiering::events::Event;
+use crate::tiering::link::UnlinkedCode;
 use crate::tiering::module::Function;
 use crate::tiering::side_tables::SideTables;
 use crate::tiering::{ModuleCode, Unit};
@@ -26,7 +27,9 @@ impl ModuleCode {
         let (record, rest) = postcard::take_from_bytes::<UnitRecord<'_>>(&bytes).ok()?;
         let (code, tables) = rest.split_at_checked(record.code_bytes)?;
         let tables = SideTables::encoded(tables, record.has_exits);
-        let unit = self.link(key, record.generation, code, &record.relocations, tables).ok()?;
+        let watch = self.new_watch(record.watched_sites, code.len());
+        let unlinked = UnlinkedCode { code, relocations: &record.relocations, tables, watch };
+        let unit = self.link(key, record.generation, unlinked).ok()?;
         unit.ticks_at_install.store(record.ticks_at_install, Relaxed);
         if key.osr.is_none() {
             self.cell(key.func).set_machine_code(unit.start);

@@ -58,6 +58,7 @@ impl Entry {
             generation: unit.generation,
             ticks_at_install: unit.ticks_at_install.load(Relaxed),
             has_exits: unit.artifact.has_exits,
+            watched_sites: unit.watch.sites(),
             relocations: relocations.into(),
             code_bytes: unit.bytes,
         });

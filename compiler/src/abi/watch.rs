@@ -1,0 +1,27 @@
+//! What a unit that watches values shares with the runtime. `graph/build/watch.rs` says why it does.
+
+use std::sync::atomic::AtomicU64;
+
+/// The bytes before a unit's code, which hold the address of its [`WatchHeader`].
+pub const UNIT_PREFIX_BYTES: usize = size_of::<usize>();
+
+/// Threads race on these words. That can spoil a hint, but the guard decides.
+#[repr(C)]
+#[derive(Debug)]
+pub struct WatchHeader {
+    /// The estimated ticks that the unit has run. Only the code writes it.
+    pub work: AtomicU64,
+    /// The code leaves once `work` has reached this. Only the runtime writes it, so no store of the code can undo that.
+    pub limit: AtomicU64,
+    /// The address of a [`WatchCell`] for each of [`crate::artifact::Artifact::watched`].
+    pub cells: usize,
+}
+
+/// The values that have passed a site, low word first. If no bit was both set and clear, there has been only one.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct WatchCell {
+    pub set_bits: [AtomicU64; 2],
+    /// Left empty for a GC reference, which changes when its object moves. `set_bits` then holds the latest.
+    pub clear_bits: [AtomicU64; 2],
+}

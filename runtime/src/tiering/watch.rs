@@ -1,0 +1,90 @@
+//! Makes again, in each run, the bets that the cache may not hold.
+//!
+//! With a cache, a hot function is first compiled without knowing any value of the guest's. Where its profile was
+//! constant, that code *watches* the site instead of betting on it. This is the code that is stored. Once it has run for
+//! long enough, in this run or a later one, what it saw goes into the profile, and a *specialized* unit takes its place.
+
+use super::thresholds::{HOT_TICKS, WATCH_TICKS, WATCH_TICKS_PER_BYTE};
+use super::{ModuleCode, Unit};
+use crate::vm::Instance;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use wager_compiler::abi::{self, WatchCell, WatchHeader};
+use wager_compiler::artifact::WatchedSite;
+use wager_compiler::module::Kind;
+use wager_compiler::profile::{Observed, object_in_global};
+
+/// The limit of a unit that has asked to be specialized, and runs on until it is.
+const NO_LIMIT: u64 = u64::MAX;
+
+/// Starts with its header, which the unit's code finds by the unit's address.
+#[repr(C)]
+pub(super) struct Watch {
+    header: WatchHeader,
+    cells: Vec<WatchCell>,
+}
+
+impl Watch {
+    fn new(sites: usize, limit: u64) -> Self {
+        let cells: Vec<_> = (0..sites).map(|_| WatchCell::default()).collect();
+        Self { header: WatchHeader { work: 0.into(), limit: limit.into(), cells: cells.as_ptr() as usize }, cells }
+    }
+
+    pub fn sites(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// Makes the frames that are running the unit leave for its successor.
+    pub fn retire(&self) {
+        self.header.limit.store(0, Relaxed);
+    }
+
+    /// Lets the unit run on, and says whether this is the first time that it has reached its limit.
+    pub fn lift_limit(&self) -> bool {
+        let lift = |limit| (limit != 0 && limit != NO_LIMIT).then_some(NO_LIMIT);
+        self.header.limit.fetch_update(Relaxed, Relaxed, lift).is_ok()
+    }
+}
+
+/// What has passed a site, as its profile would have recorded it.
+fn observed(cell: &WatchCell, kind: Kind, instance: &Instance) -> Observed<u128> {
+    let read = |[low, high]: &[AtomicU64; 2]| u128::from(low.load(Relaxed)) | u128::from(high.load(Relaxed)) << 64;
+    let set_bits = read(&cell.set_bits);
+    let clear_bits = read(&cell.clear_bits);
+    let one = |value| Observed::One { value, samples: 1 };
+    if set_bits | clear_bits == 0 {
+        Observed::Uninitialized
+    } else if set_bits & clear_bits != 0 {
+        Observed::Generic
+    } else if kind == Kind::Gc && abi::is_object(set_bits as u32) {
+        // If no global holds it, it may merely have moved since.
+        instance.global_holding(set_bits as u32).map_or(Observed::Uninitialized, |global| one(object_in_global(global)))
+    } else {
+        one(set_bits)
+    }
+}
+
+impl ModuleCode {
+    /// For a unit with so many watched sites and bytes of code.
+    pub(super) fn new_watch(&self, sites: usize, bytes: usize) -> Watch {
+        let limit = if sites == 0 || self.is_stressed() {
+            1
+        } else if self.settings().compiles_in_place() {
+            HOT_TICKS
+        } else {
+            WATCH_TICKS + WATCH_TICKS_PER_BYTE * bytes as u64
+        };
+        Watch::new(sites, limit)
+    }
+
+    /// Moves what the unit has seen into the profiles, and says whether there may still be something to bet on.
+    pub(super) fn record_watched(&self, unit: &Unit, instance: &Instance) -> bool {
+        let mut is_any_constant = false;
+        for (&WatchedSite { func, site, kind }, cell) in unit.artifact.watched.iter().zip(&unit.watch.cells) {
+            if self.source().fetch_body(func).is_ok() {
+                let seen = observed(cell, kind, instance);
+                is_any_constant |= self.function(func).code.widen_value(self, site, seen) != Observed::Generic;
+            }
+        }
+        is_any_constant
+    }
+}
