@@ -5,8 +5,8 @@ Example: compare.py programs/manifest.json DIR long wasmtime-warm wager wager-wa
 
 DIR is where the programs are; run.sh puts them there. Runs are whole processes, interleaved
 across engines; the table gives each engine's median wall time and its ratio to the first
-engine's. Each runtime is found on PATH, or in the variable of its name (WAGER, WASMTIME,
-WASMI, WASMER, NODE). The exit status is 1 if a wager run fails or gives a wrong output.
+engine's. Each runtime is found on PATH, or in the variable of its name (WAGER, WAGER_BEFORE,
+WASMTIME, WASMI, WASMER, NODE). The exit status is 1 if a wager run fails or gives a wrong output.
 """
 
 from __future__ import annotations
@@ -55,6 +55,9 @@ ENGINES = {
     "wager-profiling": Engine("wager", f"--no-cache --compile-only {2**32 - 2}"),
     "wager-timeout": Engine("wager", "--no-cache --timeout 1h"),
     "wager-fuel": Engine("wager", f"--no-cache --fuel {10**18}"),
+    "before": Engine("wager_before", "--no-cache"),
+    "before-first": Engine("wager_before", has_empty_cache=True),
+    "before-warm": Engine("wager_before", priming_runs=2),
     "wasmtime": Engine("wasmtime", "-W threads -C cache=n"),
     "wasmtime-warm": Engine("wasmtime", "-W threads --allow-precompiled", "-W threads"),
     "wasmtime-inlining": Engine("wasmtime", "-W threads -C inlining=y --allow-precompiled", "-W threads -C inlining=y"),
