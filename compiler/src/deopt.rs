@@ -23,7 +23,7 @@ pub enum ExitReason {
     OuterLoop(LoopId),
     /// The fuel may run out before the next check. It is no lost bet.
     LowFuel,
-    /// A unit that watches values is due to give way to one that bets on them. It left at its entry or at this loop's
+    /// A unit that watches values is due to give way to one that bets on them. It left at a site, or at this loop's
     /// header. It is no lost bet.
     Hot(Option<LoopId>),
     /// The guard held, and `--stress deopt` failed it anyway.

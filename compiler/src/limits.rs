@@ -19,8 +19,13 @@ pub const MAX_ENTRY_SITES: usize = 8;
 /// A parameter that only decides branches is bet on up to this value. Larger ones are mostly addresses, which change.
 pub const MAX_FLAG_VALUE: u128 = 255;
 
-/// In a unit that watches values, a loop counts its own work if one stay in it runs more instructions than this.
-pub const MAX_UNMETERED_TICKS: f32 = 1024.0;
+/// What a unit that watches a value counts towards betting on it, in instructions: at least this for each pass of the
+/// site, and for a parameter or a loop's input, the code that it serves.
+pub const MIN_WATCHED_WORK: f32 = 16.0;
+/// The most that is counted at once. A loop that runs for longer counts each iteration.
+pub const MAX_WATCHED_WORK: f32 = 1024.0;
+/// Work counts this many times over for a divisor or a length, since code that does not know one is far slower.
+pub const LARGE_GAIN_WEIGHT: f32 = 8.0;
 
 /// Times that a branch must have gone the other way before an edge is left out, and times that a call or a cast must
 /// have run before an unseen target or type becomes an exit.

@@ -7,6 +7,7 @@ use anyhow::Result;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::ops::AddAssign;
+use tempfile::TempDir;
 use wager::{Engine, Stats, Trap};
 use wager_spec_tests::Mode;
 
@@ -17,15 +18,20 @@ pub struct Variant {
     mode: Mode,
     fuel: Fuel,
     guard_pages: bool,
+    /// Whether the case runs twice, the second time on what the first left in a cache.
+    is_cached: bool,
 }
 
 impl Variant {
     const fn new(name: &'static str, mode: Mode, fuel: Fuel) -> Self {
-        Self { name, mode, fuel, guard_pages: true }
+        Self { name, mode, fuel, guard_pages: true, is_cached: false }
     }
 
-    fn observe(self, case: &str) -> Result<(Transcript, Stats)> {
+    fn observe(self, case: &str, cache: Option<&TempDir>) -> Result<(Transcript, Stats)> {
         let mut config = self.mode.config();
+        if let Some(cache) = cache {
+            config.cache_dir(cache.path());
+        }
         let engine = Engine::new(config.consume_fuel(self.fuel != Fuel::Off).guard_pages(self.guard_pages))?;
         Ok((observe(&engine, self.fuel, case)?, engine.stats()))
     }
@@ -40,12 +46,13 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("deopt", Mode::Deopt, Fuel::Off),
     Variant::new("gc", Mode::Gc, Fuel::Off),
     Variant { guard_pages: false, ..Variant::new("bounds-checks", Mode::TierUp, Fuel::Off) },
+    Variant { is_cached: true, ..Variant::new("cached", Mode::TierUp, Fuel::Off) },
     Variant::new("compiler-fuel", Mode::Compiler, Fuel::Scarce),
     Variant::new("deopt-fuel", Mode::Deopt, Fuel::Scarce),
 ];
 
 /// Those that bet, some twice: a sampled run takes them in turn.
-pub const SAMPLED: &[&str] = &["tier-up", "deopt", "gc", "bounds-checks", "tier-up", "deopt-fuel"];
+pub const SAMPLED: &[&str] = &["tier-up", "deopt", "gc", "bounds-checks", "tier-up", "deopt-fuel", "cached"];
 
 /// What the cases made the engine do: evidence that they test something. All but `calls*` count cases.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -88,7 +95,7 @@ pub struct Reference<'a> {
 impl<'a> Reference<'a> {
     /// Fails if the case is invalid or does not end.
     pub fn new(case: &'a str) -> Result<Self> {
-        let (transcript, _) = Variant::new("reference", Mode::Interpreter, Fuel::Ample).observe(case)?;
+        let (transcript, _) = Variant::new("reference", Mode::Interpreter, Fuel::Ample).observe(case, None)?;
         let calls = || transcript.steps.iter().filter(|step| step.called.as_ref().is_some_and(|name| name != REFILL));
         let coverage = Coverage {
             cases: 1,
@@ -101,11 +108,19 @@ impl<'a> Reference<'a> {
 
     /// Says how `variant` differs, if it does.
     pub fn difference(&mut self, variant: Variant) -> Result<Option<String>> {
-        let (actual, stats) = variant.observe(self.case)?;
+        if !variant.is_cached {
+            return self.difference_in_run(variant, None);
+        }
+        let cache = TempDir::new()?;
+        (0..2).find_map(|_| self.difference_in_run(variant, Some(&cache)).transpose()).transpose()
+    }
+
+    fn difference_in_run(&mut self, variant: Variant, cache: Option<&TempDir>) -> Result<Option<String>> {
+        let (actual, stats) = variant.observe(self.case, cache)?;
         if stats.failed_compilations > 0 {
             return Ok(Some("a compilation failed".to_owned()));
         }
-        if variant.mode == Mode::TierUp {
+        if variant.mode == Mode::TierUp && !variant.is_cached {
             let trained = actual.steps.iter().find(|step| step.called.as_deref() == Some(CHANGE));
             self.coverage.inlined = (stats.inlined_calls > 0).into();
             self.coverage.entered_loop = (stats.osr_entries > 0).into();
@@ -114,7 +129,7 @@ impl<'a> Reference<'a> {
         }
         self.coverage.any_deopt |= u64::from(stats.deopts > 0);
         if variant.fuel == Fuel::Scarce {
-            let (expected, _) = Variant { mode: Mode::Interpreter, ..variant }.observe(self.case)?;
+            let (expected, _) = Variant { mode: Mode::Interpreter, ..variant }.observe(self.case, None)?;
             return Ok(first_difference(self.case, &expected, &actual));
         }
         Ok(first_difference(self.case, &self.transcript, &actual))

@@ -9,7 +9,7 @@ pub const UNIT_PREFIX_BYTES: usize = size_of::<usize>();
 #[repr(C)]
 #[derive(Debug)]
 pub struct WatchHeader {
-    /// The estimated ticks that the unit has run. Only the code writes it.
+    /// An estimate of the work that bets would have served. Only the code writes it.
     pub work: AtomicU64,
     /// The code leaves once `work` has reached this. Only the runtime writes it, so no store of the code can undo that.
     pub limit: AtomicU64,
@@ -22,6 +22,6 @@ pub struct WatchHeader {
 #[derive(Debug, Default)]
 pub struct WatchCell {
     pub set_bits: [AtomicU64; 2],
-    /// Left empty for a GC reference, which changes when its object moves. `set_bits` then holds the latest.
+    /// A GC reference changes when its object moves. So `set_bits` holds just the latest, and this only that there was one.
     pub clear_bits: [AtomicU64; 2],
 }

@@ -5,6 +5,7 @@ use super::link::{Linker, UnlinkedCode};
 use super::module::Progress;
 use super::side_tables::SideTables;
 use super::thresholds::MAX_KEPT_BYTECODE;
+use super::watch::Watch;
 use super::{CallSiteKind, DumpStage, ModuleCode, Speculation, Stress, Tier, Unit};
 use crate::interpreter::{Encoding, Position};
 use crate::vm::lock;
@@ -80,7 +81,7 @@ impl ModuleCode {
         }));
         let installed = match compiled {
             Ok(Ok((code, relocations, tables, artifact))) => {
-                let watch = self.new_watch(artifact.watched.len(), code.len());
+                let watch = Watch::new(artifact.watched.len(), self.watch_limit(code.len()));
                 let unlinked = UnlinkedCode { code: &code, relocations: &relocations, tables, watch };
                 self.install(key, generation, unlinked, is_stored).map(|unit| (unit, artifact))
             }
@@ -129,7 +130,7 @@ impl ModuleCode {
                 polymorphic_calls: on_calls(CallSiteKind::Polymorphic),
                 megamorphic_calls: on_calls(CallSiteKind::Megamorphic),
             },
-            watches: sources.is_stored,
+            watches: self.is_cached(),
             may_grow: is_ambitious,
             // A function that is compiled ahead of its use may never have run.
             has_profiles: settings.tier == Tier::Tiered && self.function(key.func).ticks.load(Relaxed) > 0,
@@ -164,6 +165,7 @@ impl ModuleCode {
         let mut history = lock(&function.history);
         let state = history.state(key.osr);
         state.progress = Progress::Idle;
+        state.is_specialized = self.is_cached() && !is_stored;
         let replaced = state.unit.replace(unit.clone());
         match key.osr {
             None => self.cell(key.func).set_machine_code(unit.start),

@@ -57,6 +57,8 @@ pub(super) struct UnitState {
     pub progress: Progress,
     /// Whether the compile that was requested is to bet on the values that `unit` has watched.
     pub specializes: bool,
+    /// Whether `unit` came of such a compile.
+    pub is_specialized: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -148,29 +148,27 @@ impl ModuleCode {
         }
         match exit.bet.reason {
             ExitReason::LowFuel | ExitReason::Stress => {}
-            ExitReason::Hot(at) => {
-                self.on_hot_watch(unit, instance);
-                if let Some(counter) = at.and_then(|id| self.function(exit.bet.func).code.loop_counter(self, id)) {
-                    counter.make_due_within(1);
-                }
-            }
+            ExitReason::Hot(at) => self.on_hot_watch(unit, exit, at, instance),
             ExitReason::OuterLoop(id) => self.on_outer_loop(unit, id),
             _ => self.on_lost_bet(unit, exit),
         }
     }
 
-    /// A unit that watches values has reached its limit, or has been replaced.
-    fn on_hot_watch(&self, unit: &Unit, instance: &Instance) {
+    /// A unit that watches values has reached its limit, or has been replaced. `at` is the loop that it left in.
+    fn on_hot_watch(&self, unit: &Unit, exit: &Exit, at: Option<LoopId>, instance: &Instance) {
+        if let Some(counter) = at.and_then(|id| self.function(exit.bet.func).code.loop_counter(self, id)) {
+            counter.make_due_within(1);
+        }
         if !unit.watch.lift_limit() {
             return;
         }
-        // If every value has changed, the unit that has no use for watches is worth storing.
-        let specializes = self.record_watched(unit, instance);
+        let is_any_constant = self.record_watched(unit, instance);
         let function = self.function(unit.key.func);
         let mut history = lock(&function.history);
         let state = history.state(unit.key.osr);
         if state.progress == Progress::Idle && state.unit.as_ref().is_some_and(|current| current.start == unit.start) {
-            state.specializes = specializes;
+            // If there is nothing to bet on, the unit that does without watches is worth storing.
+            state.specializes = is_any_constant || state.is_specialized;
             self.request(unit.key, function, history);
         }
     }

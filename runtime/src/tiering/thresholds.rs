@@ -24,7 +24,7 @@ pub(super) const HOT_TICKS_PER_INSTRUCTION: u64 = 30;
 pub(super) const INSTRUCTIONS_PER_EXTRA_TICK: u64 = 20;
 pub(super) const COMPILE_TICKS: u64 = 3000;
 
-/// The estimated ticks that a unit watches its values for, before it is compiled again with bets on them: these, and
+/// The work, in ticks, that a unit watches its values for, before it is compiled again with bets on them: these, and
 /// some for each byte of its code. Machine code runs about five in a nanosecond, so this is about what the compile costs.
 pub(super) const WATCH_TICKS: u64 = 2_000_000;
 pub(super) const WATCH_TICKS_PER_BYTE: u64 = 2_000;

@@ -3,6 +3,7 @@
 //! With a cache, a hot function is first compiled without knowing any value of the guest's. Where its profile was
 //! constant, that code *watches* the site instead of betting on it. This is the code that is stored. Once it has run for
 //! long enough, in this run or a later one, what it saw goes into the profile, and a *specialized* unit takes its place.
+//! That in turn watches the sites that this run has yet to reach.
 
 use super::thresholds::{HOT_TICKS, WATCH_TICKS, WATCH_TICKS_PER_BYTE};
 use super::{ModuleCode, Unit};
@@ -24,7 +25,7 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    fn new(sites: usize, limit: u64) -> Self {
+    pub fn new(sites: usize, limit: u64) -> Self {
         let cells: Vec<_> = (0..sites).map(|_| WatchCell::default()).collect();
         Self { header: WatchHeader { work: 0.into(), limit: limit.into(), cells: cells.as_ptr() as usize }, cells }
     }
@@ -56,24 +57,22 @@ fn observed(cell: &WatchCell, kind: Kind, instance: &Instance) -> Observed<u128>
     } else if set_bits & clear_bits != 0 {
         Observed::Generic
     } else if kind == Kind::Gc && abi::is_object(set_bits as u32) {
-        // If no global holds it, it may merely have moved since.
-        instance.global_holding(set_bits as u32).map_or(Observed::Uninitialized, |global| one(object_in_global(global)))
+        instance.global_holding(set_bits as u32).map_or(Observed::Generic, |global| one(object_in_global(global)))
     } else {
         one(set_bits)
     }
 }
 
 impl ModuleCode {
-    /// For a unit with so many watched sites and bytes of code.
-    pub(super) fn new_watch(&self, sites: usize, bytes: usize) -> Watch {
-        let limit = if sites == 0 || self.is_stressed() {
+    /// The work after which a unit of this size is specialized.
+    pub(super) fn watch_limit(&self, bytes: usize) -> u64 {
+        if self.is_stressed() {
             1
         } else if self.settings().compiles_in_place() {
             HOT_TICKS
         } else {
             WATCH_TICKS + WATCH_TICKS_PER_BYTE * bytes as u64
-        };
-        Watch::new(sites, limit)
+        }
     }
 
     /// Moves what the unit has seen into the profiles, and says whether there may still be something to bet on.

@@ -151,6 +151,31 @@ fn a_value_that_changes_while_it_is_watched_is_not_bet_on() {
     for _ in 0..3 {
         run_changing(&scratch, HOT);
     }
-    let counts = run_changing(&scratch, 100);
+    let counts = run_changing(&scratch, 10);
     assert!(counts.cached > 0 && counts.compilations > 0 && counts.deopts == 0, "{counts:?}");
+}
+
+#[test]
+fn a_later_phase_gets_its_bets_although_an_earlier_one_made_the_code_hot() {
+    let phase = |offset: u32| {
+        format!(
+            "(i32.store offset={offset} (i32.const 0) (local.get $d))
+             (loop (local.set $sum (i32.add (local.get $sum) (i32.rem_u (local.get $i) (i32.load offset={offset} (i32.const 0)))))
+               (br_if 0 (i32.rem_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 5000))))"
+        )
+    };
+    let text = format!(
+        r#"(module (memory 1) (func (export "run") (param $d i32) (result i32) (local $i i32) (local $sum i32)
+             {} {} (local.get $sum)))"#,
+        phase(0),
+        phase(4)
+    );
+    let scratch = Scratch::new().with("m.wat", text);
+    let run = |divisor: u32| scratch.counts(&format!("--invoke run m.wat {divisor}"), &sum(10_000, divisor, 0));
+    // By now the function is compiled from its start, with both loops.
+    for divisor in 2..12 {
+        run(divisor);
+    }
+    let counts = run(7);
+    assert!(counts.cached == 1 && counts.deopts == 0 && scratch.stat("guards/values") >= 2, "{counts:?}");
 }

@@ -91,10 +91,7 @@ impl Builder<'_, '_> {
         if !pays || !is_allowed || is_known {
             return Ok(());
         }
-        let Some(bits) = bits else {
-            self.watch(site, value);
-            return Ok(());
-        };
+        let Some(bits) = bits else { return self.watch(site, value, origin, gain) };
         let (Some(expected), Some(state)) = (self.profiled_constant(bits, kind), self.frame_state(resume)?) else {
             return Ok(());
         };

@@ -29,6 +29,7 @@ use joins::Edge;
 use loops::OpenLoop;
 use metering::{Fuel, Reserve};
 use std::rc::Rc;
+use watch::WatchedScope;
 
 type Built<T = ()> = Result<T, CompileError>;
 
@@ -45,6 +46,7 @@ struct Body<'r> {
     /// Turns the function's counts into frequencies.
     scale: f32,
     caller: Caller,
+    watched_scope: Option<WatchedScope>,
 }
 
 /// What an inlined body owes to the calls that it is nested in. A tail call passes its own on.
@@ -75,8 +77,6 @@ struct Builder<'a, 'r> {
     may_have_called: bool,
     /// The position of each watched site's cell.
     watched: FxHashMap<WatchedSite, usize>,
-    /// Whether the unit counts its work, to know when to stop watching.
-    is_metered: bool,
     steps: usize,
 }
 
@@ -85,21 +85,6 @@ pub fn build<'r>(
     request: &Request<'r>,
     subjects: &mut Subjects<'r>,
     plan: &Plan,
-) -> Built<(Graph<'r>, Vec<WatchedSite>)> {
-    // Counting starts at the entry, long before the first site shows whether there is any need for it.
-    let (graph, watched) = build_once(request, subjects, plan, false)?;
-    if watched.is_empty() {
-        return Ok((graph, watched));
-    }
-    drop(graph);
-    build_once(request, subjects, plan, true)
-}
-
-fn build_once<'r>(
-    request: &Request<'r>,
-    subjects: &mut Subjects<'r>,
-    plan: &Plan,
-    is_metered: bool,
 ) -> Built<(Graph<'r>, Vec<WatchedSite>)> {
     let (module, subject) = (request.module, subjects.get(request.key.func));
     let mut graph = Graph::new(module);
@@ -120,7 +105,6 @@ fn build_once<'r>(
         cells,
         may_have_called: false,
         watched: FxHashMap::default(),
-        is_metered,
         steps: 0,
     };
     builder.find_cells();
@@ -150,7 +134,7 @@ impl<'r> Body<'r> {
     fn new(graph: &mut Graph<'_>, subject: Rc<Subject<'r>>, id: BodyId, scale: f32, caller: Caller) -> Self {
         let slots = vec![graph.constant(0, Kind::I32); subject.code.frame_slots as usize];
         let (waiting, loops, returns) = Default::default();
-        Self { subject, id, pc: Pc::from_u32(0), slots, waiting, loops, returns, scale, caller }
+        Self { subject, id, pc: Pc::from_u32(0), slots, waiting, loops, returns, scale, caller, watched_scope: None }
     }
 }
 
@@ -182,7 +166,6 @@ impl<'r> Builder<'_, 'r> {
                     let zero = self.graph.constant(0, kind);
                     self.set(slot, zero);
                 }
-                self.meter_entry()?;
                 self.stress_guard(self.body.pc.next())?;
             }
             Instr::Loop(id) => {

@@ -1,26 +1,62 @@
 //! Watches, which stand in for bets in code that goes to the cache.
 //!
 //! No value of a guest's may reach the disk, so the profile of such a compile says only that a site was constant. Where
-//! it would have bet, the code notes the values that pass. It also counts its work, and leaves once it has done enough to
-//! pay for a compile. The runtime then makes a second unit, with the bets, which it keeps in memory alone.
+//! it would have bet, the code notes the values that pass. It also counts the work that a bet would have served, and
+//! leaves once that pays for a compile. The runtime then makes a second unit, with the bets, which stays in memory.
+//!
+//! Only code that a watched site leads to does any counting, so a site that a run never reaches costs it nothing.
 
 use super::{Builder, Built};
 use crate::abi::{WatchCell, WatchHeader};
 use crate::artifact::WatchedSite;
 use crate::bytecode::ops::{BinaryOp, UnaryOp, VectorOp};
-use crate::bytecode::{Access, LoopId, Pc};
+use crate::bytecode::{Access, Gain, Instr, LoopId, Origin, Pc};
 use crate::deopt::ExitReason;
 use crate::graph::{Area, Op, Place, Value};
-use crate::limits::{MAX_UNMETERED_TICKS, MAX_UNROLLED_TRIPS};
+use crate::limits::{LARGE_GAIN_WEIGHT, MAX_UNROLLED_TRIPS, MAX_WATCHED_WORK, MIN_WATCHED_WORK};
 use crate::module::Kind;
 use std::mem::offset_of;
+
+/// The rest of a function or a loop, whose parameters or inputs are watched.
+#[derive(Clone, Copy)]
+pub(super) struct WatchedScope {
+    end: Pc,
+    weight: f32,
+}
 
 fn place(area: Area, kind: Kind, offset: usize) -> Place {
     Place { area, access: Access::whole(kind), offset: offset as i32, trap: None }
 }
 
 impl Builder<'_, '_> {
-    pub(super) fn watch(&mut self, site: Pc, value: Value) {
+    pub(super) fn watch(&mut self, site: Pc, value: Value, origin: Origin, gain: Gain) -> Built {
+        self.note_value(site, value);
+        let weight = if gain == Gain::Large { LARGE_GAIN_WEIGHT } else { 1.0 };
+        let mut work = MIN_WATCHED_WORK;
+        if let Some(end) = self.end_of_scope(site, origin) {
+            let around =
+                self.body.watched_scope.filter(|scope| site < scope.end).unwrap_or(WatchedScope { end, weight });
+            self.body.watched_scope =
+                Some(WatchedScope { end: around.end.max(end), weight: around.weight.max(weight) });
+            work = self.body.subject.work(site..end) / self.body.subject.count(site).max(1.0);
+        }
+        // A unit that starts in a loop passes the loop's sites only once, and before any place that it could leave for.
+        if site != self.body.pc { Ok(()) } else { self.meter(work, weight, None) }
+    }
+
+    fn end_of_scope(&self, site: Pc, origin: Origin) -> Option<Pc> {
+        let code = self.code();
+        match origin {
+            Origin::Parameter => Some(Pc::from_u32(code.instrs.len() as u32)),
+            Origin::LoopEntry => code.instrs[site.as_u32() as usize..].iter().find_map(|instr| match *instr {
+                Instr::Loop(id) => Some(code.loops[id].end),
+                _ => None,
+            }),
+            Origin::Load | Origin::Global | Origin::CallResult => None,
+        }
+    }
+
+    fn note_value(&mut self, site: Pc, value: Value) {
         let kind = self.graph.kind(value);
         // Copies of a site share a cell, as they share a profile.
         let count = self.watched.len();
@@ -32,7 +68,11 @@ impl Builder<'_, '_> {
         let field = place(Area::Immutable, Kind::I64, offset_of!(WatchHeader, cells));
         let cells = self.value(Op::Read(field), &[header], Kind::I64);
         let bits = match kind {
-            Kind::Gc => return self.effect(Op::Write(place(Area::Volatile, kind, set_bits)), &[cells, value]),
+            Kind::Gc => {
+                let beyond_the_reference = self.graph.constant(1 << u32::BITS, Kind::I64);
+                self.effect(Op::Write(place(Area::Volatile, Kind::I64, clear_bits)), &[cells, beyond_the_reference]);
+                return self.effect(Op::Write(place(Area::Volatile, kind, set_bits)), &[cells, value]);
+            }
             Kind::F32 => self.value(Op::Unary(UnaryOp::I32ReinterpretF32), &[value], Kind::I32),
             Kind::F64 => self.value(Op::Unary(UnaryOp::I64ReinterpretF64), &[value], Kind::I64),
             _ => value,
@@ -69,35 +109,25 @@ impl Builder<'_, '_> {
         })
     }
 
-    /// Counts a call of the unit.
-    pub(super) fn meter_entry(&mut self) -> Built {
-        if !self.is_metered || !self.outer_bodies.is_empty() {
-            return Ok(());
-        }
-        let subject = &self.body.subject;
-        let ticks = subject.work(self.body.pc..Pc::from_u32(self.code().instrs.len() as u32)) / subject.calls();
-        self.meter(ticks, None, self.body.pc.next())
-    }
-
-    /// Counts an iteration, if a frame may stay in this loop for long. Shorter loops count with what surrounds them.
+    /// Counts an iteration, if a frame may stay in this loop for long with a watched value in hand.
     pub(super) fn meter_loop(&mut self, id: LoopId) -> Built {
-        if !self.is_metered || !self.code().loops[id].repeats {
-            return Ok(());
-        }
+        let scope = self.body.watched_scope.filter(|scope| self.body.pc < scope.end && self.code().loops[id].repeats);
+        let Some(WatchedScope { weight, .. }) = scope else { return Ok(()) };
         let subject = &self.body.subject;
         let header = self.code().header(id);
-        let ticks = subject.work(header..self.code().loops[id].end);
+        let work = subject.work(header..self.code().loops[id].end);
         let is_entry = self.request.key.osr == Some(id) && self.outer_bodies.is_empty();
-        let is_long = ticks > MAX_UNMETERED_TICKS * subject.count(header).max(1.0);
+        let is_long = work > MAX_WATCHED_WORK * subject.count(header).max(1.0);
         if !is_entry && !is_long && !subject.profile.compiled_loops.contains(&id) {
             return Ok(());
         }
-        // The interpreter resumes at the loop's counter, which sends it straight on to the loop's best code.
-        self.meter(ticks / subject.count(self.body.pc).max(1.0), Some(id), self.body.pc)
+        self.meter(work / subject.count(self.body.pc).max(1.0), weight, Some(id))
     }
 
-    fn meter(&mut self, ticks: f32, at: Option<LoopId>, resume: Pc) -> Built {
-        let Some(state) = self.frame_state(resume)? else { return Ok(()) };
+    /// At a loop, the interpreter resumes at the counter, which sends it straight on to the loop's best code.
+    fn meter(&mut self, work: f32, weight: f32, at: Option<LoopId>) -> Built {
+        let Some(state) = self.frame_state(self.body.pc)? else { return Ok(()) };
+        let cost = work.clamp(MIN_WATCHED_WORK, MAX_WATCHED_WORK) * weight;
         let header = self.value(Op::WatchHeader, &[], Kind::I64);
         let work_field = place(Area::Volatile, Kind::I64, offset_of!(WatchHeader, work));
         let limit_field = place(Area::Volatile, Kind::I64, offset_of!(WatchHeader, limit));
@@ -106,8 +136,7 @@ impl Builder<'_, '_> {
         let stays = self.binary(BinaryOp::I64LtU, work, limit);
         let bet = self.bet(ExitReason::Hot(at), self.body.pc);
         self.effect(Op::Guard { bet, state, may_hoist: false }, &[stays]);
-        // A longer stretch has loops that count for themselves.
-        let work = self.binary_with(BinaryOp::I64Add, work, ticks.clamp(1.0, MAX_UNMETERED_TICKS) as u64);
+        let work = self.binary_with(BinaryOp::I64Add, work, cost as u64);
         self.effect(Op::Write(work_field), &[header, work]);
         Ok(())
     }

@@ -7,6 +7,7 @@ use crate::tiering::events::Event;
 use crate::tiering::link::UnlinkedCode;
 use crate::tiering::module::Function;
 use crate::tiering::side_tables::SideTables;
+use crate::tiering::watch::Watch;
 use crate::tiering::{ModuleCode, Unit};
 use crate::vm::lock;
 use std::sync::Arc;
@@ -27,7 +28,7 @@ impl ModuleCode {
         let (record, rest) = postcard::take_from_bytes::<UnitRecord<'_>>(&bytes).ok()?;
         let (code, tables) = rest.split_at_checked(record.code_bytes)?;
         let tables = SideTables::encoded(tables, record.has_exits);
-        let watch = self.new_watch(record.watched_sites, code.len());
+        let watch = Watch::new(record.watched_sites, self.watch_limit(code.len()));
         let unlinked = UnlinkedCode { code, relocations: &record.relocations, tables, watch };
         let unit = self.link(key, record.generation, unlinked).ok()?;
         unit.ticks_at_install.store(record.ticks_at_install, Relaxed);
