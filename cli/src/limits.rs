@@ -6,7 +6,7 @@ use wager::{Config, ResourceLimiter, Result, Store, StoreLimits, StoreLimitsBuil
 #[derive(clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
-    /// Trap after N units of fuel, about one for each operator
+    /// Trap after N units of fuel, about one for each operator and for each byte or element of bulk work
     #[arg(long, value_name = "N")]
     fuel: Option<u64>,
 
@@ -14,7 +14,7 @@ pub struct Limits {
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub timeout: Option<Duration>,
 
-    /// The most that each memory may hold, such as 64MiB
+    /// The most that all memories, tables and the GC heap may hold together, such as 64MiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_memory: Option<usize>,
 
@@ -22,7 +22,7 @@ pub struct Limits {
     #[arg(long, value_name = "N")]
     max_table_elements: Option<usize>,
 
-    /// The size of the GC heap, of which live objects can fill half
+    /// A limit for the GC heap apart from --max-memory; live objects can fill half of it
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_gc_heap: Option<usize>,
 
@@ -38,21 +38,33 @@ pub fn size(text: &str) -> Result<usize> {
     Ok(parse_size::Config::new().with_binary().parse_size(text)?.try_into()?)
 }
 
+/// The settings that the library's messages name, and the options that stand for them.
+const OPTIONS: [(&str, &str); 3] = [
+    ("`StoreLimitsBuilder::total_size`", "--max-memory"),
+    ("`Config::gc_heap_reservation`", "--max-gc-heap"),
+    ("`Config::guard_pages(false)`", "--no-guard-pages"),
+];
+
+/// Rewords a message of the library's for a user of the command.
+pub fn name_options(message: String) -> String {
+    OPTIONS.iter().fold(message, |message, (setting, option)| message.replace(setting, option))
+}
+
 impl Limits {
     pub fn configure(&self, config: &mut Config) {
         config.consume_fuel(self.fuel.is_some()).epoch_interruption(self.timeout.is_some());
         if let Some(size) = self.max_stack {
             config.max_wasm_stack(size);
         }
-        if let Some(size) = self.max_gc_heap {
-            config.gc_heap_reservation(size as u64);
-        }
     }
 
     pub fn limiter(&self) -> Limiter {
         let mut builder = StoreLimitsBuilder::new();
         if let Some(size) = self.max_memory {
-            builder = builder.memory_size(size);
+            builder = builder.total_size(size);
+        }
+        if let Some(size) = self.max_gc_heap {
+            builder = builder.gc_heap_size(size);
         }
         if let Some(elements) = self.max_table_elements {
             builder = builder.table_elements(elements);

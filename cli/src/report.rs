@@ -26,7 +26,7 @@ fn print(error: &Error) {
     let dump = error.downcast_ref::<WasmCoreDump>().map(ToString::to_string);
     let is_cause = |text: &String| ![&backtrace, &dump].into_iter().flatten().any(|attachment| attachment == text);
     let causes: Vec<_> = error.chain().map(ToString::to_string).filter(is_cause).collect();
-    let mut message = format!("error: {}\n", causes.join(": "));
+    let mut message = format!("error: {}\n", crate::limits::name_options(causes.join(": ")));
     if let Some(backtrace) = backtrace {
         message += backtrace.trim_end();
         message += "\n";

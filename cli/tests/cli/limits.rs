@@ -2,6 +2,8 @@
 
 use crate::support::{MODES, Run, Scratch, TRAPPED};
 use std::io;
+use std::process::Command;
+use std::time::{Duration, Instant};
 
 #[test]
 fn fuel_ends_a_guest_that_uses_it_up() {
@@ -18,6 +20,19 @@ fn a_timeout_ends_a_guest_that_computes() {
     for mode in MODES {
         scratch.run(&format!("{mode} --timeout 50ms --invoke spin functions.wat")).fails(TRAPPED, &["interrupt"]);
         scratch.run(&format!("{mode} --timeout 1h --invoke sum functions.wat 10 7")).prints("27\n");
+    }
+}
+
+#[test]
+fn fuel_and_a_timeout_end_a_row_of_bulk_operators() {
+    let fills = "(memory.fill (i32.const 0) (i32.const 1) (i32.const 0x40000000))".repeat(1000);
+    let scratch =
+        Scratch::new().with("fills.wat", format!(r#"(module (memory 16384) (func (export "_start") {fills}))"#));
+    for mode in MODES {
+        let began = Instant::now();
+        scratch.run(&format!("{mode} --fuel 10000 fills.wat")).fails(TRAPPED, &["fuel"]);
+        scratch.run(&format!("{mode} --timeout 200ms fills.wat")).fails(TRAPPED, &["interrupt"]);
+        assert!(began.elapsed() < Duration::from_secs(60));
     }
 }
 
@@ -56,9 +71,48 @@ fn limits_cover_the_start_function() {
 #[test]
 fn memory_grows_up_to_its_limit() {
     let scratch = Scratch::new();
-    scratch.run("--max-memory 1MiB --invoke grow-memory functions.wat 15").prints("1\n");
+    scratch.run("--max-memory 1025KiB --invoke grow-memory functions.wat 15").prints("1\n");
     scratch.run("--max-memory 1M --invoke grow-memory functions.wat 16").prints("-1\n");
     scratch.run("--max-memory 65535 echo.wat").is_refused(&["echo.wat", "memory"]);
+}
+
+#[test]
+fn one_limit_covers_all_memories_tables_and_preloads() {
+    let scratch = Scratch::new().with("library.wat", "(module (memory 200 200 shared))");
+    let run = |options: &str, fields: &str| {
+        std::fs::write(scratch.path("main.wat"), format!(r#"(module {fields} (func (export "_start")))"#)).unwrap();
+        scratch.run(&format!("--max-memory 16M {options} main.wat"))
+    };
+    run("", "(memory 200) (memory 56)").prints("");
+    run("", &"(memory 200)".repeat(50)).is_refused(&["a memory of 200 pages", "--max-memory"]);
+    run("", "(memory 200) (table 1000000 funcref)").is_refused(&["a table", "--max-memory"]);
+    run("--preload library=library.wat", "(memory 200)").is_refused(&["--max-memory"]);
+
+    let with_array = "(memory 200) (type (array i8)) (global (ref 0) (array.new_default 0 (i32.const 3000000)))";
+    run("", with_array).fails(TRAPPED, &["allocation"]);
+    run("--max-gc-heap 8M", with_array).prints("");
+}
+
+#[test]
+fn a_guest_runs_under_a_limit_on_address_space() {
+    let text = r#"(module (type $box (struct (field i32))) (memory 1) (memory 1) (memory i64 1)
+      (func (export "f") (param i32) (result i32)
+        (i32.store (local.get 0) (memory.grow (i32.const 1000)))
+        (struct.get $box 0 (struct.new $box (i32.add (i32.load (local.get 0)) (i32.const 41))))))"#;
+    let scratch = Scratch::new().with("guest.wat", text);
+    for mode in MODES {
+        // The first run leaves code without bounds checks in the cache.
+        for kibibytes in ["unlimited", "3145728", "10485760"] {
+            let run = |address: &str| {
+                let script = format!(r#"ulimit -v {kibibytes} && exec "$0" {mode} --invoke f guest.wat {address}"#);
+                let mut command = Command::new("sh");
+                command.args(["-c", &script, env!("CARGO_BIN_EXE_wager")]).current_dir(scratch.path(""));
+                Run::from(command.env("WAGER_CACHE_DIR", scratch.path("cache")).output().unwrap())
+            };
+            run("8").prints("42\n");
+            run("2000000000").fails(TRAPPED, &["out of bounds"]);
+        }
+    }
 }
 
 #[test]

@@ -18,12 +18,16 @@ pub use watch::{UNIT_PREFIX_BYTES, WatchCell, WatchHeader};
 
 use serde::{Deserialize, Serialize};
 
+/// Where code can be interrupted, a bulk operator polls after at most this many bytes: about a millisecond's worth,
+/// if each page faults.
+pub const BULK_PIECE_BYTES: u64 = 1 << 20;
+
 /// The engine settings that change what code is emitted, in either tier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CodeSettings {
     /// Charge each operator to [`StoreCells::fuel`].
     pub fuel: bool,
-    /// Poll [`StoreCells::interrupted`] at function entries and loop headers.
+    /// Poll [`StoreCells::interrupted`], and do bulk work in pieces.
     pub interruption: bool,
     /// Check every memory access, so that memories need no guard pages.
     pub bounds_checks: bool,

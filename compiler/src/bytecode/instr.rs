@@ -184,8 +184,14 @@ pub enum Instr {
         gain: Gain,
     },
     Fuel(u32),
+    /// Pays for the bytes or elements of the bulk operator that follows.
+    FuelPerUnit {
+        count: Operand,
+        kind: Kind,
+        per_unit: u32,
+    },
     /// Traps if the store was interrupted.
-    Poll,
+    Poll(PollSite),
 
     Jump(Label),
     /// `likely` is the module's own hint.
@@ -360,6 +366,19 @@ pub enum Instr {
         reference: Operand,
         cast: Cast,
     },
+}
+
+/// Why a poll is there, which tells the compiler when it can do without it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PollSite {
+    /// A function's entry or a loop's header.
+    Header,
+    /// After many operators.
+    LongWay,
+    /// Between a call and another that may go to the host.
+    Call,
+    /// Between a call and the function's return.
+    Return,
 }
 
 /// What knowing a value would save.

@@ -4,6 +4,8 @@
 //! keeps Wasm's nesting: every jump goes forward, or back to the header of a loop that encloses it.
 
 mod display;
+pub mod fuel;
+mod instantiation_fuel;
 mod instr;
 mod liveness;
 mod observe;
@@ -11,6 +13,7 @@ pub mod ops;
 mod thread_jumps;
 mod translate;
 
+pub use instantiation_fuel::{computed_array_fuel, instantiation_fuel};
 pub use instr::*;
 pub use liveness::{Liveness, SlotSet};
 pub use translate::{TranslateOptions, Translator};
@@ -162,13 +165,13 @@ impl Bytecode {
         use Instr::*;
         let mut all = |operands: &[Operand]| operands.iter().filter_map(|operand| operand.slot()).for_each(&mut visit);
         match *instr {
-            Enter | Label(_) | Loop(_) | LoopEnd(_) | Landing | Fuel(_) | Poll | Jump(_) | Trap(_) | Fence => {}
+            Enter | Label(_) | Loop(_) | LoopEnd(_) | Landing | Fuel(_) | Poll(_) | Jump(_) | Trap(_) | Fence => {}
             VectorConst { .. } | GlobalGet { .. } | MemorySize { .. } | TableSize { .. } => {}
             RefFunc { .. } | TagId { .. } => {}
             Observe { slot, .. } => all(&[Operand::Slot(slot)]),
             Switch { index: a, .. } | Throw(a) | Require { value: a, .. } | Copy { src: a, .. } => all(&[a]),
             Unary { a, .. } | GlobalSet { value: a, .. } | Load { address: a, .. } => all(&[a]),
-            TableGet { index: a, .. } | FieldGet { object: a, .. } => all(&[a]),
+            TableGet { index: a, .. } | FieldGet { object: a, .. } | FuelPerUnit { count: a, .. } => all(&[a]),
             Test { reference: a, .. } | Cast { reference: a, .. } => all(&[a]),
             Branch { condition: Condition { a, b, .. }, .. } | Binary { a, b, .. } => all(&[a, b]),
             Store { address: a, value: b, .. } | TableSet { index: a, value: b, .. } => all(&[a, b]),

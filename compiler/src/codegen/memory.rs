@@ -2,7 +2,7 @@
 
 use super::lower::*;
 use super::side_tables::to_cranelift;
-use crate::abi::{BINDING_BASE, BINDING_RECORD, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode};
+use crate::abi::{BINDING_BASE, BINDING_RECORD, BULK_PIECE_BYTES, Builtin, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode};
 use crate::artifact::{Stub, Symbol};
 use crate::bytecode::{Access, AtomicOp, MemoryAccess};
 use crate::graph::{Op, Place, Value};
@@ -60,11 +60,13 @@ impl Lowering<'_> {
                 return None;
             }
             Op::MemoryCopy { dst, src } => {
-                self.bulk(Stub::Copy, dst, Some(src), args);
+                self.bulk(Builtin::MemoryCopy { dst, src }, args, |this| {
+                    this.whole_bulk(Stub::Copy, dst, Some(src), args)
+                });
                 return None;
             }
             Op::MemoryFill(memory) => {
-                self.bulk(Stub::Fill, memory, None, args);
+                self.bulk(Builtin::MemoryFill(memory), args, |this| this.whole_bulk(Stub::Fill, memory, None, args));
                 return None;
             }
             _ => return Some(self.object(op, args)),
@@ -167,7 +169,7 @@ impl Lowering<'_> {
         self.b.ins().select_spectre_guard(is_outside, outside, inside)
     }
 
-    fn bulk(&mut self, stub: Stub, dst: MemoryIndex, src: Option<MemoryIndex>, args: &[Value]) {
+    fn whole_bulk(&mut self, stub: Stub, dst: MemoryIndex, src: Option<MemoryIndex>, args: &[Value]) {
         let length = self.widen(args[2]);
         let checked = |this: &mut Self, memory: MemoryIndex, start: Value| {
             let start = this.widen(start);
@@ -184,6 +186,27 @@ impl Lowering<'_> {
         let to = checked(self, dst, args[0]);
         let function = self.function(Symbol::Stub(stub));
         self.b.ins().call(function, &[to, from, length]);
+    }
+
+    /// If code can be interrupted, a long copy or fill is left to the runtime, which does it in pieces.
+    fn bulk(&mut self, builtin: Builtin, args: &[Value], whole: impl FnOnce(&mut Self)) {
+        if !self.request.settings.interruption {
+            return whole(self);
+        }
+        let [long, short, done] = [true, false, false].map(|is_cold| self.new_block(is_cold));
+        let length = self.widen(args[2]);
+        let is_long = self.b.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, length, BULK_PIECE_BYTES as i64);
+        self.b.ins().brif(is_long, long, &[], short, &[]);
+
+        self.b.switch_to_block(long);
+        let operands = self.get_all(args);
+        self.builtin(builtin, &operands, None);
+        self.b.ins().jump(done, &[]);
+
+        self.b.switch_to_block(short);
+        whole(self);
+        self.b.ins().jump(done, &[]);
+        self.b.switch_to_block(done);
     }
 
     fn atomic(&mut self, op: AtomicOp, place: MemoryAccess, args: &[Value]) -> Option<ir::Value> {

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use std::ops::Range;
 use wasmparser::Operator;
 
-/// An operator of a constant expression. Conversions between `any` and `extern` change nothing and are left out.
+/// An operator of a constant expression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConstOp {
     /// A number or a null reference, zero-extended.
@@ -14,6 +14,8 @@ pub enum ConstOp {
     GlobalGet(GlobalIndex),
     RefFunc(FuncIndex),
     RefI31,
+    /// Between `any` and `extern`. It changes nothing, but costs fuel.
+    Convert,
     Add(Kind),
     Sub(Kind),
     Mul(Kind),
@@ -58,7 +60,8 @@ impl ConstExpr {
                 Operator::ArrayNewFixed { array_type_index, array_size } => {
                     ConstOp::ArrayNewFixed(ty(array_type_index), array_size)
                 }
-                Operator::AnyConvertExtern | Operator::ExternConvertAny | Operator::End => continue,
+                Operator::AnyConvertExtern | Operator::ExternConvertAny => ConstOp::Convert,
+                Operator::End => continue,
                 _ => return Err(DecodeError::unexpected("operator in a constant expression", offset)),
             });
         }
@@ -73,6 +76,7 @@ impl ConstExpr {
         for &op in operands {
             let taken = match op {
                 Bits(_) | Vector(_) | GlobalGet(_) | RefFunc(_) | StructNewDefault(_) => 0,
+                Convert => continue,
                 RefI31 | ArrayNewDefault(_) => 1,
                 Add(_) | Sub(_) | Mul(_) | ArrayNew(_) => 2,
                 StructNew(ty) => module.struct_layout(ty).fields.len(),
@@ -100,6 +104,16 @@ pub struct ElementSegment {
     /// How the items are held: [`Kind::Func`] or [`Kind::Gc`].
     pub kind: Kind,
     pub items: ElementItems,
+}
+
+impl ElementSegment {
+    #[expect(clippy::len_without_is_empty, reason = "nothing asks that")]
+    pub fn len(&self) -> usize {
+        match &self.items {
+            ElementItems::Functions(funcs) => funcs.len(),
+            ElementItems::Expressions(exprs) => exprs.len(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -55,7 +55,8 @@ impl Config {
         }
     }
 
-    /// Charges each operator to the store's [fuel](crate::Store::set_fuel), of which a new store has none.
+    /// Charges each operator to the store's [fuel](crate::Store::set_fuel), of which a new store has none. The costs are
+    /// Wasmtime 48's: a bulk operator also pays for each byte or element, and instantiation for its initializers.
     pub fn consume_fuel(&mut self, enable: bool) -> &mut Self {
         self.settings.code.fuel = enable;
         self
@@ -78,15 +79,18 @@ impl Config {
 
     /// Whether each 32-bit memory reserves 4 GiB of address space and guard pages, so that code need not check its
     /// accesses. That is the default; without it, memories take only their [reservation](Self::memory_reservation).
+    ///
+    /// In a process that may map less than 1 TiB, as under `ulimit -v`, an engine does without guard pages in any case.
     pub fn guard_pages(&mut self, enable: bool) -> &mut Self {
         self.settings.code.bounds_checks = !enable;
         self
     }
 
-    /// The address space for a memory that has no guard pages, which is as far as it can grow; 64 GiB by default.
-    /// A memory takes no more than its maximum size, and no less than its minimum.
+    /// The address space for a memory that has no guard pages, which is as far as it can grow. By default it is the
+    /// store's [total size](crate::StoreLimitsBuilder::total_size), up to 1 TiB, or 64 GiB without such a limit.
+    /// A memory takes no more than its maximum size or that limit, and no less than its minimum.
     pub fn memory_reservation(&mut self, bytes: u64) -> &mut Self {
-        self.reservations.memory = bytes;
+        self.reservations.memory = Some(bytes);
         self
     }
 
@@ -97,6 +101,7 @@ impl Config {
     }
 
     /// The address space for a store's GC heap, of which live objects can fill half. 4 GiB is the default and the most.
+    /// A heap takes no more than its store's [limit](crate::StoreLimitsBuilder::gc_heap_size).
     pub fn gc_heap_reservation(&mut self, bytes: u64) -> &mut Self {
         self.reservations.gc_heap = bytes;
         self

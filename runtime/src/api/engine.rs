@@ -1,6 +1,7 @@
 //! The engine: settings, the compiler and the types that modules and stores share.
 
 use crate::error::Context as _;
+use crate::sys::memory::address_space_limit;
 use crate::tiering::{Settings, Tiering, cache};
 use crate::vm::{Epochs, Reservations, TypeRegistry};
 use crate::{Config, Result, Stats, ensure};
@@ -27,6 +28,8 @@ impl Engine {
         ensure!(config.settings.max_stack > 0, "the size of the Wasm stack cannot be zero");
         let mut config = config.clone();
         config.settings.blocking_compile |= !config.settings.stress.is_empty();
+        config.reservations.process_limit = address_space_limit();
+        config.settings.code.bounds_checks |= !config.reservations.allow_guard_pages();
         let (types, tiering) = (TypeRegistry::new()?, Tiering::new(config.settings.clone()));
         Ok(Self(Arc::new(Shared { config, tiering, types, epochs: Epochs::default() })))
     }

@@ -7,6 +7,8 @@ use crate::{Error, ResourceLimiter, Result, ensure};
 #[derive(Clone, Debug)]
 pub struct StoreLimits {
     memory_size: usize,
+    total_size: Option<usize>,
+    gc_heap_size: Option<usize>,
     table_elements: usize,
     instances: usize,
     tables: usize,
@@ -18,6 +20,8 @@ impl Default for StoreLimits {
     fn default() -> Self {
         Self {
             memory_size: usize::MAX,
+            total_size: None,
+            gc_heap_size: None,
             table_elements: usize::MAX,
             instances: DEFAULT_COUNT_LIMIT,
             tables: DEFAULT_COUNT_LIMIT,
@@ -59,6 +63,14 @@ impl ResourceLimiter for StoreLimits {
         self.failed(error)
     }
 
+    fn total_size(&self) -> Option<usize> {
+        self.total_size
+    }
+
+    fn gc_heap_size(&self) -> Option<usize> {
+        self.gc_heap_size
+    }
+
     fn instances(&self) -> usize {
         self.instances
     }
@@ -85,6 +97,27 @@ impl StoreLimitsBuilder {
     /// The most bytes in each memory, and in the GC heap.
     pub fn memory_size(self, limit: usize) -> Self {
         Self(StoreLimits { memory_size: limit, ..self.0 })
+    }
+
+    /// The most bytes in all memories and tables together, and in the GC heap unless that has
+    /// [its own limit](Self::gc_heap_size). A table element counts as 8 bytes.
+    ///
+    /// ```
+    /// use wager::{Engine, Memory, MemoryType, Store, StoreLimitsBuilder};
+    ///
+    /// let mut store = Store::new(&Engine::default(), StoreLimitsBuilder::new().total_size(1 << 20).build());
+    /// store.limiter(|limits| limits);
+    /// assert!(Memory::new(&mut store, MemoryType::new(10, None)).is_ok());
+    /// assert!(Memory::new(&mut store, MemoryType::new(10, None)).is_err());
+    /// ```
+    pub fn total_size(self, limit: usize) -> Self {
+        Self(StoreLimits { total_size: Some(limit), ..self.0 })
+    }
+
+    /// The most bytes in the GC heap, of which live objects can fill half. The heap then does not count towards the
+    /// [total](Self::total_size).
+    pub fn gc_heap_size(self, limit: usize) -> Self {
+        Self(StoreLimits { gc_heap_size: Some(limit), ..self.0 })
     }
 
     /// The most elements in each table.

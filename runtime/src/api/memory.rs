@@ -38,8 +38,7 @@ impl Memory {
     pub fn new(mut store: impl AsContextMut, ty: MemoryType) -> Result<Self> {
         let store = vm_of_mut(&mut store);
         ensure!(!ty.is_shared(), "a shared memory is made by `SharedMemory::new`");
-        vm::Memory::admit(ty.0, store.limiter())?;
-        Ok(Self(store.add_memory(vm::Memory::new(&store.engine, ty.0, 0)?)))
+        store.new_memory(ty.0).map(Self)
     }
 
     /// The type that the memory was made with.
@@ -127,7 +126,7 @@ impl SharedMemory {
     /// If the type is not shared or is invalid, or there is no address space for it.
     pub fn new(engine: &Engine, ty: MemoryType) -> Result<Self> {
         ensure!(ty.is_shared(), "a memory that is not shared is made by `Memory::new`");
-        Ok(Self { memory: vm::Memory::new(engine, ty.0, 0)?, engine: engine.clone() })
+        Ok(Self { memory: vm::Memory::new(engine, ty.0, 0, None)?, engine: engine.clone() })
     }
 
     /// The type that the memory was made with.
@@ -158,7 +157,7 @@ impl SharedMemory {
 
     /// As [`Memory::grow`], without a limiter.
     pub fn grow(&self, delta: u64) -> Result<u64> {
-        grown(self.memory.grow(delta, None)?, delta)
+        grown(self.memory.grow(delta, None, Ok(()))?, delta)
     }
 
     /// Wakes up to `count` threads that wait on `addr`, as `memory.atomic.notify` does, and returns how many it woke.

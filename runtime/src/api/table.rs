@@ -1,8 +1,9 @@
 //! Tables, as the host sees them.
 
 use super::store::{vm_of, vm_of_mut};
+use super::trap;
 use crate::error::Context as _;
-use crate::vm::{self, Handle};
+use crate::vm::{self, Handle, Interruption};
 use crate::{AsContext, AsContextMut, Ref, Result, TableType, Trap, Val, ensure};
 
 /// A table in a store.
@@ -18,7 +19,7 @@ impl Table {
         let store = vm_of_mut(&mut store);
         let ty = ty.to_vm_in(&store.engine)?;
         let bits = Val::from(init).to_bits(store, vm::ValType::Ref(ty.element))?;
-        Ok(Self(store.add_table(ty, bits as u64)?))
+        Ok(Self(store.add_table(ty, bits as u64, 0)?))
     }
 
     /// The type that the table was made with.
@@ -67,7 +68,8 @@ impl Table {
         let store = vm_of_mut(&mut store);
         let bits = Val::from(init).to_bits(store, self.element_type(store))?;
         store
-            .grow_table(self.0, delta, bits as u64)?
+            .grow_table(self.0, delta, bits as u64, Interruption::NEVER)
+            .map_err(|unwind| trap::into_error(store, unwind))?
             .with_context(|| format!("cannot grow the table by {delta} elements"))
     }
 
@@ -86,7 +88,9 @@ impl Table {
         let store = vm_of_mut(&mut store);
         let fits = src_table.element_type(store).matches(dst_table.element_type(store), store.engine.types());
         ensure!(fits, "type mismatch: the source table's elements do not fit the destination");
-        Ok(store.copy_table((dst_table.0, dst_index), (src_table.0, src_index), len).map_err(Trap::from_code)?)
+        Ok(store
+            .copy_table((dst_table.0, dst_index), (src_table.0, src_index), len, Interruption::NEVER)
+            .map_err(Trap::from_code)?)
     }
 
     fn element_type(&self, store: &vm::Store) -> vm::ValType {

@@ -4,7 +4,7 @@ mod image;
 mod snapshot;
 
 use super::dispatch::{Handler, handler_of};
-use super::encode::{Encoder, Output, Profiling};
+use super::encode::{Encoder, Output};
 use super::frame::Ip;
 use super::steps::call::{Compiled, Foreign, Untranslated};
 use super::steps::control::Counter;
@@ -149,7 +149,7 @@ fn translate<R>(module: &ModuleCode, func: FuncIndex, body: &[u8], keep: impl Fn
             TranslateOptions { settings: settings.code, observe_values: settings.speculates(Speculation::Values) };
         let bytecode = translator.translate(&source.info, func, body, options);
         let bytecode = bytecode.unwrap_or_else(|error| unreachable!("a validated body failed to decode: {error}"));
-        Encoder::encode(source, module.cells(), bytecode, Profiling::of(settings), output);
+        Encoder::encode(source, module.cells(), bytecode, settings, output);
         keep(bytecode, output)
     };
     // The buffers are gone if this runs in the destructor of another thread-local.

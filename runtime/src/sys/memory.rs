@@ -1,5 +1,18 @@
 //! Address space: reserving it, making parts of it accessible, and giving their pages back.
 
+mod claim;
+mod huge_pages;
+mod prefault;
+mod residency;
+mod words;
+
+pub(crate) use claim::address_space_limit;
+pub(crate) use huge_pages::{DensityWatch, HUGE_PAGE_BYTES};
+pub(crate) use prefault::Prefault;
+pub(crate) use residency::{PAGE_BYTES, is_zero};
+pub(crate) use words::SparseWords;
+
+use claim::Claim;
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 use std::fs::File;
 use std::io;
@@ -19,6 +32,8 @@ const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 pub(crate) struct Mapping {
     base: NonNull<u8>,
     len: usize,
+    /// If the range is not reserved, and only its parts in use are mapped.
+    claim: Option<Box<Claim>>,
 }
 
 // SAFETY: a mapping hands out only a raw pointer, and the system calls on it are thread-safe.
@@ -31,7 +46,18 @@ impl Mapping {
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: the system chooses the address, so nothing is replaced.
         let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, ProtFlags::empty(), flags)? };
-        Ok(Self { base: NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?, len })
+        Ok(Self { base: NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?, len, claim: None })
+    }
+
+    /// For a range of which little may ever be committed. Where the process's address space is limited, only that
+    /// counts against the limit, and the rest is not sure to be inaccessible, but for the first `guard` bytes.
+    pub fn reserve_for_growth(len: usize, guard: usize) -> io::Result<Self> {
+        let claimed = || {
+            let claim = Box::new(address_space_limit().and_then(|_| Claim::new(len))?);
+            claim.map(0..guard.max(GRANULE).min(len)).ok()?;
+            Some(Self { base: NonNull::new(claim.start as *mut u8)?, len, claim: Some(claim) })
+        };
+        claimed().map_or_else(|| Self::reserve(len), Ok)
     }
 
     pub fn base(&self) -> *mut u8 {
@@ -46,8 +72,12 @@ impl Mapping {
     /// Makes the range readable and writable. Pages that were never written hold zeros.
     pub fn commit(&self, range: Range<usize>) -> io::Result<()> {
         if !range.is_empty() {
+            let start = self.start_of(&range);
+            if let Some(claim) = &self.claim {
+                claim.map(range.clone())?;
+            }
             // SAFETY: the range is ours, and granting access invalidates nothing.
-            unsafe { mm::mprotect(self.start_of(&range), range.len(), MprotectFlags::READ | MprotectFlags::WRITE)? };
+            unsafe { mm::mprotect(start, range.len(), MprotectFlags::READ | MprotectFlags::WRITE)? };
         }
         Ok(())
     }
@@ -55,7 +85,7 @@ impl Mapping {
     /// Makes the range inaccessible and forgets its contents.
     ///
     /// # Safety
-    /// No reference into the range may be live.
+    /// The range must be committed, and no reference into it may be live.
     pub unsafe fn decommit(&self, range: Range<usize>) -> io::Result<()> {
         if !range.is_empty() {
             let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
@@ -68,7 +98,7 @@ impl Mapping {
     /// Gives the range's pages back and leaves it accessible; see [`DISCARD_RESTORES`].
     ///
     /// # Safety
-    /// No reference into the range may be live.
+    /// The range must be committed, and no reference into it may be live.
     pub unsafe fn discard(&self, range: Range<usize>) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         let advice = mm::Advice::LinuxDontNeed;
@@ -78,10 +108,34 @@ impl Mapping {
         Ok(unsafe { mm::madvise(self.start_of(&range), range.len(), advice) }?)
     }
 
+    /// Zeroes a range of any alignment, and gives back the pages that it can.
+    ///
+    /// # Safety
+    /// The range must be committed and map no file, and no reference into it may be live.
+    pub unsafe fn clear(&self, range: Range<usize>) {
+        let inner = whole_granules(&range);
+        // SAFETY: all parts lie in the range, which is writable and unused.
+        unsafe {
+            let zero = |part: Range<usize>| self.start_of(&part).cast::<u8>().write_bytes(0, part.len());
+            if DISCARD_RESTORES && !inner.is_empty() && self.discard(inner.clone()).is_ok() {
+                zero(range.start..inner.start);
+                zero(inner.end..range.end);
+            } else {
+                zero(range);
+            }
+        }
+    }
+
+    /// How much of the range has been read or written. This is only a hint.
+    pub fn resident_bytes(&self, range: Range<usize>) -> usize {
+        let start = self.start_of(&range) as usize;
+        residency::resident_bytes(start..start + range.len())
+    }
+
     /// Replaces the range by a copy-on-write view of the start of `file`, which is at least that long.
     ///
     /// # Safety
-    /// No reference into the range may be live, and the file must never change.
+    /// The range must be committed, no reference into it may be live, and the file must never change.
     pub unsafe fn map_private(&self, range: Range<usize>, file: &File) -> io::Result<()> {
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
         // SAFETY: the range is ours, and the caller does not use its old contents.
@@ -96,9 +150,10 @@ impl Mapping {
         {
             let advice = match usage {
                 Usage::Dense => mm::Advice::LinuxHugepage,
+                Usage::Sparse => mm::Advice::LinuxNoHugepage,
                 Usage::WrittenNow => mm::Advice::LinuxPopulateWrite,
             };
-            // SAFETY: the range is ours, and neither advice changes its contents.
+            // SAFETY: the range is ours, and no such advice changes its contents.
             let _ = unsafe { mm::madvise(start, range.len(), advice) };
         }
         #[cfg(not(target_os = "linux"))]
@@ -111,14 +166,18 @@ impl Mapping {
 pub(crate) enum Usage {
     /// In long runs, so that huge pages waste little.
     Dense,
+    /// Perhaps only here and there, so that even a system that gives huge pages unasked should not.
+    Sparse,
     /// All of it at once, so that one call can stand in for a fault on each page.
     WrittenNow,
 }
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the range is ours, and those who use its address keep the mapping alive.
-        let _ = unsafe { mm::munmap(self.base().cast(), self.len) };
+        if self.claim.is_none() {
+            // SAFETY: the range is ours, and those who use its address keep the mapping alive.
+            let _ = unsafe { mm::munmap(self.base().cast(), self.len) };
+        }
     }
 }
 
@@ -158,7 +217,7 @@ impl SparseBuffer {
     }
 }
 
-fn whole_granules(range: &Range<usize>) -> Range<usize> {
+pub(crate) fn whole_granules(range: &Range<usize>) -> Range<usize> {
     range.start.next_multiple_of(GRANULE)..range.end / GRANULE * GRANULE
 }
 

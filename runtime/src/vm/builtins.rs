@@ -1,6 +1,6 @@
 //! The operations that both tiers leave to the runtime.
 
-use super::{Context, Instance, Object, Store, Unwind};
+use super::{Context, Instance, Interruption, Object, Store, Unwind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use wager_compiler::abi::{Builtin, TrapCode, TypeId};
@@ -15,26 +15,44 @@ use wager_compiler::module::{ElemIndex, Kind, MemoryIndex, Storage};
 pub(crate) unsafe fn run_builtin(context: Context, builtin: Builtin, slots: &mut [u64; 6]) -> Result<(), Unwind> {
     // SAFETY: the context is an instance's, and its store is lent to the code that is calling.
     let (instance, store) = unsafe { (context.instance().unwrap_unchecked(), context.store()) };
+    // SAFETY: the cells live as long as the store, and this borrows their atomic field alone.
+    let flag = unsafe { &(*context.cells()).interrupted };
+    let interruption = if store.deadlines.is_interruptible { Interruption::by(flag) } else { Interruption::NEVER };
     let [a, b, c, ..] = *slots;
     match builtin {
         // Hot, and free of the embedder's code.
         Builtin::MemoryCopy { dst, src } => {
-            Ok(store.get(instance.memory(dst)).copy(a, store.get(instance.memory(src)), b, c)?)
+            Ok(store.get(instance.memory(dst)).copy(a, store.get(instance.memory(src)), b, c, interruption)?)
         }
-        Builtin::MemoryFill(memory) => Ok(store.get(instance.memory(memory)).fill(a, b as u8, c)?),
-        _ => run_catching(store, instance, builtin, slots),
+        Builtin::MemoryFill(memory) => Ok(store.get(instance.memory(memory)).fill(a, b as u8, c, interruption)?),
+        _ => run_catching(store, instance, builtin, slots, interruption),
     }
 }
 
 /// A limiter or the destructor of a host value can panic.
 #[inline(never)]
-fn run_catching(store: &mut Store, instance: &Instance, builtin: Builtin, slots: &mut [u64; 6]) -> Result<(), Unwind> {
+fn run_catching(
+    store: &mut Store,
+    instance: &Instance,
+    builtin: Builtin,
+    slots: &mut [u64; 6],
+    interruption: Interruption<'_>,
+) -> Result<(), Unwind> {
+    // Code does not poll between builtins, though each may make a system call, collect or unwind.
+    interruption.poll()?;
     let operands = *slots;
-    slots[0] = catch_unwind(AssertUnwindSafe(|| run(store, instance, builtin, operands))).map_err(Unwind::Panic)??;
+    slots[0] = catch_unwind(AssertUnwindSafe(|| run(store, instance, builtin, operands, interruption)))
+        .map_err(Unwind::Panic)??;
     Ok(())
 }
 
-fn run(store: &mut Store, instance: &Instance, builtin: Builtin, operands: [u64; 6]) -> Result<u64, Unwind> {
+fn run(
+    store: &mut Store,
+    instance: &Instance,
+    builtin: Builtin,
+    operands: [u64; 6],
+    interruption: Interruption<'_>,
+) -> Result<u64, Unwind> {
     let [a, b, c, d, e, _] = operands;
     let failure = |is_64| if is_64 { u64::MAX } else { u32::MAX.into() };
     match builtin {
@@ -43,7 +61,9 @@ fn run(store: &mut Store, instance: &Instance, builtin: Builtin, operands: [u64;
             let memory = instance.memory(memory);
             return Ok(store.grow_memory(memory, a)?.unwrap_or(failure(store.get(memory).ty().limits.is_64)));
         }
-        Builtin::MemoryInit(memory, data) => store.get(instance.memory(memory)).write(a, instance.data(data, b, c)?)?,
+        Builtin::MemoryInit(memory, data) => {
+            store.get(instance.memory(memory)).write(a, instance.data(data, b, c)?, interruption)?
+        }
         Builtin::DataDrop(data) => _ = instance.segments.borrow_mut().dropped_data.insert(data),
         Builtin::AtomicNotify(memory) => {
             let address = a.checked_add(c).ok_or(TrapCode::MemoryOutOfBounds)?;
@@ -54,43 +74,54 @@ fn run(store: &mut Store, instance: &Instance, builtin: Builtin, operands: [u64;
 
         Builtin::TableGrow(table) => {
             let table = instance.table(table);
-            return Ok(store.grow_table(table, b, a)?.unwrap_or(failure(store.get(table).ty().limits.is_64)));
+            return Ok(store
+                .grow_table(table, b, a, interruption)?
+                .unwrap_or(failure(store.get(table).ty().limits.is_64)));
         }
-        Builtin::TableFill(table) => store.table_mut(instance.table(table)).range(a, c)?.fill(b),
-        Builtin::TableCopy { dst, src } => store.copy_table((instance.table(dst), a), (instance.table(src), b), c)?,
+        Builtin::TableFill(table) => store.table_mut(instance.table(table)).fill(a, b, c, interruption)?,
+        Builtin::TableCopy { dst, src } => {
+            store.copy_table((instance.table(dst), a), (instance.table(src), b), c, interruption)?
+        }
         Builtin::TableInit(table, elem) => {
             let source = instance.element_range(elem, b, c)?;
-            instance.copy_elements(elem, source.start, store.table_mut(instance.table(table)).range(a, c)?);
+            instance.copy_elements(
+                elem,
+                source.start,
+                store.table_mut(instance.table(table)).range(a, c)?,
+                interruption,
+            )?;
         }
         Builtin::ElemDrop(elem) => instance.drop_elements(elem),
 
         Builtin::Allocate => return Ok(store.allocate(a)?.into()),
-        Builtin::ArrayNew(ty) => return new_filled_array(store, instance.type_id(ty), &operands),
+        Builtin::ArrayNew(ty) => return new_filled_array(store, instance.type_id(ty), &operands, interruption),
         Builtin::ArrayNewData(ty, data) => {
             let ty = instance.type_id(ty);
             let bytes = instance.data(data, a, b * u64::from(element(store, ty).bytes()))?;
             let array = store.new_uninitialized_array(ty, b as u32)?;
-            array.write_bytes(0, bytes)?;
+            array.write_in_pieces(0, bytes, interruption)?;
             return Ok(array.reference().into());
         }
         Builtin::ArrayNewElem(ty, elem) => {
             instance.element_range(elem, a, b)?;
             let array = store.new_uninitialized_array(instance.type_id(ty), b as u32)?;
-            init_from_elements(instance, array, 0, elem, a, b)?;
+            init_from_elements(instance, array, 0, elem, a, b, interruption)?;
             return Ok(array.reference().into());
         }
         Builtin::ArrayFill(_) => {
             let array = non_null(store, a)?;
             let (value, count) = value_and_count(array.element(), &operands[2..]);
-            array.fill(b, count, value)?;
+            array.fill_in_pieces(b, count, value, interruption)?;
         }
-        Builtin::ArrayCopy(_) => non_null(store, a)?.copy(b, non_null(store, c)?, d, e)?,
+        Builtin::ArrayCopy(_) => non_null(store, a)?.copy(b, non_null(store, c)?, d, e, interruption)?,
         Builtin::ArrayInitData(_, data) => {
             let array = non_null(store, a)?;
             array.check_range(b, d)?;
-            array.write_bytes(b, instance.data(data, c, d * u64::from(array.element().bytes()))?)?;
+            array.write_in_pieces(b, instance.data(data, c, d * u64::from(array.element().bytes()))?, interruption)?;
         }
-        Builtin::ArrayInitElem(_, elem) => init_from_elements(instance, non_null(store, a)?, b, elem, c, d)?,
+        Builtin::ArrayInitElem(_, elem) => {
+            init_from_elements(instance, non_null(store, a)?, b, elem, c, d, interruption)?
+        }
         Builtin::Throw => {
             let exception = non_null(store, a)?.reference();
             // SAFETY: the cells are the store's, which is borrowed exclusively.
@@ -131,7 +162,12 @@ fn value_and_count(element: Storage, slots: &[u64]) -> (u128, u64) {
     }
 }
 
-fn new_filled_array(store: &mut Store, ty: TypeId, operands: &[u64]) -> Result<u64, Unwind> {
+fn new_filled_array(
+    store: &mut Store,
+    ty: TypeId,
+    operands: &[u64],
+    interruption: Interruption<'_>,
+) -> Result<u64, Unwind> {
     let element = element(store, ty);
     let (mut value, length) = value_and_count(element, operands);
     let scope = store.roots.scope();
@@ -142,7 +178,7 @@ fn new_filled_array(store: &mut Store, ty: TypeId, operands: &[u64]) -> Result<u
     }
     store.roots.close(scope);
     let array = array?;
-    array.fill(0, length, value)?;
+    store.initialize_array(array, value, interruption)?;
     Ok(array.reference().into())
 }
 
@@ -153,12 +189,13 @@ fn init_from_elements(
     elem: ElemIndex,
     from: u64,
     count: u64,
+    interruption: Interruption<'_>,
 ) -> Result<(), TrapCode> {
     array.check_range(to, count)?;
     let source = instance.element_range(elem, from, count)?;
     source.zip(to..).try_for_each(|(position, index)| {
         let mut value = [0];
-        instance.copy_elements(elem, position, &mut value);
+        instance.copy_elements(elem, position, &mut value, interruption)?;
         array.fill(index, 1, value[0].into())
     })
 }

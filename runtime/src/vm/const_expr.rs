@@ -1,7 +1,8 @@
 //! Evaluation of constant expressions, which can allocate and so can collect.
 
-use super::{Instance, Store, Unwind, i31};
+use super::{Instance, Interruption, Store, Unwind, i31};
 use smallvec::SmallVec;
+use wager_compiler::bytecode::computed_array_fuel;
 use wager_compiler::module::{ConstExpr, ConstOp, Kind};
 
 /// A value on the stack of an expression.
@@ -14,14 +15,26 @@ enum Operand {
 
 impl Store {
     /// The result is not rooted.
-    pub(super) fn evaluate(&mut self, instance: &Instance, expr: &ConstExpr) -> Result<u128, Unwind> {
+    pub(super) fn evaluate(
+        &mut self,
+        instance: &Instance,
+        expr: &ConstExpr,
+        interruption: Interruption<'_>,
+    ) -> Result<u128, Unwind> {
+        interruption.poll()?;
         if let Some(bits) = expr.literal() {
             return Ok(bits);
         }
         let scope = self.roots.scope();
         let mut stack = SmallVec::<[Operand; 8]>::new();
-        let outcome = expr.0.iter().try_for_each(|&op| {
-            let (consumed, result) = self.step(instance, op, &stack)?;
+        let outcome = expr.0.iter().enumerate().try_for_each(|(position, &op)| {
+            interruption.poll()?;
+            if let (ConstOp::ArrayNew(_) | ConstOp::ArrayNewDefault(_), Some(&Operand::Bits(length))) =
+                (op, stack.last())
+            {
+                self.charge(computed_array_fuel(instance.module().info(), &expr.0[..=position], length as u32))?;
+            }
+            let (consumed, result) = self.step(instance, op, &stack, interruption)?;
             stack.truncate(stack.len() - consumed);
             stack.push(result);
             Ok(())
@@ -39,7 +52,13 @@ impl Store {
     }
 
     /// Returns how many operands the operator takes from the stack, and what it leaves there.
-    fn step(&mut self, instance: &Instance, op: ConstOp, stack: &[Operand]) -> Result<(usize, Operand), Unwind> {
+    fn step(
+        &mut self,
+        instance: &Instance,
+        op: ConstOp,
+        stack: &[Operand],
+        interruption: Interruption<'_>,
+    ) -> Result<(usize, Operand), Unwind> {
         let top = |store: &Self, depth: usize| store.bits(stack[stack.len() - 1 - depth]);
         let arithmetic = |store: &Self, kind: Kind, apply: fn(u64, u64) -> u64| {
             let result = apply(top(store, 1) as u64, top(store, 0) as u64);
@@ -50,6 +69,7 @@ impl Store {
             ConstOp::Vector(bytes) => return Ok((0, Operand::Bits(u128::from_le_bytes(bytes)))),
             ConstOp::RefFunc(func) => return Ok((0, Operand::Bits(instance.func(func).pointer() as u128))),
             ConstOp::RefI31 => return Ok((1, Operand::Bits(i31(top(self, 0) as u32).into()))),
+            ConstOp::Convert => return Ok((1, stack[stack.len() - 1])),
             ConstOp::Add(kind) => return arithmetic(self, kind, u64::wrapping_add),
             ConstOp::Sub(kind) => return arithmetic(self, kind, u64::wrapping_sub),
             ConstOp::Mul(kind) => return arithmetic(self, kind, u64::wrapping_mul),
@@ -68,12 +88,12 @@ impl Store {
                 (0..count).for_each(|field| object.set_field(field, top(self, count - 1 - field)));
                 (count, object.reference())
             }
-            ConstOp::ArrayNewDefault(ty) => (1, self.new_array(instance.type_id(ty), top(self, 0) as u32)?.reference()),
-            ConstOp::ArrayNew(ty) => {
+            ConstOp::ArrayNew(ty) | ConstOp::ArrayNewDefault(ty) => {
                 let length = top(self, 0) as u32;
-                let array = self.new_array(instance.type_id(ty), length)?;
-                array.fill(0, length.into(), top(self, 1))?;
-                (2, array.reference())
+                let array = self.new_uninitialized_array(instance.type_id(ty), length)?;
+                let value = matches!(op, ConstOp::ArrayNew(_)).then(|| top(self, 1));
+                self.initialize_array(array, value.unwrap_or(0), interruption)?;
+                (1 + usize::from(value.is_some()), array.reference())
             }
             ConstOp::ArrayNewFixed(ty, length) => {
                 let array = self.new_array(instance.type_id(ty), length)?;

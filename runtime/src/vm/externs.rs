@@ -1,10 +1,17 @@
 //! Functions, tables, memories, globals and tags, as a store hands them out and takes them in.
 
+use super::memory::bytes_of;
 use super::store::Stable;
 use super::*;
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use std::sync::Arc;
 use wager_compiler::abi::{FuncRecord, TypeClass, TypeId};
+
+/// A store's first few tables are allocated up to a length at which that is quicker than mapping them ...
+const FEW_TABLES: usize = 16;
+const SHORT_TABLE: usize = 8192;
+/// ... and the others only while they are much smaller than a page.
+const TINY_TABLE: usize = 32;
 
 /// Something of one store that can be imported or exported.
 #[derive(Clone, Copy, Debug)]
@@ -48,12 +55,36 @@ impl Store {
         }
     }
 
+    /// Asks the limits for a memory that is about to be made for this store.
+    pub(super) fn admit_memory(&mut self, ty: MemoryType) -> Result<()> {
+        let pages = ty.limits.minimum;
+        Memory::admit(ty, self.limiter())?;
+        self.make_room(bytes_of(pages))?.with_context(|| format!("no room for a memory of {pages} pages"))
+    }
+
+    /// A memory of the host's own, which is not shared.
+    pub(crate) fn new_memory(&mut self, ty: MemoryType) -> Result<Handle<Memory>> {
+        self.admit_memory(ty)?;
+        let limit = self.total_limit();
+        Ok(self.add_memory(Memory::new(&self.engine, ty, 0, limit)?))
+    }
+
+    /// Counts a memory towards the store's total.
+    pub(super) fn count_memory(&mut self, memory: &Arc<Memory>) {
+        if !memory.ty().shared {
+            self.unshared_bytes += memory.len();
+        } else if !self.shared_memories.iter().any(|known| Arc::ptr_eq(known, memory)) {
+            self.shared_memories.push(memory.clone());
+        }
+    }
+
     pub(crate) fn add_memory(&mut self, memory: Arc<Memory>) -> Handle<Memory> {
         let pointer = Arc::as_ptr(&memory);
-        if !memory.ty().shared || !self.memories.iter().any(|known| Arc::ptr_eq(known, &memory)) {
+        self.count_memory(&memory);
+        if !memory.ty().shared {
             self.memories.push(memory);
         }
-        // SAFETY: `self.memories` now keeps it.
+        // SAFETY: `self.memories` or `self.shared_memories` now keeps it.
         unsafe { Handle::new(self.id, pointer) }
     }
 
@@ -73,15 +104,29 @@ impl Store {
         unsafe { std::slice::from_raw_parts_mut(memory.base(), memory.len()) }
     }
 
+    /// May collect.
     pub(crate) fn grow_memory(&mut self, memory: Handle<Memory>, delta: u64) -> Result<Option<u64>> {
         self.assert_owns(memory.store);
+        let room = self.make_room(bytes_of(delta))?;
         // SAFETY: the store keeps the memory, which is not part of what the limiter borrows.
-        unsafe { &*memory.pointer() }.grow(delta, self.limiter())
+        let memory = unsafe { &*memory.pointer() };
+        let old = memory.grow(delta, self.limiter(), room)?;
+        if old.is_some() && !memory.ty().shared {
+            self.unshared_bytes += bytes_of(delta);
+        }
+        Ok(old)
     }
 
-    /// `initial` must be a value of this store, of the table's element type.
-    pub(crate) fn add_table(&mut self, ty: TableType, initial: u64) -> Result<Handle<Table>> {
-        let table = Stable::new(Box::new(Table::new(ty, initial, self.limiter())?));
+    /// `initial` must be a value of this store, of the table's element type. `filled` is how many elements are about to
+    /// be written. May collect.
+    pub(crate) fn add_table(&mut self, ty: TableType, mut initial: u64, filled: usize) -> Result<Handle<Table>> {
+        let length = ty.limits.minimum;
+        Table::admit(ty, self.limiter())?;
+        self.make_room_for_elements(length, ty.element, &mut initial)?
+            .with_context(|| format!("no room for a table of {length} elements"))?;
+        let max_allocated = (2 * filled).max(if self.tables.len() < FEW_TABLES { SHORT_TABLE } else { TINY_TABLE });
+        let table = Stable::new(Box::new(Table::new(ty, initial, max_allocated)?));
+        self.unshared_bytes += Table::bytes_of(length);
         let pointer = table.pointer();
         self.keep_types_of(ValType::Ref(ty.element));
         self.tables.push(table);
@@ -95,10 +140,21 @@ impl Store {
         unsafe { &mut *table.pointer() }
     }
 
-    pub(crate) fn grow_table(&mut self, table: Handle<Table>, delta: u64, value: u64) -> Result<Option<u64>> {
-        self.assert_owns(table.store);
-        // SAFETY: as in `table_mut`; the table is not part of what the limiter borrows.
-        unsafe { &mut *table.pointer() }.grow(delta, value, self.limiter())
+    /// May collect.
+    pub(crate) fn grow_table(
+        &mut self,
+        table: Handle<Table>,
+        delta: u64,
+        mut value: u64,
+        interruption: Interruption<'_>,
+    ) -> Result<Option<u64>, Unwind> {
+        let room = self.make_room_for_elements(delta, self.get(table).ty().element, &mut value)?;
+        // SAFETY: as in `table_mut`, since `get` checked the owner; the table is not part of what the limiter borrows.
+        let old = unsafe { &mut *table.pointer() }.grow(delta, value, self.limiter(), room, interruption)?;
+        if old.is_some() {
+            self.unshared_bytes += Table::bytes_of(delta);
+        }
+        Ok(old)
     }
 
     pub(crate) fn copy_table(
@@ -106,11 +162,12 @@ impl Store {
         (target, to): (Handle<Table>, u64),
         (source, from): (Handle<Table>, u64),
         count: u64,
+        interruption: Interruption<'_>,
     ) -> Result<(), TrapCode> {
         self.assert_owns(target.store);
         self.assert_owns(source.store);
         // SAFETY: the store keeps both tables, and is borrowed exclusively.
-        unsafe { Table::copy(target.pointer(), to, source.pointer(), from, count) }
+        unsafe { Table::copy((target.pointer(), to), (source.pointer(), from), count, interruption) }
     }
 
     /// `bits` must be a value of this store, of the global's type.

@@ -1,6 +1,7 @@
 //! An instance: the owner of a context, and the typed view of what is in it.
 
 use super::context::ContextAllocation;
+use super::table::ELEMENT_BYTES;
 use super::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
@@ -131,7 +132,20 @@ impl Instance {
     }
 
     /// Fills `out` with the items of an element segment from `start` on, which must exist.
-    pub(super) fn copy_elements(&self, elem: ElemIndex, start: usize, out: &mut [u64]) {
+    pub(super) fn copy_elements(
+        &self,
+        elem: ElemIndex,
+        start: usize,
+        out: &mut [u64],
+        interruption: Interruption<'_>,
+    ) -> Result<(), TrapCode> {
+        interruption.in_pieces(out.len(), ELEMENT_BYTES, |done, len| {
+            self.copy_piece(elem, start + done, &mut out[done..done + len]);
+            Ok(())
+        })
+    }
+
+    fn copy_piece(&self, elem: ElemIndex, start: usize, out: &mut [u64]) {
         let range = start..start + out.len();
         if let Some(values) = self.segments.borrow().values.get(&elem) {
             return out.copy_from_slice(&values[range]);

@@ -1,19 +1,33 @@
 //! Instantiation: allocating a context, binding imports, and running a module's initializers.
+//!
+//! Until its active segments are applied, nothing outside an instance can refer to it, and its globals and tables may
+//! not hold values of their types yet. So a failure up to there takes it out of the store again. After that it stays,
+//! since its functions may be in an imported table, and all that can be seen of it is initialized.
 
 use super::context::ContextAllocation;
 use super::instance::ContextRoom;
 use super::store::Stable;
 use super::*;
 use crate::exec;
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use wager_compiler::abi::{Binding, FuncRecord};
 use wager_compiler::module::*;
 
+/// How much a store had of all that an instantiation adds to it.
+struct Checkpoint {
+    instances: usize,
+    shared_memories: usize,
+    tables: usize,
+    tags: usize,
+    roots: usize,
+    defined: (usize, usize),
+    unshared_bytes: usize,
+}
+
 impl Store {
     /// Makes an instance and initializes it, short of calling its start function.
-    ///
-    /// One that fails halfway stays in the store, since its functions may already be in an imported table.
     ///
     /// # Safety
     /// The module must be of this store's engine, and `imports` must be of this store and match the module's.
@@ -22,26 +36,75 @@ impl Store {
         module: &crate::Module,
         imports: &[Extern],
     ) -> Result<Handle<Instance>, Unwind> {
+        // A store starts out interrupted. That stops only code, so that a deadline can be set after instantiation.
+        let signal = self.deadlines.armed_signal();
+        let interruption = signal.as_ref().map_or(Interruption::NEVER, |signal| Interruption::by(signal.flag()));
+        let checkpoint = self.checkpoint();
+        // A limiter or the destructor of a host value can panic.
+        let made = catch_unwind(AssertUnwindSafe(|| self.make_instance(module, imports, interruption)));
+        let handle =
+            made.unwrap_or_else(|panic| Err(Unwind::Panic(panic))).inspect_err(|_| self.roll_back(checkpoint))?;
+        // SAFETY: the store keeps the instance from now on, and it is only ever shared.
+        let instance = unsafe { &*handle.pointer() };
+        self.apply_elements(instance, interruption)?;
+        self.apply_data(instance, interruption)?;
+        Ok(handle)
+    }
+
+    fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            instances: self.instances.len(),
+            shared_memories: self.shared_memories.len(),
+            tables: self.tables.len(),
+            tags: self.tags.len(),
+            roots: self.roots.scope(),
+            defined: self.defined,
+            unshared_bytes: self.unshared_bytes,
+        }
+    }
+
+    /// The GC objects that were made since stay in the heap, as garbage that nothing looks at again.
+    fn roll_back(&mut self, checkpoint: Checkpoint) {
+        self.instances.truncate(checkpoint.instances);
+        self.shared_memories.truncate(checkpoint.shared_memories);
+        self.tables.truncate(checkpoint.tables);
+        self.tags.truncate(checkpoint.tags);
+        self.roots.close(checkpoint.roots);
+        self.defined = checkpoint.defined;
+        self.unshared_bytes = checkpoint.unshared_bytes;
+    }
+
+    /// All of instantiation that changes nothing outside the instance.
+    fn make_instance(
+        &mut self,
+        module: &crate::Module,
+        imports: &[Extern],
+        interruption: Interruption<'_>,
+    ) -> Result<Handle<Instance>, Unwind> {
         self.count_instance(module.vm().info())?;
+        if imports.iter().any(|&item| matches!(item, Extern::Memory(memory) if self.get(memory).ty().shared)) {
+            self.make_room(0)?.context("no room for a shared memory")?;
+        }
         if module.vm().info().needs_heap {
             self.ensure_heap()?;
         }
         let mut instance = self.allocate_instance(module)?;
         self.bind_imports(&mut instance, imports);
-        self.define_entities(&mut instance)?;
+        self.define_entities(&mut instance, interruption)?;
 
         let owner = Stable::new(Box::new(instance));
         let pointer = owner.pointer();
         self.instances.push(owner);
         // SAFETY: the store now keeps the instance, which is only ever shared, and its context has room for a header.
-        let (instance, handle) = unsafe {
+        let instance = unsafe {
             (*pointer).context.header().write(self.context_header(pointer as usize));
-            (&*pointer, Handle::new(self.id, pointer))
+            &*pointer
         };
-        self.initialize_globals_and_tables(instance)?;
-        self.initialize_elements(instance)?;
-        self.initialize_data(instance)?;
-        Ok(handle)
+        self.charge(module.vm().instantiation_fuel)?;
+        self.initialize_globals_and_tables(instance, interruption)?;
+        self.evaluate_elements(instance, interruption)?;
+        // SAFETY: nothing fails from here on that would take the instance out of the store.
+        Ok(unsafe { Handle::new(self.id, pointer) })
     }
 
     fn count_instance(&mut self, info: &ModuleInfo) -> Result<()> {
@@ -71,9 +134,13 @@ impl Store {
         let first = MemoryIndex::from_u32(0);
         let mut is_fresh = true;
         let room = if info.memories.is_valid(first) && info.memory_is_at_context(first) {
-            Memory::admit(info.memories[first].into(), self.limiter())?;
-            let idle = module.take_idle_memory().inspect(|_| is_fresh = false);
-            ContextRoom::BeforeMemory(Some(idle.map_or_else(|| new_memory(module, first, layout.bytes()), Ok)?))
+            self.admit_memory(info.memories[first].into())?;
+            let limit = self.total_limit();
+            let idle = module.take_idle_memory().and_then(|memory| memory.reuse(&module.engine, limit));
+            is_fresh = idle.is_none();
+            let memory = idle.map_or_else(|| new_memory(module, first, layout.bytes(), limit), Ok)?;
+            self.count_memory(&memory);
+            ContextRoom::BeforeMemory(Some(memory))
         } else {
             ContextRoom::Alone(ContextAllocation::new(layout.bytes())?)
         };
@@ -97,6 +164,9 @@ impl Store {
         };
         if is_fresh {
             instance.write_records();
+        } else {
+            // They hold another store's values, and those of reference type are roots before they are initialized.
+            info.globals.keys().for_each(|global| instance.write(layout.global(global), 0u128));
         }
         Ok(instance)
     }
@@ -122,7 +192,7 @@ impl Store {
     }
 
     /// Makes the module's own memories, tables and tags, with nothing in them yet.
-    fn define_entities(&mut self, instance: &mut Instance) -> Result<()> {
+    fn define_entities(&mut self, instance: &mut Instance, interruption: Interruption<'_>) -> Result<(), Unwind> {
         let handle = instance.module.clone();
         let module = handle.vm();
         let ModuleSource { info, layout, type_ids, .. } = module.source();
@@ -130,76 +200,80 @@ impl Store {
             if let (0, ContextRoom::BeforeMemory(Some(memory))) = (index.as_u32(), &instance.room) {
                 instance.bind_memory(index, memory);
             } else {
-                Memory::admit(ty.into(), self.limiter())?;
-                let memory = new_memory(module, index, 0)?;
+                self.admit_memory(ty.into())?;
+                let memory = new_memory(module, index, 0, self.total_limit())?;
+                self.count_memory(&memory);
                 instance.bind_memory(index, &memory);
                 instance.memories.push(memory);
             }
         }
         for index in info.tables.keys().skip(info.imported.tables as usize) {
-            let table = self.add_table(module.table_type(index), 0)?;
+            interruption.poll()?;
+            let table = self.add_table(module.table_type(index), 0, module.segment_items[index])?;
             instance.bind_table(index, self.get(table));
         }
         for (index, &ty) in info.tags.iter().skip(info.imported.tags as usize) {
             instance.write(layout.tag(index), self.add_tag(type_ids[ty]));
         }
-        // These are roots before they are initialized, and a recycled context has another store's references in them.
-        for &global in &module.gc_globals {
-            instance.write(layout.global(global), 0u128);
-        }
         Ok(())
     }
 
-    fn initialize_globals_and_tables(&mut self, instance: &Instance) -> Result<(), Unwind> {
+    fn initialize_globals_and_tables(
+        &mut self,
+        instance: &Instance,
+        interruption: Interruption<'_>,
+    ) -> Result<(), Unwind> {
         let info = instance.module().info();
         for (global, expr) in info.globals.keys().skip(info.imported.globals as usize).zip(&info.global_initializers) {
-            instance.write(instance.layout.global(global), self.evaluate(instance, expr)?);
+            instance.write(instance.layout.global(global), self.evaluate(instance, expr, interruption)?);
         }
         for (table, expr) in info.tables.keys().skip(info.imported.tables as usize).zip(&info.table_initializers) {
-            if let Some(expr) = expr {
-                let value = self.evaluate(instance, expr)? as u64;
-                self.table_mut(instance.table(table)).elements().fill(value);
+            let Some(expr) = expr else { continue };
+            let value = self.evaluate(instance, expr, interruption)? as u64;
+            if value != 0 {
+                self.table_mut(instance.table(table)).fill(0, value, info.tables[table].initial, interruption)?;
             }
         }
         Ok(())
     }
 
-    fn initialize_elements(&mut self, instance: &Instance) -> Result<(), Unwind> {
+    fn evaluate_elements(&mut self, instance: &Instance, interruption: Interruption<'_>) -> Result<(), Unwind> {
         let elements = &instance.module().info().elements;
         for (elem, segment) in elements.iter().filter(|(_, segment)| !matches!(segment.mode, ElementMode::Declared)) {
             let ElementItems::Expressions(exprs) = &segment.items else { continue };
             for expr in exprs {
-                let value = self.evaluate(instance, expr)? as u64;
+                let value = self.evaluate(instance, expr, interruption)? as u64;
                 instance.segments.borrow_mut().values.entry(elem).or_default().push(value);
             }
         }
-        for (elem, segment) in elements {
+        Ok(())
+    }
+
+    fn apply_elements(&mut self, instance: &Instance, interruption: Interruption<'_>) -> Result<(), Unwind> {
+        for (elem, segment) in &instance.module().info().elements {
             let ElementMode::Active { table, offset } = &segment.mode else { continue };
-            let count = match &segment.items {
-                ElementItems::Functions(funcs) => funcs.len(),
-                ElementItems::Expressions(exprs) => exprs.len(),
-            };
-            let offset = self.evaluate(instance, offset)? as u64;
-            instance.copy_elements(elem, 0, self.table_mut(instance.table(*table)).range(offset, count as u64)?);
+            let offset = self.evaluate(instance, offset, interruption)? as u64;
+            let elements = self.table_mut(instance.table(*table)).range(offset, segment.len() as u64)?;
+            instance.copy_elements(elem, 0, elements, interruption)?;
             instance.segments.borrow_mut().values.remove(&elem);
         }
         Ok(())
     }
 
-    fn initialize_data(&mut self, instance: &Instance) -> Result<(), Unwind> {
+    fn apply_data(&mut self, instance: &Instance, interruption: Interruption<'_>) -> Result<(), Unwind> {
         let source = instance.module().source();
         for &data in &instance.module().copied_data {
             if let Some((memory, offset)) = &source.info.data[data].destination {
-                let offset = self.evaluate(instance, offset)? as u64;
-                self.get(instance.memory(*memory)).write(offset, source.data(data))?;
+                let offset = self.evaluate(instance, offset, interruption)? as u64;
+                self.get(instance.memory(*memory)).write(offset, source.data(data), interruption)?;
             }
         }
         Ok(())
     }
 }
 
-fn new_memory(module: &Module, index: MemoryIndex, context_bytes: usize) -> Result<Arc<Memory>> {
-    let memory = Memory::new(&module.engine, module.info().memories[index].into(), context_bytes)?;
+fn new_memory(module: &Module, index: MemoryIndex, context_bytes: usize, limit: Option<usize>) -> Result<Arc<Memory>> {
+    let memory = Memory::new(&module.engine, module.info().memories[index].into(), context_bytes, limit)?;
     memory.prepare_context();
     if let (0, Some(image)) = (index.as_u32(), &module.image) {
         // SAFETY: the memory was just made.

@@ -40,7 +40,7 @@ impl Signal {
         self.cells.get()
     }
 
-    fn flag(&self) -> &AtomicU64 {
+    pub(super) fn flag(&self) -> &AtomicU64 {
         // SAFETY: this borrows the atomic field alone.
         unsafe { &(*self.cells()).interrupted }
     }
@@ -125,6 +125,7 @@ fn run_timer() {
 pub(crate) struct Deadlines {
     store: StoreId,
     pub signal: Arc<Signal>,
+    pub(super) is_interruptible: bool,
     epoch: Option<u64>,
     instant: Option<Instant>,
 }
@@ -136,7 +137,12 @@ impl Deadlines {
         if interruptible {
             signal.set(Cause::Epoch, true);
         }
-        Self { store, signal, epoch: None, instant: None }
+        Self { store, signal, is_interruptible: interruptible, epoch: None, instant: None }
+    }
+
+    /// The signal, once the store has been given a deadline that can pass.
+    pub(super) fn armed_signal(&self) -> Option<Arc<Signal>> {
+        (self.epoch.is_some() || self.instant.is_some()).then(|| self.signal.clone())
     }
 
     pub fn instant(&self) -> Option<Instant> {

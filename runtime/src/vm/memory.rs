@@ -1,12 +1,16 @@
-//! Linear memories. Each reserves all the address space that it can ever use, so its base never moves.
+//! Linear memories. Each sets aside all the address space that it can ever use, so its base never moves.
+//!
+//! Only the pages that a guest touches take memory, unless what it has touched so far is dense.
 
+use super::footprint::Room;
 use super::limits::Limiter;
 use super::memory_image::MemoryImage;
 use super::wait::Waiters;
-use super::{Limits, MemoryType, checked_range, lock};
+use super::{Interruption, Limits, MemoryType, checked_range, lock};
 use crate::Engine;
-use crate::sys::memory::{DISCARD_RESTORES, GRANULE, Mapping, Usage};
-use anyhow::{Context as _, Result, anyhow, ensure};
+use crate::sys::memory::{DISCARD_RESTORES, DensityWatch, GRANULE, HUGE_PAGE_BYTES, Mapping, Prefault, Usage};
+use anyhow::{Context as _, Result, ensure};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
 use wager_compiler::abi::{MEMORY_GUARD_BYTES, MemoryRecord, TrapCode, WASM_PAGE_BYTES};
@@ -16,8 +20,6 @@ const FOUR_GIB: usize = 1 << 32;
 
 /// Huge pages start this far into a memory, so that an instance which does little stays small.
 const HUGE_PAGES_FROM: usize = 8 << 20;
-/// An allocator that grows by no more than this is about to use it all, and one call beats a fault on each page.
-const PREFAULTED_GROWTH: usize = 256 << 10;
 
 /// Always in an `Arc`, and starts with its record: a `Binding` leads back to it.
 #[repr(C)]
@@ -27,20 +29,49 @@ pub(crate) struct Memory {
     ty: MemoryType,
     /// The most bytes that the memory can grow to.
     capacity: usize,
+    /// Before the mapping, so that it ends first.
+    density: DensityWatch,
     mapping: Mapping,
     /// Where in the mapping the memory starts. What comes before is its instance's context.
     start: usize,
-    growing: Mutex<()>,
+    growing: Mutex<Prefault>,
     pub(super) waiters: Waiters,
 }
 
-fn bytes_of(pages: u64) -> usize {
+pub(super) fn bytes_of(pages: u64) -> usize {
     usize::try_from(pages).unwrap_or(usize::MAX).saturating_mul(PAGE)
+}
+
+fn is_guarded(engine: &Engine, ty: MemoryType) -> bool {
+    !ty.limits.is_64 && !engine.settings().code.bounds_checks
+}
+
+fn maximum_bytes(Limits { maximum, is_64, .. }: Limits) -> usize {
+    maximum.map_or(usize::MAX, bytes_of).min(if is_64 { usize::MAX } else { FOUR_GIB })
+}
+
+/// How far a memory should be able to grow, in a store whose memories may hold `limit` bytes.
+fn wanted_capacity(engine: &Engine, ty: MemoryType, limit: Option<usize>) -> usize {
+    let maximum = maximum_bytes(ty.limits);
+    if is_guarded(engine, ty) {
+        return maximum;
+    }
+    maximum.min(bytes_of(engine.reservations().for_memory(limit) / WASM_PAGE_BYTES)).max(bytes_of(ty.limits.minimum))
+}
+
+/// Settles for a smaller `capacity`, down to the `initial` size, if the system has no room for it.
+fn reserve_unguarded(start: usize, initial: usize, capacity: &mut usize) -> std::io::Result<Mapping> {
+    loop {
+        match Mapping::reserve_for_growth(capacity.saturating_add(start + GRANULE), 0) {
+            Err(_) if *capacity > initial => *capacity = (*capacity / 2 / PAGE * PAGE).max(initial),
+            reserved => return reserved,
+        }
+    }
 }
 
 impl Memory {
     /// Asks the limiter for a memory's first pages.
-    pub fn admit(ty: MemoryType, limiter: Limiter<'_>) -> Result<()> {
+    pub(super) fn admit(ty: MemoryType, limiter: Limiter<'_>) -> Result<()> {
         if let Some(limiter) = limiter {
             let allowed = limiter.memory_growing(0, bytes_of(ty.limits.minimum), ty.limits.maximum.map(bytes_of))?;
             ensure!(allowed, "a memory of {} pages exceeds the store's memory limit", ty.limits.minimum);
@@ -48,40 +79,59 @@ impl Memory {
         Ok(())
     }
 
-    /// A zeroed memory with at least `context_bytes` accessible before its base.
-    pub fn new(engine: &Engine, ty: MemoryType, context_bytes: usize) -> Result<Arc<Self>> {
+    /// A zeroed memory with at least `context_bytes` accessible before its base. `limit` is the store's total.
+    pub fn new(engine: &Engine, ty: MemoryType, context_bytes: usize, limit: Option<usize>) -> Result<Arc<Self>> {
         ensure!(!ty.shared || engine.config().allows_shared_memory, "`Config::shared_memory` is switched off");
-        let Limits { minimum, maximum, is_64 } = ty.limits;
+        let minimum = ty.limits.minimum;
         let initial = bytes_of(minimum);
-        let maximum = maximum.map_or(usize::MAX, bytes_of).min(if is_64 { usize::MAX } else { FOUR_GIB });
-        ensure!(initial <= maximum, "a memory's minimum of {minimum} pages exceeds its maximum");
+        ensure!(initial <= maximum_bytes(ty.limits), "a memory's minimum of {minimum} pages exceeds its maximum");
 
-        let guarded = !is_64 && !engine.settings().code.bounds_checks;
-        let (capacity, span) = if guarded {
-            (maximum, FOUR_GIB + MEMORY_GUARD_BYTES as usize)
-        } else {
-            let capacity = maximum.min(bytes_of(engine.reservations().memory / WASM_PAGE_BYTES)).max(initial);
-            (capacity, capacity)
-        };
         let start = context_bytes.next_multiple_of(GRANULE);
-        // The last granule catches a wide access that starts at the end of the span.
-        let mapping = Mapping::reserve(span.saturating_add(start + GRANULE)).with_context(|| {
-            let remedy = if guarded { "without guard pages" } else { "with a smaller memory reservation" };
-            format!("cannot reserve {span} bytes of address space for a memory; an engine {remedy} needs less")
-        })?;
+        let mut capacity = wanted_capacity(engine, ty, limit);
+        let mapping = if is_guarded(engine, ty) {
+            // The last granule catches a wide access that starts at the end of the guard.
+            let span = start + FOUR_GIB + MEMORY_GUARD_BYTES as usize + GRANULE;
+            let mapping = Mapping::reserve(span).context(
+                "cannot reserve 4 GiB of address space for a memory; it needs less with `Config::guard_pages(false)`",
+            )?;
+            mapping.expect(0..span, Usage::Sparse);
+            mapping
+        } else {
+            let mapping = reserve_unguarded(start, initial, &mut capacity)
+                .with_context(|| format!("cannot reserve address space for a memory of {minimum} pages"))?;
+            mapping.expect(0..start + capacity, Usage::Sparse);
+            mapping
+        };
         mapping.commit(0..start + initial).with_context(|| format!("cannot allocate a memory of {minimum} pages"))?;
-        let record = MemoryRecord { base: mapping.base() as usize + start, length: initial.into() };
-        let (growing, waiters) = Default::default();
-        let memory = Self { record, ty, capacity, mapping, start, growing, waiters };
-        if initial > HUGE_PAGES_FROM {
-            memory.prefer_huge_pages(0);
-        }
+        let memory = Self {
+            record: MemoryRecord { base: mapping.base() as usize + start, length: initial.into() },
+            ty,
+            capacity,
+            density: DensityWatch::default(),
+            mapping,
+            start,
+            growing: Mutex::default(),
+            waiters: Waiters::default(),
+        };
+        memory.watch_density(0..initial);
         Ok(Arc::new(memory))
     }
 
-    /// Covers all that the memory can grow to, since each range with advice of its own costs the process a mapping.
-    fn prefer_huge_pages(&self, from: usize) {
-        self.mapping.expect(self.start + from.max(HUGE_PAGES_FROM)..self.start + self.capacity, Usage::Dense);
+    /// Prepares one that was [reset](Self::reset) for a store with this total limit, if its reservation suits that.
+    pub(super) fn reuse(self: Arc<Self>, engine: &Engine, limit: Option<usize>) -> Option<Arc<Self>> {
+        (self.capacity == wanted_capacity(engine, self.ty, limit)).then(|| {
+            self.watch_density(0..self.len());
+            self
+        })
+    }
+
+    /// Lets new bytes have huge pages if they come to be used densely.
+    fn watch_density(&self, bytes: Range<usize>) {
+        if bytes.end > HUGE_PAGES_FROM {
+            // The bytes also complete the huge page that they start in.
+            let from = bytes.start.saturating_sub(HUGE_PAGE_BYTES - 1).max(HUGE_PAGES_FROM);
+            self.density.add(&self.mapping, self.start + from..self.start + bytes.end);
+        }
     }
 
     /// Another owner of a memory that is borrowed.
@@ -113,9 +163,15 @@ impl Memory {
         let initial = bytes_of(self.ty.limits.minimum);
         let length = std::mem::replace(self.record.length.get_mut(), initial);
         let grown = self.start + initial..self.start + length;
-        // SAFETY: slices of the memory borrow it, and `self` is exclusive.
-        DISCARD_RESTORES
-            && unsafe { self.mapping.discard(self.start..grown.start).and(self.mapping.decommit(grown)) }.is_ok()
+        self.density.end();
+        self.growing = Mutex::default();
+        // SAFETY: both ranges are committed. Slices of the memory borrow it, and `self` is exclusive.
+        let is_reset = DISCARD_RESTORES
+            && unsafe { self.mapping.discard(self.start..grown.start).and(self.mapping.decommit(grown)) }.is_ok();
+        if length > initial.min(HUGE_PAGES_FROM) {
+            self.mapping.expect(self.start..self.start + length, Usage::Sparse);
+        }
+        is_reset
     }
 
     /// The type as it was declared.
@@ -138,8 +194,8 @@ impl Memory {
     }
 
     /// Returns the old size in pages, or `None` if the memory cannot or may not grow.
-    pub fn grow(&self, delta: u64, mut limiter: Limiter<'_>) -> Result<Option<u64>> {
-        let _alone = lock(&self.growing);
+    pub fn grow(&self, delta: u64, mut limiter: Limiter<'_>, room: Room) -> Result<Option<u64>> {
+        let mut prefault = lock(&self.growing);
         let old = self.len();
         let new = old.saturating_add(bytes_of(delta));
         if new > old {
@@ -148,19 +204,17 @@ impl Memory {
             {
                 return Ok(None);
             }
-            let grown = if new > self.capacity {
-                Err(anyhow!("the memory cannot grow beyond {} bytes", self.capacity))
-            } else {
+            let grown = room.and_then(|()| {
+                ensure!(new <= self.capacity, "the memory cannot grow beyond {} bytes", self.capacity);
                 self.mapping.commit(self.start + old..self.start + new).context("cannot allocate more memory")
-            };
+            });
             if let Err(error) = grown {
                 return limiter.map_or(Ok(()), |limiter| limiter.memory_grow_failed(error)).map(|()| None);
             }
-            if new > HUGE_PAGES_FROM && old <= HUGE_PAGES_FROM.max(bytes_of(self.ty.limits.minimum)) {
-                self.prefer_huge_pages(old);
-            }
-            if new - old <= PREFAULTED_GROWTH {
-                self.mapping.expect(self.start + old..self.start + new, Usage::WrittenNow);
+            prefault.grown(&self.mapping, self.start + old..self.start + new);
+            // After small steps, the pages are all there before a huge one could be.
+            if new - old > Prefault::MAX_STEP_BYTES {
+                self.watch_density(old..new);
             }
             self.record.length.store(new, Release);
         }
@@ -175,23 +229,27 @@ impl Memory {
     }
 
     #[inline]
-    pub(super) fn fill(&self, address: u64, byte: u8, count: u64) -> Result<(), TrapCode> {
+    pub(super) fn fill(&self, to: u64, byte: u8, count: u64, interruption: Interruption<'_>) -> Result<(), TrapCode> {
         // SAFETY: the range is in bounds, and no slice of a memory is borrowed while its store runs. A shared memory
         // may be raced on, as Wasm allows, but no reference to its bytes is ever made.
-        unsafe { self.checked(address, count)?.write_bytes(byte, count as usize) };
-        Ok(())
+        unsafe { interruption.fill(self.checked(to, count)?, byte, count as usize) }
     }
 
     #[inline]
-    pub(super) fn copy(&self, to: u64, source: &Self, from: u64, count: u64) -> Result<(), TrapCode> {
+    pub(super) fn copy(
+        &self,
+        to: u64,
+        source: &Self,
+        from: u64,
+        count: u64,
+        interruption: Interruption<'_>,
+    ) -> Result<(), TrapCode> {
         // SAFETY: as in `fill`, for both ranges.
-        unsafe { self.checked(to, count)?.copy_from(source.checked(from, count)?, count as usize) };
-        Ok(())
+        unsafe { interruption.copy(self.checked(to, count)?, source.checked(from, count)?, count as usize) }
     }
 
-    pub(super) fn write(&self, address: u64, bytes: &[u8]) -> Result<(), TrapCode> {
+    pub(super) fn write(&self, to: u64, bytes: &[u8], interruption: Interruption<'_>) -> Result<(), TrapCode> {
         // SAFETY: as in `fill`.
-        unsafe { self.checked(address, bytes.len() as u64)?.copy_from(bytes.as_ptr(), bytes.len()) };
-        Ok(())
+        unsafe { interruption.copy(self.checked(to, bytes.len() as u64)?, bytes.as_ptr(), bytes.len()) }
     }
 }

@@ -4,10 +4,12 @@
 //! contexts, tables and [`Handle`]s stay valid for as long as the store that they belong to.
 
 mod builtins;
+mod bulk;
 mod bytes;
 mod const_expr;
 mod context;
 mod externs;
+mod footprint;
 mod gc;
 mod host;
 mod instance;
@@ -26,6 +28,7 @@ mod types;
 mod wait;
 
 pub(crate) use builtins::run_builtin;
+pub(crate) use bulk::Interruption;
 pub(crate) use bytes::ModuleBytes;
 pub(crate) use context::Context;
 pub(crate) use externs::{Extern, Global};

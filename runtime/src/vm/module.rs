@@ -6,10 +6,11 @@ use super::*;
 use crate::Engine;
 use crate::tiering::{ModuleCode, cache};
 use anyhow::Result;
-use cranelift_entity::PrimaryMap;
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use wager_compiler::abi::TypeId;
+use wager_compiler::bytecode::instantiation_fuel;
 use wager_compiler::module::*;
 
 /// Memories of dropped instances that a module keeps for its next ones, and that all modules keep together. Each holds
@@ -32,6 +33,10 @@ pub(crate) struct Module {
     pub(super) func_lists: PrimaryMap<ElemIndex, FuncList>,
     /// The defined globals that hold GC references.
     pub(super) gc_globals: Box<[GlobalIndex]>,
+    /// For each table, the number of items in its active segments.
+    pub(super) segment_items: SecondaryMap<TableIndex, usize>,
+    /// What each instantiation pays at its start, if the engine consumes fuel.
+    pub(super) instantiation_fuel: u64,
     /// Positions in `ModuleInfo::exports`.
     exports_by_name: Box<[u32]>,
     /// Each has been reset, and the context before it still has its function records and type ids.
@@ -71,6 +76,12 @@ impl Module {
         let mut exports_by_name: Box<[u32]> = (0..info.exports.len() as u32).collect();
         exports_by_name.sort_unstable_by_key(|&position| &info.exports[position as usize].name);
         let defined_globals = info.globals.iter().skip(info.imported.globals as usize);
+        let mut segment_items = SecondaryMap::new();
+        for segment in info.elements.values() {
+            if let ElementMode::Active { table, .. } = segment.mode {
+                segment_items[table] += segment.len();
+            }
+        }
         Ok(Self {
             id: LOADED.fetch_add(1, Relaxed),
             engine: engine.clone(),
@@ -81,6 +92,8 @@ impl Module {
                 .filter(|(_, ty)| info.kind(ty.content_type) == Kind::Gc)
                 .map(|it| it.0)
                 .collect(),
+            segment_items,
+            instantiation_fuel: if engine.settings().code.fuel { instantiation_fuel(info) } else { 0 },
             exports_by_name,
             idle: Mutex::default(),
             code: ModuleCode::new(engine.tiering(), source, entry),
@@ -135,7 +148,10 @@ impl Module {
 
     /// Takes back the memory at an instance's context, which saves the next instance all its system calls.
     pub(super) fn recycle(&self, mut memory: Arc<Memory>) {
-        let has_room = IDLE.load(Relaxed) < MAX_IDLE && lock(&self.idle).len() < MAX_IDLE_PER_MODULE;
+        // Where address space is limited, what an idle memory holds may be just what another needs.
+        let has_room = self.engine.reservations().process_limit.is_none()
+            && IDLE.load(Relaxed) < MAX_IDLE
+            && lock(&self.idle).len() < MAX_IDLE_PER_MODULE;
         if has_room && Arc::get_mut(&mut memory).is_some_and(Memory::reset) {
             IDLE.fetch_add(1, Relaxed);
             lock(&self.idle).push(memory);

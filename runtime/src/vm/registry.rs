@@ -122,7 +122,8 @@ impl TypeRegistry {
     pub const HOST: TypeId = TypeId(ENTRY_BYTES as u32);
 
     pub fn new() -> Result<Arc<Self>> {
-        let entries = Mapping::reserve(MAX_TYPES * ENTRY_BYTES).context("cannot reserve address space for types")?;
+        let entries = Mapping::reserve_for_growth(MAX_TYPES * ENTRY_BYTES, 0)
+            .context("cannot reserve address space for types")?;
         let state = Mutex::new(State { used: 1, ..State::default() });
         let registry = Self { entries, state };
         let host = Declaration { is_final: true, supertype: None, composite: Composite::Host };
@@ -231,7 +232,8 @@ impl TypeRegistry {
 
     fn allocate_ids(&self, state: &mut State, count: usize) -> Result<Box<[TypeId]>> {
         let fresh = state.used..state.used + count.saturating_sub(state.free.len());
-        ensure!(fresh.end <= MAX_TYPES, "an engine can hold at most {MAX_TYPES} distinct types at a time");
+        // Two entries are not for modules: that of no type, and that of host values.
+        ensure!(fresh.end <= MAX_TYPES, "an engine can hold at most {} distinct types at a time", MAX_TYPES - 2);
         let bytes = (fresh.end * ENTRY_BYTES).next_multiple_of(GRANULE);
         self.entries.commit(state.committed_bytes..bytes)?;
         state.committed_bytes = bytes;

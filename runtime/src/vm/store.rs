@@ -103,8 +103,12 @@ pub(crate) struct Store {
     pub(super) limiter: Option<FindLimiter>,
     pub(super) heap: Option<Heap>,
     pub(super) instances: Vec<Stable<Instance>>,
-    /// Those that the host made or brought; instances own the ones that they define.
+    /// The unshared ones that the host made; instances own the ones that they define.
     pub(super) memories: Vec<Arc<Memory>>,
+    /// Each once, whoever made it.
+    pub(super) shared_memories: Vec<Arc<Memory>>,
+    /// The size of all other memories and of all tables.
+    pub(super) unshared_bytes: usize,
     pub(super) tables: Vec<Stable<Table>>,
     /// Those that the host made.
     pub(super) globals: Vec<(Stable<u128>, GlobalType)>,
@@ -140,6 +144,8 @@ impl Store {
             heap: None,
             instances: Vec::new(),
             memories: Vec::new(),
+            shared_memories: Vec::new(),
+            unshared_bytes: 0,
             tables: Vec::new(),
             globals: Vec::new(),
             tags: Vec::new(),
@@ -238,6 +244,16 @@ impl Store {
         self.spare_fuel = fuel - usable as u64;
         // SAFETY: as in `fuel`.
         unsafe { (*self.cells()).fuel = usable };
+    }
+
+    /// Pays for work that the runtime is about to do for a module, if the engine consumes fuel.
+    pub(super) fn charge(&mut self, cost: u64) -> Result<(), TrapCode> {
+        if cost == 0 || !self.engine.settings().code.fuel {
+            return Ok(());
+        }
+        let left = self.fuel().checked_sub(cost);
+        self.set_fuel(left.unwrap_or(0));
+        left.map(drop).ok_or(TrapCode::OutOfFuel)
     }
 
     /// Moves the exception in flight to where the host can take it.

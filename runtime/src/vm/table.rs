@@ -1,13 +1,17 @@
 //! Tables: growable arrays of references, whose record tells Wasm code where the elements are now.
 
+use super::footprint::Room;
 use super::limits::Limiter;
-use super::{TableType, ValType, checked_range};
+use super::{Interruption, TableType, Unwind, ValType, checked_range};
+use crate::sys::memory::{PAGE_BYTES, SparseWords, is_zero};
 use anyhow::{Context as _, Result, ensure};
+use std::ops::Range;
 use wager_compiler::abi::{TableRecord, TrapCode};
 use wager_compiler::module::Kind;
 
 /// The most elements in a table, as in web engines.
 const MAX_ELEMENTS: u64 = 10_000_000;
+pub(super) const ELEMENT_BYTES: usize = size_of::<u64>();
 
 /// Starts with its record: a `Binding` leads back to it.
 #[repr(C)]
@@ -15,8 +19,27 @@ const MAX_ELEMENTS: u64 = 10_000_000;
 pub(crate) struct Table {
     pub record: TableRecord,
     ty: TableType,
-    /// Ends with one more null, so that even an empty table has a readable element.
-    elements: Vec<u64>,
+    /// Null beyond the length, and at least one longer, so that even an empty table has a readable element.
+    elements: Elements,
+    /// The length up to which the elements are allocated.
+    max_allocated: usize,
+}
+
+#[derive(Debug)]
+enum Elements {
+    /// Quick to make, but all resident.
+    Allocated(Vec<u64>),
+    Mapped(SparseWords),
+}
+
+impl Elements {
+    #[inline]
+    fn all(&mut self) -> &mut [u64] {
+        match self {
+            Self::Allocated(elements) => elements,
+            Self::Mapped(elements) => elements,
+        }
+    }
 }
 
 fn saturate(count: u64) -> usize {
@@ -24,26 +47,54 @@ fn saturate(count: u64) -> usize {
 }
 
 impl Table {
-    pub(super) fn new(ty: TableType, initial: u64, limiter: Limiter<'_>) -> Result<Self> {
+    pub(super) fn bytes_of(count: u64) -> usize {
+        saturate(count).saturating_mul(ELEMENT_BYTES)
+    }
+
+    /// Asks the limiter for a table's first elements.
+    pub(super) fn admit(ty: TableType, limiter: Limiter<'_>) -> Result<()> {
         let minimum = ty.limits.minimum;
         if let Some(limiter) = limiter {
             let allowed = limiter.table_growing(0, saturate(minimum), ty.limits.maximum.map(saturate))?;
             ensure!(allowed, "a table of {minimum} elements exceeds the store's table limit");
         }
-        let mut table = Self { record: TableRecord { base: 0, length: 0 }, ty, elements: Vec::new() };
-        table.resize(minimum, initial)?;
+        Ok(())
+    }
+
+    /// Beyond a length of `max_allocated`, only the elements that are written take memory.
+    pub(super) fn new(ty: TableType, initial: u64, max_allocated: usize) -> Result<Self> {
+        let record = TableRecord { base: 0, length: 0 };
+        let mut table = Self { record, ty, elements: Elements::Allocated(Vec::new()), max_allocated };
+        table.reserve(ty.limits.minimum)?;
+        table.record.length = ty.limits.minimum;
+        if initial != 0 {
+            table.elements().fill(initial);
+        }
         Ok(table)
     }
 
-    fn resize(&mut self, length: u64, value: u64) -> Result<()> {
+    /// Makes room for this length.
+    fn reserve(&mut self, length: u64) -> Result<()> {
         let maximum = self.ty.limits.maximum.unwrap_or(u64::MAX).min(MAX_ELEMENTS);
         ensure!(length <= maximum, "a table of {length} elements exceeds the maximum of {maximum}");
-        let more = length as usize + 1 - self.elements.len();
-        self.elements.try_reserve(more).context("out of memory for a table")?;
-        self.elements.pop();
-        self.elements.resize(length as usize, value);
-        self.elements.push(0);
-        self.record = TableRecord { base: self.elements.as_mut_ptr() as usize, length };
+        let needed = length as usize + 1;
+        let failure = "out of memory for a table";
+        match &mut self.elements {
+            Elements::Allocated(elements) if needed <= elements.len() => {}
+            Elements::Allocated(elements) if length as usize <= self.max_allocated => {
+                elements.try_reserve(needed - elements.len()).context(failure)?;
+                elements.resize(needed, 0);
+            }
+            Elements::Allocated(elements) => {
+                let mut mapped = SparseWords::new(needed).context(failure)?;
+                for (new, &old) in mapped.iter_mut().zip(&*elements).filter(|(_, old)| **old != 0) {
+                    *new = old;
+                }
+                self.elements = Elements::Mapped(mapped);
+            }
+            Elements::Mapped(elements) => elements.grow(needed).context(failure)?,
+        }
+        self.record.base = self.elements.all().as_mut_ptr() as usize;
         Ok(())
     }
 
@@ -60,8 +111,15 @@ impl Table {
         self.record.length
     }
 
-    /// Returns the old length, or `None` if the table cannot or may not grow.
-    pub fn grow(&mut self, delta: u64, value: u64, mut limiter: Limiter<'_>) -> Result<Option<u64>> {
+    /// Returns the old length, or `None` if the table cannot or may not grow. If interrupted, it stays as it was.
+    pub(super) fn grow(
+        &mut self,
+        delta: u64,
+        value: u64,
+        mut limiter: Limiter<'_>,
+        room: Room,
+        interruption: Interruption<'_>,
+    ) -> Result<Option<u64>, Unwind> {
         let old = self.len();
         let new = old.saturating_add(delta);
         if new > old {
@@ -70,20 +128,64 @@ impl Table {
             {
                 return Ok(None);
             }
-            if let Err(error) = self.resize(new, value) {
-                return limiter.map_or(Ok(()), |limiter| limiter.table_grow_failed(error)).map(|()| None);
+            if let Err(error) = room.and_then(|()| self.reserve(new)) {
+                limiter.map_or(Ok(()), |limiter| limiter.table_grow_failed(error))?;
+                return Ok(None);
             }
+            let added = old as usize..new as usize;
+            if value != 0 {
+                self.fill_range(added.clone(), value, interruption).inspect_err(|_| self.clear(added))?;
+            }
+            self.record.length = new;
         }
         Ok(Some(old))
     }
 
-    pub fn elements(&mut self) -> &mut [u64] {
-        &mut self.elements[..self.record.length as usize]
+    fn clear(&mut self, range: Range<usize>) {
+        match &mut self.elements {
+            Elements::Allocated(elements) => elements[range].fill(0),
+            Elements::Mapped(elements) => elements.clear(range),
+        }
+    }
+
+    fn elements(&mut self) -> &mut [u64] {
+        &mut self.elements.all()[..self.record.length as usize]
+    }
+
+    fn checked(&self, start: u64, count: u64) -> Result<Range<usize>, TrapCode> {
+        checked_range(start, count, self.len() as usize).ok_or(TrapCode::TableOutOfBounds)
     }
 
     pub fn range(&mut self, start: u64, count: u64) -> Result<&mut [u64], TrapCode> {
-        let range = checked_range(start, count, self.len() as usize).ok_or(TrapCode::TableOutOfBounds)?;
-        Ok(&mut self.elements[range])
+        let range = self.checked(start, count)?;
+        Ok(&mut self.elements.all()[range])
+    }
+
+    pub(super) fn fill(
+        &mut self,
+        start: u64,
+        value: u64,
+        count: u64,
+        interruption: Interruption<'_>,
+    ) -> Result<(), TrapCode> {
+        self.fill_range(self.checked(start, count)?, value, interruption)
+    }
+
+    fn fill_range(&mut self, range: Range<usize>, value: u64, interruption: Interruption<'_>) -> Result<(), TrapCode> {
+        let elements = &mut self.elements.all()[range];
+        interruption.in_pieces(elements.len(), ELEMENT_BYTES, |start, len| {
+            elements[start..start + len].fill(value);
+            Ok(())
+        })
+    }
+
+    /// The elements in runs of a page, with `None` for a run of nulls, which must not be written lest it take memory.
+    pub(super) fn pages(&mut self) -> impl Iterator<Item = Option<&mut [u64]>> {
+        self.elements().chunks_mut(PAGE_BYTES / ELEMENT_BYTES).map(|page| {
+            // SAFETY: these are the bytes of the elements, which have no padding.
+            let bytes = unsafe { std::slice::from_raw_parts(page.as_ptr().cast(), size_of_val(page)) };
+            (!is_zero(bytes)).then_some(page)
+        })
     }
 
     /// `table.copy`, where the two tables may be one.
@@ -91,19 +193,16 @@ impl Table {
     /// # Safety
     /// Both must be alive and not borrowed.
     pub(super) unsafe fn copy(
-        target: *mut Self,
-        to: u64,
-        source: *mut Self,
-        from: u64,
+        (target, to): (*mut Self, u64),
+        (source, from): (*mut Self, u64),
         count: u64,
+        interruption: Interruption<'_>,
     ) -> Result<(), TrapCode> {
-        // SAFETY: each borrow ends before the next begins, and `range` checks the bounds.
+        // SAFETY: both tables are alive, and `checked` finds the elements to be within them.
         unsafe {
-            (*target).range(to, count)?;
-            (*source).range(from, count)?;
-            let (target, source) = ((*target).record.base as *mut u64, (*source).record.base as *const u64);
-            target.add(to as usize).copy_from(source.add(from as usize), count as usize);
+            let to = (*target).record.base + (*target).checked(to, count)?.start * ELEMENT_BYTES;
+            let from = (*source).record.base + (*source).checked(from, count)?.start * ELEMENT_BYTES;
+            interruption.copy(to as *mut u8, from as *const u8, Self::bytes_of(count))
         }
-        Ok(())
     }
 }

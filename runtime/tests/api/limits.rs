@@ -12,12 +12,6 @@ const GROW: &str = r#"
   (func (export "memory") (param i32) (result i32) (memory.grow (local.get 0)))
   (func (export "table") (param i32) (result i32) (table.grow (ref.null func) (local.get 0))))"#;
 
-fn limited(engine: &Engine, limits: StoreLimitsBuilder) -> Store<StoreLimits> {
-    let mut store = Store::new(engine, limits.build());
-    store.limiter(|limits| limits);
-    store
-}
-
 #[test]
 fn memories_and_tables_stop_at_their_limits() -> Result<()> {
     in_each_mode(|engine| {
@@ -165,24 +159,6 @@ fn fuel_runs_out_at_the_same_place_in_every_tier() -> Result<()> {
     assert!(matches!(outcomes[0].last(), Some((None, 129, 1..))));
     assert!(outcomes.iter().all(|outcome| *outcome == outcomes[0]));
     Ok(())
-}
-
-#[test]
-fn each_operator_costs_one_unit_unless_it_is_free() -> Result<()> {
-    let text = r#"(module (func $less (param i32) (result i32) (return (i32.sub (local.get 0) (i32.const 1))))
-        (func (export "run") (param i32) (block nop (loop (br_if 0 (local.tee 0 (call $less (local.get 0))))))))"#;
-    in_each_mode_with(
-        |config| config.consume_fuel(true),
-        |engine| {
-            let (mut store, instance) = start(engine, text)?;
-            for turns in 1..=ROUNDS as u64 {
-                store.set_fuel(1000)?;
-                call::<_, ()>(&mut store, instance, "run", turns as u32)?;
-                assert_eq!(store.get_fuel()?, 1000 - (4 + 3) * turns);
-            }
-            Ok(())
-        },
-    )
 }
 
 #[test]

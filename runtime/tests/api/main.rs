@@ -6,17 +6,23 @@ mod cache;
 mod calls;
 mod externs;
 mod faults;
+mod fixed_limits;
+mod fuel;
 mod gc;
+mod interruption;
 mod limits;
 mod linking;
 mod modules;
 mod mutation;
 mod process;
 mod profiles;
+mod recycling;
+mod residency;
 #[cfg(feature = "cranelift")]
 mod speculation;
 mod support;
 mod threads;
+mod total_size;
 
 /// Each example asserts its own result.
 macro_rules! examples {

@@ -21,7 +21,7 @@ fn in_child(test: impl FnOnce() -> Result<()>) -> Result<Option<Output>> {
     Ok(Some(Command::new(env::current_exe()?).args(["--exact", &name, "--nocapture"]).env(IS_CHILD, "1").output()?))
 }
 
-fn alone(test: impl FnOnce() -> Result<()>) -> Result<()> {
+pub fn alone(test: impl FnOnce() -> Result<()>) -> Result<()> {
     if let Some(output) = in_child(test)? {
         let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         assert!(output.status.success() && stdout.contains("1 passed"), "{}\n{stdout}{stderr}", output.status);
@@ -30,13 +30,13 @@ fn alone(test: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 /// A figure of `/proc/self/status`, in bytes.
-fn status(field: &str) -> Result<u64> {
+pub fn status(field: &str) -> Result<u64> {
     let status = fs::read_to_string("/proc/self/status")?;
     let line = status.lines().find_map(|line| line.strip_prefix(field)).expect("the field exists");
     Ok(line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u64>()? << 10)
 }
 
-fn set_limit(resource: Resource, limit: u64) {
+pub fn set_limit(resource: Resource, limit: u64) {
     setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) }).expect("a limit can be lowered");
 }
 
@@ -127,27 +127,6 @@ fn engines_heaps_and_timeouts_leave_memory_flat() -> Result<()> {
             store.set_epoch_deadline(1);
             ExternRef::new(&mut store, vec![1u8; 10_000]).map(drop)
         })
-    })
-}
-
-#[test]
-fn without_address_space_instantiation_fails_unless_bounds_are_checked() -> Result<()> {
-    alone(|| {
-        set_limit(Resource::As, status("VmSize")? + (3 << 30));
-        in_each_mode(|engine| {
-            assert_fails(run_plugin(&plugin(engine, 0, 1)?, 1), "without guard pages");
-            assert_fails(start(engine, "(type (struct))"), "address space for a GC heap");
-            Ok(())
-        })?;
-        in_each_mode_with(
-            |config| config.guard_pages(false).memory_reservation(1 << 20).gc_heap_reservation(1 << 20),
-            |engine| {
-                let module = plugin(engine, 0, 1)?;
-                let stores = (0..500).map(|_| run_plugin(&module, 10)).collect::<Result<Vec<_>>>()?;
-                assert_eq!(stores.len(), 500);
-                start(engine, "(type (struct))").map(drop)
-            },
-        )
     })
 }
 

@@ -25,6 +25,28 @@ pub fn in_each_mode_with(
     modes().iter_mut().try_for_each(|config| with_engine(adjust(config), &test))
 }
 
+pub fn in_each_tier(test: impl Fn(&Engine) -> Result<()>) -> Result<()> {
+    in_each_tier_with(|config| config, test)
+}
+
+/// Each mode, and the two in which code stays compiled: with bets and without.
+pub fn in_each_tier_with(
+    adjust: impl Fn(&mut Config) -> &mut Config,
+    test: impl Fn(&Engine) -> Result<()>,
+) -> Result<()> {
+    in_each_mode_with(&adjust, &test)?;
+    if cfg!(feature = "cranelift") {
+        for config in [Config::new().stress([Stress::TierUp]), Config::new().tier(Tier::Compiler)] {
+            with_engine(adjust(config), |engine| {
+                test(engine)?;
+                assert!(engine.stats().compilations > 0);
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
 /// Each mode, and one in which nearly every allocation also moves every object.
 pub fn in_each_gc_mode(test: impl Fn(&Engine) -> Result<()>) -> Result<()> {
     in_each_mode(&test)?;
@@ -38,6 +60,12 @@ pub fn with_engine(config: &Config, test: impl Fn(&Engine) -> Result<()>) -> Res
     test(&engine)?;
     assert_eq!(engine.stats().failed_compilations, 0);
     Ok(())
+}
+
+pub fn limited(engine: &Engine, limits: StoreLimitsBuilder) -> Store<StoreLimits> {
+    let mut store = Store::new(engine, limits.build());
+    store.limiter(|limits| limits);
+    store
 }
 
 pub fn instantiate<T>(store: &mut Store<T>, text: &str, imports: &[Extern]) -> Result<Instance> {

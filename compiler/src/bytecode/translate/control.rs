@@ -45,7 +45,7 @@ const AWAITED: u32 = 1 << 31;
 impl<'a> FunctionTranslator<'a> {
     pub(super) fn begin(&mut self) {
         self.emit(Instr::Enter);
-        self.poll();
+        self.meter_entry();
         self.open(Construct::Function, &[], &self.module.func_signature(self.func).results);
     }
 
@@ -101,6 +101,7 @@ impl<'a> FunctionTranslator<'a> {
 
     /// Notes a forward jump to the label.
     pub(super) fn awaited(&mut self, label: Label) -> Label {
+        self.meter_jump(label);
         if self.code.labels[label].as_u32() == UNUSED {
             self.code.labels[label] = Pc::from_u32(AWAITED);
         }
@@ -115,20 +116,14 @@ impl<'a> FunctionTranslator<'a> {
     pub(super) fn bind(&mut self, label: Label) {
         if self.is_awaited(label) {
             self.code.labels[label] = self.emit(Instr::Label(label));
+            self.meter_label(label);
             self.reachable = true;
-            self.fuel = None;
         }
     }
 
     pub(super) fn end_flow(&mut self, instr: Instr) {
         self.emit(instr);
         self.reachable = false;
-    }
-
-    fn poll(&mut self) {
-        if self.settings.interruption {
-            self.emit(Instr::Poll);
-        }
     }
 
     pub(super) fn frame(&self, depth: u32) -> &Frame<'a> {
@@ -167,7 +162,7 @@ impl<'a> FunctionTranslator<'a> {
         self.bind(label);
         let id = self.code.loops.push(Loop { label, end: self.code.labels[label], parent, stack, repeats: false });
         self.emit(Instr::Loop(id));
-        self.poll();
+        self.poll(PollSite::Header);
     }
 
     fn open_if(&mut self, ty: BlockType) {
@@ -277,7 +272,10 @@ impl<'a> FunctionTranslator<'a> {
                 self.copy_top_to(base, kinds);
                 Instr::Jump(self.target(depth))
             }
-            None => Instr::Return(self.peek_span(self.frame(depth).results.len())),
+            None => {
+                self.meter_return();
+                Instr::Return(self.peek_span(self.frame(depth).results.len()))
+            }
         };
         self.end_flow(instr);
     }
@@ -318,6 +316,7 @@ impl<'a> FunctionTranslator<'a> {
     }
 
     fn call(&mut self, callee: Callee, is_tail: bool) {
+        self.meter_call(callee);
         let signature = callee.signature(self.module);
         let args = self.pop_span(signature.params.len());
         let handler = self.frame(0).handler.filter(|_| !is_tail);

@@ -3,6 +3,7 @@
 mod control;
 mod exceptions;
 mod memory;
+mod metering;
 mod numeric;
 mod references;
 mod stack;
@@ -13,6 +14,8 @@ use super::*;
 use crate::abi::{Builtin, CodeSettings};
 use crate::module::*;
 use control::Frame;
+use cranelift_entity::SecondaryMap;
+use metering::Unpolled;
 use stack::Stack;
 use wasmparser::{BinaryReader, BinaryReaderError, FunctionBody, Operator};
 
@@ -57,6 +60,8 @@ impl Translator {
             dead_depth: 0,
             producer: None,
             fuel: None,
+            unpolled: Unpolled::default(),
+            unpolled_at: SecondaryMap::new(),
         };
         function.begin();
         let mut operators = body.get_operators_reader()?;
@@ -125,13 +130,16 @@ struct FunctionTranslator<'a> {
     producer: Option<Slot>,
     /// The instruction that pays for the current run of operators.
     fuel: Option<Pc>,
+    unpolled: Unpolled,
+    /// On the jumps to each label.
+    unpolled_at: SecondaryMap<Label, Unpolled>,
 }
 
 impl FunctionTranslator<'_> {
     /// Whether an operator needs nothing but its own translation.
     #[inline]
     fn is_plain(&self) -> bool {
-        self.reachable && !self.settings.fuel
+        self.reachable && !(self.settings.fuel | self.settings.interruption)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -157,8 +165,8 @@ impl FunctionTranslator<'_> {
         if !self.reachable && self.skips(operator) {
             return Ok(());
         }
-        if self.settings.fuel {
-            self.charge(operator);
+        if self.reachable && (self.settings.fuel || self.settings.interruption) {
+            self.meter(operator);
         }
         match *operator {
             F32Const { value } => self.push_const(value.bits().into(), Kind::F32),
@@ -189,22 +197,6 @@ impl FunctionTranslator<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Operators that only give structure are free. The others are paid for at the start of their straight run, so
-    /// fuel runs out at the same place in every tier.
-    fn charge(&mut self, operator: &Operator<'_>) {
-        use Operator::*;
-        if matches!(operator, Nop | Drop | Block { .. } | Loop { .. } | Unreachable | Else | End | Return)
-            || matches!(operator, Catch { .. } | CatchAll | Delegate { .. })
-        {
-            return;
-        }
-        let pc = self.fuel.unwrap_or_else(|| self.emit(Instr::Fuel(0)));
-        self.fuel = Some(pc);
-        if let Instr::Fuel(cost) = &mut self.code.instrs[pc.as_u32() as usize] {
-            *cost += 1;
-        }
     }
 
     fn global_get(&mut self, global: GlobalIndex) {

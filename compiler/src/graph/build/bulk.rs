@@ -20,6 +20,7 @@ impl Builder<'_, '_> {
 
     pub(super) fn memory_copy(&mut self, dst: MemoryIndex, src: MemoryIndex, args: &[Value]) {
         let Some((access, offsets)) = self.pieces(args[2]) else {
+            self.poll_now();
             return self.effect(Op::MemoryCopy { dst, src }, args);
         };
         let load =
@@ -30,7 +31,10 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn memory_fill(&mut self, memory: MemoryIndex, args: &[Value]) {
-        let Some((access, offsets)) = self.pieces(args[2]) else { return self.effect(Op::MemoryFill(memory), args) };
+        let Some((access, offsets)) = self.pieces(args[2]) else {
+            self.poll_now();
+            return self.effect(Op::MemoryFill(memory), args);
+        };
         let byte = self.binary_with(BinaryOp::I32And, args[1], 0xff);
         let pattern = match (access.kind, self.graph.bits(byte)) {
             (Kind::V128, Some(byte)) => self.graph.vector_constant(u128::from_ne_bytes([byte as u8; 16])),

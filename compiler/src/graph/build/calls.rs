@@ -72,6 +72,7 @@ impl Builder<'_, '_> {
             return Ok(());
         }
         self.may_have_called = true;
+        self.polled_block = None;
         let call = self
             .graph
             .append(block, Node { position: site.caller.position, ..Node::new(Op::Call(target), &args, None) });

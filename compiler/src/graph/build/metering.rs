@@ -6,6 +6,8 @@
 
 use super::*;
 use crate::abi::StoreCells;
+use crate::bytecode::fuel::Cost;
+use crate::bytecode::ops::UnaryOp;
 use crate::deopt::ExitReason;
 use std::mem::offset_of;
 
@@ -65,11 +67,37 @@ impl Builder<'_, '_> {
         if let Some(spent) = since_guard {
             self.reserve.amount = self.reserve.amount.max(spent);
         } else {
-            self.store_fuel();
-            let suffices = self.binary_with(BinaryOp::I64GeS, left, 0);
-            self.require(suffices, TrapCode::OutOfFuel);
+            self.require_fuel(left);
         }
         Ok(())
+    }
+
+    /// No guard can cover a charge of any size, so it is checked on the spot.
+    pub(super) fn charge_per_unit(&mut self, count: Operand, kind: Kind, per_unit: u32) -> Built {
+        let Some(Fuel { left, .. }) = self.fuel else { return Ok(()) };
+        let count = self.get(count, kind);
+        if let Some(count @ ..=MAX_INLINE_COPY_BYTES) = self.graph.bits(count) {
+            return self.charge(count as u32 * per_unit);
+        }
+        let cost = if kind == Kind::I32 {
+            let wide = self.value(Op::Unary(UnaryOp::I64ExtendI32U), &[count], Kind::I64);
+            self.binary_with(BinaryOp::I64Mul, wide, per_unit.into())
+        } else {
+            let fits = self.binary_with(BinaryOp::I64LeU, count, Cost::MAX_CHARGE / u64::from(per_unit));
+            let product = self.binary_with(BinaryOp::I64Mul, count, per_unit.into());
+            let most = self.graph.constant(Cost::MAX_CHARGE, Kind::I64);
+            self.value(Op::Select, &[fits, product, most], Kind::I64)
+        };
+        let left = self.binary(BinaryOp::I64Sub, left, cost);
+        self.fuel = Some(Fuel::unguarded(left));
+        self.require_fuel(left);
+        Ok(())
+    }
+
+    fn require_fuel(&mut self, left: Value) {
+        self.store_fuel();
+        let suffices = self.binary_with(BinaryOp::I64GeS, left, 0);
+        self.require(suffices, TrapCode::OutOfFuel);
     }
 
     /// Only where code is hot enough to pay for an exit.
@@ -89,17 +117,34 @@ impl Builder<'_, '_> {
         Ok(Some(0))
     }
 
-    /// An inlined entry or an unrolled iteration needs no poll, unless the host may have run since the last one.
-    pub(super) fn poll(&mut self) {
-        let is_inlined_entry = !self.outer_bodies.is_empty() && self.body.loops.is_empty();
-        let is_bounded = is_inlined_entry || self.is_in_unrolled_iteration() && self.is_at_loop_header();
-        self.may_have_called &= is_bounded || !self.is_at_loop_header();
-        if !is_bounded || self.may_have_called {
+    /// A unit's size bounds the work of its inlined entries, inlined returns and unrolled iterations. So they need no
+    /// poll, unless the host or another frame may have run since the last one.
+    pub(super) fn poll(&mut self, site: PollSite) {
+        let has_called = self.may_have_called && self.polled_block != self.block;
+        let is_needed = match site {
+            PollSite::Header => {
+                let is_inlined_entry = !self.outer_bodies.is_empty() && self.body.loops.is_empty();
+                let is_bounded = is_inlined_entry || self.is_in_unrolled_iteration() && self.is_at_loop_header();
+                self.may_have_called &= is_bounded || !self.is_at_loop_header();
+                !is_bounded || has_called
+            }
+            PollSite::LongWay => true,
+            PollSite::Call => has_called,
+            PollSite::Return => has_called && self.body.caller.state.is_none(),
+        };
+        if is_needed {
+            self.poll_now();
+        }
+    }
+
+    pub(super) fn poll_now(&mut self) {
+        if self.request.settings.interruption {
             let (cells, place) = self.cell_place(Kind::I64, offset_of!(StoreCells, interrupted));
             let interrupted = self.value(Op::Read(place), &[cells], Kind::I64);
             // Any address tells zero from all ones, and Cranelift folds the load only into a comparison with a register.
             let may_go_on = self.binary(BinaryOp::I64GeU, cells, interrupted);
             self.require(may_go_on, TrapCode::Interrupt);
+            self.polled_block = self.block;
         }
     }
 }

@@ -77,6 +77,8 @@ struct Builder<'a, 'r> {
     may_have_called: bool,
     /// The position of each watched site's cell.
     watched: FxHashMap<WatchedSite, usize>,
+    /// The block that has a poll after its last real call.
+    polled_block: Option<BlockId>,
     steps: usize,
 }
 
@@ -105,6 +107,7 @@ pub fn build<'r>(
         cells,
         may_have_called: false,
         watched: FxHashMap::default(),
+        polled_block: None,
         steps: 0,
     };
     builder.find_cells();
@@ -175,7 +178,8 @@ impl<'r> Builder<'_, 'r> {
             Instr::Landing => self.landing()?,
             Instr::Observe { .. } => self.bet_on_value(self.body.pc, self.body.pc)?,
             Instr::Fuel(cost) => self.charge(cost)?,
-            Instr::Poll => self.poll(),
+            Instr::FuelPerUnit { count, kind, per_unit } => self.charge_per_unit(count, kind, per_unit)?,
+            Instr::Poll(site) => self.poll(site),
 
             Instr::Jump(target) => self.jump(target)?,
             Instr::Branch { condition, target, likely } => self.branch(condition, target, likely)?,

@@ -115,10 +115,10 @@ impl Encoder<'_> {
             Instr::Builtin { builtin: Builtin::MemoryCopy { dst, src }, args, .. }
                 if dst == src && self.is_first(dst) =>
             {
-                self.bulk(handler_of::<Bulk<false>>(), args);
+                self.bulk::<false>(args);
             }
             Instr::Builtin { builtin: Builtin::MemoryFill(memory), args, .. } if self.is_first(memory) => {
-                self.bulk(handler_of::<Bulk<true>>(), args);
+                self.bulk::<true>(args);
             }
             _ => return false,
         }
@@ -200,9 +200,13 @@ impl Encoder<'_> {
         self.operand(value);
     }
 
-    fn bulk(&mut self, handler: Handler, args: Span) {
+    fn bulk<const FILL: bool>(&mut self, args: Span) {
         let args = self.arguments(self.code.operands(args));
-        self.begin_with(handler);
+        if self.is_interruptible {
+            self.begin::<Bulk<FILL, true>>()
+        } else {
+            self.begin::<Bulk<FILL, false>>()
+        }
         self.argument_words(&args);
     }
 

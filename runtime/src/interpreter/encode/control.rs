@@ -76,7 +76,13 @@ impl Encoder<'_> {
                 self.begin::<Fuel>();
                 self.word(cost);
             }
-            Instr::Poll => self.begin::<Poll>(),
+            Instr::FuelPerUnit { count, per_unit, .. } => {
+                let count = self.in_slot(count, 0);
+                self.begin::<FuelPerUnit>();
+                self.slot(count);
+                self.word(per_unit);
+            }
+            Instr::Poll(_) => self.begin::<Poll>(),
             Instr::Jump(target) => {
                 self.begin::<Jump>();
                 self.target(target);

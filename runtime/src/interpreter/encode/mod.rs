@@ -106,6 +106,7 @@ pub(super) struct Encoder<'a> {
     functions: &'a [FunctionCell],
     code: &'a Bytecode,
     profiling: Profiling,
+    is_interruptible: bool,
     out: &'a mut Output,
     pc: Pc,
     /// The slot whose value each accumulator holds.
@@ -120,7 +121,7 @@ impl<'a> Encoder<'a> {
         source: &'a ModuleSource,
         functions: &'a [FunctionCell],
         code: &'a Bytecode,
-        profiling: Profiling,
+        settings: &Settings,
         out: &'a mut Output,
     ) {
         out.words.clear();
@@ -131,7 +132,17 @@ impl<'a> Encoder<'a> {
         out.callees.clear();
         out.jumps.clear();
         let pc = Pc::from_u32(0);
-        let mut this = Self { source, functions, code, profiling, out, pc, accumulators: [None; 3], elidable: None };
+        let mut this = Self {
+            source,
+            functions,
+            code,
+            profiling: Profiling::of(settings),
+            is_interruptible: settings.code.interruption,
+            out,
+            pc,
+            accumulators: [None; 3],
+            elidable: None,
+        };
         for (pc, instr) in code.iter() {
             this.pc = pc;
             this.out.positions.push(Position::new(this.out.words.len(), this.accumulators));

@@ -2,6 +2,7 @@
 
 use super::operand::{InSlot, Sink, Source};
 use super::*;
+use crate::vm::Interruption;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering;
 use wager_compiler::abi::{ARRAY_ELEMENTS_OFFSET, ARRAY_LENGTH_OFFSET, MemoryRecord, TableRecord, TrapCode};
@@ -151,17 +152,18 @@ step! {
 
 step! {
     /// `memory.fill` or `memory.copy`, within a memory that [`FirstMemory`] serves.
-    Bulk[FILL: bool] |m| {
+    Bulk[FILL: bool, INTERRUPTIBLE: bool] |m| {
         let [dst, src, length] = [(); 3].map(|()| u64::from(m.next_argument() as u32));
         if dst + length > m.memory_bytes || !FILL && src + length > m.memory_bytes {
             return Err(TrapCode::MemoryOutOfBounds.into());
         }
+        let flag = &(*m.context.cells()).interrupted;
+        let interruption = if INTERRUPTIBLE { Interruption::by(flag) } else { Interruption::NEVER };
         let dst = m.memory.add(dst as usize);
         if FILL {
-            dst.write_bytes(src as u8, length as usize);
+            Ok(interruption.fill(dst, src as u8, length as usize)?)
         } else {
-            dst.copy_from(m.memory.add(src as usize), length as usize);
+            Ok(interruption.copy(dst, m.memory.add(src as usize), length as usize)?)
         }
-        Ok(())
     }
 }

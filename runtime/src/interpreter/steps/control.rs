@@ -1,9 +1,10 @@
 //! Jumps, counters, and the checks that limit a guest.
 
-use super::operand::Source;
+use super::operand::{InSlot, Source};
 use super::*;
 use std::sync::atomic::Ordering;
 use wager_compiler::abi::TrapCode;
+use wager_compiler::bytecode::fuel::Cost;
 use wager_compiler::bytecode::ops::{Binary, Number};
 use wager_compiler::profile::Count;
 
@@ -119,6 +120,14 @@ step! {
     Fuel |m| {
         let fuel = &raw mut (*m.context.cells()).fuel;
         *fuel -= i64::from(m.next::<u32>());
+        if *fuel < 0 { Err(TrapCode::OutOfFuel.into()) } else { Ok(()) }
+    }
+}
+
+step! {
+    FuelPerUnit |m| {
+        let fuel = &raw mut (*m.context.cells()).fuel;
+        *fuel -= Cost::of_units(InSlot::read(m), m.next()) as i64;
         if *fuel < 0 { Err(TrapCode::OutOfFuel.into()) } else { Ok(()) }
     }
 }

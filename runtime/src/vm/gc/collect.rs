@@ -11,6 +11,8 @@ use wager_compiler::module::Kind;
 
 /// Under stress, one allocation is spared for this many bytes that a collection visits, so large heaps still finish.
 const STRESS_BYTES_PER_ALLOCATION: usize = 1024;
+/// A page of nulls in a table takes about as long to pass over as this many roots.
+const ROOTS_PER_NULL_PAGE: usize = 4;
 /// Read as a header or a reference, it lies outside all that is accessible.
 const POISON: u8 = 0xf8;
 
@@ -19,7 +21,8 @@ impl Store {
         if self.heap.is_some() {
             return Ok(());
         }
-        let heap = self.heap.insert(Heap::new(self.engine.reservations().gc_heap)?);
+        let reservation = self.engine.reservations().gc_heap.min(self.heap_ceiling() as u64);
+        let heap = self.heap.insert(Heap::new(reservation)?);
         let (base, first) = (heap.base() as usize, heap.first);
         self.set_cursor(first);
         let instances = self.instances().map(|instance| self.get(instance).context);
@@ -84,21 +87,28 @@ impl Store {
 
     /// Collects garbage, and returns whether `request` bytes can then be allocated.
     pub(crate) fn collect(&mut self, request: usize) -> Result<bool> {
+        let allowance = self.heap_allowance();
+        self.collect_within(request, allowance)
+    }
+
+    /// The same, and leaves the heap no larger than `allowance` if the live objects and the request fit in that.
+    pub(in crate::vm) fn collect_within(&mut self, request: usize, allowance: usize) -> Result<bool> {
         let (old_end, stressed) = (self.cursor(), self.is_stressed());
         let engine = self.engine.clone();
         let Some(heap) = &mut self.heap else { return Ok(false) };
         let (base, old_first) = (heap.base(), heap.first);
-        heap.active ^= 1;
+        heap.flip();
         heap.collections += 1;
         // Under stress no object returns to an offset that it had lately, which would hide a stale reference.
         let shift = if stressed { heap.collections * 17 * OBJECT_ALIGNMENT as usize % SLACK } else { 0 };
         heap.first = heap.start_of(heap.active) + shift;
 
         // SAFETY: both halves are accessible to the same extent, with slack. Objects are well-formed whenever a
-        // collection can happen, the store keeps their types, and roots hold only references of this store.
-        let mut copier = unsafe { Copier::new(base, engine.types(), heap.first) };
+        // collection can happen, the store keeps their types, and roots hold only references of this store. Visiting
+        // the roots leaves the heap's own fields alone.
+        let mut copier = unsafe { Copier::new(&*std::ptr::from_ref(heap), engine.types(), heap.first) };
         let mut roots = 0;
-        self.visit_roots(&mut |root| {
+        let null_pages = self.visit_roots(&mut |root| {
             roots += 1;
             copier.visit_root(root);
         });
@@ -106,7 +116,7 @@ impl Store {
 
         let Some(heap) = &mut self.heap else { return Ok(false) };
         let dead = sweep_host_values(heap);
-        let work = end - heap.first + 4 * roots;
+        let work = end - heap.first + 4 * (roots + ROOTS_PER_NULL_PAGE * null_pages);
         if stressed {
             heap.reprieve = work / STRESS_BYTES_PER_ALLOCATION;
             // SAFETY: these bytes held the old objects, which nothing refers to any more.
@@ -117,13 +127,14 @@ impl Store {
         let heap = &raw mut *heap;
         self.set_cursor(end);
         // SAFETY: the heap is not part of what the limiter borrows.
-        let fits = unsafe { (*heap).plan(end, request, work, self.limiter()) };
+        let fits = unsafe { (*heap).plan(end, request, work, allowance, self.limiter()) };
         self.set_cursor(end);
         drop(dead);
         fits
     }
 
-    fn visit_roots(&mut self, visit: &mut dyn FnMut(&mut u32)) {
+    /// Returns how many pages of tables it passed over.
+    fn visit_roots(&mut self, visit: &mut dyn FnMut(&mut u32)) -> usize {
         // SAFETY: a collection starts only in a builtin or in the host, where the store's frames are at safepoints.
         // The cells are the store's, which is borrowed exclusively.
         unsafe {
@@ -138,11 +149,17 @@ impl Store {
             visit(&mut reference);
             *value = reference.into();
         };
+        let mut null_pages = 0;
         // SAFETY: the store owns all that these pointers lead to, and none of it is borrowed during a collection.
         // A reference is in the low half of a global.
         unsafe {
             for table in self.tables.iter().map(|table| &mut *table.pointer()).filter(|it| it.holds_gc_references()) {
-                table.elements().iter_mut().for_each(&mut visit_wide);
+                for page in table.pages() {
+                    match page {
+                        Some(elements) => elements.iter_mut().for_each(&mut visit_wide),
+                        None => null_pages += 1,
+                    }
+                }
             }
             for (value, _) in self.globals.iter().filter(|(_, ty)| ty.content.kind() == Kind::Gc) {
                 visit_wide(&mut *value.pointer().cast());
@@ -158,6 +175,7 @@ impl Store {
                 }
             }
         }
+        null_pages
     }
 }
 

@@ -1,5 +1,7 @@
 //! Cheney's algorithm: copy what the roots refer to, then scan the copies for more.
 
+use super::heap::Heap;
+use super::large::LARGE_BYTES;
 use crate::vm::TypeRegistry;
 use crate::vm::registry::Tracing;
 use wager_compiler::abi::{ARRAY_ELEMENTS_OFFSET, ARRAY_LENGTH_OFFSET, OBJECT_ALIGNMENT, TypeId};
@@ -11,6 +13,7 @@ const FORWARDED: u32 = 1;
 const WIDE_MOVE: usize = 32;
 
 pub(super) struct Copier<'a> {
+    heap: &'a Heap,
     base: *mut u8,
     types: &'a TypeRegistry,
     /// The copies start here, and end at `free`.
@@ -20,11 +23,11 @@ pub(super) struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     /// # Safety
-    /// The heap at `base` must hold well-formed objects of registered types. The bytes from `first` on must be unused
+    /// The heap must hold well-formed objects of registered types. The bytes from `first` on must be unused
     /// and accessible for the size of all those objects, and [`WIDE_MOVE`] more bytes after either. Every reference
     /// given to the copier must be null, an i31 or one of the objects.
-    pub unsafe fn new(base: *mut u8, types: &'a TypeRegistry, first: usize) -> Self {
-        Self { base, types, first, free: first }
+    pub unsafe fn new(heap: &'a Heap, types: &'a TypeRegistry, first: usize) -> Self {
+        Self { heap, base: heap.base(), types, first, free: first }
     }
 
     #[inline(always)]
@@ -69,8 +72,10 @@ impl<'a> Copier<'a> {
             let size = self.size(old, self.types.tracing(TypeId(header)));
             if size <= WIDE_MOVE {
                 self.base.add(new).copy_from_nonoverlapping(self.base.add(old), WIDE_MOVE);
-            } else {
+            } else if size < LARGE_BYTES {
                 self.base.add(new).copy_from_nonoverlapping(self.base.add(old), size);
+            } else {
+                self.heap.move_large(old, new, size);
             }
             *self.word(old) = new as u32 | FORWARDED;
             self.free = new + size;
@@ -108,7 +113,10 @@ impl<'a> Copier<'a> {
                     }
                 } else if tracing.references != 0 {
                     for element in (scan + ARRAY_ELEMENTS_OFFSET as usize..end).step_by(4) {
-                        self.update(element);
+                        // Writing nulls back would make the untouched pages of a large array take memory.
+                        if *self.word(element) != 0 {
+                            self.update(element);
+                        }
                     }
                 }
                 scan = end;

@@ -4,10 +4,12 @@
 //! | null guard | half 0 ...                    | half 1 ...                    |
 //! ```
 
-use crate::sys::memory::{GRANULE, Mapping, Usage};
+use crate::sys::memory::{DensityWatch, GRANULE, Mapping, Usage};
 use crate::vm::limits::Limiter;
 use anyhow::{Context as _, Result};
 use std::any::Any;
+use std::cell::Cell;
+use std::ops::Range;
 use wager_compiler::abi::HEAP_NULL_GUARD_BYTES;
 
 /// Room for allocation when little is live: both halves then stay in a second-level cache.
@@ -28,7 +30,11 @@ pub(super) const SLACK: usize = 4096;
 pub(super) type HostValue = Box<dyn Any + Send + Sync>;
 
 pub(in crate::vm) struct Heap {
-    mapping: Mapping,
+    /// Over the large arrays that were left sparse. Before the mapping, so that it ends first.
+    pub(super) density: DensityWatch,
+    pub(super) mapping: Mapping,
+    /// For each half, whether some of it was advised as sparse.
+    pub(super) has_sparse_parts: [Cell<bool>; 2],
     half_bytes: usize,
     /// The half that holds the objects.
     pub(super) active: usize,
@@ -53,13 +59,13 @@ impl Heap {
         let guard = HEAP_NULL_GUARD_BYTES as usize;
         let usable = (reservation as usize).min((1 << 32) - guard);
         let half_bytes = (usable / 2 / GRANULE).max(1) * GRANULE;
-        let mapping = Mapping::reserve(guard + 2 * half_bytes).with_context(|| {
-            format!(
-                "cannot reserve {usable} bytes of address space for a GC heap; an engine can be told to reserve less"
-            )
+        let mapping = Mapping::reserve_for_growth(guard + 2 * half_bytes, guard).with_context(|| {
+            format!("cannot reserve {usable} bytes of address space for a GC heap; lower `Config::gc_heap_reservation`")
         })?;
         Ok(Self {
+            density: DensityWatch::default(),
             mapping,
+            has_sparse_parts: Default::default(),
             half_bytes,
             active: 0,
             first: guard,
@@ -86,7 +92,23 @@ impl Heap {
         2 * self.committed
     }
 
-    /// Sets the limits for the time until the next collection. `work` is what the last one cost, in bytes.
+    /// Makes the other half the active one, in which nothing is left of the arrays that were sparse.
+    pub(super) fn flip(&mut self) {
+        self.active ^= 1;
+        self.density.end();
+        if self.has_sparse_parts[self.active].take() {
+            self.expect_dense(self.start_of(self.active), 0..self.committed);
+        }
+    }
+
+    fn expect_dense(&self, start: usize, offsets: Range<usize>) {
+        if offsets.end > HUGE_PAGES_FROM {
+            self.mapping.expect(start + offsets.start.max(HUGE_PAGES_FROM)..start + offsets.end, Usage::Dense);
+        }
+    }
+
+    /// Sets the limits for the time until the next collection. `work` is what the last one cost, in bytes, and
+    /// `allowance` the most that both halves may hold.
     ///
     /// Returns whether `request` more bytes now fit after the `cursor`.
     pub(super) fn plan(
@@ -94,20 +116,22 @@ impl Heap {
         cursor: usize,
         request: usize,
         work: usize,
+        allowance: usize,
         mut limiter: Limiter<'_>,
     ) -> Result<bool> {
         self.host_value_limit = MIN_HOST_VALUES.max(2 * self.host_values.len()) + work / 256;
         let start = self.start_of(self.active);
         self.limit = cursor;
         let needed = (cursor - self.first).saturating_add(request).saturating_add(2 * SLACK);
-        if needed > self.half_bytes {
+        let most = self.half_bytes.min(allowance / 2 / GRANULE * GRANULE);
+        if needed > most {
             return Ok(false);
         }
         let mut room = (work * SMALL_FACTOR).clamp(MIN_ROOM, SMALL_ROOM).max(work * LARGE_FACTOR);
         // A refusal of what is merely wanted is no failure: ask for less, down to what is needed.
         let size = loop {
-            let size = (needed + room).next_multiple_of(GRANULE).min(self.half_bytes);
-            match self.resize(size, &mut limiter) {
+            let size = (needed + room).next_multiple_of(GRANULE).min(most);
+            match self.resize(size, most, &mut limiter) {
                 Ok(true) => break size,
                 refused if room == 0 => return refused,
                 _ => room = if room > GRANULE { room / 2 } else { 0 },
@@ -119,8 +143,8 @@ impl Heap {
         Ok(true)
     }
 
-    /// Makes at least `size` bytes of each half accessible, and gives back what is far beyond that.
-    fn resize(&mut self, size: usize, limiter: &mut Limiter<'_>) -> Result<bool> {
+    /// Makes at least `size` bytes of each half accessible, and gives back what is far beyond that or beyond `most`.
+    fn resize(&mut self, size: usize, most: usize, limiter: &mut Limiter<'_>) -> Result<bool> {
         if size > self.granted {
             if let Some(limiter) = limiter
                 && !limiter.memory_growing(2 * self.granted, 2 * size, Some(2 * self.half_bytes))?
@@ -135,12 +159,10 @@ impl Heap {
                 if self.mapping.commit(start + self.committed..start + size).is_err() {
                     return Ok(false);
                 }
-                if size > HUGE_PAGES_FROM {
-                    self.mapping.expect(start + HUGE_PAGES_FROM..start + size, Usage::Dense);
-                }
+                self.expect_dense(start, self.committed..size);
             }
             self.committed = size;
-        } else if size < self.committed / 4 {
+        } else if size < self.committed / 4 || self.committed > most {
             for start in starts {
                 // SAFETY: every object ends before `size`. Should this fail, the pages merely stay.
                 let _ = unsafe { self.mapping.decommit(start + size..start + self.committed) };

@@ -6,6 +6,7 @@
 mod collect;
 mod copy;
 mod heap;
+mod large;
 mod object;
 mod roots;
 

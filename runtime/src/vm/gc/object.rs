@@ -1,7 +1,7 @@
 //! Reading, writing and making objects from Rust.
 
 use super::heap::HostValue;
-use crate::vm::{HeapType, Store, TypeDef, TypeRegistry, Unwind, checked_range};
+use crate::vm::{HeapType, Interruption, Store, TypeDef, TypeRegistry, Unwind, checked_range};
 use std::any::Any;
 use wager_compiler::abi::*;
 use wager_compiler::module::Storage;
@@ -74,27 +74,58 @@ impl Object {
         Ok(())
     }
 
+    pub(in crate::vm) fn fill_in_pieces(
+        self,
+        start: u64,
+        count: u64,
+        bits: u128,
+        interruption: Interruption<'_>,
+    ) -> Result<(), TrapCode> {
+        let first = self.check_range(start, count)?;
+        let element = self.element();
+        let bytes = element.bytes() as usize;
+        interruption.in_pieces(count as usize, bytes, |done, len| {
+            // SAFETY: the piece lies within the elements, which are in bounds.
+            unsafe { fill(first.add(done * bytes), element, len, bits) };
+            Ok(())
+        })
+    }
+
     /// Copies from an array with the same kind of elements, which may be this one.
-    pub fn copy(self, to: u64, source: Self, from: u64, count: u64) -> Result<(), TrapCode> {
+    pub(in crate::vm) fn copy(
+        self,
+        to: u64,
+        source: Self,
+        from: u64,
+        count: u64,
+        interruption: Interruption<'_>,
+    ) -> Result<(), TrapCode> {
         assert!(self.element() == source.element());
         let (to, from) = (self.check_range(to, count)?, source.check_range(from, count)?);
         // SAFETY: both ranges are in bounds, and have this size.
-        unsafe { to.copy_from(from, count as usize * self.element().bytes() as usize) };
-        Ok(())
+        unsafe { interruption.copy(to, from, count as usize * self.element().bytes() as usize) }
     }
 
     /// Overwrites whole elements of an array of numbers.
     pub fn write_bytes(self, start: u64, bytes: &[u8]) -> Result<(), TrapCode> {
+        self.write_in_pieces(start, bytes, Interruption::NEVER)
+    }
+
+    pub(in crate::vm) fn write_in_pieces(
+        self,
+        start: u64,
+        bytes: &[u8],
+        interruption: Interruption<'_>,
+    ) -> Result<(), TrapCode> {
         let to = self.check_range(start, bytes.len().div_ceil(self.element().bytes() as usize) as u64)?;
         // SAFETY: the elements are in bounds, and no slice of the heap is ever lent out.
-        unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        Ok(())
+        unsafe { interruption.copy(to, bytes.as_ptr(), bytes.len()) }
     }
 
     /// Copies the first elements out.
     pub fn read_bytes(self, bytes: &mut [u8]) -> Result<(), TrapCode> {
         let from = self.check_range(0, bytes.len().div_ceil(self.element().bytes() as usize) as u64)?;
-        // SAFETY: as in `write_bytes`.
+        // SAFETY: as in `write_in_pieces`.
         unsafe { from.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
         Ok(())
     }
@@ -171,11 +202,28 @@ impl Store {
     /// An array of zeros. The store must keep the type.
     pub(crate) fn new_array(&mut self, ty: TypeId, length: u32) -> Result<Object, Unwind> {
         let array = self.new_uninitialized_array(ty, length)?;
-        array.fill(0, length.into(), 0)?;
+        self.initialize_array(array, 0, Interruption::NEVER)?;
         Ok(array)
     }
 
-    /// The caller must write every element before anything else can collect.
+    /// Gives every element of an array that has just been allocated the same value.
+    pub(in crate::vm) fn initialize_array(
+        &mut self,
+        array: Object,
+        bits: u128,
+        interruption: Interruption<'_>,
+    ) -> Result<(), TrapCode> {
+        let first = array.reference as usize + ARRAY_ELEMENTS_OFFSET as usize;
+        let offsets = first..first + array.len() as usize * array.element().bytes() as usize;
+        // SAFETY: these are the array's elements.
+        if bits == 0 && self.heap.as_ref().is_some_and(|heap| unsafe { heap.try_clear(offsets) }) {
+            return Ok(());
+        }
+        array.fill_in_pieces(0, array.len().into(), bits, interruption)
+    }
+
+    /// Before anything else can collect, the caller must write every element or abandon the array. The collector never
+    /// looks at an object that nothing refers to.
     pub(in crate::vm) fn new_uninitialized_array(&mut self, ty: TypeId, length: u32) -> Result<Object, Unwind> {
         let array = self.new_object(ty, array_bytes(self.type_def(ty).fields()[0].storage(), length))?;
         // SAFETY: the array's size includes its length.

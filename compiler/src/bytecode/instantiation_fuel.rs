@@ -1,0 +1,208 @@
+//! What instantiation costs in fuel.
+//!
+//! Wasmtime charges for the initializers that it runs as code, and not for those that it works out when it compiles the
+//! module. It also lets small charges add up, and pays them only with the next large one or with the call of the start
+//! function. To use the same fuel, this draws the same lines, although Wager initializes in its own way. What goes
+//! unpaid is bounded by the size of the module.
+
+use super::fuel::{Cost, FUNCTION_ENTRY};
+use crate::abi::WASM_PAGE_BYTES;
+use crate::module::{ConstExpr, ConstOp, ElementItems, ElementMode, ElementSegment, Kind, ModuleInfo, TableIndex};
+use wasmparser::{Operator, ValType};
+
+/// Each operator of a constant expression costs the same.
+const CONSTANT_OPERATOR: u64 = 1;
+/// A charge for a literal count of elements is small up to this.
+const MAX_SMALL_CHARGE: u64 = 128;
+/// Functions are put in a table for free up to this index.
+const FREE_TABLE_ELEMENTS: u64 = 1 << 20;
+/// Data is free if, in each memory, it spans less than this or fills more than half of its span.
+const FREE_DATA_SPAN: u64 = 16 << 20;
+
+/// The fuel for all of an instantiation but the body of the start function and [`computed_array_fuel`].
+pub fn instantiation_fuel(module: &ModuleInfo) -> u64 {
+    let mut bill = Bill { module, has_code: false, paid: 0, deferred: 0 };
+    bill.globals();
+    bill.passive_elements();
+    bill.tables();
+    bill.active_elements();
+    bill.data();
+    if module.start.is_some() {
+        bill.pay(Cost::of(&Operator::Call { function_index: 0 }).fixed.into());
+    }
+    // The initializers count as one function, which is not called if it has nothing to do.
+    if bill.has_code { bill.paid.saturating_add(FUNCTION_ENTRY.into()) } else { 0 }
+}
+
+/// The fuel for the `length` elements of the array that the last of `ops` makes, unless that length is a literal.
+pub fn computed_array_fuel(module: &ModuleInfo, ops: &[ConstOp], length: u32) -> u64 {
+    match *ops {
+        [.., operand, op] if literal(module, operand).is_none() => array_fuel(op, length.into()).unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn array_fuel(op: ConstOp, length: u64) -> Option<u64> {
+    match op {
+        ConstOp::ArrayNew(_) => Some(units(&Operator::ArrayNew { array_type_index: 0 }, length)),
+        ConstOp::ArrayNewDefault(_) => Some(units(&Operator::ArrayNewDefault { array_type_index: 0 }, length)),
+        _ => None,
+    }
+}
+
+fn units(operator: &Operator<'_>, count: u64) -> u64 {
+    Cost::of_units(count, Cost::of(operator).per_unit)
+}
+
+/// The number that an operator gives, if it is a literal or reads a global that is one.
+fn literal(module: &ModuleInfo, op: ConstOp) -> Option<u64> {
+    match op {
+        ConstOp::Bits(bits) => Some(bits),
+        ConstOp::GlobalGet(global) => {
+            let defined = global.as_u32().checked_sub(module.imported.globals)?;
+            module.global_initializers[defined as usize].literal().map(|bits| bits as u64)
+        }
+        _ => None,
+    }
+}
+
+/// Where `count` items at a literal offset end.
+fn literal_end(offset: &ConstExpr, count: usize) -> Option<u64> {
+    (offset.literal()? as u64).checked_add(count as u64)
+}
+
+struct Bill<'a> {
+    module: &'a ModuleInfo,
+    has_code: bool,
+    paid: u64,
+    /// The small charges since the last payment.
+    deferred: u64,
+}
+
+impl Bill<'_> {
+    fn defer(&mut self, cost: u64) {
+        self.has_code = true;
+        self.deferred += cost;
+    }
+
+    fn pay(&mut self, cost: u64) {
+        self.has_code = true;
+        self.paid = self.paid.saturating_add(std::mem::take(&mut self.deferred) + cost);
+    }
+
+    fn literal_bulk(&mut self, cost: u64) {
+        if cost <= MAX_SMALL_CHARGE { self.defer(cost) } else { self.pay(cost) }
+    }
+
+    fn expression(&mut self, expr: &ConstExpr) {
+        let mut length = None;
+        for &op in &expr.0 {
+            self.defer(CONSTANT_OPERATOR);
+            match array_fuel(op, length.unwrap_or(0)) {
+                Some(cost) if length.is_some() => self.literal_bulk(cost),
+                Some(_) => self.pay(0),
+                None => {}
+            }
+            length = literal(self.module, op);
+        }
+    }
+
+    fn items(&mut self, segment: &ElementSegment) {
+        self.has_code = true;
+        if let ElementItems::Expressions(exprs) = &segment.items {
+            exprs.iter().for_each(|expr| self.expression(expr));
+        }
+    }
+
+    /// A literal number or vector is free.
+    fn globals(&mut self) {
+        let types = self.module.globals.values().skip(self.module.imported.globals as usize);
+        for (ty, expr) in types.zip(&self.module.global_initializers) {
+            if matches!(ty.content_type, ValType::Ref(_)) || expr.literal().is_none() {
+                self.expression(expr);
+            }
+        }
+    }
+
+    fn passive_elements(&mut self) {
+        let segments = self.module.elements.values();
+        segments.filter(|segment| matches!(segment.mode, ElementMode::Passive)).for_each(|segment| self.items(segment));
+    }
+
+    fn tables(&mut self) {
+        for (table, ty) in &self.module.tables {
+            if let Some(expr) = charged_initializer(self.module, table) {
+                self.expression(expr);
+                self.literal_bulk(units(&Operator::TableFill { table: 0 }, ty.initial));
+            }
+        }
+    }
+
+    /// They are free up to the first that is more than a list of functions at a known place.
+    fn active_elements(&mut self) {
+        let module = self.module;
+        let mut is_free = true;
+        for segment in module.elements.values() {
+            let ElementMode::Active { table, offset } = &segment.mode else { continue };
+            let room = module.tables[*table].initial.min(FREE_TABLE_ELEMENTS);
+            is_free &= matches!(segment.items, ElementItems::Functions(_))
+                && table.as_u32() >= module.imported.tables
+                && module.table_kind(*table) == Kind::Func
+                && charged_initializer(module, *table).is_none()
+                && literal_end(offset, segment.len()).is_some_and(|end| end <= room);
+            if !is_free {
+                self.expression(offset);
+                self.literal_bulk(units(&Operator::TableInit { elem_index: 0, table: 0 }, segment.len() as u64));
+                self.items(segment);
+            }
+        }
+    }
+
+    /// Either all active segments are free, or none.
+    fn data(&mut self) {
+        if data_is_free(self.module) {
+            // The payment for the data is skipped, and with it what was deferred.
+            if self.module.data.values().any(|segment| segment.destination.is_some() && !segment.contents.is_empty()) {
+                self.deferred = 0;
+            }
+            return;
+        }
+        for segment in self.module.data.values() {
+            if let Some((_, offset)) = &segment.destination {
+                self.expression(offset);
+                self.pay(units(&Operator::MemoryInit { data_index: 0, mem: 0 }, segment.contents.len() as u64));
+            }
+        }
+    }
+}
+
+/// The initializer of a defined table, unless it has none or that is free.
+fn charged_initializer(module: &ModuleInfo, table: TableIndex) -> Option<&ConstExpr> {
+    let expr = module.table_initializers[table.as_u32().checked_sub(module.imported.tables)? as usize].as_ref()?;
+    let is_free = matches!(expr.0[..], [ConstOp::RefFunc(_)]) && module.tables[table].initial <= FREE_TABLE_ELEMENTS;
+    (!is_free).then_some(expr)
+}
+
+fn data_is_free(module: &ModuleInfo) -> bool {
+    #[derive(Clone)]
+    struct Extent {
+        start: u64,
+        end: u64,
+        bytes: u64,
+    }
+    let mut extents = vec![Extent { start: u64::MAX, end: 0, bytes: 0 }; module.memories.len()];
+    for segment in module.data.values() {
+        let Some((memory, offset)) = &segment.destination else { continue };
+        let bytes = segment.contents.len();
+        let size = module.memories[*memory].initial.saturating_mul(WASM_PAGE_BYTES);
+        let is_defined = memory.as_u32() >= module.imported.memories;
+        let Some(end) = literal_end(offset, bytes).filter(|&end| is_defined && end <= size) else { return false };
+        if bytes > 0 {
+            let extent = &mut extents[memory.as_u32() as usize];
+            extent.start = extent.start.min(end - bytes as u64);
+            extent.end = extent.end.max(end);
+            extent.bytes += bytes as u64;
+        }
+    }
+    extents.iter().all(|extent| extent.end.saturating_sub(extent.start) < FREE_DATA_SPAN.max(2 * extent.bytes))
+}

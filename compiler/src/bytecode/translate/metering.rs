@@ -1,0 +1,104 @@
+//! Where fuel is charged, and where the store is polled for an interruption.
+//!
+//! Polls at function entries and loop headers bound how often code repeats. The others bound what lies between those:
+//! a long way through one function, one host call after another, and the returns from a deep recursion. The runtime
+//! polls in bulk operators and before a collection.
+
+use super::*;
+use crate::bytecode::fuel::{Cost, FUNCTION_ENTRY};
+
+/// The most operators on any way from one poll to the next. Each may take a page fault.
+const MAX_UNPOLLED_OPERATORS: u32 = 256;
+
+/// A bulk operator with a constant count up to this is paid for with the rest of its run.
+const MAX_PREPAID_UNITS: u64 = 128;
+
+/// The most that has happened since the last poll, on any way to a point.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Unpolled {
+    operators: u32,
+    has_called: bool,
+}
+
+impl Unpolled {
+    fn include(&mut self, other: Self) {
+        self.operators = self.operators.max(other.operators);
+        self.has_called |= other.has_called;
+    }
+}
+
+impl FunctionTranslator<'_> {
+    pub(super) fn meter_entry(&mut self) {
+        self.poll(PollSite::Header);
+        if self.settings.fuel {
+            self.charge(FUNCTION_ENTRY);
+        }
+    }
+
+    /// Comes before the translation of an operator that can be reached.
+    pub(super) fn meter(&mut self, operator: &Operator<'_>) {
+        if self.settings.interruption {
+            self.unpolled.operators += 1;
+            if self.unpolled.operators > MAX_UNPOLLED_OPERATORS {
+                self.poll(PollSite::LongWay);
+            }
+        }
+        if self.settings.fuel {
+            let Cost { fixed, per_unit } = Cost::of(operator);
+            self.charge(fixed);
+            if per_unit > 0 {
+                match self.stack.peek(0) {
+                    (Operand::Const(count @ ..=MAX_PREPAID_UNITS), _) => self.charge(count as u32 * per_unit),
+                    (count, kind) => _ = self.emit(Instr::FuelPerUnit { count, kind, per_unit }),
+                }
+            }
+        }
+    }
+
+    /// A straight run of operators is paid for at its start, so fuel runs out at the same place in every tier.
+    fn charge(&mut self, cost: u32) {
+        if cost == 0 {
+            return;
+        }
+        let pc = self.fuel.unwrap_or_else(|| self.emit(Instr::Fuel(0)));
+        self.fuel = Some(pc);
+        if let Instr::Fuel(total) = &mut self.code.instrs[pc.as_u32() as usize] {
+            *total += cost;
+        }
+    }
+
+    pub(super) fn poll(&mut self, site: PollSite) {
+        if self.settings.interruption {
+            self.emit(Instr::Poll(site));
+            self.unpolled = Unpolled::default();
+        }
+    }
+
+    pub(super) fn meter_call(&mut self, callee: Callee) {
+        if self.unpolled.has_called && callee.direct().is_none_or(|func| self.module.is_imported(func)) {
+            self.poll(PollSite::Call);
+        }
+        self.unpolled.has_called = true;
+    }
+
+    pub(super) fn meter_return(&mut self) {
+        if self.unpolled.has_called {
+            self.poll(PollSite::Return);
+        }
+    }
+
+    pub(super) fn meter_jump(&mut self, label: Label) {
+        if self.settings.interruption {
+            self.unpolled_at[label].include(self.unpolled);
+        }
+    }
+
+    /// Comes before the label makes the code reachable.
+    pub(super) fn meter_label(&mut self, label: Label) {
+        self.fuel = None;
+        if !self.reachable {
+            self.unpolled = Unpolled::default();
+        }
+        self.unpolled.include(self.unpolled_at[label]);
+    }
+}

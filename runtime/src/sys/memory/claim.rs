@@ -1,0 +1,104 @@
+//! Room to grow in a process that may map only so much, as under `ulimit -v`.
+//!
+//! Such a limit counts reserved addresses too, and nobody knows beforehand which memory will need how many. So nothing
+//! is reserved. Each mapping *claims* a range in a part of the address space that the system does not reach when it
+//! chooses addresses, and maps only what it uses. Should something else be there after all, growth fails.
+
+use super::{GRANULE, Mapping};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::ops::Range;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+/// Above the addresses that allocators ask for, and below executables, libraries and stacks.
+const WINDOW: Range<usize> = 32 << 40..80 << 40;
+
+/// Where this process's claims start, so that their addresses cannot be guessed.
+static FIRST_ADDRESS: LazyLock<usize> =
+    LazyLock::new(|| WINDOW.start + RandomState::new().hash_one(()) as usize % (WINDOW.len() / 4) / GRANULE * GRANULE);
+
+/// The end of each claim, by its start.
+static CLAIMS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
+/// The most bytes that the process may map, if that is limited.
+pub(crate) fn address_space_limit() -> Option<usize> {
+    getrlimit(Resource::As).current.and_then(|limit| usize::try_from(limit).ok())
+}
+
+/// Fails if `bytes` more would leave the host too little for its own allocations, whose failure ends the process.
+pub(super) fn ensure_headroom(bytes: usize) -> io::Result<()> {
+    let Some(limit) = address_space_limit() else { return Ok(()) };
+    Mapping::reserve(bytes.saturating_add((limit / 8).min(256 << 20))).map(drop)
+}
+
+#[derive(Debug)]
+pub(super) struct Claim {
+    pub start: usize,
+    /// The addresses that are mapped, in no order.
+    parts: Mutex<Vec<Range<usize>>>,
+}
+
+impl Claim {
+    pub fn new(len: usize) -> Option<Self> {
+        let mut claims = CLAIMS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut start = *FIRST_ADDRESS;
+        for (&taken, &end) in claims.iter() {
+            if taken - start >= len {
+                break;
+            }
+            start = end;
+        }
+        claims.insert(start, start.checked_add(len).filter(|&end| end <= WINDOW.end)?);
+        Some(Self { start, parts: Mutex::default() })
+    }
+
+    /// Maps what is not yet mapped of these offsets, without access.
+    pub fn map(&self, offsets: Range<usize>) -> io::Result<()> {
+        let mut parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next = self.start + offsets.start;
+        while next < self.start + offsets.end {
+            if let Some(part) = parts.iter().find(|part| part.contains(&next)) {
+                next = part.end;
+                continue;
+            }
+            let later_starts = parts.iter().map(|part| part.start).filter(|&start| start > next);
+            let end = later_starts.fold(self.start + offsets.end, usize::min);
+            map_exactly(next..end)?;
+            match parts.iter_mut().find(|part| part.end == next) {
+                Some(part) => part.end = end,
+                None => parts.push(next..end),
+            }
+            next = end;
+        }
+        Ok(())
+    }
+}
+
+fn map_exactly(addresses: Range<usize>) -> io::Result<()> {
+    ensure_headroom(addresses.len())?;
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
+    // SAFETY: these flags replace nothing, and the other calls concern only what was just mapped.
+    unsafe {
+        let mapped = mm::mmap_anonymous(addresses.start as *mut _, addresses.len(), ProtFlags::empty(), flags)?;
+        // An old kernel or an emulator takes the address as a mere hint.
+        if mapped as usize != addresses.start {
+            mm::munmap(mapped, addresses.len())?;
+            return Err(io::ErrorKind::AddrInUse.into());
+        }
+        _ = mm::madvise(mapped, addresses.len(), Advice::LinuxNoHugepage);
+    }
+    Ok(())
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        for part in self.parts.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            // SAFETY: `map` mapped the part, and those who use its address keep the claim alive.
+            _ = unsafe { mm::munmap(part.start as *mut _, part.len()) };
+        }
+        CLAIMS.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.start);
+    }
+}
