@@ -13,6 +13,10 @@ pub const WARY_GENERATION: u32 = 2;
 pub const MIN_ENTRY_SAMPLES: u32 = 4;
 pub const MIN_DATA_SAMPLES: u32 = 64;
 
+/// Locals that take more slots than this share them, which costs translation a second pass over the body. It is half of
+/// what the interpreter's stack can give each frame of a deep recursion.
+pub const MAX_UNSHARED_LOCAL_SLOTS: u32 = 128;
+
 /// The most locals that are profiled at one function's or one loop's entry.
 pub const MAX_ENTRY_SITES: usize = 8;
 

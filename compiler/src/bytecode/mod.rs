@@ -35,8 +35,10 @@ pub struct Bytecode {
     pub operands: Vec<(Operand, Kind)>,
     pub switch_targets: Vec<Label>,
     pub stack_nodes: PrimaryMap<StackNodeId, StackNode>,
-    /// Parameters first.
+    /// The slots that hold locals, ascending, and so parameters first.
     pub locals: Vec<(Slot, Kind)>,
+    /// Whether a slot may stand for several locals. That of a parameter never does.
+    pub shares_slots: bool,
     pub param_slots: u32,
     /// The slots of parameters and locals together.
     pub local_slots: u32,
@@ -116,6 +118,12 @@ pub fn object_layout(module: &ModuleInfo, ty: TypeIndex, count: usize) -> Cow<'_
 }
 
 impl Bytecode {
+    /// The index of the local that has this slot to itself.
+    pub fn local_in(&self, slot: Slot) -> Option<u32> {
+        let position = self.locals.iter().position(|&(local, _)| local == slot)?;
+        (!self.shares_slots || slot.as_u32() < self.param_slots).then_some(position as u32)
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Pc, &Instr)> {
         self.instrs.iter().enumerate().map(|(index, instr)| (Pc::from_u32(index as u32), instr))
     }

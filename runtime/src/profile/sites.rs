@@ -23,7 +23,7 @@ pub(super) fn sites(module: &ModuleCode, func: FuncIndex, profile: &FunctionProf
             }
             (&SiteProfile::Value(value), Instr::Observe { slot, kind, origin, .. }) => {
                 if matches!(origin, Origin::Parameter | Origin::LoopEntry) {
-                    local = code.locals.iter().position(|&(local, _)| local == slot).map(|index| index as u32);
+                    local = code.local_in(slot);
                 }
                 (kind_of(origin), single(value.and_then(|bits| value_of(module, bits, kind)), counts[pc]))
             }

@@ -12,6 +12,7 @@ mod gc;
 mod interruption;
 mod limits;
 mod linking;
+mod locals;
 mod modules;
 mod mutation;
 mod process;

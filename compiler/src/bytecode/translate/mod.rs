@@ -2,6 +2,8 @@
 
 mod control;
 mod exceptions;
+mod lifetimes;
+mod locals;
 mod memory;
 mod metering;
 mod numeric;
@@ -46,7 +48,7 @@ impl Translator {
         let Self { code, stack, sites } = self;
         code.clear();
         let body = FunctionBody::new(BinaryReader::new(body, 0));
-        declare_locals(module, func, &body, code)?;
+        locals::declare_locals(module, func, &body, code, &mut stack.locals)?;
         stack.reset(code.local_slots);
         let mut function = FunctionTranslator {
             module,
@@ -93,26 +95,6 @@ impl Bytecode {
         self.locals.clear();
         self.local_slots = 0;
     }
-
-    fn add_local(&mut self, kind: Kind) {
-        self.locals.push((Slot::from_u32(self.local_slots), kind));
-        self.local_slots += kind.slots();
-    }
-}
-
-fn declare_locals(
-    module: &ModuleInfo,
-    func: FuncIndex,
-    body: &FunctionBody<'_>,
-    code: &mut Bytecode,
-) -> Result<(), BinaryReaderError> {
-    module.func_signature(func).params.iter().for_each(|&kind| code.add_local(kind));
-    code.param_slots = code.local_slots;
-    for group in body.get_locals_reader()? {
-        let (count, ty) = group?;
-        (0..count).for_each(|_| code.add_local(module.kind(ty)));
-    }
-    Ok(())
 }
 
 struct FunctionTranslator<'a> {

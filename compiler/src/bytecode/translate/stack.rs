@@ -33,6 +33,8 @@ impl Entry {
 
 #[derive(Debug, Default)]
 pub(super) struct Stack {
+    /// The slot and kind of each local, by its index.
+    pub locals: Vec<(Slot, Kind)>,
     entries: Vec<Entry>,
     /// The shape of the stack up to each of its lowest entries, as far as that was asked for and still holds.
     shapes: Vec<StackShape>,
@@ -105,7 +107,7 @@ impl FunctionTranslator<'_> {
 
     #[inline]
     pub(super) fn get_local(&mut self, index: u32) {
-        let (local, kind) = self.code.locals[index as usize];
+        let (local, kind) = self.stack.locals[index as usize];
         self.push_local(local, kind);
     }
 
@@ -181,7 +183,7 @@ impl FunctionTranslator<'_> {
 
     #[inline(never)]
     pub(super) fn set_local(&mut self, index: u32) {
-        let (local, kind) = self.code.locals[index as usize];
+        let (local, kind) = self.stack.locals[index as usize];
         let src = self.pop();
         self.materialize_aliases(|alias| alias == local);
         if let Some(dst) = self.producer_of(src).and_then(Instr::dst_mut) {
