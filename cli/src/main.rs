@@ -56,6 +56,11 @@ enum Command {
 }
 
 fn main() {
+    // A preloaded library may have changed how floats in scripts and arguments would be parsed.
+    wager::with_standard_floats(run_command);
+}
+
+fn run_command() {
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_KIB);
     let Arguments { command, run } = Arguments::parse();
     let status = match command {

@@ -20,7 +20,7 @@ pub fn execute(options: &Options) -> Result<i32> {
     config.verify_compiler(true);
     options.engine.with_engine(&config, |engine| {
         let summary = wager_spec_tests::run_paths(engine, &options.paths, &mut PrintableStdout);
-        if let failed @ 1.. = engine.stats().failed_compilations {
+        if let wager::Stats { failed_compilations: failed @ 1.., code_space_error: None, .. } = engine.stats() {
             writeln!(
                 io::stderr(),
                 "warning: {failed} compiles failed, so their code was interpreted; --trace says why"

@@ -42,6 +42,7 @@ pub mod wasi;
 pub use anyhow::{Error, Result, bail, ensure, format_err};
 pub use api::*;
 pub use sys::is_cache_entry;
+pub use sys::with_standard_floats;
 pub use tiering::{CallSiteKind, DumpStage, GuardStats, Speculation, Stats, Stress, Tier};
 pub use vm::{ResourceLimiter, WaitResult};
 

@@ -9,6 +9,8 @@ mod engine_options;
 mod limits;
 #[cfg(feature = "cranelift")]
 mod passes;
+#[cfg(feature = "cranelift")]
+mod process;
 mod profile;
 mod run_options;
 mod streams;

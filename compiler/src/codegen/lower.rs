@@ -49,6 +49,8 @@ pub(super) struct Lowering<'a> {
     pub context: ir::Value,
     pub spills: &'a Spills,
     spill_area: ir::StackSlot,
+    /// Under Valgrind, where each load that can trap stores its result, so that it is used.
+    pub load_sink: Option<ir::StackSlot>,
     /// The offsets and sizes of the spill slots that exits leave to their shared tail.
     pub exit_slots: BTreeSet<(u32, u32)>,
     /// A 32-bit integer may be held zero-extended.
@@ -97,6 +99,8 @@ pub(super) fn lower(
         context: b.block_params(entry)[0],
         spills,
         spill_area: b.create_sized_stack_slot(ir::StackSlotData::new(ir::StackSlotKind::ExplicitSlot, spills.bytes, 3)),
+        load_sink: (request.settings.for_valgrind)
+            .then(|| b.create_sized_stack_slot(ir::StackSlotData::new(ir::StackSlotKind::ExplicitSlot, 16, 3))),
         exit_slots: BTreeSet::new(),
         b,
         artifact: Artifact::default(),

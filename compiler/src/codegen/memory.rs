@@ -84,7 +84,13 @@ impl Lowering<'_> {
             self.store(&address, access, value);
             return None;
         }
-        Some(self.load(&address, if is_wide && !access.signed { Access { kind: Kind::I64, ..access } } else { access }))
+        let value =
+            self.load(&address, if is_wide && !access.signed { Access { kind: Kind::I64, ..access } } else { access });
+        if let Some(sink) = self.load_sink.filter(|_| address.flags.trap_code().is_some()) {
+            let sink = self.b.ins().stack_addr(POINTER, sink, 0);
+            self.b.ins().store(TRUSTED, value, sink, 0);
+        }
+        Some(value)
     }
 
     fn load(&mut self, &Address { base, offset, flags }: &Address, access: Access) -> ir::Value {

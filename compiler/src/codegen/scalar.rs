@@ -57,6 +57,24 @@ impl Lowering<'_> {
         }
     }
 
+    /// Traps where the processor's own division would fault.
+    fn check_division(&mut self, op: BinaryOp, a: ir::Value, b: ir::Value) {
+        let least = match op {
+            BinaryOp::I32DivS => Some(i32::MIN.into()),
+            BinaryOp::I64DivS => Some(i64::MIN),
+            BinaryOp::I32DivU | BinaryOp::I32RemS | BinaryOp::I32RemU => None,
+            BinaryOp::I64DivU | BinaryOp::I64RemS | BinaryOp::I64RemU => None,
+            _ => return,
+        };
+        self.b.ins().trapz(b, ir::TrapCode::INTEGER_DIVISION_BY_ZERO);
+        if let Some(least) = least {
+            let is_least = self.b.ins().icmp_imm_s(IntCC::Equal, a, least);
+            let negates = self.b.ins().icmp_imm_s(IntCC::Equal, b, -1);
+            let overflows = self.b.ins().band(is_least, negates);
+            self.b.ins().trapnz(overflows, ir::TrapCode::INTEGER_OVERFLOW);
+        }
+    }
+
     pub fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> ir::Value {
         use BinaryOp::*;
         if op.is_comparison() {
@@ -69,6 +87,9 @@ impl Lowering<'_> {
             return self.b.ins().bnot(a);
         }
         let (a, b) = (self.get(a), self.get(b));
+        if self.request.settings.for_valgrind {
+            self.check_division(op, a, b);
+        }
         let ins = self.b.ins();
         match op {
             I32Add | I64Add => ins.iadd(a, b),

@@ -154,7 +154,7 @@ fn parse_text(bytes: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
     if text.trim_start().starts_with("(component") {
         return Err(DecodeError::Component.into());
     }
-    wat::Parser::new().parse_str(path, text).map(Some).map_err(|error| {
+    crate::with_standard_floats(|| wat::Parser::new().parse_str(path, text)).map(Some).map_err(|error| {
         // The message quotes the source.
         let lines: Vec<_> = error.to_string().lines().map(|line| Printable(line).to_string()).collect();
         format_err!("invalid module text: {}", lines.join("\n"))

@@ -1,9 +1,10 @@
 //! Calls from Rust into machine code, and what a thread remembers of them.
 
 use super::fault::Fault;
+use super::host::{CALL_PLACES, is_check_due, switch_to_guest, switch_to_host};
 use super::stacks::{StackLimits, Stacks};
 use crate::interpreter::Activation;
-use crate::sys::{self, FrameLink, Landing, Registers};
+use crate::sys::{self, FloatMode, FrameLink, Landing, Registers};
 use crate::vm::{Context, Unwind};
 use std::cell::{Cell, UnsafeCell};
 use std::ptr;
@@ -31,10 +32,9 @@ pub(super) struct Entry {
 /// Has no destructor and needs no initializing, so a signal handler may read it.
 pub(super) struct Thread {
     pub entry: Cell<*const Entry>,
-    /// The size that was asked for, and where the stacks start, while there are any.
-    stacks: Cell<Option<(usize, usize)>>,
-    pub limits: Cell<StackLimits>,
-    pub guard: Cell<(usize, usize)>,
+    /// The mode to give back to the host, while the guest runs in the standard one.
+    pub host_floats: Cell<Option<FloatMode>>,
+    pub checked_calls: [Cell<u8>; CALL_PLACES],
     pub fault: UnsafeCell<Fault>,
 }
 
@@ -42,27 +42,15 @@ thread_local! {
     pub(super) static THREAD: Thread = const {
         Thread {
             entry: Cell::new(ptr::null()),
-            stacks: Cell::new(None),
-            limits: Cell::new(StackLimits { native: 0, slots: 0 }),
-            guard: Cell::new((0, 0)),
+            host_floats: Cell::new(None),
+            checked_calls: [const { Cell::new(0) }; _],
             fault: UnsafeCell::new(Fault::NONE),
         }
     };
-
-    static OWN_STACKS: Cell<Option<StacksInUse>> = const { Cell::new(None) };
 }
 
-/// Owns the stacks that [`THREAD`] describes.
-struct StacksInUse(Option<Stacks>);
-
-impl Drop for StacksInUse {
-    fn drop(&mut self) {
-        THREAD.with(|thread| thread.stacks.set(None));
-        // `exit` in a host function runs this destructor on the very stack that it would unmap.
-        if !THREAD.with(|thread| thread.entry.get()).is_null() {
-            std::mem::forget(self.0.take());
-        }
-    }
+pub(super) fn is_in_wasm() -> bool {
+    !THREAD.with(|thread| thread.entry.get()).is_null()
 }
 
 /// The thread's entries, innermost first.
@@ -77,7 +65,28 @@ pub(super) unsafe fn entries<'a>() -> impl Iterator<Item = &'a Entry> {
 
 #[inline]
 pub(crate) fn stack_limits() -> StackLimits {
-    THREAD.with(|thread| thread.limits.get())
+    Stacks::with(Stacks::limits)
+}
+
+/// Raises the slot limit, unless the guest has had all that it may. Every interpreted frame must be suspended.
+#[cold]
+pub(crate) fn grow_slot_stack() -> bool {
+    // SAFETY: the entries are only read here, within them, and an activation is linked only while it is live.
+    let calls =
+        || unsafe { entries().filter_map(|entry| entry.activation.get().as_ref()).map(Activation::depth).sum() };
+    Stacks::with(|stacks| stacks.grow_slots(calls))
+}
+
+/// Whether the interpreter's stack has grown beyond the size that was asked for.
+pub(crate) fn has_outgrown_slot_stack() -> bool {
+    Stacks::with(Stacks::has_outgrown_slots)
+}
+
+/// Lowers the native limit, unless the guest has had all that it may.
+#[cold]
+pub(crate) fn grow_native_stack() {
+    // SAFETY: the entries are only counted here, within them.
+    Stacks::with(|stacks| stacks.grow_native(|| unsafe { entries() }.count()));
 }
 
 /// Calls a function of Wasm or of the host. Arguments are in `slots`, and results replace them.
@@ -91,13 +100,19 @@ pub(crate) unsafe fn call(record: *const FuncRecord, signature: &Signature, slot
     // SAFETY: as the caller vouches. An entry or an activation is linked only while it is live.
     unsafe {
         let code = super::prepare_call(record, signature, None, slots.as_ptr(), &mut registers);
-        match entries().next() {
-            Some(_) if sys::stack_pointer() < stack_limits().native => Err(super::raise(TrapCode::StackOverflow)),
+        let innermost = entries().next();
+        if innermost.is_some() && sys::stack_pointer() < stack_limits().native {
+            return Err(super::raise(TrapCode::StackOverflow));
+        }
+        switch_to_guest();
+        let outcome = match innermost {
             Some(entry) => {
                 enter(code, &mut registers, entry.activation.get().as_ref().map_or(entry.slots, Activation::top))
             }
             None => enter_outermost(code, &mut registers),
-        }?;
+        };
+        switch_to_host();
+        outcome?;
         registers.take_results(signature, slots.as_mut_ptr());
     }
     Ok(())
@@ -109,35 +124,42 @@ pub(crate) unsafe fn call(record: *const FuncRecord, signature: &Signature, slot
 unsafe fn enter_outermost(code: usize, registers: &mut Registers) -> Result<(), Unwind> {
     // SAFETY: the registers hold a live context.
     let size = unsafe { (*Context::from_address(registers.context).cells()).max_stack };
-    let origin = match THREAD.with(|thread| thread.stacks.get()) {
-        Some((current, origin)) if current == size => origin,
-        // SAFETY: as the caller vouches.
-        _ => return unsafe { enter_on_new_stacks(code, registers, size) },
-    };
-    // SAFETY: as the caller vouches, and both stacks are empty.
-    unsafe { enter_on(code, registers, origin as *mut u64, origin) }
+    // SAFETY: the thread runs no Wasm, so its stacks are empty, and the code and registers are the caller's.
+    unsafe {
+        match Stacks::with(|stacks| stacks.origin_for(size)) {
+            Some(origin) if !is_check_due() => enter_at_origin(code, registers, origin),
+            _ => prepare_and_enter(code, registers, size),
+        }
+    }
 }
 
 /// # Safety
 /// As for [`enter_outermost`].
 #[cold]
-unsafe fn enter_on_new_stacks(code: usize, registers: &mut Registers, size: usize) -> Result<(), Unwind> {
+unsafe fn prepare_and_enter(code: usize, registers: &mut Registers, size: usize) -> Result<(), Unwind> {
     super::take_trap_backtrace();
-    drop(OWN_STACKS.try_with(Cell::take));
-    let failed = |error| anyhow::Error::new(error).context(format!("cannot reserve a Wasm stack of {size} bytes"));
-    let stacks = Stacks::new(size).map_err(|error| Unwind::Host(failed(error)))?;
-    let origin = stacks.origin();
-    THREAD.with(|thread| {
-        thread.stacks.set(Some((size, origin)));
-        thread.limits.set(stacks.limits());
-        thread.guard.set((stacks.guard().start, stacks.guard().end));
-    });
-    let stacks = StacksInUse(Some(stacks));
-    // SAFETY: as the caller vouches, and both stacks are empty.
-    let outcome = unsafe { enter_on(code, registers, origin as *mut u64, origin) };
-    // On a thread that is ending, they are dropped here.
-    _ = OWN_STACKS.try_with(|own| own.set(Some(stacks)));
-    outcome
+    let failed =
+        |error| Unwind::Host(anyhow::Error::new(error).context(format!("cannot reserve a Wasm stack of {size} bytes")));
+    let _signal_stack = sys::prepare_for_faults().map_err(failed)?;
+    // SAFETY: the thread runs no Wasm before the call or after it, and the code and registers are the caller's.
+    Stacks::with(|stacks| unsafe {
+        let origin = stacks.origin_for(size).map_or_else(|| stacks.replace(size), Ok).map_err(failed)?;
+        let outcome = enter_at_origin(code, registers, origin);
+        stacks.keep();
+        outcome
+    })
+}
+
+/// # Safety
+/// As for [`enter_outermost`], and `origin` is that of the thread's stacks.
+#[inline(always)]
+unsafe fn enter_at_origin(code: usize, registers: &mut Registers, origin: usize) -> Result<(), Unwind> {
+    // SAFETY: both stacks are empty before the call, and again after it.
+    unsafe {
+        let outcome = enter_on(code, registers, origin as *mut u64, origin);
+        Stacks::with(|stacks| stacks.trim());
+        outcome
+    }
 }
 
 /// Calls machine code from within Wasm. `slots` is the first free slot of the interpreter's stack.

@@ -5,6 +5,7 @@
 
 use super::backtrace::{self, MAX_FRAMES};
 use super::entry::{THREAD, entries};
+use super::stacks::{HOST_BYTES, Stacks};
 use super::walk::return_addresses;
 use crate::sys::{self, Interrupted};
 use crate::tiering::Unit;
@@ -22,7 +23,8 @@ impl Fault {
     pub const NONE: Self = Self { pc: 0, is_stack_overflow: false, callers: [0; MAX_FRAMES], depth: 0 };
 }
 
-/// Returns whether the fault is Wasm's. If so, the thread has been redirected.
+/// Returns whether the fault has been dealt with: it was Wasm's and the thread has been redirected, or a host function
+/// has been given more stack.
 ///
 /// # Safety
 /// Only for the handler of a fault that this thread has just caused at `address`.
@@ -30,12 +32,12 @@ pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) 
     let pc = interrupted.pc();
     // Rust that overflows the stack faults next to its stack pointer, not this far from it.
     let is_probe = address.wrapping_add(sys::RUST_RESERVE_BYTES) == interrupted.stack_pointer();
-    // In a shared library, a thread's first use of its locals may allocate. So this comes before any.
     if !is_probe && !sys::is_wasm_code(pc) {
-        return false;
+        // In a shared library, a thread's first use of its locals may allocate. So the address is tested before any.
+        let is_on_the_stack = address.abs_diff(interrupted.stack_pointer()) < HOST_BYTES;
+        return is_on_the_stack && Stacks::with(|stacks| stacks.is_overflow(address) && stacks.lend_to_host());
     }
-    let (guard_start, guard_end) = THREAD.with(|thread| thread.guard.get());
-    let is_stack_overflow = (guard_start..guard_end).contains(&address);
+    let is_stack_overflow = Stacks::with(|stacks| stacks.is_overflow(address));
     if is_probe && !is_stack_overflow {
         return false;
     }

@@ -8,13 +8,14 @@
 mod backtrace;
 mod entry;
 mod fault;
+mod host;
 mod marshal;
 mod stacks;
 mod transitions;
 mod walk;
 
 pub(crate) use backtrace::{Frame, capture_backtrace, raise, raise_between_frames, take_trap_backtrace};
-pub(crate) use entry::{call, enter, stack_limits};
+pub(crate) use entry::{call, enter, grow_native_stack, grow_slot_stack, has_outgrown_slot_stack, stack_limits};
 pub(crate) use fault::on_fault;
 pub(crate) use marshal::transfer_area;
 pub(crate) use transitions::*;

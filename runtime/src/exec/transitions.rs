@@ -1,6 +1,7 @@
 //! What happens when machine code comes back to Rust through a stub.
 
 use super::entry::{Entry, entries};
+use super::host::as_host;
 use super::{raise, transfer_area};
 use crate::interpreter::Activation;
 use crate::sys::{self, FrameLink, Landing, Registers};
@@ -69,7 +70,18 @@ pub(crate) unsafe fn prepare_call(
 #[inline]
 pub(crate) unsafe fn run_builtin(context: Context, builtin: Builtin, slots: &mut [u64; 6]) -> Result<(), Unwind> {
     // SAFETY: as the caller vouches.
-    unsafe { vm::run_builtin(context, builtin, slots) }.map_err(raise)
+    let mut run = || unsafe { vm::run_builtin(context, builtin, slots) };
+    // These can run a limiter, or the destructor of a host value.
+    let may_run_host = matches!(
+        builtin,
+        Builtin::MemoryGrow(_)
+            | Builtin::TableGrow(_)
+            | Builtin::Allocate
+            | Builtin::ArrayNew(_)
+            | Builtin::ArrayNewData(..)
+            | Builtin::ArrayNewElem(..)
+    );
+    if may_run_host { as_host(run) } else { run() }.map_err(raise)
 }
 
 /// # Safety
@@ -81,7 +93,7 @@ pub(crate) unsafe fn call_host(
     slots: &mut [u64],
 ) -> Result<(), Unwind> {
     // SAFETY: as the caller vouches.
-    unsafe { vm::call_host(record, caller, slots) }.map_err(raise)
+    as_host(|| unsafe { vm::call_host(record, caller, slots) }).map_err(raise)
 }
 
 impl Entry {
@@ -214,7 +226,7 @@ pub(crate) unsafe extern "C" fn on_host<B: HostBody>(
             let record = (*context.header()).callee as *const HostRecord;
             let caller = Some((*context.header()).caller).filter(|&caller| caller != 0);
             let (body, caller) = (&*(*record).body.cast::<B>(), caller.map(|caller| Context::from_address(caller)));
-            vm::run_host(body, context.store(), caller, &mut slots).map(|()| slots[0]).map_err(raise)
+            as_host(|| vm::run_host(body, context.store(), caller, &mut slots)).map(|()| slots[0]).map_err(raise)
         })
     };
     // SAFETY: the landing is the entry's, and this frame, the only one of Rust below it, has nothing to drop.

@@ -70,8 +70,8 @@ impl<'a> Activation<'a> {
         self.top.get()
     }
 
-    /// Innermost first.
-    pub(super) fn frames(&self) -> impl Iterator<Item = Suspended<'a>> {
+    /// Each frame with its position and its function, innermost first.
+    pub(super) fn calls(&self) -> impl Iterator<Item = (Ip, Frame, FuncIndex)> {
         let mut position = self.position.get();
         std::iter::from_fn(move || {
             let (ip, frame) = position;
@@ -81,9 +81,20 @@ impl<'a> Activation<'a> {
             // SAFETY: the driver keeps `position` at a live frame of a translated function, as are all its callers.
             let (func, (caller_ip, caller, _)) = unsafe { ((*(*frame.header()).function).func, frame.caller()) };
             position = (caller_ip, caller);
+            Some((ip, frame, func))
+        })
+    }
+
+    pub fn depth(&self) -> usize {
+        self.calls().count()
+    }
+
+    /// Innermost first.
+    pub(super) fn frames(&self) -> impl Iterator<Item = Suspended<'a>> {
+        self.calls().map(|(ip, frame, func)| {
             let code = &self.module.function(func).code;
             let encoding = code.encoding(self.module);
-            Some(Suspended { frame, func, code, encoding, pc: code.pc_before(encoding, ip) })
+            Suspended { frame, func, code, encoding, pc: code.pc_before(encoding, ip) }
         })
     }
 

@@ -16,6 +16,12 @@ use wager_compiler::bytecode::ops::Number;
 use wager_compiler::bytecode::{Instr, LoopId};
 use wager_compiler::module::{MemoryIndex, Signature, slot_count};
 
+/// The native stack is asked to grow once this little of it is left, which is before a stub's probe would trap.
+const NATIVE_MARGIN_BYTES: usize = 8 << 10;
+
+/// The innermost calls that are taken to make up one round of a recursion.
+const RECURSION_CALLS: usize = 16;
+
 impl Activation<'_> {
     /// Runs a function of this instance on the arguments in `registers`, and leaves there its results or the
     /// arguments of the machine code that is to take its place.
@@ -63,12 +69,43 @@ impl Activation<'_> {
         unsafe { self.drive(machine, registers) }
     }
 
+    /// Also tells the handlers of this instance where the stacks end.
     fn check_room(&self, frame: Frame, slots: usize) -> Result<(), Unwind> {
+        let end = frame.0 as usize + 8 * slots;
+        let limits = exec::stack_limits();
+        if end > limits.slots || crate::sys::stack_pointer() < limits.native + NATIVE_MARGIN_BYTES {
+            self.make_room(end)?;
+        }
         let limits = exec::stack_limits();
         // SAFETY: the context is live, and only this thread runs its code.
         let header = unsafe { &mut *self.context.header() };
         (header.slot_stack_limit, header.native_stack_floor) = (limits.slots, limits.native);
-        if frame.0 as usize + 8 * slots > limits.slots { Err(exec::raise(TrapCode::StackOverflow)) } else { Ok(()) }
+        Ok(())
+    }
+
+    #[cold]
+    fn make_room(&self, slots_end: usize) -> Result<(), Unwind> {
+        if crate::sys::stack_pointer() < exec::stack_limits().native + NATIVE_MARGIN_BYTES {
+            exec::grow_native_stack();
+        }
+        while slots_end > exec::stack_limits().slots && exec::grow_slot_stack() {}
+        let limits = exec::stack_limits();
+        let has_room = slots_end <= limits.slots && crate::sys::stack_pointer() >= limits.native;
+        if has_room { Ok(()) } else { Err(exec::raise(TrapCode::StackOverflow)) }
+    }
+
+    /// Starts the function again once there is room for its frame.
+    #[cold]
+    fn on_full_stack(&self, function: &FunctionCell, machine: &mut Machine) -> Result<(), Unwind> {
+        let code = &self.module.function(function.func).code;
+        let old_limit = exec::stack_limits().slots;
+        self.check_room(machine.frame, code.frame_slots as usize)?;
+        if exec::stack_limits().slots > old_limit && exec::has_outgrown_slot_stack() {
+            // Machine code keeps only the values that it needs, so it may go on where these frames could not.
+            self.calls().take(RECURSION_CALLS).for_each(|(_, _, func)| self.module.compile_to_save_stack(func));
+        }
+        machine.ip = code.start();
+        Ok(())
     }
 
     fn machine(&self, ip: Ip, frame: Frame) -> Machine {
@@ -133,6 +170,7 @@ impl Activation<'_> {
         unsafe {
             let function = || &*(*frame.header()).function;
             match stop {
+                Stop::Trap(TrapCode::StackOverflow) => self.on_full_stack(function(), machine)?,
                 Stop::Trap(trap) => return Err(exec::raise(trap)),
                 Stop::Finished => {
                     registers.put_results(self.context, self.signature, self.bottom.0);
@@ -182,7 +220,7 @@ impl Activation<'_> {
     /// that does not, so a deep recursion stays in the interpreter, which has a stack of its own.
     #[inline(always)]
     fn may_cross(&self, frame: Frame) -> bool {
-        crate::sys::stack_pointer() > exec::stack_limits().native_halfway() || frame == self.first_frame()
+        crate::sys::stack_pointer() > exec::stack_limits().native_halfway || frame == self.first_frame()
     }
 
     /// Protects the frame from Wasm that a builtin may come to run, through a host value's destructor or a limiter.

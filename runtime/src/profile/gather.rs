@@ -15,6 +15,10 @@ const MAX_NAME_CHARS: usize = 1000;
 impl Module {
     /// What the module's code has been seen to do, in all its instances, and what has been compiled. It may be running.
     pub fn profile(&self) -> Profile {
+        crate::with_standard_floats(|| self.gather_profile())
+    }
+
+    fn gather_profile(&self) -> Profile {
         let module = &*self.vm().code;
         let mut known: Vec<_> = module.work().collect();
         known.sort_by_key(|&(_, ticks)| std::cmp::Reverse(ticks));

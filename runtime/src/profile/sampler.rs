@@ -43,6 +43,10 @@ impl Sampler {
 
     /// Gives the module's [profile](Module::profile), with the shares of the time.
     pub fn finish(self) -> Profile {
+        sys::with_standard_floats(|| self.share_out())
+    }
+
+    fn share_out(self) -> Profile {
         let (samples, elapsed) = self.timer.stop();
         let code = &self.module.vm().code;
         let share = |count: usize| count as f64 / samples.len().max(1) as f64;

@@ -2,8 +2,9 @@
 //!
 //! The timer follows the thread's own clock, which stands still while the thread waits. So no wait is cut short.
 
-use super::Interrupted;
+use super::signal_mask::SignalSet;
 use super::signals::exchange_action;
+use super::{Interrupted, SignalStack};
 use libc::{c_int, c_void, siginfo_t};
 use rustix::time::{ClockId, clock_gettime};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -94,6 +95,9 @@ pub(crate) struct SampleTimer {
     /// Shared with the handler, which a `Box` would not allow.
     buffer: std::rc::Rc<Buffer>,
     started: Duration,
+    /// Whether the thread had blocked the signal.
+    was_blocked: bool,
+    _stack: Option<SignalStack>,
 }
 
 impl SampleTimer {
@@ -102,6 +106,7 @@ impl SampleTimer {
             return Err(io::Error::other("this thread already has a sampler"));
         }
         install_handler()?;
+        let stack = SignalStack::ensure()?;
         let check = |status| if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
         let mut timer = ptr::null_mut();
         // SAFETY: zeros are a valid `sigevent`, and both pointers are to locals.
@@ -111,7 +116,9 @@ impl SampleTimer {
             event.sigev_notify_thread_id = libc::gettid();
             libc::timer_create(libc::CLOCK_THREAD_CPUTIME_ID, &mut event, &mut timer)
         })?;
-        let this = Self { timer, buffer: Buffer::new(MAX_SAMPLES).into(), started: thread_time() };
+        let was_blocked = SignalSet::of(&[libc::SIGPROF]).unblock().contains(libc::SIGPROF);
+        let buffer = Buffer::new(MAX_SAMPLES).into();
+        let this = Self { timer, buffer, started: thread_time(), was_blocked, _stack: stack };
         BUFFER.with(|buffer| buffer.store(ptr::from_ref(&*this.buffer).cast_mut(), SeqCst));
         let schedule = libc::itimerspec { it_interval: PERIOD, it_value: PERIOD };
         // SAFETY: the timer was just made.
@@ -133,6 +140,9 @@ impl Drop for SampleTimer {
         compiler_fence(SeqCst);
         // SAFETY: the timer is this value's own.
         unsafe { libc::timer_delete(self.timer) };
+        if self.was_blocked {
+            SignalSet::of(&[libc::SIGPROF]).block();
+        }
     }
 }
 

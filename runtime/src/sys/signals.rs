@@ -1,109 +1,126 @@
 //! Turns faults in Wasm code into traps, and passes every other fault to the handler that was there before.
 
-use super::Interrupted;
-use super::memory::{GRANULE, Mapping};
+use super::signal_mask::{FAULTS, SignalSet};
+use super::{Interrupted, SignalStack};
 use libc::{c_int, c_void, siginfo_t};
-use std::io;
-use std::sync::OnceLock;
+use std::sync::Once;
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::{io, mem, ptr};
 
-const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+/// The action that a signal would have without Wager. It is atomic because handlers change it.
+struct Previous {
+    handler: AtomicUsize,
+    flags: AtomicI32,
+    /// A bit for each signal that is blocked while the handler runs.
+    mask: AtomicU64,
+}
 
-static PREVIOUS: [OnceLock<libc::sigaction>; SIGNALS.len()] = [const { OnceLock::new() }; SIGNALS.len()];
+static PREVIOUS: [Previous; FAULTS.len()] =
+    [const { Previous { handler: AtomicUsize::new(0), flags: AtomicI32::new(0), mask: AtomicU64::new(0) } }; _];
 
 /// # Safety
 /// `new`, if any, names a function of the kind that its flags say.
 pub(super) unsafe fn exchange_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
     // SAFETY: zeros are a valid `sigaction`. The call can fail only for an invalid signal or pointer.
     unsafe {
-        let mut old = std::mem::zeroed();
-        libc::sigaction(signal, new.map_or(std::ptr::null(), std::ptr::from_ref), &mut old);
+        let mut old = mem::zeroed();
+        libc::sigaction(signal, new.map_or(ptr::null(), ptr::from_ref), &mut old);
         old
     }
 }
 
-pub(crate) fn install_fault_handler() {
-    static INSTALLED: std::sync::Once = std::sync::Once::new();
-    INSTALLED.call_once(|| {
-        for (signal, previous) in SIGNALS.into_iter().zip(&PREVIOUS) {
-            // SAFETY: zeros are a valid `sigaction`, and `on_signal` has the signature that `SA_SIGINFO` asks for.
-            unsafe {
-                previous.get_or_init(|| exchange_action(signal, None));
-                let mut action: libc::sigaction = std::mem::zeroed();
-                action.sa_sigaction = on_signal as *const () as usize;
-                action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
-                // The signal stack may have no room for a sample on top of a fault.
-                libc::sigaddset(&mut action.sa_mask, libc::SIGPROF);
-                exchange_action(signal, Some(&action));
-            }
-        }
-    });
+fn present_action(signal: c_int) -> libc::sigaction {
+    // SAFETY: no action is installed.
+    unsafe { exchange_action(signal, None) }
+}
+
+/// Makes this thread's faults reach the handler. What this gives must be kept while the thread runs Wasm.
+pub(crate) fn prepare_for_faults() -> io::Result<Option<SignalStack>> {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| FAULTS.into_iter().zip(&PREVIOUS).for_each(|(signal, previous)| install(signal, previous)));
+    SignalSet::of(&FAULTS).unblock();
+    SignalStack::ensure()
+}
+
+fn install(signal: c_int, previous: &Previous) {
+    let mut action = present_action(signal);
+    previous.set(&action);
+    // An ignored signal that is sent interrupts no system call.
+    let restarts = if action.sa_sigaction == libc::SIG_IGN { libc::SA_RESTART } else { action.sa_flags };
+    action.sa_sigaction = on_signal as *const () as usize;
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER | restarts & libc::SA_RESTART;
+    // The signal stack may have no room for a sample on top of a fault.
+    action.sa_mask = SignalSet::of(&[libc::SIGPROF]).0;
+    // SAFETY: `on_signal` has the signature that `SA_SIGINFO` asks for.
+    unsafe { exchange_action(signal, Some(&action)) };
 }
 
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the system passes valid pointers, and a previous handler has the signature that its flags say.
+    // SAFETY: the system passes valid pointers, which describe a fault of this thread's unless the signal was sent.
     unsafe {
         let was_sent = (*info).si_code <= 0;
         if !was_sent && crate::exec::on_fault(Interrupted(&mut *context.cast()), (*info).si_addr() as usize) {
             return;
         }
-        let index = SIGNALS.iter().position(|&known| known == signal);
-        let Some(previous) = index.and_then(|index| PREVIOUS[index].get()) else { return };
-        match previous.sa_sigaction {
-            libc::SIG_IGN if was_sent => {}
-            libc::SIG_DFL | libc::SIG_IGN => {
-                // A fault happens again on return, and then meets the default action.
-                exchange_action(signal, Some(previous));
+        if let Some(index) = FAULTS.iter().position(|&known| known == signal) {
+            PREVIOUS[index].deliver(signal, was_sent, info, context);
+        }
+    }
+}
+
+impl Previous {
+    fn set(&self, action: &libc::sigaction) {
+        let blocked = (0..u64::BITS).filter(|&bit| SignalSet(action.sa_mask).contains(bit as c_int + 1));
+        self.mask.store(blocked.map(|bit| 1 << bit).sum(), SeqCst);
+        self.flags.store(action.sa_flags, SeqCst);
+        self.handler.store(action.sa_sigaction, SeqCst);
+    }
+
+    /// Does what the system would have done with the signal.
+    ///
+    /// # Safety
+    /// This runs in the signal's handler, and the pointers are those that it was given.
+    unsafe fn deliver(&self, signal: c_int, was_sent: bool, info: *mut siginfo_t, context: *mut c_void) {
+        let handler = self.handler.load(SeqCst);
+        if handler == libc::SIG_IGN && was_sent {
+            return;
+        }
+        if handler == libc::SIG_DFL || handler == libc::SIG_IGN {
+            // SAFETY: the default action names no function. A fault happens again on return, and then meets it.
+            unsafe {
+                libc::signal(signal, libc::SIG_DFL);
                 if was_sent {
                     libc::raise(signal);
                 }
             }
-            handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
-                std::mem::transmute::<usize, extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(handler)(
+            return;
+        }
+        let flags = self.flags.load(SeqCst);
+        if flags & libc::SA_RESETHAND != 0 {
+            self.handler.store(libc::SIG_DFL, SeqCst);
+        }
+        let mask = self.mask.load(SeqCst) | u64::from(flags & libc::SA_NODEFER == 0) << (signal - 1);
+        let blocked = (0..u64::BITS).filter(|bit| mask >> bit & 1 == 1).map(|bit| bit as c_int + 1);
+        // The return from this handler restores the thread's mask.
+        blocked.fold(SignalSet::of(&[]), SignalSet::with).block();
+
+        let before = present_action(signal);
+        // SAFETY: the handler was installed for this signal, and has the signature that its flags say.
+        unsafe {
+            if flags & libc::SA_SIGINFO != 0 {
+                mem::transmute::<usize, extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(handler)(
                     signal, info, context,
                 );
+            } else {
+                mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal);
             }
-            handler => std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
         }
-    }
-}
-
-/// The stack that this thread's signal handlers run on, since a stack overflow leaves no room on the other.
-pub(crate) struct SignalStack(Mapping);
-
-const SIGNAL_STACK_BYTES: usize = 2 * GRANULE;
-
-fn exchange_signal_stack(new: Option<&libc::stack_t>) -> libc::stack_t {
-    let mut old = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
-    // SAFETY: `new` is disabled, or a mapping that `SignalStack` keeps until it has disabled it.
-    unsafe { libc::sigaltstack(new.map_or(std::ptr::null(), std::ptr::from_ref), &mut old) };
-    old
-}
-
-impl SignalStack {
-    /// Gives nothing if the thread already has one.
-    pub fn install() -> io::Result<Option<Self>> {
-        if exchange_signal_stack(None).ss_flags & libc::SS_DISABLE == 0 {
-            return Ok(None);
-        }
-        let this = Self(Mapping::reserve(GRANULE + SIGNAL_STACK_BYTES)?);
-        this.0.commit(GRANULE..GRANULE + SIGNAL_STACK_BYTES)?;
-        exchange_signal_stack(Some(&libc::stack_t { ss_sp: this.start(), ss_flags: 0, ss_size: SIGNAL_STACK_BYTES }));
-        Ok(Some(this))
-    }
-
-    fn start(&self) -> *mut c_void {
-        self.0.base().wrapping_add(GRANULE).cast()
-    }
-}
-
-impl Drop for SignalStack {
-    fn drop(&mut self) {
-        if exchange_signal_stack(None).ss_sp == self.start() {
-            exchange_signal_stack(Some(&libc::stack_t {
-                ss_sp: std::ptr::null_mut(),
-                ss_flags: libc::SS_DISABLE,
-                ss_size: 0,
-            }));
+        // A handler that installs itself again, or the default action, means to replace only itself.
+        let after = present_action(signal);
+        if after.sa_sigaction != before.sa_sigaction {
+            self.set(&after);
+            // SAFETY: this action was installed a moment ago.
+            unsafe { exchange_action(signal, Some(&before)) };
         }
     }
 }

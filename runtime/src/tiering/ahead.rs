@@ -2,6 +2,7 @@
 
 use super::module::Progress;
 use super::{ModuleCode, Tier};
+use crate::sys::with_standard_floats;
 use crate::vm::lock;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -21,7 +22,7 @@ impl ModuleCode {
         let (next, progress) = (AtomicUsize::new(0), Mutex::new((0, progress)));
         let work = || {
             while let Some(&func) = funcs.get(next.fetch_add(1, Relaxed)) {
-                self.compile_if_missing(func);
+                with_standard_floats(|| self.compile_if_missing(func));
                 let (done, progress) = &mut *lock(&progress);
                 *done += 1;
                 progress(*done, funcs.len());
@@ -38,6 +39,14 @@ impl ModuleCode {
             .iter()
             .filter(|&&func| self.cell(func).machine_code().is_none())
             .try_for_each(|&func| self.source().fetch_body(func))
+    }
+
+    /// Compiles, on this thread, a function whose interpreted frames are filling the stack.
+    pub fn compile_to_save_stack(&self, func: FuncIndex) {
+        // Nothing interrupts a compile, so a guest that has a deadline does not wait for one.
+        if self.settings().tier != Tier::Interpreter && !self.settings().code.interruption {
+            self.compile_if_missing(func);
+        }
     }
 
     fn compile_if_missing(&self, func: FuncIndex) {

@@ -91,7 +91,9 @@ impl ModuleCode {
         match installed {
             Ok((unit, artifact)) => self.report(Event::Compiled(&unit, &artifact, started.elapsed())),
             Err(error) => {
-                lock(&function.history).state(key.osr).progress = Progress::Abandoned;
+                // Only a want of code space is an I/O error.
+                let later = error.is::<std::io::Error>().then(|| Progress::postponed(function));
+                lock(&function.history).state(key.osr).progress = later.unwrap_or(Progress::Abandoned);
                 self.report(Event::CompileFailed(key, &error));
             }
         }

@@ -4,6 +4,7 @@ use super::{Happening, ModuleCode, Unit};
 use crate::vm::lock;
 use std::fmt::{self, Display};
 use std::io::Write;
+use std::sync::Once;
 use std::time::Duration;
 use wager_compiler::artifact::{Artifact, UnitKey};
 use wager_compiler::deopt::{Exit, ExitReason};
@@ -18,9 +19,9 @@ pub(super) enum Event<'a> {
     Deopt(UnitKey, &'a Exit),
 }
 
-/// Diagnostics must not disturb the guest, so a closed stderr is ignored.
+/// Diagnostics must not disturb the guest, so a closed or full stderr is ignored.
 fn print(text: fmt::Arguments<'_>) {
-    _ = std::io::stderr().write_all(text.to_string().as_bytes());
+    _ = crate::sys::without_file_size_signal(|| std::io::stderr().write_all(text.to_string().as_bytes()));
 }
 
 impl ModuleCode {
@@ -35,7 +36,8 @@ impl ModuleCode {
         if let (true, Event::Compiled(unit, ..) | Event::Restored { unit, .. }) = (self.settings().perf_map, event) {
             let line = format!("{:x} {:x} {}\n", unit.start, unit.bytes, self.unit_name(unit.key));
             if let Err(error) = crate::sys::append_to_perf_map(&line) {
-                print(format_args!("[wager] cannot write the perf map: {error}\n"));
+                static TOLD: Once = Once::new();
+                TOLD.call_once(|| print(format_args!("[wager] cannot write the perf map: {error}\n")));
             }
         }
     }
@@ -45,6 +47,7 @@ impl ModuleCode {
         match event {
             Event::Compiled(unit, artifact, time) => {
                 stats.compilations += 1;
+                stats.code_space_error = None;
                 stats.compile_microseconds += time.as_micros() as u64;
                 stats.code_bytes += unit.bytes as u64;
                 stats.inlined_calls += artifact.inlined_calls() as u64;
@@ -58,7 +61,12 @@ impl ModuleCode {
                     }
                 }
             }
-            Event::CompileFailed(..) => stats.failed_compilations += 1,
+            Event::CompileFailed(_, error) => {
+                stats.failed_compilations += 1;
+                if error.is::<std::io::Error>() {
+                    stats.code_space_error = Some(error.to_string());
+                }
+            }
             Event::Restored { is_first_of_function, .. } => stats.cached_functions += u64::from(is_first_of_function),
             Event::OsrEntry(_) => stats.osr_entries += 1,
             Event::Deopt(..) => stats.deopts += 1,

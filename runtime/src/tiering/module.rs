@@ -68,6 +68,20 @@ pub(super) enum Progress {
     Requested,
     /// Compiling has failed, and is not tried again.
     Abandoned,
+    /// There was no space for the code. It may be asked for again once the function has this many ticks.
+    Postponed(u64),
+}
+
+impl Progress {
+    /// Each wait is as long as all the work before it, up to a bound, so few compiles are wasted.
+    pub fn postponed(function: &Function) -> Self {
+        let ticks = function.ticks.load(Ordering::Relaxed);
+        Self::Postponed(ticks + ticks.min(super::thresholds::MAX_POSTPONED_TICKS))
+    }
+
+    pub fn allows_request(self, function: &Function) -> bool {
+        self == Self::Idle || matches!(self, Self::Postponed(due) if function.ticks.load(Ordering::Relaxed) >= due)
+    }
 }
 
 impl UnitState {

@@ -213,7 +213,7 @@ impl ModuleCode {
 
     fn request(&self, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
         let state = history.state(key.osr);
-        if state.progress != Progress::Idle || !self.settings().may_compile(key.func) {
+        if !state.progress.allows_request(function) || !self.settings().may_compile(key.func) {
             return;
         }
         state.progress = Progress::Requested;

@@ -1,14 +1,21 @@
 //! Compiles in the background, taking first what gains the most for its size.
+//!
+//! One queue and its threads serve all the engines of the process.
 
 use super::ModuleCode;
-use super::module::Function;
+use super::module::{Function, Progress};
 use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_COMPILER_THREADS};
+use crate::sys::fork::{self, Resume, Side};
+use crate::sys::{leave_signals_to_the_host, with_standard_floats};
 use crate::vm::lock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::threads::{self, Core};
+
+/// A thread that has had no job for this long ends, which frees its buffers.
+const IDLE_TIME: Duration = Duration::from_secs(10);
 
 struct Job {
     /// A module that is dropped takes its jobs with it.
@@ -21,7 +28,6 @@ struct Job {
     cost: f64,
 }
 
-#[derive(Default)]
 struct State {
     jobs: Vec<Job>,
     /// Those that were found to be best, the very best last.
@@ -30,20 +36,26 @@ struct State {
     idle_threads: usize,
     /// That of the guest which has just woken a thread.
     waker_core: Option<Core>,
-    is_closed: bool,
+    /// The forks that wait for the threads to finish their jobs.
+    forks: usize,
     last_choice: Option<Instant>,
 }
 
-#[derive(Default)]
-struct Shared {
-    state: Mutex<State>,
-    has_work: Condvar,
-}
+static STATE: Mutex<State> = Mutex::new(State {
+    jobs: Vec::new(),
+    chosen: Vec::new(),
+    threads: 0,
+    idle_threads: 0,
+    waker_core: None,
+    forks: 0,
+    last_choice: None,
+});
+static HAS_WORK: Condvar = Condvar::new();
+static IS_IDLE: Condvar = Condvar::new();
 
-/// Threads start when first needed. Nothing ever waits for them: they end on their own once the queue is dropped.
+/// An engine's way to the queue. Threads start when first needed, and only a fork ever waits for them.
 #[derive(Default)]
 pub(super) struct Queue {
-    shared: Arc<Shared>,
     cores: OnceLock<usize>,
 }
 
@@ -58,10 +70,10 @@ impl Queue {
 
     /// Returns `false` if there is no thread to do the job.
     pub fn push(&self, module: &ModuleCode, key: UnitKey, function: &Function, heat: u64) -> bool {
-        let mut state = lock(&self.shared.state);
+        fork::pause_with(fork::Stage::Compiler, pause_for_fork);
+        let mut state = lock(&STATE);
         if state.idle_threads == 0 && state.threads < (self.cores() - 1).clamp(1, MAX_COMPILER_THREADS) {
-            let shared = self.shared.clone();
-            let thread = threads::spawn("wager-compiler", move || shared.work());
+            let thread = threads::spawn("wager-compiler", || with_standard_floats(work));
             state.threads += usize::from(thread.is_ok());
         }
         if state.threads == 0 {
@@ -78,39 +90,63 @@ impl Queue {
         if state.idle_threads > 0 {
             state.waker_core = Some(Core::current());
             drop(state);
-            self.shared.has_work.notify_one();
+            HAS_WORK.notify_one();
         }
         true
     }
 }
 
-impl Drop for Queue {
-    fn drop(&mut self) {
-        lock(&self.shared.state).is_closed = true;
-        self.shared.has_work.notify_all();
+fn work() {
+    leave_signals_to_the_host();
+    while let Some(job) = next_job() {
+        if let Some(module) = job.module.upgrade() {
+            module.compile(job.key);
+        }
     }
 }
 
-impl Shared {
-    fn work(&self) {
-        while let Some(job) = self.next_job() {
-            if let Some(module) = job.module.upgrade() {
-                module.compile(job.key);
-            }
+/// Gives nothing if the thread is to end.
+fn next_job() -> Option<Job> {
+    let mut state = lock(&STATE);
+    state.idle_threads += 1;
+    if state.forks > 0 {
+        IS_IDLE.notify_all();
+    }
+    let is_waiting = |state: &mut State| state.jobs.is_empty() && state.chosen.is_empty() || state.forks > 0;
+    state = HAS_WORK.wait_timeout_while(state, IDLE_TIME, is_waiting).unwrap_or_else(PoisonError::into_inner).0;
+    state.idle_threads -= 1;
+    if is_waiting(&mut state) {
+        state.threads -= 1;
+        return None;
+    }
+    let job = state.take_best();
+    let waker_core = state.waker_core.take();
+    drop(state);
+    waker_core.into_iter().for_each(Core::leave);
+    job
+}
+
+/// Waits for the compiles that have begun, and withdraws the rest, since the child has no thread to do them. What stays
+/// hot in either process is asked for again.
+fn pause_for_fork() -> Resume {
+    let mut state = lock(&STATE);
+    state.forks += 1;
+    let is_busy = |state: &mut State| state.idle_threads < state.threads;
+    state = IS_IDLE.wait_while(state, is_busy).unwrap_or_else(PoisonError::into_inner);
+    let State { jobs, chosen, .. } = &mut *state;
+    for job in jobs.drain(..).chain(chosen.drain(..)) {
+        if let Some(module) = job.module.upgrade() {
+            lock(&module.function(job.key.func).history).state(job.key.osr).progress = Progress::Idle;
         }
     }
-
-    fn next_job(&self) -> Option<Job> {
-        let mut state = lock(&self.state);
-        state.idle_threads += 1;
-        let is_waiting = |state: &mut State| state.jobs.is_empty() && state.chosen.is_empty() && !state.is_closed;
-        state = self.has_work.wait_while(state, is_waiting).unwrap_or_else(PoisonError::into_inner);
-        state.idle_threads -= 1;
-        let (job, waker_core) = (if state.is_closed { None } else { state.take_best() }, state.waker_core.take());
-        drop(state);
-        waker_core.into_iter().for_each(Core::leave);
-        job
-    }
+    Box::new(move |side| match side {
+        Side::Parent => state.forks -= 1,
+        Side::Child => {
+            state.forks = 0;
+            state.threads = 0;
+            state.idle_threads = 0;
+        }
+    })
 }
 
 impl State {

@@ -24,6 +24,10 @@ pub struct Stats {
     pub compile_microseconds: u64,
     /// Machine code emitted.
     pub code_bytes: u64,
+    /// Why the system gave no memory for machine code, unless a compile has succeeded since. The code is interpreted
+    /// meanwhile, and is compiled again if it stays hot.
+    #[serde(skip)]
+    pub code_space_error: Option<String>,
 }
 
 /// Guards emitted, by the kind of bet that they protect.

@@ -72,5 +72,8 @@ pub(super) const COMPILE_OVERHEAD: u32 = 60;
 /// The queue is ranked once for this many jobs that are waiting, so that a long one does not take the compiler's time.
 pub(super) const JOBS_PER_CHOICE: usize = 200;
 
-/// The most compiler threads of an engine. One core is always left to the guest.
+/// The most ticks that a function waits before it asks again for code space that it was refused.
+pub(super) const MAX_POSTPONED_TICKS: u64 = 1 << 28;
+
+/// The most compiler threads of the process. One core is always left to the guest.
 pub(super) const MAX_COMPILER_THREADS: usize = 4;

@@ -2,6 +2,7 @@
 
 use super::ModuleBytes;
 use crate::sys::memory::{GRANULE, anonymous_file};
+use crate::sys::without_file_size_signal;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -30,8 +31,8 @@ impl MemoryImage {
         }
         let (first, (last, last_contents)) = (segments.first()?.0, segments.last()?);
         let range = first / GRANULE * GRANULE..(last + last_contents.len()).checked_next_multiple_of(GRANULE)?;
-        // Without an image the segments are copied, so running out of descriptors is no error.
-        let file = write(&segments, &range, bytes).ok()?;
+        // Without an image the segments are copied, so a lack of descriptors or a limit on file size is no error.
+        let file = without_file_size_signal(|| write(&segments, &range, bytes)).ok()?;
         Some(Self { file, range })
     }
 }

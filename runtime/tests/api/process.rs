@@ -3,6 +3,14 @@
 //! Each test runs again in a process of its own, where no other test disturbs it.
 #![cfg(target_os = "linux")]
 
+#[cfg(feature = "cranelift")]
+mod code_space;
+mod floats;
+#[cfg(feature = "cranelift")]
+mod seccomp;
+mod signals;
+mod stacks;
+
 use crate::support::*;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use std::os::unix::process::ExitStatusExt;

@@ -29,6 +29,11 @@ pub(crate) fn veneer(target: usize) -> Vec<u8> {
     [probe.as_slice(), &[0xff, 0x25, 0, 0, 0, 0], &target.to_le_bytes()].concat()
 }
 
+/// A C function that returns `value`.
+pub(crate) fn constant_function(value: u32) -> Vec<u8> {
+    [[0xb8].as_slice(), &value.to_le_bytes(), &[0xc3]].concat()
+}
+
 pub(crate) const THUNK_BYTES: usize = 21;
 /// The field of the jump with which a thunk starts. At first it leads to the next instruction.
 pub(crate) const THUNK_JUMP_FIELD: usize = 1;

@@ -28,7 +28,7 @@ pub(crate) struct Landing {
     pub frame_pointer: usize,
 }
 
-/// The stack that a host function or a blocking compile can count on, however deep the guest has recursed.
+/// The stack that is ready for a host function or a blocking compile, however deep the guest has recursed.
 ///
 /// Compiled code has no stack checks: it runs into a guard page. Rust must not, so the first instruction of each way
 /// into Rust touches the stack this far ahead. At a multiple of 4 KiB, that read would wait for the caller's stores.

@@ -85,7 +85,7 @@ impl Entry {
     pub fn outline_in_background(&self, source: &Arc<ModuleSource>) {
         if self.outline.get().is_none() {
             let (outline, source) = (self.outline.clone(), source.clone());
-            let work = move || _ = outline.get_or_init(|| encode(&source.outline()));
+            let work = move || crate::sys::fork::without_fork(|| _ = outline.get_or_init(|| encode(&source.outline())));
             // Without the thread, saving does the work.
             _ = wager_compiler::threads::spawn("wager-cache", work);
         }

@@ -1,0 +1,69 @@
+//! The thread's floating-point mode, which is the register MXCSR. Wasm's results need the standard one: round to
+//! nearest, keep subnormal numbers, and raise no signal. Nothing here uses the x87 unit, which has a mode of its own.
+
+use std::arch::asm;
+use std::mem::MaybeUninit;
+use std::num::NonZero;
+
+const STANDARD: u32 = 0x1f80;
+
+/// These only record which exceptions have occurred.
+const STATUS_FLAGS: u32 = 0x3f;
+
+/// A mode other than the standard one, held as the bits that differ.
+#[derive(Clone, Copy)]
+pub(crate) struct FloatMode(NonZero<u32>);
+
+impl FloatMode {
+    /// Switches to the standard mode, and gives the one that the thread was in if that was another.
+    #[inline(always)]
+    pub fn make_standard() -> Option<Self> {
+        let mut register = MaybeUninit::<u32>::uninit();
+        // SAFETY: the instruction stores four bytes, and so initializes the local.
+        let difference = unsafe {
+            asm!("stmxcsr [{}]", in(reg) register.as_mut_ptr(), options(nostack, preserves_flags));
+            register.assume_init() ^ STANDARD
+        };
+        if difference & !STATUS_FLAGS == 0 {
+            return None;
+        }
+        load(STANDARD);
+        NonZero::new(difference).map(Self)
+    }
+
+    #[inline]
+    pub fn restore(self) {
+        load(self.0.get() ^ STANDARD);
+    }
+}
+
+#[cold]
+fn load(register: u32) {
+    // SAFETY: the value is the standard one, or one that the host had put in the register. No reserved bit is set.
+    unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const register, options(nostack)) };
+}
+
+/// Runs `action` in the standard floating-point mode, and then gives the thread its own mode back, also after a panic.
+///
+/// A library can make a thread flush subnormal numbers to zero or round another way. Wager's own results never depend
+/// on that. This does the same for code of yours, such as the parsing of a guest's arguments.
+///
+/// ```
+/// assert_eq!(wager::with_standard_floats(|| "0.1".parse::<f64>())?, 0.1);
+/// # Ok::<(), wager::Error>(())
+/// ```
+pub fn with_standard_floats<T>(action: impl FnOnce() -> T) -> T {
+    struct Restore(Option<FloatMode>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            if let Some(mode) = self.0 {
+                mode.restore();
+            }
+        }
+    }
+
+    let _restore = Restore(FloatMode::make_standard());
+    // The optimizer knows of no modes, and would be free to move arithmetic out of this stretch.
+    std::hint::black_box(std::hint::black_box(action)())
+}

@@ -1,0 +1,148 @@
+//! How deep a guest and its host functions can go, and what that leaves behind.
+
+use super::{alone, status};
+use crate::support::{assert_traps, call, in_each_mode, in_each_mode_with, instantiate, modes, start, with_engine};
+use std::hint::black_box;
+use wager::{Config, Engine, Func, Ref, RefType, Result, Store, Table, TableType, Tier, Trap};
+
+/// No recursion gets further in 512 KiB of machine code's stack.
+const DEPTH: i32 = 32_768;
+
+fn in_each_tier(test: impl Fn(&Engine) -> Result<()>) -> Result<()> {
+    let mut compiler = Config::new();
+    compiler.tier(Tier::Compiler);
+    modes().into_iter().chain([compiler, Config::new()]).try_for_each(|config| with_engine(&config, &test))
+}
+
+/// Its `down(n)` runs `before`, calls itself with `n - 1`, runs `after`, and gives `n`.
+fn recursion(locals: usize, before: &str, after: &str) -> String {
+    format!(
+        r#"(module (global $g (export "g") (mut i32) (i32.const 0))
+             (func $down (export "down") (param $n i32) (result i32) (local {})
+               (if (i32.eqz (local.get $n)) (then (return (i32.const 0))))
+               {before} (i32.add (call $down (i32.sub (local.get $n) (i32.const 1))) (i32.const 1)) {after}))"#,
+        "i32 ".repeat(locals)
+    )
+}
+
+fn assert_reaches_the_depth(engine: &Engine, text: &str) -> Result<()> {
+    let (mut store, instance) = start(engine, text)?;
+    assert_eq!(call::<_, i32>(&mut store, instance, "down", DEPTH)?, DEPTH);
+    assert_traps(call::<_, i32>(&mut store, instance, "down", -1), Trap::StackOverflow);
+    Ok(())
+}
+
+#[test]
+fn temporaries_do_not_shorten_a_recursion() -> Result<()> {
+    // As an unoptimized build has them, one of each three being set on two paths.
+    let step = |a: usize| {
+        let [b, c] = [a + 1, a + 2];
+        format!(
+            "(local.set {a} (global.get $g)) (local.set {b} (i32.add (local.get {a}) (i32.const 1)))
+             (block (block (br_if 0 (local.get {b})) (local.set {c} (i32.const 7)) (br 1)) (local.set {c} (local.get {b})))
+             (global.set $g (local.get {c}))"
+        )
+    };
+    let steps: String = (0..300).map(|index| step(1 + 3 * index)).collect();
+    let rarely = format!("(if (i32.eq (local.get $n) (i32.const 5)) (then (loop {steps})))");
+    in_each_tier(|engine| assert_reaches_the_depth(engine, &recursion(49_999, &rarely, "")))
+}
+
+#[test]
+fn large_frames_do_not_shorten_a_recursion() -> Result<()> {
+    let sets: String = (1..=120).map(|local| format!("(local.set {local} (i32.const 0))")).collect();
+    let sums: String = (1..=120).map(|local| format!("(i32.add (local.get {local}))")).collect();
+    in_each_tier(|engine| assert_reaches_the_depth(engine, &recursion(120, &sets, &sums)))
+}
+
+#[test]
+#[cfg(feature = "cranelift")]
+fn a_recursion_whose_frames_only_a_compiler_can_shrink_is_compiled_in_time() -> Result<()> {
+    let sets: String = (1..=3000).map(|local| format!("(local.set {local} (i32.const 0))")).collect();
+    let sums: String = (1..=3000).map(|local| format!("(i32.add (local.get {local}))")).collect();
+    let engine = Engine::default();
+    assert_reaches_the_depth(&engine, &recursion(3000, &sets, &sums))?;
+    assert!(engine.stats().compilations > 0);
+    Ok(())
+}
+
+#[test]
+fn a_recursion_between_instances_is_as_deep() -> Result<()> {
+    let half = |own: u32| {
+        format!(
+            r#"(module (import "" "" (table 2 funcref)) (elem (i32.const {own}) $down)
+                 (func $down (export "down") (param $n i32) (result i32)
+                   (if (i32.eqz (local.get $n)) (then (return (i32.const 0))))
+                   (call_indirect (param i32) (result i32) (i32.sub (local.get $n) (i32.const 1)) (i32.const {}))
+                   (i32.add (i32.const 1))))"#,
+            1 - own
+        )
+    };
+    in_each_tier(|engine| {
+        let mut store = Store::new(engine, ());
+        let table = Table::new(&mut store, TableType::new(RefType::FUNCREF, 2, None), Ref::Func(None))?;
+        instantiate(&mut store, &half(0), &[table.into()])?;
+        let instance = instantiate(&mut store, &half(1), &[table.into()])?;
+        assert_eq!(call::<_, i32>(&mut store, instance, "down", DEPTH)?, DEPTH);
+        assert_traps(call::<_, i32>(&mut store, instance, "down", -1), Trap::StackOverflow);
+        Ok(())
+    })
+}
+
+#[test]
+fn the_stack_size_bounds_large_frames_too() -> Result<()> {
+    in_each_mode_with(
+        |config| config.max_wasm_stack(64 << 10).compile_only([]),
+        |engine| {
+            let (mut store, instance) = start(engine, &recursion(100, "", ""))?;
+            assert_eq!(call::<_, i32>(&mut store, instance, "down", 200)?, 200);
+            assert_traps(call::<_, i32>(&mut store, instance, "down", 400), Trap::StackOverflow);
+            Ok(())
+        },
+    )
+}
+
+#[test]
+fn a_thread_keeps_few_pages_of_a_deep_recursion() -> Result<()> {
+    alone(|| {
+        in_each_tier(|engine| {
+            let (mut store, instance) = start(engine, &recursion(0, "", ""))?;
+            call::<_, i32>(&mut store, instance, "down", 100)?;
+            let before = status("RssAnon")?;
+            for depth in [100_000, -1] {
+                assert_eq!(call::<_, i32>(&mut store, instance, "down", depth).is_ok(), depth > 0);
+                let kept = status("RssAnon")?.saturating_sub(before);
+                assert!(kept < 3 << 20, "{kept} bytes");
+            }
+            Ok(())
+        })
+    })
+}
+
+#[test]
+fn a_host_function_has_8_mib_of_stack_at_any_depth() -> Result<()> {
+    #[inline(never)]
+    fn descend_to(floor: usize) -> u8 {
+        let page = black_box([1u8; 4096]);
+        if page.as_ptr() as usize <= floor { 0 } else { descend_to(floor) ^ black_box(&page)[7] }
+    }
+    let text = r#"(module (import "" "" (func $work))
+        (func $down (export "down") (param i32)
+          (if (i32.eqz (i32.and (local.get 0) (i32.const 0x3fff))) (then (call $work)))
+          (call $down (i32.add (local.get 0) (i32.const 1)))))"#;
+    alone(|| {
+        in_each_mode(|engine| {
+            let mut store = Store::new(engine, ());
+            let work = Func::wrap(&mut store, || _ = descend_to(address_of(&black_box(0u8)) - (8 << 20)));
+            let instance = instantiate(&mut store, text, &[work.into()])?;
+            for _ in 0..3 {
+                assert_traps(call::<_, ()>(&mut store, instance, "down", 0), Trap::StackOverflow);
+            }
+            Ok(())
+        })
+    })
+}
+
+fn address_of(local: &u8) -> usize {
+    std::ptr::from_ref(local) as usize
+}
