@@ -1,15 +1,14 @@
 //! Core dumps, in the format of the WebAssembly tool conventions.
 
+mod segments;
+
 use super::backtrace::instance_of;
 use super::store::vm_of;
 use crate::vm::{self, Handle};
 use crate::{AsContextMut, FrameInfo, Global, Instance, Memory, Module, WasmBacktrace, exec};
 use rustc_hash::FxHashMap;
 use std::fmt;
-use wasm_encoder as encode;
-
-/// Memory is written in pieces of this size, so that those that hold only zeros can be left out.
-const PIECE_BYTES: usize = 4096;
+use wasm_encoder::{self as encode, Section};
 
 /// The state of a store when its guest failed. With [`Config::coredump_on_trap`](crate::Config::coredump_on_trap),
 /// errors that passed through Wasm code downcast to this.
@@ -106,7 +105,8 @@ impl WasmCoreDump {
     }
 
     /// Writes the dump, as a Wasm module, for a program called `name`. Frames have no locals, references are null, and
-    /// shared memories, which other threads may be changing, are empty.
+    /// shared memories, which other threads may be changing, are empty. A module cannot hold more than 4 GiB, so
+    /// contents beyond that are left out.
     ///
     /// # Panics
     /// If this is not the store that failed.
@@ -115,16 +115,28 @@ impl WasmCoreDump {
         let mut dump = encode::Module::new();
         dump.section(&encode::CoreDumpSection::new(name));
 
-        let (mut memories, mut data) = (encode::MemorySection::new(), encode::DataSection::new());
+        let mut memories = encode::MemorySection::new();
+        let mut contents = Vec::new();
         for &memory in &self.memories {
-            encode_memory(store, memory, &mut memories, &mut data);
+            let vm::MemoryType { limits, shared } = store.get(memory).ty();
+            memories.memory(encode::MemoryType {
+                minimum: store.get(memory).pages(),
+                maximum: limits.maximum,
+                memory64: limits.is_64,
+                shared,
+                page_size_log2: None,
+            });
+            let bytes = if shared { &[] } else { store.memory_data(memory) };
+            contents.push(segments::Contents { bytes, is_64: limits.is_64 });
         }
         let mut globals = encode::GlobalSection::new();
         for Global(global) in &self.globals {
             let (val_type, value) = encode_value(global.ty.content, *store.get(global.value));
             globals.global(encode::GlobalType { val_type, mutable: global.ty.mutable, shared: false }, &value);
         }
-        dump.section(&memories).section(&globals).section(&data);
+        dump.section(&memories).section(&globals);
+        let mut dump = dump.finish();
+        segments::append_data_section(&mut dump, &contents);
 
         let mut modules = encode::CoreDumpModulesSection::new();
         for (position, module) in self.modules.iter().enumerate() {
@@ -138,34 +150,10 @@ impl WasmCoreDump {
         for (frame, &instance) in self.frames().iter().zip(&self.frame_instances) {
             stack.frame(instance, frame.func_index(), frame.func_offset().unwrap_or(0) as u32, [], []);
         }
-        dump.section(&modules).section(&instances).section(&stack);
-        dump.finish()
-    }
-}
-
-fn encode_memory(
-    store: &vm::Store,
-    memory: Handle<vm::Memory>,
-    memories: &mut encode::MemorySection,
-    data: &mut encode::DataSection,
-) {
-    /// What one section can hold, less room for the next piece.
-    const MAX_DATA_BYTES: usize = u32::MAX as usize - (1 << 26);
-
-    let index = memories.len();
-    let vm::MemoryType { limits, shared } = store.get(memory).ty();
-    let (minimum, maximum, memory64) = (store.get(memory).pages(), limits.maximum, limits.is_64);
-    memories.memory(encode::MemoryType { minimum, maximum, memory64, shared, page_size_log2: None });
-    let contents = if shared { &[] } else { store.memory_data(memory) };
-    for (piece, address) in contents.chunks(PIECE_BYTES).zip((0i64..).step_by(PIECE_BYTES)) {
-        if piece != [0; PIECE_BYTES] && data.len() as usize * PIECE_BYTES < MAX_DATA_BYTES {
-            let offset = if memory64 {
-                encode::ConstExpr::i64_const(address)
-            } else {
-                encode::ConstExpr::i32_const(address as i32)
-            };
-            data.active(index, &offset, piece.iter().copied());
-        }
+        modules.append_to(&mut dump);
+        instances.append_to(&mut dump);
+        stack.append_to(&mut dump);
+        dump
     }
 }
 
