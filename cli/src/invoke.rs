@@ -1,9 +1,10 @@
 //! `--invoke`: from words on the command line to Wasm values, and back.
 
 use anyhow::{Context, bail, ensure};
+use std::ffi::OsString;
 use wager::{FuncType, Result, Val, ValType};
 
-pub fn parameters(name: &str, signature: &FuncType, words: &[String]) -> Result<Vec<Val>> {
+pub fn parameters(name: &str, signature: &FuncType, words: &[OsString]) -> Result<Vec<Val>> {
     let types: Vec<_> = signature.params().map(|ty| ty.to_string()).collect();
     ensure!(
         words.len() >= types.len(),
@@ -11,8 +12,8 @@ pub fn parameters(name: &str, signature: &FuncType, words: &[String]) -> Result<
         types.join(", "),
         words.len()
     );
-    let parameters = signature.params().zip(words);
-    parameters.map(|(ty, word)| parse(&ty, word).with_context(|| format!("cannot pass `{word}` as {ty}"))).collect()
+    let parameters = signature.params().zip(words.iter().map(|word| word.to_string_lossy()));
+    parameters.map(|(ty, word)| parse(&ty, &word).with_context(|| format!("cannot pass `{word}` as {ty}"))).collect()
 }
 
 fn parse(ty: &ValType, word: &str) -> Result<Val> {

@@ -3,16 +3,22 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod console;
+mod ending;
 mod engine;
 mod invoke;
 mod limits;
+mod output;
 mod profile;
 mod report;
 mod run;
+mod signals;
+mod source;
 mod wast;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::io::Write;
+use std::path::PathBuf;
 use wager::Result;
 
 /// Compiling is mostly small allocations, and loading a large module mostly first touches of fresh memory. This
@@ -62,7 +68,14 @@ fn main() {
 
 fn run_command() {
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_KIB);
-    let Arguments { command, run } = Arguments::parse();
+    signals::survive_file_size_limit();
+    let matches = Arguments::command().get_matches();
+    let Arguments { command, run } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let options = matches.subcommand().map_or(&matches, |(_, options)| options);
+    if let Ok(Some(path)) = options.try_get_one::<PathBuf>("stats") {
+        ending::STATISTICS.get_or_init(|| path.clone());
+        signals::catch_termination();
+    }
     let status = match command {
         None => run::execute(&run),
         Some(Command::Run(options)) => run::execute(&options),
@@ -72,8 +85,7 @@ fn run_command() {
         Some(Command::Cache(options)) => cache::execute(&options),
         Some(Command::Completions { shell, .. }) => completions(shell),
     };
-    // This ends background compiles where they stand.
-    std::process::exit(status.unwrap_or_else(|error| report::failure(&error)));
+    ending::exit(status.unwrap_or_else(|error| report::failure(&error)));
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<i32> {

@@ -1,12 +1,12 @@
 //! How a failure reaches the user: one message on stderr, and an exit status.
 
-use std::io::{self, Write};
+use crate::console;
 use wager::{Error, WasmBacktrace, WasmCoreDump};
 
 /// The status for a module, a file or a script that cannot be used. Usage errors are clap's, with status 2.
 pub const UNUSABLE: i32 = 1;
 /// The status for a trap: what a shell shows for a native program that aborts.
-const TRAPPED: i32 = 134;
+pub const TRAPPED: i32 = 134;
 
 /// Reports what kept the guest from running.
 pub fn failure(error: &Error) -> i32 {
@@ -31,8 +31,7 @@ fn print(error: &Error) {
         message += backtrace.trim_end();
         message += "\n";
     }
-    // With stderr gone, the status is all that is left to say it.
-    let _ = io::stderr().write_all(printable(&message).as_bytes());
+    console::print_to_stderr(printable(&message));
 }
 
 /// Escapes what a terminal would act on: messages quote names and source text from modules.

@@ -1,14 +1,17 @@
 //! `wager run`: links a module with WASI, applies the limits, and calls it.
 
 use crate::limits::{Limiter, Limits};
-use crate::{engine, invoke, report};
+use crate::{console, ending, engine, invoke, output, report, source};
 use anyhow::{Context, anyhow};
-use std::io::Write;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use std::ffi::{OsStr, OsString};
+use std::io;
 use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use wager::wasi::p1::{self, WasiP1Ctx};
-use wager::wasi::{FsPerms, I32Exit, WasiCtxBuilder};
-use wager::{Config, ThrownException, WasmBacktrace, WasmCoreDump};
+use wager::wasi::{FsPerms, I32Exit, WasiCtxBuilder, p0};
+use wager::{Config, Engine, ThrownException, WasmBacktrace, WasmCoreDump};
 use wager::{Error, Func, Instance, Linker, Module, Result, Store, Trap, Val};
 
 /// How many exports a message names before it counts the rest.
@@ -16,29 +19,29 @@ const EXPORTS_LISTED: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A .wasm or .wat file, and the guest's arguments, which may look like options
+    /// A .wasm or .wat file, or - for stdin, and the guest's arguments, which may look like options
     #[arg(value_names = ["MODULE", "ARG"], num_args = 1.., required = true, trailing_var_arg = true)]
     #[arg(value_hint = clap::ValueHint::AnyPath)]
-    command_line: Vec<String>,
+    command_line: Vec<OsString>,
 
     /// Grant the directory HOST, under the name GUEST
     #[arg(long = "dir", value_name = "HOST[::GUEST]", value_hint = clap::ValueHint::DirPath)]
-    directories: Vec<String>,
+    directories: Vec<OsString>,
 
     /// Set a variable for the guest; without VALUE, pass the host's on
     #[arg(long = "env", value_name = "NAME[=VALUE]")]
-    variables: Vec<String>,
+    variables: Vec<OsString>,
 
     /// The guest's name for itself [default: MODULE]
     #[arg(long, value_name = "NAME")]
-    argv0: Option<String>,
+    argv0: Option<OsString>,
 
     /// Call this function instead of `_start`, with ARG as parameters, and print its results
     #[arg(long, value_name = "EXPORT")]
     invoke: Option<String>,
 
     /// Instantiate MODULE first, and offer its exports as imports from NAME
-    #[arg(long = "preload", value_name = "NAME=MODULE", value_parser = preload)]
+    #[arg(long = "preload", value_name = "NAME=MODULE", value_parser = OsStringValueParser::new().try_map(preload))]
     preloads: Vec<(String, PathBuf)>,
 
     /// Write a Wasm core dump to FILE if the guest traps
@@ -52,9 +55,15 @@ pub struct Options {
     engine: engine::Options,
 }
 
-fn preload(text: &str) -> Result<(String, PathBuf)> {
-    let (name, path) = text.split_once('=').context("expected NAME=MODULE")?;
-    Ok((name.to_owned(), path.into()))
+fn preload(word: OsString) -> Result<(String, PathBuf)> {
+    let (name, path) = split_once(&word, "=").context("expected NAME=MODULE")?;
+    Ok((name.to_str().context("NAME is not UTF-8, as the names of imports are")?.to_owned(), path.into()))
+}
+
+fn split_once<'a>(word: &'a OsStr, separator: &str) -> Option<(&'a OsStr, &'a OsStr)> {
+    let bytes = word.as_bytes();
+    let start = bytes.windows(separator.len()).position(|window| window == separator.as_bytes())?;
+    Some((OsStr::from_bytes(&bytes[..start]), OsStr::from_bytes(&bytes[start + separator.len()..])))
 }
 
 struct Host {
@@ -75,33 +84,7 @@ pub fn execute(options: &Options) -> Result<i32> {
 type OnLoad<'a> = &'a mut dyn FnMut(&Module) -> Result<()>;
 
 pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> Result<i32> {
-    let limits = &options.limits;
-    options.engine.with_engine(config, |engine| {
-        let (path, arguments) = options.command_line.split_first().context("no module was named")?;
-        let host = Host { wasi: options.wasi(path, arguments)?, limiter: limits.limiter() };
-        // Never dropped: the system frees a large module and its memories faster than they can.
-        let mut guest = ManuallyDrop::new(Guest {
-            store: Store::new(engine, host),
-            linker: Linker::new(engine),
-            modules: Vec::new(),
-        });
-        let outcome = options.run(&mut guest, path, arguments, on_load);
-        // The cache is disposable, so its troubles are not the guest's.
-        guest.modules.iter().for_each(|module| _ = module.save_cache());
-        let Err(error) = outcome else { return Ok(0) };
-        if let Some(&I32Exit(code)) = error.downcast_ref() {
-            return Ok(code);
-        }
-        if !ended_guest(&error) {
-            return Err(error);
-        }
-        let status = report::trap(&error);
-        if let (Some(file), Some(dump)) = (&options.coredump, error.downcast_ref::<WasmCoreDump>()) {
-            std::fs::write(file, dump.serialize(&mut guest.store, path))
-                .with_context(|| format!("cannot write the core dump to `{}`", file.display()))?;
-        }
-        Ok(status)
-    })
+    options.engine.with_engine(config, |engine| ending::exit_after(engine, || options.execute(engine, on_load)))
 }
 
 impl Options {
@@ -112,49 +95,91 @@ impl Options {
         config
     }
 
-    pub fn module(&self) -> &str {
-        self.command_line.first().map_or("", String::as_str)
+    /// The module's path, for reports.
+    pub fn title(&self) -> String {
+        self.command_line.first().map(|path| path.to_string_lossy().into_owned()).unwrap_or_default()
     }
 
-    fn run(&self, guest: &mut Guest, path: &str, arguments: &[String], on_load: OnLoad<'_>) -> Result<()> {
+    /// Runs the guest, reports how it ended, and gives the exit status.
+    fn execute(&self, engine: &Engine, on_load: OnLoad<'_>) -> Result<i32> {
+        let (path, arguments) = self.command_line.split_first().context("no module was named")?;
+        let host = Host { wasi: self.wasi(path, arguments)?, limiter: self.limits.limiter() };
+        // Never dropped: the system frees a large module and its memories faster than they can.
+        let mut guest = ManuallyDrop::new(Guest {
+            store: Store::new(engine, host),
+            linker: Linker::new(engine),
+            modules: Vec::new(),
+        });
+        let outcome = self.run(&mut guest, path.as_ref(), arguments, on_load);
+        // The cache is disposable, so its troubles are not the guest's.
+        guest.modules.iter().for_each(|module| _ = module.save_cache());
+        let Err(error) = outcome else { return Ok(0) };
+        if let Some(&I32Exit(code)) = error.downcast_ref() {
+            return Ok(code);
+        }
+        if !ended_guest(&error) {
+            return Err(error);
+        }
+        let status = report::trap(&error);
+        if let (Some(file), Some(dump)) = (&self.coredump, error.downcast_ref::<WasmCoreDump>()) {
+            output::write(file, "the core dump", dump.serialize(&mut guest.store, &self.title()))?;
+        }
+        Ok(status)
+    }
+
+    fn run(&self, guest: &mut Guest, path: &Path, arguments: &[OsString], on_load: OnLoad<'_>) -> Result<()> {
         p1::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
         let engine = guest.store.engine();
-        let module = ManuallyDrop::new(Module::from_file(engine, path)?);
-        let preloads =
-            self.preloads.iter().map(|(_, path)| Module::from_file(engine, path)).collect::<Result<Vec<_>>>()?;
+        let module = ManuallyDrop::new(source::load(engine, path)?);
+        let preloads = self.preloads.iter().map(|(_, path)| source::load(engine, path)).collect::<Result<Vec<_>>>()?;
+        // Few modules want the old name, and the others should not pay for defining it.
+        if preloads.iter().chain([&*module]).flat_map(Module::imports).any(|import| import.module() == p0::MODULE) {
+            p0::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
+        }
 
         on_load(&module)?;
         self.limits.apply(&mut guest.store, |host| &mut host.limiter)?;
+        let deadline = guest.store.deadline();
+        if let Some(deadline) = deadline {
+            console::set_deadline(deadline);
+        }
+        let watchdog = deadline.map(ending::Watchdog::start).transpose().context("cannot start the timer")?;
         for ((name, path), module) in self.preloads.iter().zip(&preloads) {
             let instance = guest.instantiate(module, path)?;
             guest.linker.instance(&mut guest.store, name, instance)?;
         }
-        let instance = guest.instantiate(&module, path.as_ref())?;
+        let instance = guest.instantiate(&module, path)?;
         let name = self.invoke.as_deref().unwrap_or("_start");
         let function = instance.get_func(&mut guest.store, name).ok_or_else(|| no_function(path, &module, name))?;
         // Instantiation has called the initializer, which must not run twice.
         let results = if name == "_initialize" { Vec::new() } else { guest.call(function, name, arguments)? };
-        if self.invoke.is_some() {
-            let lines: String = results.iter().map(|value| invoke::show(value) + "\n").collect();
-            std::io::stdout().write_all(lines.as_bytes()).context("cannot print the results")?;
+        drop(watchdog);
+        if self.invoke.is_none() {
+            return Ok(());
         }
-        Ok(())
+        match console::print(results.iter().map(|value| invoke::show(value) + "\n").collect()) {
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(Error::from(Trap::Interrupt)),
+            printed => printed.map_err(Error::from),
+        }
+        .context("cannot print the results")
     }
 
-    fn wasi(&self, path: &str, arguments: &[String]) -> Result<WasiP1Ctx> {
+    fn wasi(&self, path: &OsStr, arguments: &[OsString]) -> Result<WasiP1Ctx> {
         let mut builder = WasiCtxBuilder::new();
-        builder.inherit_stdio().arg(self.argv0.as_deref().unwrap_or(path)).args(arguments);
+        builder.inherit_stdio().arg_os(self.argv0.as_deref().unwrap_or(path));
+        for argument in arguments {
+            builder.arg_os(argument);
+        }
         for variable in &self.variables {
-            if let Some((name, value)) = variable.split_once('=') {
-                builder.env(name, value);
+            if let Some((name, value)) = split_once(variable, "=") {
+                builder.env_os(name, value);
             } else if let Some(value) = std::env::var_os(variable) {
-                builder
-                    .env(variable, value.to_str().with_context(|| format!("the variable `{variable}` is not UTF-8"))?);
+                builder.env_os(variable, value);
             }
         }
         for directory in &self.directories {
-            let (host, guest) = directory.split_once("::").unwrap_or((directory, directory));
-            builder.preopened_dir(host, guest, FsPerms::ReadWrite)?;
+            let (host, guest) = split_once(directory, "::").unwrap_or((directory, directory));
+            builder.preopened_dir_os(host, guest, FsPerms::ReadWrite)?;
         }
         Ok(builder.build_p1())
     }
@@ -180,7 +205,7 @@ impl Guest {
         Ok(instance)
     }
 
-    fn call(&mut self, function: Func, name: &str, words: &[String]) -> Result<Vec<Val>> {
+    fn call(&mut self, function: Func, name: &str, words: &[OsString]) -> Result<Vec<Val>> {
         let signature = function.ty(&self.store);
         let parameters = invoke::parameters(name, &signature, words)?;
         let mut results = vec![Val::I32(0); signature.results().len()];
@@ -189,7 +214,7 @@ impl Guest {
     }
 }
 
-fn no_function(path: &str, module: &Module, name: &str) -> Error {
+fn no_function(path: &Path, module: &Module, name: &str) -> Error {
     let exports: Vec<_> = module.exports().map(|export| format!("`{}`", export.name().escape_debug())).collect();
     let advice = match exports.len() {
         0 => "it exports nothing".to_owned(),
@@ -200,5 +225,5 @@ fn no_function(path: &str, module: &Module, name: &str) -> Error {
             count - EXPORTS_LISTED
         ),
     };
-    anyhow!("`{path}` exports no function `{name}`: {advice}")
+    anyhow!("`{}` exports no function `{name}`: {advice}", path.display())
 }

@@ -5,12 +5,10 @@ mod summary;
 mod text;
 mod timeline;
 
-use crate::run;
-use anyhow::Context;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use crate::{console, ending, output, report, run, signals};
+use std::path::PathBuf;
 use wager::Result;
-use wager::profile::Sampler;
+use wager::profile::{Profile, Sampler};
 
 #[derive(clap::Args)]
 #[group(id = "profile")]
@@ -28,28 +26,36 @@ pub struct Options {
 }
 
 pub fn execute(options: &Options) -> Result<i32> {
+    signals::catch_termination();
     let mut config = options.run.config();
     config.record_events(true);
-    let mut sampler = None;
-    let status = run::execute_with(&options.run, &config, &mut |module| {
-        sampler = Some(Sampler::start(module)?);
+    run::execute_with(&options.run, &config, &mut |module| {
+        // Never dropped: it samples until the process ends.
+        let handle = std::mem::ManuallyDrop::new(Sampler::start(module)?).handle();
+        let reports = Reports { html: options.html.clone(), json: options.json.clone(), title: options.run.title() };
+        ending::report_at_exit(move |status| match handle.profile() {
+            Some(profile) if status != report::UNUSABLE || !profile.functions.is_empty() => reports.write(&profile),
+            _ => Ok(()),
+        });
         Ok(())
-    })?;
-    let Some(profile) = sampler.map(Sampler::finish) else { return Ok(status) };
-    if status == crate::report::UNUSABLE && profile.functions.is_empty() {
-        return Ok(status);
-    }
-    // The files are still wanted if stderr is gone.
-    let _ = std::io::stderr().write_all(text::Report(&profile).to_string().as_bytes());
-    if let Some(path) = &options.json {
-        write(path, serde_json::to_string_pretty(&profile)? + "\n")?;
-    }
-    if let Some(path) = &options.html {
-        write(path, html::Page { title: options.run.module(), profile: &profile }.to_string())?;
-    }
-    Ok(status)
+    })
 }
 
-fn write(path: &Path, contents: String) -> Result<()> {
-    std::fs::write(path, contents).with_context(|| format!("cannot write the profile to `{}`", path.display()))
+struct Reports {
+    html: Option<PathBuf>,
+    json: Option<PathBuf>,
+    title: String,
+}
+
+impl Reports {
+    fn write(&self, profile: &Profile) -> Result<()> {
+        console::print_to_stderr(text::Report(profile).to_string());
+        if let Some(path) = &self.json {
+            output::write(path, "the profile", serde_json::to_string_pretty(profile)? + "\n")?;
+        }
+        if let Some(path) = &self.html {
+            output::write(path, "the profile", html::Page { title: &self.title, profile }.to_string())?;
+        }
+        Ok(())
+    }
 }

@@ -6,6 +6,7 @@ mod cache;
 mod endings;
 #[cfg(feature = "cranelift")]
 mod engine_options;
+mod host_files;
 mod limits;
 #[cfg(feature = "cranelift")]
 mod passes;
@@ -13,7 +14,11 @@ mod passes;
 mod process;
 mod profile;
 mod run_options;
+mod script;
+mod signals;
+mod stream_kinds;
 mod streams;
 mod support;
+mod timeouts;
 mod wasi;
 mod wast;

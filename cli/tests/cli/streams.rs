@@ -10,11 +10,9 @@ fn binary_data() -> Vec<u8> {
     (0..690_001u32).map(|index| (index.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
 }
 
-fn copies_through_small_sips(options: &str, non_blocking: bool) {
+fn copies_through_small_sips(options: &str) {
     let (scratch, data) = (Scratch::new(), binary_data());
     let ((stdin, mut feed), (mut drain, stdout)) = (io::pipe().unwrap(), io::pipe().unwrap());
-    rustix::io::ioctl_fionbio(&stdin, non_blocking).unwrap();
-    rustix::io::ioctl_fionbio(&stdout, non_blocking).unwrap();
     let child =
         scratch.command(&format!("{options} --dir .::/d copy.wat")).stdin(stdin).stdout(stdout).spawn().unwrap();
     data.chunks(1000).for_each(|chunk| feed.write_all(chunk).unwrap());
@@ -29,17 +27,12 @@ fn copies_through_small_sips(options: &str, non_blocking: bool) {
 
 #[test]
 fn binary_data_passes_through_slow_pipes() {
-    copies_through_small_sips("", false);
+    copies_through_small_sips("");
 }
 
 #[test]
 fn binary_data_passes_through_pipes_under_a_timeout() {
-    copies_through_small_sips("--timeout 1h", false);
-}
-
-#[test]
-fn binary_data_passes_through_pipes_that_another_process_made_non_blocking() {
-    copies_through_small_sips("", true);
+    copies_through_small_sips("--timeout 1h");
 }
 
 #[test]

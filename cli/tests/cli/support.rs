@@ -1,8 +1,12 @@
 //! Running the binary in a scratch directory that holds the test programs.
 
-use std::fs;
+use rustix::pty::{self, OpenptFlags};
+use std::fs::{self, File};
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub const TRAPPED: i32 = 134;
@@ -40,8 +44,14 @@ impl Scratch {
 
     /// `wager` with the words of `line`, no input, and its output captured.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_wager"));
-        command.args(line.split_whitespace()).current_dir(&self.0).env("WAGER_CACHE_DIR", self.path("cache"));
+        self.command_under("", line)
+    }
+
+    /// The same, started by `parent`, such as `prlimit --fsize=10`.
+    pub fn command_under(&self, parent: &str, line: &str) -> Command {
+        let mut words = parent.split_whitespace().chain([env!("CARGO_BIN_EXE_wager")]).chain(line.split_whitespace());
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(&self.0).env("WAGER_CACHE_DIR", self.path("cache"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -56,6 +66,36 @@ impl Scratch {
         let stats: serde_json::Value = serde_json::from_slice(&fs::read(self.path("stats.json")).unwrap()).unwrap();
         stats.pointer(&format!("/{name}")).and_then(serde_json::Value::as_u64).unwrap()
     }
+}
+
+/// Waits for a child whose captured output fits in its pipes, and fails if it hangs.
+#[track_caller]
+pub fn finish(mut child: Child) -> Output {
+    let began = Instant::now();
+    while child.try_wait().unwrap().is_none() {
+        if began.elapsed() > Duration::from_secs(60) {
+            child.kill().unwrap();
+            panic!("the process hangs: {:?}", child.wait_with_output());
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    child.wait_with_output().unwrap()
+}
+
+/// A pipe that takes no more.
+pub fn full_pipe() -> (PipeReader, PipeWriter) {
+    let (reader, mut writer) = io::pipe().unwrap();
+    writer.write_all(&vec![b'.'; rustix::pipe::fcntl_getpipe_size(&writer).unwrap()]).unwrap();
+    (reader, writer)
+}
+
+/// The two ends of a pseudo-terminal. The second is the program's.
+pub fn terminal() -> (OwnedFd, File) {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = pty::openpt(flags).unwrap();
+    pty::unlockpt(&master).unwrap();
+    let terminal = pty::ioctl_tiocgptpeer(&master, flags).unwrap();
+    (master, terminal.into())
 }
 
 #[derive(Debug)]

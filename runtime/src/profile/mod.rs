@@ -26,7 +26,7 @@ mod gather;
 mod sampler;
 mod sites;
 
-pub use sampler::Sampler;
+pub use sampler::{Sampler, SamplerHandle};
 
 use serde::Serialize;
 use std::fmt;

@@ -7,6 +7,7 @@ use crate::{Module, Result, sys};
 use rustc_hash::FxHashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 use wager_compiler::module::FuncIndex;
 
 /// Measures where the calling thread spends its processor time, from its start until it is finished or dropped.
@@ -26,9 +27,22 @@ use wager_compiler::module::FuncIndex;
 /// # Ok::<(), wager::Error>(())
 /// ```
 pub struct Sampler {
+    start: Arc<Start>,
+    timer: sys::SampleTimer,
+    shared: sys::SharedSamples,
+}
+
+/// Reads what a [`Sampler`] has measured so far, from any thread, while the sampled one runs or waits.
+#[derive(Clone)]
+pub struct SamplerHandle {
+    start: Arc<Start>,
+    samples: sys::SampleReader,
+}
+
+/// The module, and the work that its functions had done when the sampling began.
+struct Start {
     module: Module,
     earlier_work: FxHashMap<FuncIndex, u64>,
-    timer: sys::SampleTimer,
 }
 
 impl Sampler {
@@ -37,17 +51,33 @@ impl Sampler {
     /// # Errors
     /// If the thread already has a sampler, or the process has another handler for `SIGPROF`.
     pub fn start(module: &Module) -> Result<Self> {
-        let earlier_work = module.vm().code.work().collect();
-        Ok(Self { module: module.clone(), earlier_work, timer: sys::SampleTimer::start().context("cannot sample")? })
+        let start = Arc::new(Start { module: module.clone(), earlier_work: module.vm().code.work().collect() });
+        let timer = sys::SampleTimer::start().context("cannot sample")?;
+        Ok(Self { start, shared: sys::SharedSamples::of(&timer), timer })
+    }
+
+    /// A handle for other threads.
+    pub fn handle(&self) -> SamplerHandle {
+        SamplerHandle { start: self.start.clone(), samples: self.shared.reader() }
     }
 
     /// Gives the module's [profile](Module::profile), with the shares of the time.
     pub fn finish(self) -> Profile {
-        sys::with_standard_floats(|| self.share_out())
-    }
-
-    fn share_out(self) -> Profile {
         let (samples, elapsed) = self.timer.stop();
+        sys::with_standard_floats(|| self.start.profile(&samples, elapsed))
+    }
+}
+
+impl SamplerHandle {
+    /// What [`Sampler::finish`] would give now, or nothing if the sampler has been finished or dropped.
+    pub fn profile(&self) -> Option<Profile> {
+        let (samples, elapsed) = self.samples.read()?;
+        Some(sys::with_standard_floats(|| self.start.profile(&samples, elapsed)))
+    }
+}
+
+impl Start {
+    fn profile(&self, samples: &[usize], elapsed: Duration) -> Profile {
         let code = &self.module.vm().code;
         let share = |count: usize| count as f64 / samples.len().max(1) as f64;
         let mut shares = FxHashMap::<u32, f64>::default();
@@ -83,6 +113,12 @@ impl Sampler {
 
 impl fmt::Debug for Sampler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sampler").field("module", &self.module).finish_non_exhaustive()
+        f.debug_struct("Sampler").field("module", &self.start.module).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for SamplerHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SamplerHandle").field("module", &self.start.module).finish_non_exhaustive()
     }
 }

@@ -13,6 +13,8 @@ mod sampling;
 mod signal_mask;
 mod signal_stack;
 mod signals;
+mod wakeup;
+mod write_signals;
 mod x86_64;
 
 pub(crate) use build_id::build_fingerprint;
@@ -20,10 +22,13 @@ pub(crate) use code::{CodeSpace, is_wasm_code, show_code_to_perf};
 pub use files::is_cache_entry;
 pub(crate) use files::{FileIdentity, PrivateDir, read_at, write_at};
 pub(crate) use limits::{unused_address_space, without_file_size_signal};
+pub(crate) use sampling::reader::{SampleReader, SharedSamples};
 pub(crate) use sampling::{SampleTimer, sampled_as};
 pub(crate) use signal_mask::leave_signals_to_the_host;
 pub(crate) use signal_stack::SignalStack;
 pub(crate) use signals::prepare_for_faults;
+pub(crate) use wakeup::{Flag, with_wakeup};
+pub(crate) use write_signals::without_write_signals;
 pub use x86_64::with_standard_floats;
 pub(crate) use x86_64::*;
 

@@ -2,6 +2,8 @@
 //!
 //! The timer follows the thread's own clock, which stands still while the thread waits. So no wait is cut short.
 
+pub(super) mod reader;
+
 use super::signal_mask::SignalSet;
 use super::signals::exchange_action;
 use super::{Interrupted, SignalStack};

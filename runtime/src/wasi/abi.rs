@@ -3,6 +3,7 @@
 use super::failure::Outcome;
 use bitflags::{Flags, bitflags};
 use cap_std::fs::{Metadata, MetadataExt};
+use rustix::fs::Stat;
 use rustix::io::Errno;
 
 bitflags! {
@@ -74,6 +75,18 @@ bitflags! {
     pub(super) struct ClockFlags: u16 {
         const ABSOLUTE = 1 << 0;
     }
+
+    #[derive(Clone, Copy)]
+    pub(super) struct ReceiveFlags: u32 {
+        const PEEK = 1 << 0;
+        const WAIT_ALL = 1 << 1;
+    }
+
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(super) struct Directions: u32 {
+        const READ = 1 << 0;
+        const WRITE = 1 << 1;
+    }
 }
 
 impl Rights {
@@ -112,8 +125,20 @@ pub(super) enum FileType {
     CharacterDevice = 2,
     Directory = 3,
     RegularFile = 4,
-    Socket = 6,
+    DatagramSocket = 5,
+    StreamSocket = 6,
     SymbolicLink = 7,
+}
+
+impl FileType {
+    /// Whether it has its contents at hand, and never waits for another process.
+    pub fn is_storage(self) -> bool {
+        matches!(self, Self::RegularFile | Self::BlockDevice)
+    }
+
+    pub fn is_socket(self) -> bool {
+        matches!(self, Self::DatagramSocket | Self::StreamSocket)
+    }
 }
 
 impl From<rustix::fs::FileType> for FileType {
@@ -124,7 +149,7 @@ impl From<rustix::fs::FileType> for FileType {
             Host::CharacterDevice => Self::CharacterDevice,
             Host::Directory => Self::Directory,
             Host::RegularFile => Self::RegularFile,
-            Host::Socket => Self::Socket,
+            Host::Socket => Self::StreamSocket,
             Host::Symlink => Self::SymbolicLink,
             Host::Fifo | Host::Unknown => Self::Unknown,
         }
@@ -134,6 +159,12 @@ impl From<rustix::fs::FileType> for FileType {
 impl From<&Metadata> for FileType {
     fn from(metadata: &Metadata) -> Self {
         rustix::fs::FileType::from_raw_mode(metadata.mode() as rustix::fs::RawMode).into()
+    }
+}
+
+impl From<&Stat> for FileType {
+    fn from(stat: &Stat) -> Self {
+        rustix::fs::FileType::from_raw_mode(stat.st_mode).into()
     }
 }
 
@@ -149,10 +180,19 @@ pub(super) struct FileStat {
     pub changed: u64,
 }
 
-impl FileStat {
-    pub fn words(&self) -> [u64; 8] {
-        let Self { device, inode, file_type, links, size, accessed, modified, changed } = *self;
-        [device, inode, file_type as u64, links, size, accessed, modified, changed]
+impl From<&Stat> for FileStat {
+    fn from(stat: &Stat) -> Self {
+        // The fields' types vary with the host.
+        Self {
+            device: stat.st_dev as _,
+            inode: stat.st_ino as _,
+            file_type: stat.into(),
+            links: stat.st_nlink as _,
+            size: stat.st_size as _,
+            accessed: timestamp(stat.st_atime as _, stat.st_atime_nsec as _),
+            modified: timestamp(stat.st_mtime as _, stat.st_mtime_nsec as _),
+            changed: timestamp(stat.st_ctime as _, stat.st_ctime_nsec as _),
+        }
     }
 }
 

@@ -1,115 +1,89 @@
-//! Every place where a guest waits for the outside world, so that the store's timeout or epoch can end each.
+//! How a call that waits or works for long is ended by the store's timeout or epoch deadline.
 //!
-//! A running call borrows the store and cannot ask it whether to stop. So it pauses now and then, and is started
-//! again with a note of how far it got.
-//!
-//! An inherited descriptor shares its flags with other processes and must not be made non-blocking. So an
-//! interruptible transfer first waits with `poll`, and then moves no more than is sure not to block.
+//! A guest makes the same system calls whether or not it can be interrupted. One that blocks is woken by a signal
+//! after the deadline. The system does not leave work on a regular file for a signal, so such work is done in pieces.
 
 use super::failure::{Failure, Outcome};
+use crate::Interruption;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fd::BorrowedFd;
-use rustix::fs::FileType;
 use rustix::io::Errno;
-use rustix::pipe::PIPE_BUF;
-use std::io::{IoSlice, IoSliceMut};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
+
+/// The bytes that are moved between two looks at the deadline. They take a few milliseconds.
+pub(super) const PIECE_BYTES: usize = 4 << 20;
 
 /// Some hosts refuse a `poll` of more than 24 days.
 const LONGEST_POLL: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// How late a waiting guest may notice an interrupt.
-const BETWEEN_PAUSES: Duration = Duration::from_millis(10);
+/// How late a guest that waits for another thread may notice an interrupt.
+const BETWEEN_CHECKS: Duration = Duration::from_millis(5);
 
-/// The waiting of one call, which outlives its pauses.
-pub(super) struct Waiter {
-    interruptible: bool,
-    began: Option<Instant>,
-    next_pause: Option<Instant>,
-    /// The bytes that the call has dealt with so far.
-    pub done: usize,
-}
+pub(super) struct Waiter(Option<Interruption>);
 
 impl Waiter {
-    pub fn new(interruptible: bool) -> Self {
-        Self { interruptible, began: None, next_pause: None, done: 0 }
+    pub fn new(interruption: Option<Interruption>) -> Self {
+        Self(interruption)
     }
 
     pub fn is_interruptible(&self) -> bool {
-        self.interruptible
+        self.0.is_some()
     }
 
-    /// The time since the call first asked this.
-    pub fn waited(&mut self) -> Duration {
-        self.began.get_or_insert_with(Instant::now).elapsed()
+    /// Ends the guest if its time is up.
+    pub fn check(&self) -> Outcome {
+        if self.0.as_ref().is_some_and(Interruption::has_occurred) { Err(Failure::Interrupted) } else { Ok(()) }
     }
 
-    /// Pauses if that is due, which it never is right after a pause. Else it gives the time until then.
-    pub fn pause_if_due(&mut self) -> Outcome<Duration> {
-        if !self.interruptible {
-            return Ok(Duration::MAX);
-        }
-        let now = Instant::now();
-        let left = self.next_pause.get_or_insert(now + BETWEEN_PAUSES).saturating_duration_since(now);
-        if left.is_zero() {
-            self.next_pause = None;
-            return Err(Failure::Paused);
-        }
-        Ok(left)
-    }
-
-    /// Waits for one of `fds`, for at most `limit`. It may return early with none of them ready.
-    pub fn poll(&mut self, fds: &mut [PollFd<'_>], limit: Duration) -> Outcome<usize> {
-        let left = self.pause_if_due()?;
-        let timeout = Timespec::try_from(limit.min(left).min(LONGEST_POLL)).map_err(|_| Errno::OVERFLOW)?;
-        match rustix::event::poll(fds, Some(&timeout)) {
-            Err(Errno::INTR) => Ok(0),
-            ready => Ok(ready?),
+    /// Makes a system call that may block, and again if a signal that is not the deadline's cuts it short.
+    pub fn block<T>(&self, mut call: impl FnMut() -> Outcome<T>) -> Outcome<T> {
+        loop {
+            let outcome = match &self.0 {
+                Some(interruption) => interruption.wake_from(&mut call).map_err(Failure::Fatal)?,
+                None => call(),
+            };
+            self.check()?;
+            if !matches!(outcome, Err(Failure::Errno(Errno::INTR))) {
+                return outcome;
+            }
         }
     }
 
-    fn wait(&mut self, fd: BorrowedFd<'_>, events: PollFlags) -> Outcome {
-        while self.poll(&mut [PollFd::from_borrowed_fd(fd, events)], Duration::MAX)? == 0 {}
-        Ok(())
+    /// Waits until one of `fds` is ready or `limit` has passed, and tells whether one is ready.
+    pub fn poll(&self, fds: &mut [PollFd<'_>], limit: Duration) -> Outcome<bool> {
+        let began = Instant::now();
+        loop {
+            let ready = self.block(|| {
+                let left = limit.saturating_sub(began.elapsed()).min(LONGEST_POLL);
+                Ok(rustix::event::poll(fds, Some(&Timespec::try_from(left).map_err(|_| Errno::OVERFLOW)?))?)
+            })?;
+            if ready > 0 || began.elapsed() >= limit {
+                return Ok(ready > 0);
+            }
+        }
     }
 
-    /// Waits for some bytes, or for the end of the stream.
-    pub fn read(&mut self, fd: BorrowedFd<'_>, buffers: &mut [IoSliceMut<'_>]) -> Outcome<usize> {
-        if self.interruptible && !buffers.is_empty() {
-            self.wait(fd, PollFlags::IN)?;
+    pub fn wait_for(&self, fd: BorrowedFd<'_>, events: PollFlags, limit: Duration) -> Outcome<bool> {
+        self.poll(&mut [PollFd::from_borrowed_fd(fd, events)], limit)
+    }
+
+    /// Flushes a file with `sync`, which can be neither woken nor divided. An interrupted guest leaves it to finish.
+    pub fn sync(&self, fd: BorrowedFd<'_>, sync: fn(BorrowedFd<'_>) -> rustix::io::Result<()>) -> Outcome {
+        let (sender, receiver) = mpsc::channel();
+        let start = || {
+            let copy = fd.try_clone_to_owned()?;
+            std::thread::Builder::new().spawn(move || sender.send(sync(rustix::fd::AsFd::as_fd(&copy))))
+        };
+        // A process that has no descriptor or thread to spare can still sync.
+        if !self.is_interruptible() || start().is_err() {
+            return Ok(sync(fd)?);
         }
         loop {
-            match rustix::io::readv(fd, buffers) {
-                // Another process may have made the descriptor non-blocking.
-                Err(Errno::AGAIN | Errno::INTR) => self.wait(fd, PollFlags::IN)?,
-                count => return Ok(count?),
+            match receiver.recv_timeout(BETWEEN_CHECKS) {
+                Err(RecvTimeoutError::Timeout) => self.check()?,
+                result => return Ok(result.unwrap_or(Err(Errno::IO))?),
             }
         }
-    }
-
-    /// Writes everything. An error after the first byte gives a short count, and comes again on the next write.
-    pub fn write(&mut self, fd: BorrowedFd<'_>, mut buffers: &mut [IoSlice<'_>]) -> Outcome<usize> {
-        let in_pieces =
-            self.interruptible && FileType::from_raw_mode(rustix::fs::fstat(fd)?.st_mode) != FileType::RegularFile;
-        IoSlice::advance_slices(&mut buffers, self.done);
-        while let Some(first) = buffers.first() {
-            let result = if in_pieces {
-                self.wait(fd, PollFlags::OUT)?;
-                rustix::io::write(fd, &first[..first.len().min(PIPE_BUF)])
-            } else {
-                rustix::io::writev(fd, buffers)
-            };
-            match result {
-                Ok(0) => break,
-                Ok(count) => {
-                    self.done += count;
-                    IoSlice::advance_slices(&mut buffers, count);
-                }
-                Err(Errno::AGAIN | Errno::INTR) => self.wait(fd, PollFlags::OUT)?,
-                Err(errno) if self.done == 0 => return Err(errno.into()),
-                Err(_) => break,
-            }
-        }
-        Ok(self.done)
     }
 }

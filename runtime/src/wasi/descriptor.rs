@@ -3,57 +3,13 @@
 //! Toolchains disagree on which rights to ask for, so a new descriptor has all that suit its kind. Only those
 //! that the guest gives up with `fd_fdstat_set_rights` are enforced as rights.
 
-use super::abi::{FdFlags, FileType, Rights};
+use super::abi::Rights;
 use super::builder::FsPerms;
+use super::directory::Directory;
 use super::failure::{Failure, Outcome};
+use super::file::File;
 use super::stdio::{Input, Output};
 use rustix::io::Errno;
-
-#[derive(Debug)]
-pub(super) struct File {
-    pub handle: cap_std::fs::File,
-    pub file_type: FileType,
-    pub flags: FdFlags,
-    /// `FD_READ`, `FD_WRITE` or both, as the host opened it.
-    pub access: Rights,
-    /// Those of the directory that it was opened from.
-    pub perms: FsPerms,
-}
-
-impl File {
-    /// Whether a transfer can wait for another process.
-    pub fn may_block(&self) -> bool {
-        self.file_type != FileType::RegularFile && !self.flags.contains(FdFlags::NONBLOCK)
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Directory {
-    pub handle: cap_std::fs::Dir,
-    pub perms: FsPerms,
-    /// The guest's name for a directory that the host granted.
-    pub preopened_as: Option<String>,
-    /// The entries as of the first page of `fd_readdir`, so that later pages neither skip nor repeat one.
-    pub listing: Vec<DirectoryEntry>,
-}
-
-#[derive(Debug)]
-pub(super) struct DirectoryEntry {
-    pub name: String,
-    pub inode: u64,
-    pub file_type: FileType,
-}
-
-impl Directory {
-    pub fn new(handle: cap_std::fs::Dir, perms: FsPerms, preopened_as: Option<String>) -> Self {
-        Self { handle, perms, preopened_as, listing: Vec::new() }
-    }
-
-    /// A handle that can be listed and synced. `handle` may be good only for resolving paths.
-    pub fn reopen(&self) -> Outcome<cap_std::fs::File> {
-        Ok(self.handle.open(".")?)
-    }
-}
 
 impl FsPerms {
     pub(super) fn allow_change(self) -> Outcome {
@@ -70,6 +26,8 @@ pub(super) enum Resource {
     Output(Output),
     File(File),
     Directory(Directory),
+    /// A standard stream that cannot be given to the guest. It keeps its number, and every use fails with this error.
+    Unusable(Errno),
 }
 
 /// A set of rights for a descriptor, and one for the descriptors that are opened through it.
@@ -91,17 +49,24 @@ impl Descriptor {
             Resource::Input(_) => (Rights::FD_READ, Rights::FD_READ),
             Resource::Output(_) => (Rights::FD_WRITE, Rights::FD_WRITE),
             Resource::File(file) => {
-                let rights = (Rights::FILE - Rights::FD_READ - Rights::FD_WRITE) | file.access;
+                let mut rights = (Rights::FILE - Rights::FD_READ - Rights::FD_WRITE) | file.access;
+                rights.set(Rights::FD_SEEK | Rights::FD_TELL, file.can_seek());
+                rights.set(Rights::SOCK_SHUTDOWN, file.file_type.is_socket());
                 (rights, rights)
             }
             // Read-only directories claim the same. Else wasi-libc would quietly open a file without write access.
             Resource::Directory(_) => (Rights::DIRECTORY, Rights::DIRECTORY | Rights::FILE),
+            Resource::Unusable(_) => (Rights::empty(), Rights::empty()),
         };
         RightsPair { base: base - self.given_up.base, inheriting: inheriting - self.given_up.inheriting }
     }
 
     fn require(&self, needs: Rights) -> Outcome {
-        if self.given_up.base.intersects(needs) { Err(Failure::NotCapable) } else { Ok(()) }
+        match self.resource {
+            Resource::Unusable(errno) => Err(errno.into()),
+            _ if self.given_up.base.intersects(needs) => Err(Failure::NotCapable),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -133,7 +98,7 @@ impl Descriptors {
 
     /// Moves `from` over `to`. Both must be open.
     pub fn renumber(&mut self, from: u32, to: u32) -> Outcome {
-        self.get(to, Rights::empty())?;
+        self.slots.get(to as usize).and_then(Option::as_ref).ok_or(Errno::BADF)?;
         self.slots[to as usize] = Some(self.remove(from)?);
         Ok(())
     }

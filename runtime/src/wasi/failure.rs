@@ -16,20 +16,23 @@ pub(super) enum Failure {
     Errno(Errno),
     /// The guest gave up a right that the call needs. Hosts have no name for this.
     NotCapable,
-    /// The call is still waiting, and is to be made again unless the store was interrupted.
-    Paused,
+    /// A path leaves its directory. The guest sees `EPERM`.
+    Escape,
+    /// The store's timeout or epoch deadline has passed.
+    Interrupted,
     /// Ends the guest.
     Fatal(crate::Error),
 }
 
 impl Failure {
-    /// What the call returns to the guest, or `None` if it is not over.
-    pub fn into_code(self) -> crate::Result<Option<u32>> {
+    /// What a call of `function` returns to the guest, or the error that ends the guest.
+    pub fn into_code(self, function: &str) -> crate::Result<u32> {
         match self {
-            Self::Errno(errno) => Ok(Some(code(errno))),
-            Self::NotCapable => Ok(Some(NOT_CAPABLE)),
-            Self::Paused => Ok(None),
-            Self::Fatal(error) => Err(error),
+            Self::Errno(errno) => Ok(code(errno)),
+            Self::NotCapable => Ok(NOT_CAPABLE),
+            Self::Escape => Ok(code(Errno::PERM)),
+            Self::Interrupted => Err(crate::Trap::Interrupt.into()),
+            Self::Fatal(error) => Err(error.context(format!("in the WASI function `{function}`"))),
         }
     }
 }
@@ -42,12 +45,13 @@ impl From<Errno> for Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Self::Errno(Errno::from_io_error(&error).unwrap_or(match error.kind() {
+        match (Errno::from_io_error(&error), error.kind()) {
+            (Some(errno), _) => Self::Errno(errno),
             // How cap-std reports a path that leaves its directory.
-            io::ErrorKind::PermissionDenied => Errno::PERM,
-            io::ErrorKind::InvalidInput => Errno::INVAL,
-            _ => Errno::IO,
-        }))
+            (None, io::ErrorKind::PermissionDenied) => Self::Escape,
+            (None, io::ErrorKind::InvalidInput) => Self::Errno(Errno::INVAL),
+            (None, _) => Self::Errno(Errno::IO),
+        }
     }
 }
 
@@ -64,11 +68,15 @@ const CODES: &[(Errno, u32)] = &[
     (Errno::AGAIN, 6),
     (Errno::BADF, 8),
     (Errno::BUSY, 10),
+    (Errno::CONNABORTED, 13),
+    (Errno::CONNREFUSED, 14),
     (Errno::CONNRESET, 15),
     (Errno::DEADLK, 16),
+    (Errno::DESTADDRREQ, 17),
     (Errno::DQUOT, 19),
     (Errno::EXIST, 20),
     (Errno::FBIG, 22),
+    (Errno::HOSTUNREACH, 23),
     (Errno::ILSEQ, 25),
     (Errno::INTR, 27),
     (Errno::INVAL, 28),
@@ -77,7 +85,10 @@ const CODES: &[(Errno, u32)] = &[
     (Errno::LOOP, 32),
     (Errno::MFILE, 33),
     (Errno::MLINK, 34),
+    (Errno::MSGSIZE, 35),
     (Errno::NAMETOOLONG, 37),
+    (Errno::NETDOWN, 38),
+    (Errno::NETUNREACH, 40),
     (Errno::NFILE, 41),
     (Errno::NOBUFS, 42),
     (Errno::NODEV, 43),

@@ -1,43 +1,40 @@
 //! The guest's memory, behind checks. A pointer that is out of bounds or misaligned ends the guest.
+//!
+//! A shared memory can change at any moment, so whatever is taken from it is copied once, and then checked and used.
 
+use super::blocking::{PIECE_BYTES, Waiter};
+use super::buffers::{Buffers, List};
 use super::failure::{Failure, Outcome};
-use crate::{Error, Trap};
+use crate::{Error, SharedMemory, Trap};
 use anyhow::anyhow;
 use rustix::io::Errno;
-use smallvec::SmallVec;
+use std::ffi::OsString;
 use std::io::{IoSlice, IoSliceMut};
 use std::ops::Range;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 /// The most buffers that Linux and macOS take in one system call.
 const MOST_BUFFERS: usize = 1024;
-/// The most bytes that one transfer moves: the guest reads the count as a signed 32-bit number.
-const LONGEST_TRANSFER: usize = i32::MAX as usize;
+/// The most bytes that one transfer moves: Linux's limit, which a guest can read as a signed 32-bit number.
+const LONGEST_TRANSFER: usize = 0x7fff_f000;
 /// Bytes. More than any host accepts, and little enough to copy.
 const LONGEST_PATH: u32 = 1 << 16;
 
-pub(super) struct GuestMemory<'a> {
-    bytes: &'a mut [u8],
-    is_exported: bool,
+pub(super) enum GuestMemory<'a> {
+    Private(&'a mut [u8]),
+    Shared(SharedMemory),
+    /// The guest exports none, which is fine until it passes a pointer.
+    Missing,
 }
 
-/// The buffers of one transfer. Most guests pass one or two.
-type Buffers<T> = SmallVec<[T; 4]>;
-
-impl<'a> GuestMemory<'a> {
-    pub fn new(bytes: &'a mut [u8]) -> Self {
-        Self { bytes, is_exported: true }
-    }
-
-    /// For a guest that exports no memory, which is fine until it passes a pointer.
-    pub fn missing() -> Self {
-        Self { bytes: &mut [], is_exported: false }
-    }
-
+impl GuestMemory<'_> {
     fn range(&self, address: u32, length: u64, alignment: u32) -> Outcome<Range<usize>> {
-        if !self.is_exported {
-            return Err(Failure::Fatal(anyhow!("the module must export its memory as `memory`, and not share it")));
-        }
-        let size = self.bytes.len();
+        let size = match self {
+            Self::Private(bytes) => bytes.len(),
+            Self::Shared(memory) => memory.data_size(),
+            Self::Missing => return Err(Failure::Fatal(anyhow!("the module must export its memory as `memory`"))),
+        };
         let end = u64::from(address) + length;
         if end > size as u64 {
             let what = format!("{length} bytes at {address:#x} do not fit in a memory of {size} bytes");
@@ -49,9 +46,23 @@ impl<'a> GuestMemory<'a> {
         Ok(address as usize..end as usize)
     }
 
-    fn store(&mut self, address: u32, alignment: u32, source: &[u8]) -> Outcome {
-        let range = self.range(address, source.len() as u64, alignment)?;
-        self.bytes[range].copy_from_slice(source);
+    /// Copies from a range that has been checked.
+    fn load(&self, start: usize, target: &mut [u8]) -> Outcome {
+        match self {
+            Self::Private(bytes) => target.copy_from_slice(&bytes[start..][..target.len()]),
+            Self::Shared(memory) => memory.read(start, target).map_err(|error| Failure::Fatal(error.into()))?,
+            Self::Missing => {}
+        }
+        Ok(())
+    }
+
+    /// Copies to a range that has been checked.
+    fn store(&mut self, start: usize, source: &[u8]) -> Outcome {
+        match self {
+            Self::Private(bytes) => bytes[start..][..source.len()].copy_from_slice(source),
+            Self::Shared(memory) => memory.write(start, source).map_err(|error| Failure::Fatal(error.into()))?,
+            Self::Missing => {}
+        }
         Ok(())
     }
 
@@ -62,24 +73,32 @@ impl<'a> GuestMemory<'a> {
     }
 
     pub fn read_words<const N: usize>(&self, address: u32) -> Outcome<[u64; N]> {
-        let bytes = &self.bytes[self.range(address, 8 * N as u64, 8)?];
-        Ok(std::array::from_fn(|index| u64::from_le_bytes(bytes.as_chunks().0[index])))
+        let mut words = [[0; 8]; N];
+        self.load(self.range(address, 8 * N as u64, 8)?.start, words.as_flattened_mut())?;
+        Ok(words.map(u64::from_le_bytes))
     }
 
-    pub fn read_path(&self, address: u32, length: u32) -> Outcome<&str> {
+    /// As for a native program, a path is any bytes.
+    pub fn read_path(&self, address: u32, length: u32) -> Outcome<PathBuf> {
         let range = self.range(address, length.into(), 1)?;
         if length > LONGEST_PATH {
             return Err(Errno::NAMETOOLONG.into());
         }
-        Ok(str::from_utf8(&self.bytes[range]).map_err(|_| Errno::ILSEQ)?)
+        let mut path = vec![0; range.len()];
+        self.load(range.start, &mut path)?;
+        Ok(OsString::from_vec(path).into())
+    }
+
+    pub fn write_aligned(&mut self, address: u32, alignment: u32, bytes: &[u8]) -> Outcome {
+        self.store(self.range(address, bytes.len() as u64, alignment)?.start, bytes)
     }
 
     pub fn write_bytes(&mut self, address: u32, bytes: &[u8]) -> Outcome {
-        self.store(address, 1, bytes)
+        self.write_aligned(address, 1, bytes)
     }
 
     pub fn write_u32s<const N: usize>(&mut self, address: u32, values: [u32; N]) -> Outcome {
-        self.store(address, 4, values.map(u32::to_le_bytes).as_flattened())
+        self.write_aligned(address, 4, values.map(u32::to_le_bytes).as_flattened())
     }
 
     pub fn write_size(&mut self, address: u32, size: usize) -> Outcome {
@@ -88,19 +107,23 @@ impl<'a> GuestMemory<'a> {
 
     /// Writes a record of 64-bit words. Narrower fields are packed into them by the caller.
     pub fn write_words<const N: usize>(&mut self, address: u32, words: [u64; N]) -> Outcome {
-        self.store(address, 8, words.map(u64::to_le_bytes).as_flattened())
+        self.write_aligned(address, 8, words.map(u64::to_le_bytes).as_flattened())
     }
 
     /// Decodes an array of `iovec`s. What exceeds one transfer is left out, and the guest sees a short count.
-    fn buffers(&self, vectors: u32, count: u32) -> Outcome<Buffers<Range<usize>>> {
-        let mut buffers = SmallVec::new();
+    pub fn buffers(&self, vectors: u32, count: u32, waiter: &Waiter) -> Outcome<Buffers> {
+        let mut buffers = List::new();
         if count == 0 {
-            return Ok(buffers);
+            return Ok(Buffers(buffers));
         }
         let mut room = LONGEST_TRANSFER;
-        for vector in self.bytes[self.range(vectors, 8 * u64::from(count), 4)?].as_chunks::<8>().0 {
-            let [address, length] = [0, 1].map(|field| u32::from_le_bytes(vector.as_chunks().0[field]));
+        for vector in self.range(vectors, 8 * u64::from(count), 4)?.step_by(8) {
+            let mut fields = [[0; 4]; 2];
+            self.load(vector, fields.as_flattened_mut())?;
+            let [address, length] = fields.map(u32::from_le_bytes);
             if length == 0 {
+                // There may be gigabytes of these.
+                waiter.check()?;
                 continue;
             }
             let buffer = self.range(address, length.into(), 1)?;
@@ -111,38 +134,64 @@ impl<'a> GuestMemory<'a> {
                 break;
             }
         }
-        Ok(buffers)
+        Ok(Buffers(buffers))
     }
 
-    /// The non-empty buffers of an array of `iovec`s, to write from.
-    pub fn sources(&self, vectors: u32, count: u32) -> Outcome<Buffers<IoSlice<'_>>> {
-        Ok(self.buffers(vectors, count)?.into_iter().map(|range| IoSlice::new(&self.bytes[range])).collect())
+    /// Whether a transfer must go in pieces, to heed a deadline or to bound the copy of a shared memory.
+    fn needs_pieces(&self, buffers: &Buffers, waiter: &Waiter) -> bool {
+        (waiter.is_interruptible() || matches!(self, Self::Shared(_))) && buffers.bytes() > PIECE_BYTES
     }
 
-    /// The same, to read into.
-    pub fn destinations(&mut self, vectors: u32, count: u32) -> Outcome<Buffers<IoSliceMut<'_>>> {
-        let ranges = self.buffers(vectors, count)?;
-        Ok(split(self.bytes, &ranges))
+    /// Hands the contents of `buffers` to `write`, which is also told how many bytes it has taken before.
+    pub fn drain(
+        &self,
+        buffers: &Buffers,
+        waiter: &Waiter,
+        mut write: impl FnMut(&mut [IoSlice<'_>], u64) -> Outcome<usize>,
+    ) -> Outcome<usize> {
+        let mut step = |buffers: &Buffers, done| {
+            if let Self::Private(bytes) = self {
+                let mut slices: List<_> = buffers.0.iter().map(|range| IoSlice::new(&bytes[range.clone()])).collect();
+                return write(&mut slices, done);
+            }
+            let mut copy = vec![0; buffers.bytes()];
+            let mut filled = 0;
+            for range in &buffers.0 {
+                self.load(range.start, &mut copy[filled..][..range.len()])?;
+                filled += range.len();
+            }
+            write(&mut [IoSlice::new(&copy)][..filled.min(1)], done)
+        };
+        if self.needs_pieces(buffers, waiter) { buffers.in_pieces(waiter, step) } else { step(buffers, 0) }
+    }
+
+    /// Has `read` fill `buffers`. It is also told how many bytes it has given before.
+    pub fn fill(
+        &mut self,
+        buffers: Buffers,
+        waiter: &Waiter,
+        mut read: impl FnMut(&mut [IoSliceMut<'_>], u64) -> Outcome<usize>,
+    ) -> Outcome<usize> {
+        let buffers = buffers.disjoint();
+        let needs_pieces = self.needs_pieces(&buffers, waiter);
+        let mut step = |buffers: &Buffers, done| {
+            if let Self::Private(bytes) = self {
+                return read(&mut buffers.borrow_from(bytes), done);
+            }
+            let mut copy = vec![0; buffers.bytes()];
+            let count = read(&mut [IoSliceMut::new(&mut copy)], done)?;
+            let mut stored = 0;
+            for range in buffers.window(0, count).0 {
+                self.store(range.start, &copy[stored..][..range.len()])?;
+                stored += range.len();
+            }
+            Ok(count)
+        };
+        if needs_pieces { buffers.in_pieces(waiter, step) } else { step(&buffers, 0) }
     }
 }
 
 /// The address of an element in an array that [`GuestMemory::check_array`] has accepted.
 pub(super) fn offset(address: u32, index: usize, size: u32) -> u32 {
     address + index as u32 * size
-}
-
-/// Borrows all `ranges` of `bytes` at once. If some overlap, it borrows the first alone, for a short read.
-fn split<'a>(mut bytes: &'a mut [u8], ranges: &[Range<usize>]) -> Buffers<IoSliceMut<'a>> {
-    let mut by_address: Buffers<_> = ranges.iter().enumerate().collect();
-    by_address.sort_unstable_by_key(|(_, range)| range.start);
-    if by_address.windows(2).any(|pair| pair[0].1.end > pair[1].1.start) {
-        return split(bytes, &ranges[..1]);
-    }
-    let mut slices: Buffers<_> = ranges.iter().map(|_| IoSliceMut::new(&mut [])).collect();
-    for (index, range) in by_address.into_iter().rev() {
-        let (below, rest) = bytes.split_at_mut(range.start);
-        slices[index] = IoSliceMut::new(&mut rest[..range.len()]);
-        bytes = below;
-    }
-    slices
 }

@@ -34,12 +34,20 @@
 
 mod abi;
 mod blocking;
+mod buffers;
 mod builder;
 mod descriptor;
+mod directory;
 mod failure;
+mod file;
+mod forbidden;
+mod links;
 mod memory;
+mod open;
+pub mod p0;
 pub mod p1;
 mod pipe;
+mod readiness;
 mod stdio;
 
 pub use builder::{FsPerms, WasiCtxBuilder};

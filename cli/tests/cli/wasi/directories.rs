@@ -19,9 +19,9 @@ fn page(guest: &mut Guest, fd: i32, capacity: i32, cookie: u64) -> (Vec<Entry>, 
     check!(guest, fd_readdir(fd, DATA, capacity, cookie, OUT) => OK);
     let (mut entries, mut at, end) = (Vec::new(), DATA, DATA + guest.i32(OUT));
     while at + 24 <= end && at + 24 + guest.i32(at + 16) <= end {
-        let name = guest.text(at + 24, guest.i32(at + 16));
+        let name = String::from_utf8_lossy(guest.bytes(at + 24, guest.i32(at + 16))).into_owned();
         let (next, inode, file_type) = (guest.u64(at), guest.u64(at + 8), guest.bytes(at + 20, 1)[0].into());
-        at += 24 + name.len() as i32;
+        at += 24 + guest.i32(at + 16);
         entries.push(Entry { name, next, inode, file_type });
     }
     (entries, end < DATA + capacity)
@@ -71,12 +71,17 @@ fn pages_give_each_entry_once_while_entries_are_removed() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn names_that_are_not_utf8_are_an_error() {
+fn names_that_are_not_utf8_are_listed_and_usable() {
     use std::os::unix::ffi::OsStrExt;
     let (mut guest, name) = (Guest::new(), std::ffi::OsStr::from_bytes(b"\xff"));
     fs::write(guest.host("").join(name), "").unwrap();
     std::os::unix::fs::symlink(name, guest.host("link")).unwrap();
-    check!(guest, fd_readdir(ROOT, DATA, 4096, 0, OUT) => ILSEQ, path_readlink(ROOT, "link", DATA, 9, OUT) => ILSEQ);
+    let (entries, _) = page(&mut guest, ROOT, 4096, 0);
+    assert!(entries.len() == 6 && entries.iter().any(|entry| entry.name == "\u{fffd}"));
+    check!(guest, path_readlink(ROOT, "link", DATA, 9, OUT) => OK);
+    assert_eq!(guest.bytes(DATA, guest.i32(OUT)), b"\xff");
+    check!(guest, path_rename(ROOT, b"\xff", ROOT, b"\xfe") => OK, path_open(ROOT, 0, b"\xfe", 0, READ, 0, 0, OUT) => OK);
+    assert!(guest.host("").join(std::ffi::OsStr::from_bytes(b"\xfe")).exists());
 }
 
 #[test]

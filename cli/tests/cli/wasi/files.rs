@@ -19,6 +19,8 @@ fn opening_fails_for_its_own_reasons() {
         ("file/below", 0, READ, NOTDIR),
         ("sub", 0, WRITE, ISDIR),
         ("sub", DIRECTORY, READ | WRITE, ISDIR),
+        ("sub", CREATE, READ, ISDIR),
+        ("sub", TRUNCATE, READ, ISDIR),
         ("new", CREATE | DIRECTORY, READ, INVAL),
         ("fi\0le", 0, READ, INVAL),
         (&"n".repeat(300), CREATE, WRITE, NAMETOOLONG),
@@ -26,7 +28,7 @@ fn opening_fails_for_its_own_reasons() {
     ] {
         assert_eq!(guest.open(path, how, rights), Err(errno), "{path:.20}");
     }
-    check!(guest, path_open(ROOT, 0, b"\xff", 0, READ, 0, 0, OUT) => ILSEQ);
+    check!(guest, path_open(ROOT, 0, b"\xff", 0, READ, 0, 0, OUT) => NOENT);
 }
 
 #[test]
@@ -50,6 +52,47 @@ fn a_file_allows_only_what_it_was_opened_for() {
         fd_allocate(reader, 0, 9) => BADF,
         fd_filestat_set_size(reader, 0) => INVAL,
     );
+}
+
+#[test]
+fn creating_or_truncating_grants_no_writing() {
+    let mut guest = Guest::new();
+    let plain = guest.open("file", 0, READ).unwrap();
+    for (path, how, text) in [("file", CREATE, "hello"), ("new", CREATE | EXCLUSIVE, ""), ("file", TRUNCATE, "")] {
+        let fd = guest.open(path, how, READ).unwrap();
+        assert_eq!((guest.write(fd, "x"), guest.fd_stat(fd)), (Err(BADF), guest.fd_stat(plain)));
+        check!(guest, fd_filestat_set_size(fd, 1) => INVAL, fd_allocate(fd, 0, 9) => BADF);
+        assert_eq!(guest.host_text(path), text);
+    }
+}
+
+#[test]
+fn truncating_an_empty_file_sets_its_time() {
+    let mut guest = Guest::new();
+    let fd = guest.open("file", TRUNCATE, WRITE).unwrap();
+    check!(guest, fd_filestat_set_times(fd, 0, THEN, MTIME) => OK);
+    guest.open("file", TRUNCATE, WRITE).unwrap();
+    assert!(guest.stat_of(fd).modified > THEN);
+}
+
+#[test]
+fn large_transfers_are_the_same_when_they_can_be_interrupted() {
+    const HALF: i32 = 3 << 20;
+    let data: Vec<_> = (0..2 * HALF).map(|index| (index % 251) as u8).collect();
+    for mut guest in [Guest::new(), Guest::interruptible()] {
+        let fd = guest.open("new", CREATE, READ | WRITE).unwrap();
+        guest.put(1 << 20, &data);
+        guest.vectors(&[[1 << 20, HALF], [(1 << 20) + HALF, HALF]]);
+        check!(guest, fd_write(fd, TABLE, 2, OUT) => OK, fd_pwrite(fd, TABLE, 2, 2 * HALF, OUT + 4) => OK);
+        assert!(std::fs::read(guest.host("new")).unwrap() == data.repeat(2));
+        check!(guest, fd_read(fd, TABLE, 2, OUT + 8) => OK, fd_pread(fd, TABLE, 2, 2 * HALF + 7, OUT + 12) => OK);
+        assert_eq!([0, 4, 8, 12].map(|at| guest.i32(OUT + at)), [2 * HALF, 2 * HALF, 2 * HALF, 2 * HALF - 7]);
+        assert!(guest.bytes(1 << 20, 2 * HALF - 7) == &data[7..]);
+        check!(guest, fd_allocate(fd, 1, 5 * HALF) => OK, fd_allocate(fd, 0, 1u64 << 63) => INVAL, fd_sync(fd) => OK);
+        assert_eq!(guest.stat_of(fd).size, 5 * HALF as u64 + 1);
+        check!(guest, fd_allocate(fd, 0, 100 << 20) => OK, fd_filestat_set_size(fd, 9) => OK);
+        assert_eq!(std::fs::read(guest.host("new")).unwrap(), data[..9]);
+    }
 }
 
 #[test]

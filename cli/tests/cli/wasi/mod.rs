@@ -5,7 +5,9 @@
 mod descriptors;
 mod directories;
 mod files;
-mod guest;
+mod grants;
+pub mod guest;
+mod host_signals;
 mod pointers;
 mod poll;
 mod process;
@@ -13,10 +15,11 @@ mod sandbox;
 
 pub mod errno {
     pub const OK: i32 = 0;
+    pub const ACCES: i32 = 2;
     pub const AGAIN: i32 = 6;
     pub const BADF: i32 = 8;
     pub const EXIST: i32 = 20;
-    pub const ILSEQ: i32 = 25;
+    pub const FBIG: i32 = 22;
     pub const INVAL: i32 = 28;
     pub const IO: i32 = 29;
     pub const ISDIR: i32 = 31;

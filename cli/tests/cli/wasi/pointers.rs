@@ -92,11 +92,19 @@ fn relay(memory: &str) -> wager::Result<Vec<u8>> {
 }
 
 #[test]
-fn the_memory_must_be_exported_and_private() {
-    assert_eq!(relay(r#"(memory (export "memory") 1)"#).unwrap(), b"hello");
-    for memory in ["(memory 1)", r#"(memory (export "memory") 1 1 shared)"#] {
-        assert!(
-            format!("{:#}", relay(memory).unwrap_err()).contains("export its memory as `memory`, and not share it")
-        );
+fn the_memory_must_be_exported() {
+    for memory in [r#"(memory (export "memory") 1)"#, r#"(memory (export "memory") 1 1 shared)"#] {
+        assert_eq!(relay(memory).unwrap(), b"hello");
     }
+    assert!(format!("{:#}", relay("(memory 1)").unwrap_err()).contains("export its memory as `memory`"));
+}
+
+#[test]
+fn a_shared_memory_takes_paths_vectors_and_large_transfers() {
+    let script = "64:copy; 256:abcdef; path_open 3 0 64 4 1 66 0 0 32; 0=259; 4=3; 8=256; 12=5000000; \
+                  fd_write 4 0 2 32; @32; 0=512; 8=515; fd_pread 4 0 2 1 32; @32; @512; @516";
+    let shared = crate::script::module(100, script).replace(r#""memory") 100)"#, r#""memory") 100 100 shared)"#);
+    let scratch = crate::support::Scratch::new().with("shared.wat", shared);
+    let got = crate::script::results(&mut scratch.command("--dir . --invoke run shared.wat"));
+    assert_eq!(got, [OK, OK, 5_000_003, OK, 5_000_002, i32::from_le_bytes(*b"efab"), i32::from_le_bytes(*b"cdef")]);
 }

@@ -88,6 +88,14 @@ fn a_pipe_is_ready_once_it_has_bytes() {
 }
 
 #[test]
+fn one_descriptor_is_ready_in_each_direction_by_itself() {
+    let mut guest = Guest::new();
+    guest.host_fifo("fifo");
+    let fd = guest.open("fifo", 0, READ | WRITE).unwrap();
+    assert_eq!(poll(&mut guest, &[readable(fd), writable(fd), writable(fd)]), Ok(vec![[1, 1, 0], [2, 1, 0]]));
+}
+
+#[test]
 fn a_bad_subscription_fails_the_call() {
     let mut guest = Guest::new();
     let reader = guest.open("file", 0, READ).unwrap();
@@ -119,8 +127,10 @@ fn a_timeout_ends_a_sleep_and_the_store_lives_on() {
 fn a_timeout_ends_every_wait_on_a_named_pipe() {
     let mut guest = Guest::interruptible();
     guest.host_fifo("fifo");
-    assert_interrupted(&mut guest, "path_open", &[&ROOT, &0, &"fifo", &0, &WRITE, &0, &0, &OUT]);
-    let [reader, writer] = [READ, WRITE].map(|rights| guest.open("fifo", 0, rights).unwrap());
+    for rights in [READ, WRITE] {
+        assert_interrupted(&mut guest, "path_open", &[&ROOT, &0, &"fifo", &0, &rights, &0, &0, &OUT]);
+    }
+    let [reader, writer] = [READ | WRITE, WRITE].map(|rights| guest.open("fifo", 0, rights).unwrap());
     guest.vectors(&[[DATA, 4 << 20]]);
     assert_interrupted(&mut guest, "fd_read", &[&reader, &TABLE, &1, &OUT]);
     assert_interrupted(&mut guest, "fd_write", &[&writer, &TABLE, &1, &OUT]);
@@ -131,8 +141,7 @@ fn a_new_epoch_ends_a_sleep() {
     let mut guest = Guest::interruptible();
     guest.host_fifo("fifo");
     let engine = guest.store.engine().clone();
-    let reader = guest.open("fifo", 0, READ).unwrap();
-    let _writer = guest.open("fifo", 0, WRITE).unwrap();
+    let reader = guest.open("fifo", 0, READ | WRITE).unwrap();
     subscribe(&mut guest, &[NEVER, readable(reader)]);
     let ticker = std::thread::spawn(move || {
         std::thread::sleep(Duration::from_millis(30));

@@ -2,10 +2,12 @@
 
 use super::Call;
 use crate::wasi::abi::{self, FdFlags, FileType, Rights};
-use crate::wasi::descriptor::{Directory, File, Resource};
+use crate::wasi::descriptor::Resource;
+use crate::wasi::directory::Directory;
 use crate::wasi::failure::{Failure, Outcome};
-use rustix::fs::OFlags;
 use rustix::io::Errno;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 impl Call<'_> {
     pub(super) fn fd_close(&mut self, fd: u32) -> Outcome {
@@ -19,10 +21,9 @@ impl Call<'_> {
     pub(super) fn fd_fdstat_get(&mut self, fd: u32, result: u32) -> Outcome {
         let descriptor = self.wasi.descriptors.get(fd, Rights::empty())?;
         let (file_type, flags) = match &descriptor.resource {
-            Resource::Input(input) => (input.file_type(), FdFlags::empty()),
-            Resource::Output(output) => (output.file_type(), FdFlags::empty()),
-            Resource::File(file) => (file.file_type, file.flags),
+            Resource::File(file) => (file.file_type, file.flags()?),
             Resource::Directory(_) => (FileType::Directory, FdFlags::empty()),
+            _ => (FileType::Unknown, FdFlags::empty()),
         };
         let rights = descriptor.rights();
         let type_and_flags = file_type as u64 | u64::from(flags.bits()) << 16;
@@ -34,13 +35,7 @@ impl Call<'_> {
         let Resource::File(file) = &mut self.wasi.descriptors.get_mut(fd, Rights::FD_FDSTAT_SET_FLAGS)?.resource else {
             return Err(Errno::BADF.into());
         };
-        // Hosts fix the synchronization flags when they open a file.
-        let fixed = file.flags - FdFlags::APPEND - FdFlags::NONBLOCK;
-        if !(fixed | FdFlags::APPEND | FdFlags::NONBLOCK).contains(flags) {
-            return Err(Errno::INVAL.into());
-        }
-        file.flags = flags | fixed;
-        apply_flags(file)
+        file.set_flags(flags)
     }
 
     pub(super) fn fd_fdstat_set_rights(&mut self, fd: u32, base: u64, inheriting: u64) -> Outcome {
@@ -68,39 +63,9 @@ impl Call<'_> {
         }
         self.memory.write_bytes(buffer, name.as_bytes())
     }
-
-    pub(super) fn sock_accept(&mut self, fd: u32, _flags: u32, _result: u32) -> Outcome {
-        self.no_socket(fd)
-    }
-
-    pub(super) fn sock_recv(&mut self, fd: u32, _vectors: u32, _count: u32, _flags: u32, _: u32, _: u32) -> Outcome {
-        self.no_socket(fd)
-    }
-
-    pub(super) fn sock_send(&mut self, fd: u32, _vectors: u32, _count: u32, _flags: u32, _result: u32) -> Outcome {
-        self.no_socket(fd)
-    }
-
-    pub(super) fn sock_shutdown(&mut self, fd: u32, _how: u32) -> Outcome {
-        self.no_socket(fd)
-    }
-
-    /// Preview 1 cannot open a socket, and the host grants none.
-    fn no_socket(&self, fd: u32) -> Outcome {
-        self.wasi.descriptors.get(fd, Rights::empty())?;
-        Err(Errno::NOTSOCK.into())
-    }
 }
 
-/// Gives the host's descriptor those of `file.flags` that can change after opening.
-pub(super) fn apply_flags(file: &File) -> Outcome {
-    let mut host = OFlags::empty();
-    host.set(OFlags::APPEND, file.flags.contains(FdFlags::APPEND));
-    host.set(OFlags::NONBLOCK, file.flags.contains(FdFlags::NONBLOCK));
-    Ok(rustix::fs::fcntl_setfl(&file.handle, host)?)
-}
-
-fn preopened_name(resource: &Resource) -> Option<&str> {
+fn preopened_name(resource: &Resource) -> Option<&OsStr> {
     match resource {
         Resource::Directory(Directory { preopened_as, .. }) => preopened_as.as_deref(),
         _ => None,

@@ -1,11 +1,12 @@
-//! Listing directories and changing their entries. cap-std keeps every path beneath its directory.
+//! The functions that list directories and change their entries.
 
 use super::Call;
-use crate::wasi::abi::{self, FileType, LookupFlags, Rights};
-use crate::wasi::descriptor::{Directory, DirectoryEntry, Resource};
+use crate::wasi::abi::Rights;
+use crate::wasi::descriptor::Resource;
+use crate::wasi::directory::LastLink;
 use crate::wasi::failure::Outcome;
-use cap_std::fs::MetadataExt;
 use rustix::io::Errno;
+use std::os::unix::ffi::OsStrExt;
 
 impl Call<'_> {
     /// A cookie is an index into the listing. A full buffer, even with its last entry cut, means that there is more.
@@ -15,7 +16,7 @@ impl Call<'_> {
             return Err(Errno::BADF.into());
         };
         if cookie == 0 || directory.listing.is_empty() {
-            directory.listing = list(directory)?;
+            directory.listing = directory.list(&self.waiter)?;
         }
         let mut page = Vec::new();
         for (index, entry) in directory.listing.iter().enumerate().skip(cookie.try_into().unwrap_or(usize::MAX)) {
@@ -33,20 +34,17 @@ impl Call<'_> {
 
     pub(super) fn path_create_directory(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_CREATE_DIRECTORY)?;
-        Ok(directory.handle.create_dir(self.memory.read_path(path, length)?)?)
+        directory.create_directory(&self.memory.read_path(path, length)?)
     }
 
     pub(super) fn path_remove_directory(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_REMOVE_DIRECTORY)?;
-        let path = self.memory.read_path(path, length)?;
-        // cap-std reads `name/` as `name/.`, which cannot be removed.
-        let name = path.trim_end_matches('/');
-        Ok(directory.handle.remove_dir(if name.is_empty() { path } else { name })?)
+        directory.remove_directory(&self.memory.read_path(path, length)?)
     }
 
     pub(super) fn path_unlink_file(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_UNLINK_FILE)?;
-        Ok(directory.handle.remove_file(self.memory.read_path(path, length)?)?)
+        directory.remove_file(&self.memory.read_path(path, length)?)
     }
 
     pub(super) fn path_rename(
@@ -60,10 +58,7 @@ impl Call<'_> {
     ) -> Outcome {
         let from = self.wasi.descriptors.writable_directory(fd, Rights::PATH_RENAME_SOURCE)?;
         let to = self.wasi.descriptors.writable_directory(new_fd, Rights::PATH_RENAME_TARGET)?;
-        let (path, new_path) = (self.memory.read_path(path, length)?, self.memory.read_path(new_path, new_length)?);
-        // A final slash on either name demands a directory, but cap-std heeds only the source's.
-        let slash = if new_path.ends_with('/') && !path.is_empty() { "/" } else { "" };
-        Ok(from.handle.rename([path, slash].concat(), &to.handle, new_path)?)
+        from.rename(&self.memory.read_path(path, length)?, to, &self.memory.read_path(new_path, new_length)?)
     }
 
     #[expect(clippy::too_many_arguments, reason = "the signature is WASI's")]
@@ -77,21 +72,20 @@ impl Call<'_> {
         new_path: u32,
         new_length: u32,
     ) -> Outcome {
-        let lookup: LookupFlags = abi::flags(lookup)?;
-        // The source must be writable too: else the new name would be a way to write to a read-only file.
+        let last = super::last_link(lookup)?;
         let from = self.wasi.descriptors.writable_directory(fd, Rights::PATH_LINK_SOURCE)?;
         let to = self.wasi.descriptors.writable_directory(new_fd, Rights::PATH_LINK_TARGET)?;
-        let (path, new_path) = (self.memory.read_path(path, length)?, self.memory.read_path(new_path, new_length)?);
-        if lookup.contains(LookupFlags::SYMLINK_FOLLOW) {
+        let path = self.memory.read_path(path, length)?;
+        let new_path = self.memory.read_path(new_path, new_length)?;
+        if last == LastLink::Target {
             return Err(Errno::INVAL.into());
         }
-        Ok(from.handle.hard_link(path, &to.handle, new_path)?)
+        from.link(&path, to, &new_path)
     }
 
     pub(super) fn path_symlink(&mut self, target: u32, target_length: u32, fd: u32, path: u32, length: u32) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_SYMLINK)?;
-        let (target, path) = (self.memory.read_path(target, target_length)?, self.memory.read_path(path, length)?);
-        Ok(directory.handle.symlink(target, path)?)
+        directory.symlink(&self.memory.read_path(target, target_length)?, &self.memory.read_path(path, length)?)
     }
 
     /// As in POSIX, a target that does not fit is cut short without an error.
@@ -105,32 +99,10 @@ impl Call<'_> {
         result: u32,
     ) -> Outcome {
         let directory = self.wasi.descriptors.directory(fd, Rights::PATH_READLINK)?;
-        let target = directory.handle.read_link(self.memory.read_path(path, length)?)?;
-        let target = target.to_str().ok_or(Errno::ILSEQ)?.as_bytes();
+        let target = directory.read_link(&self.memory.read_path(path, length)?)?;
+        let target = target.as_os_str().as_bytes();
         let fits = target.len().min(capacity as usize);
         self.memory.write_bytes(buffer, &target[..fits])?;
         self.memory.write_size(result, fits)
     }
-}
-
-fn list(directory: &Directory) -> Outcome<Vec<DirectoryEntry>> {
-    let handle = directory.reopen()?;
-    // `..` cannot be reached through this descriptor, so it does not give its own inode away.
-    let inode = handle.metadata()?.ino();
-    let dot = |name: &str| DirectoryEntry { name: name.to_owned(), inode, file_type: FileType::Directory };
-    let mut listing = vec![dot("."), dot("..")];
-    for entry in rustix::fs::Dir::new(handle)? {
-        let entry = entry?;
-        let name = entry.file_name().to_str().map_err(|_| Errno::ILSEQ)?;
-        let file_type = match entry.file_type() {
-            _ if name == "." || name == ".." => continue,
-            // Some file systems keep no types in their directories.
-            rustix::fs::FileType::Unknown => {
-                directory.handle.symlink_metadata(name).map_or(FileType::Unknown, |metadata| (&metadata).into())
-            }
-            known => known.into(),
-        };
-        listing.push(DirectoryEntry { name: name.to_owned(), inode: entry.ino(), file_type });
-    }
-    Ok(listing)
 }

@@ -1,39 +1,47 @@
 //! Reading and changing the attributes of files, by descriptor and by path.
 
-use super::Call;
-use crate::wasi::abi::{self, FileStat, LookupFlags, Rights, TimeFlags};
+use super::{Call, Snapshot, last_link};
+use crate::wasi::abi::{self, FileStat, Rights, TimeFlags};
 use crate::wasi::descriptor::Resource;
 use crate::wasi::failure::Outcome;
-use cap_fs_ext::{DirExt, SystemTimeSpec};
+use cap_fs_ext::SystemTimeSpec;
 use cap_std::time::{Duration, SystemClock};
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use rustix::io::Errno;
-use std::path::PathBuf;
 
 impl Call<'_> {
     pub(super) fn fd_filestat_get(&mut self, fd: u32, result: u32) -> Outcome {
         let stat = match self.wasi.descriptors.resource(fd, Rights::FD_FILESTAT_GET)? {
-            Resource::Input(input) => FileStat { file_type: input.file_type(), ..FileStat::default() },
-            Resource::Output(output) => FileStat { file_type: output.file_type(), ..FileStat::default() },
-            Resource::File(file) => FileStat::from(&file.handle.metadata()?),
+            Resource::File(file) => file.stat()?,
             Resource::Directory(directory) => FileStat::from(&directory.handle.dir_metadata()?),
+            _ => FileStat::default(),
         };
-        self.memory.write_words(result, stat.words())
+        self.write_stat(result, stat)
     }
 
     pub(super) fn path_filestat_get(&mut self, fd: u32, lookup: u32, path: u32, length: u32, result: u32) -> Outcome {
-        let lookup = abi::flags(lookup)?;
-        let directory = &self.wasi.descriptors.directory(fd, Rights::PATH_FILESTAT_GET)?.handle;
-        let path = self.memory.read_path(path, length)?;
-        let metadata =
-            if follows(lookup, path) { directory.metadata(path)? } else { directory.symlink_metadata(path)? };
-        self.memory.write_words(result, FileStat::from(&metadata).words())
+        let last = last_link(lookup)?;
+        let directory = self.wasi.descriptors.directory(fd, Rights::PATH_FILESTAT_GET)?;
+        let stat = directory.stat(&self.memory.read_path(path, length)?, last)?;
+        self.write_stat(result, stat)
+    }
+
+    fn write_stat(&mut self, address: u32, stat: FileStat) -> Outcome {
+        let FileStat { device, inode, file_type, links, size, accessed, modified, changed } = stat;
+        let file_type = file_type as u64;
+        match self.snapshot {
+            Snapshot::Preview1 => {
+                self.memory.write_words(address, [device, inode, file_type, links, size, accessed, modified, changed])
+            }
+            Snapshot::Unstable => {
+                let type_and_links = file_type | links.min(u32::MAX.into()) << 32;
+                self.memory.write_words(address, [device, inode, type_and_links, size, accessed, modified, changed])
+            }
+        }
     }
 
     pub(super) fn fd_filestat_set_size(&mut self, fd: u32, size: u64) -> Outcome {
-        let file = self.wasi.descriptors.file(fd, Rights::FD_FILESTAT_SET_SIZE)?;
-        file.perms.allow_change()?;
-        Ok(file.handle.set_len(size)?)
+        self.wasi.descriptors.file(fd, Rights::FD_FILESTAT_SET_SIZE)?.set_size(size, &self.waiter)
     }
 
     pub(super) fn fd_filestat_set_times(&mut self, fd: u32, accessed: u64, modified: u64, flags: u32) -> Outcome {
@@ -42,7 +50,7 @@ impl Call<'_> {
         match self.wasi.descriptors.resource(fd, Rights::FD_FILESTAT_SET_TIMES)? {
             Resource::File(file) => {
                 file.perms.allow_change()?;
-                Ok(rustix::fs::futimens(&file.handle, &times)?)
+                Ok(rustix::fs::futimens(file, &times)?)
             }
             Resource::Directory(directory) => {
                 directory.perms.allow_change()?;
@@ -63,19 +71,11 @@ impl Call<'_> {
         modified: u64,
         flags: u32,
     ) -> Outcome {
-        let lookup = abi::flags(lookup)?;
-        let [accessed, modified] = NewTime::decode(accessed, modified, flags)?;
-        let directory = &self.wasi.descriptors.writable_directory(fd, Rights::PATH_FILESTAT_SET_TIMES)?.handle;
-        let path = self.memory.read_path(path, length)?;
-        // cap-std's own way to follow a link opens the file, which blocks on a named pipe.
-        let path = if follows(lookup, path) { directory.canonicalize(path)? } else { PathBuf::from(path) };
-        Ok(directory.set_symlink_times(path, accessed.into(), modified.into())?)
+        let last = last_link(lookup)?;
+        let times = NewTime::decode(accessed, modified, flags)?;
+        let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_FILESTAT_SET_TIMES)?;
+        directory.set_times(&self.memory.read_path(path, length)?, last, || times.map(Into::into))
     }
-}
-
-/// Whether a link at the end of `path` stands for its target. As in POSIX, a final slash says so too.
-fn follows(lookup: LookupFlags, path: &str) -> bool {
-    lookup.contains(LookupFlags::SYMLINK_FOLLOW) || path.ends_with('/') || path.ends_with("/.")
 }
 
 #[derive(Clone, Copy)]

@@ -7,14 +7,17 @@ mod metadata;
 mod open;
 mod poll;
 mod process;
+mod sockets;
 mod transfer;
 
+use super::abi::{self, LookupFlags};
 use super::blocking::Waiter;
 use super::descriptor::Descriptors;
+use super::directory::LastLink;
 use super::failure::{I32Exit, Outcome};
 use super::memory::GuestMemory;
-use crate::{Caller, Extern, Linker, Result, Trap};
-use anyhow::Context;
+use crate::{Caller, Extern, Linker, Result};
+use std::ffi::OsString;
 use std::time::Instant;
 
 const MODULE: &str = "wasi_snapshot_preview1";
@@ -24,16 +27,16 @@ const MODULE: &str = "wasi_snapshot_preview1";
 /// It belongs in a store's data. Dropping it closes the files.
 #[derive(Debug)]
 pub struct WasiP1Ctx {
-    arguments: Vec<String>,
+    arguments: Vec<OsString>,
     /// As `NAME=VALUE`.
-    environment: Vec<String>,
+    environment: Vec<OsString>,
     descriptors: Descriptors,
     /// The zero of the guest's monotonic clock, which thus does not tell the host's uptime.
     started: Instant,
 }
 
 impl WasiP1Ctx {
-    pub(super) fn new(arguments: Vec<String>, environment: Vec<String>, descriptors: Descriptors) -> Self {
+    pub(super) fn new(arguments: Vec<OsString>, environment: Vec<OsString>, descriptors: Descriptors) -> Self {
         Self { arguments, environment, descriptors, started: Instant::now() }
     }
 }
@@ -42,7 +45,20 @@ impl WasiP1Ctx {
 struct Call<'a> {
     wasi: &'a mut WasiP1Ctx,
     memory: GuestMemory<'a>,
-    waiter: &'a mut Waiter,
+    waiter: Waiter,
+    snapshot: Snapshot,
+}
+
+/// Which version's encodings a call uses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Snapshot {
+    Unstable,
+    Preview1,
+}
+
+fn last_link(lookup: u32) -> Outcome<LastLink> {
+    let follows = abi::flags::<LookupFlags>(lookup)?.contains(LookupFlags::SYMLINK_FOLLOW);
+    Ok(if follows { LastLink::Target } else { LastLink::Itself })
 }
 
 /// Defines every function of `wasi_snapshot_preview1` in `linker`.
@@ -57,10 +73,19 @@ pub fn add_to_linker_sync<T: 'static>(
     linker: &mut Linker<T>,
     get: impl Fn(&mut T) -> &mut WasiP1Ctx + Copy + Send + Sync + 'static,
 ) -> Result<()> {
+    define(linker, MODULE, Snapshot::Preview1, get)
+}
+
+pub(super) fn define<T: 'static>(
+    linker: &mut Linker<T>,
+    module: &str,
+    snapshot: Snapshot,
+    get: impl Fn(&mut T) -> &mut WasiP1Ctx + Copy + Send + Sync + 'static,
+) -> Result<()> {
     macro_rules! define {
         ($($name:ident($($parameter:ident: $type:ty),*);)*) => {$(
-            linker.func_wrap(MODULE, stringify!($name), move |mut caller: Caller<'_, T>, $($parameter: $type),*| {
-                perform(&mut caller, get, stringify!($name), &|call| call.$name($($parameter),*))
+            linker.func_wrap(module, stringify!($name), move |mut caller: Caller<'_, T>, $($parameter: $type),*| {
+                perform(&mut caller, get, snapshot, stringify!($name), &|call| call.$name($($parameter),*))
             })?;
         )*};
     }
@@ -112,32 +137,28 @@ pub fn add_to_linker_sync<T: 'static>(
         sock_send(fd: u32, vectors: u32, count: u32, flags: u32, result: u32);
         sock_shutdown(fd: u32, how: u32);
     }
-    linker.func_wrap(MODULE, "proc_exit", |code: i32| -> Result<()> { Err(I32Exit(code).into()) })?;
+    linker.func_wrap(module, "proc_exit", |code: i32| -> Result<()> { Err(I32Exit(code).into()) })?;
     Ok(())
 }
 
-/// Makes a call, again after each pause. `function` is dynamic so that this is compiled once, not for each function.
+/// Makes a call. `function` is dynamic so that this is compiled once, not for each function.
 fn perform<T: 'static>(
     caller: &mut Caller<'_, T>,
     get: impl Fn(&mut T) -> &mut WasiP1Ctx,
+    snapshot: Snapshot,
     name: &str,
     function: &dyn Fn(&mut Call<'_>) -> Outcome,
 ) -> Result<u32> {
-    let mut waiter = Waiter::new(caller.is_interruptible());
-    loop {
-        let (memory, data) = match caller.get_export("memory") {
-            Some(Extern::Memory(memory)) => {
-                let (bytes, data) = memory.data_and_store_mut(&mut *caller);
-                (GuestMemory::new(bytes), data)
-            }
-            _ => (GuestMemory::missing(), caller.data_mut()),
-        };
-        let Err(failure) = function(&mut Call { wasi: get(data), memory, waiter: &mut waiter }) else { return Ok(0) };
-        if let Some(errno) = failure.into_code().with_context(|| format!("in the WASI function `{name}`"))? {
-            return Ok(errno);
+    let waiter = Waiter::new(caller.interruption());
+    let (memory, data) = match caller.get_export("memory") {
+        Some(Extern::Memory(memory)) => {
+            let (bytes, data) = memory.data_and_store_mut(&mut *caller);
+            (GuestMemory::Private(bytes), data)
         }
-        if caller.is_interrupted() {
-            return Err(Trap::Interrupt.into());
-        }
-    }
+        Some(Extern::SharedMemory(memory)) => (GuestMemory::Shared(memory), caller.data_mut()),
+        _ => (GuestMemory::Missing, caller.data_mut()),
+    };
+    // Code looks at the deadline only in loops and on entering a function, not between thousands of calls in a row.
+    let outcome = waiter.check().and_then(|()| function(&mut Call { wasi: get(data), memory, waiter, snapshot }));
+    outcome.map_or_else(|failure| failure.into_code(name), |()| Ok(0))
 }

@@ -1,18 +1,16 @@
 //! `poll_oneoff`: waiting for the first of several clocks and descriptors.
 
-use super::{Call, WasiP1Ctx, clock};
-use crate::wasi::abi::{self, ClockFlags, FileType, Rights};
-use crate::wasi::descriptor::Resource;
+use super::{Call, Snapshot, WasiP1Ctx, clock};
+use crate::wasi::abi::{self, ClockFlags, Rights};
 use crate::wasi::failure::Outcome;
-use crate::wasi::memory::offset;
-use crate::wasi::stdio::{Input, Output};
-use rustix::event::{PollFd, PollFlags};
-use rustix::fd::{AsFd, BorrowedFd};
+use crate::wasi::memory::{GuestMemory, offset};
+use crate::wasi::readiness::{Direction, PollSet, Readiness};
+use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use rustix::time::ClockId;
+use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
-const SUBSCRIPTION_SIZE: u32 = 48;
 const EVENT_SIZE: u32 = 32;
 /// Bounds what a guest can make the host allocate.
 const MOST_SUBSCRIPTIONS: u32 = 1 << 16;
@@ -28,27 +26,10 @@ struct Subscription {
 }
 
 enum Condition {
-    /// This much time has passed since the subscription was decoded.
+    /// This much time has passed since the subscriptions were decoded.
     Elapsed(Duration),
-    /// The host's descriptor at this index of the poll set is ready.
-    Polled(usize),
-    Met(Readiness),
-}
-
-#[derive(Clone, Copy, Default)]
-struct Readiness {
-    bytes: u64,
-    hung_up: bool,
-}
-
-impl Readiness {
-    /// Hosts do not tell how much a descriptor will take.
-    const WRITABLE: Self = Self { bytes: 1, hung_up: false };
-
-    /// For a source whose whole rest is known.
-    fn remaining(bytes: u64) -> Self {
-        Self { bytes, hung_up: bytes == 0 }
-    }
+    /// The member of the poll set at this index is ready.
+    Ready(usize),
 }
 
 impl Call<'_> {
@@ -56,29 +37,33 @@ impl Call<'_> {
         if count == 0 {
             return Err(Errno::INVAL.into());
         }
-        self.memory.check_array(subscriptions, count, SUBSCRIPTION_SIZE, 8)?;
+        let size = self.snapshot.subscription_size();
+        self.memory.check_array(subscriptions, count, size, 8)?;
         self.memory.check_array(events, count, EVENT_SIZE, 8)?;
         if count > MOST_SUBSCRIPTIONS {
             return Err(Errno::NOMEM.into());
         }
-        let (mut fds, waited) = (Vec::new(), self.waiter.waited());
+        let mut decoder = Decoder { wasi: self.wasi, set: PollSet::default(), known: FxHashMap::default() };
         let subscriptions = (0..count as usize)
-            .map(|index| {
-                let words = self.memory.read_words(offset(subscriptions, index, SUBSCRIPTION_SIZE))?;
-                Subscription::decode(words, self.wasi, waited, &mut fds)
-            })
+            .map(|index| decoder.decode(self.snapshot.subscription(&self.memory, offset(subscriptions, index, size))?))
             .collect::<Outcome<Vec<_>>>()?;
 
         let began = Instant::now();
-        let patience = subscriptions.iter().map(Subscription::patience).min().unwrap_or_default();
-        while self.waiter.poll(&mut fds, patience.saturating_sub(began.elapsed()))? == 0 && began.elapsed() < patience {
-        }
+        let timeouts = subscriptions.iter().filter_map(|subscription| match subscription.condition {
+            Condition::Elapsed(duration) => Some(duration),
+            Condition::Ready(_) => None,
+        });
+        let ready = decoder.set.wait(timeouts.min().unwrap_or(Duration::MAX), &self.waiter)?;
 
         let elapsed = began.elapsed();
         let mut occurred = 0;
-        for subscription in &subscriptions {
-            if let Some(Readiness { bytes, hung_up }) = subscription.readiness(elapsed, &fds) {
-                let event = [subscription.userdata, u64::from(subscription.kind) << 16, bytes, hung_up.into()];
+        for Subscription { userdata, kind, condition } in subscriptions {
+            let readiness = match condition {
+                Condition::Elapsed(duration) => (elapsed >= duration).then(Readiness::default),
+                Condition::Ready(index) => ready[index],
+            };
+            if let Some(Readiness { bytes, hung_up }) = readiness {
+                let event = [userdata, u64::from(kind) << 16, bytes, hung_up.into()];
                 self.memory.write_words(offset(events, occurred, EVENT_SIZE), event)?;
                 occurred += 1;
             }
@@ -87,84 +72,61 @@ impl Call<'_> {
     }
 }
 
-impl Subscription {
-    fn decode<'a>(words: [u64; 6], wasi: &'a WasiP1Ctx, waited: Duration, fds: &mut Vec<PollFd<'a>>) -> Outcome<Self> {
+impl Snapshot {
+    fn subscription_size(self) -> u32 {
+        match self {
+            Self::Unstable => 56,
+            Self::Preview1 => 48,
+        }
+    }
+
+    /// Reads a subscription, and gives it in the layout of preview 1.
+    fn subscription(self, memory: &GuestMemory<'_>, address: u32) -> Outcome<[u64; 6]> {
+        if self == Self::Preview1 {
+            return memory.read_words(address);
+        }
+        // That of a clock has an identifier before the clock's number, which nothing reads.
+        let [userdata, kind, fd, clock, timeout, precision, flags] = memory.read_words(address)?;
+        Ok([userdata, kind, if kind as u8 == CLOCK { clock } else { fd }, timeout, precision, flags])
+    }
+}
+
+struct Decoder<'a> {
+    wasi: &'a WasiP1Ctx,
+    set: PollSet<'a>,
+    /// What is in the set already, so that repeating a subscription costs no system call.
+    known: FxHashMap<(u32, Direction), usize>,
+}
+
+impl Decoder<'_> {
+    fn decode(&mut self, words: [u64; 6]) -> Outcome<Subscription> {
         let [userdata, kind, clock_or_fd, timeout, _precision, flags] = words;
         let kind = kind as u8;
-        let resource = |needs| wasi.descriptors.resource(clock_or_fd as u32, needs | Rights::POLL_FD_READWRITE);
         let condition = match kind {
-            CLOCK => timer(wasi, clock::decode(clock_or_fd as u32)?, timeout, abi::flags(flags as u16)?, waited)?,
-            READ => readable(resource(Rights::FD_READ)?, fds)?,
-            WRITE => writable(resource(Rights::FD_WRITE)?, fds)?,
+            CLOCK => self.timer(clock::decode(clock_or_fd as u32)?, timeout, abi::flags(flags as u16)?)?,
+            READ => self.descriptor(clock_or_fd as u32, Direction::Read)?,
+            WRITE => self.descriptor(clock_or_fd as u32, Direction::Write)?,
             _ => return Err(Errno::INVAL.into()),
         };
-        Ok(Self { userdata, kind, condition })
+        Ok(Subscription { userdata, kind, condition })
     }
 
-    /// The longest that the call may wait, as far as this subscription goes.
-    fn patience(&self) -> Duration {
-        match self.condition {
-            Condition::Elapsed(duration) => duration,
-            Condition::Polled(_) => Duration::MAX,
-            Condition::Met(_) => Duration::ZERO,
+    fn timer(&self, clock: ClockId, timeout: u64, flags: ClockFlags) -> Outcome<Condition> {
+        // A guest that waits uses no processor time.
+        if !matches!(clock, ClockId::Realtime | ClockId::Monotonic) {
+            return Err(Errno::INVAL.into());
         }
+        let passed = if flags.contains(ClockFlags::ABSOLUTE) { self.wasi.now(clock) } else { 0 };
+        Ok(Condition::Elapsed(Duration::from_nanos(timeout.saturating_sub(passed))))
     }
 
-    fn readiness(&self, elapsed: Duration, fds: &[PollFd<'_>]) -> Option<Readiness> {
-        match self.condition {
-            Condition::Elapsed(duration) => (elapsed >= duration).then(Readiness::default),
-            Condition::Met(readiness) => Some(readiness),
-            Condition::Polled(index) if fds[index].revents().is_empty() => None,
-            Condition::Polled(index) => {
-                let bytes = match self.kind {
-                    // Not every device can tell.
-                    READ => rustix::io::ioctl_fionread(&fds[index]).unwrap_or(1),
-                    _ => Readiness::WRITABLE.bytes,
-                };
-                Some(Readiness { bytes, hung_up: fds[index].revents().intersects(PollFlags::HUP | PollFlags::ERR) })
+    fn descriptor(&mut self, fd: u32, direction: Direction) -> Outcome<Condition> {
+        Ok(Condition::Ready(match self.known.entry((fd, direction)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let resource = self.wasi.descriptors.resource(fd, direction.right() | Rights::POLL_FD_READWRITE)?;
+                *new.insert(self.set.add(resource, direction)?)
             }
-        }
+        }))
     }
-}
-
-fn timer(wasi: &WasiP1Ctx, clock: ClockId, timeout: u64, flags: ClockFlags, waited: Duration) -> Outcome<Condition> {
-    // A guest that waits uses no processor time.
-    if !matches!(clock, ClockId::Realtime | ClockId::Monotonic) {
-        return Err(Errno::INVAL.into());
-    }
-    let passed = if flags.contains(ClockFlags::ABSOLUTE) { Duration::from_nanos(wasi.now(clock)) } else { waited };
-    Ok(Condition::Elapsed(Duration::from_nanos(timeout).saturating_sub(passed)))
-}
-
-fn readable<'a>(resource: &'a Resource, fds: &mut Vec<PollFd<'a>>) -> Outcome<Condition> {
-    Ok(match resource {
-        Resource::Input(Input::Empty) => Condition::Met(Readiness::remaining(0)),
-        Resource::Input(Input::Memory(pipe)) => Condition::Met(Readiness::remaining(pipe.remaining())),
-        Resource::Input(Input::Host(fd)) => polled(*fd, PollFlags::IN, fds),
-        Resource::File(file) if file.access.contains(Rights::FD_READ) => match file.file_type {
-            FileType::RegularFile => {
-                let rest = file.handle.metadata()?.len().saturating_sub(rustix::fs::tell(&file.handle)?);
-                Condition::Met(Readiness::remaining(rest))
-            }
-            _ => polled(file.handle.as_fd(), PollFlags::IN, fds),
-        },
-        _ => return Err(Errno::BADF.into()),
-    })
-}
-
-fn writable<'a>(resource: &'a Resource, fds: &mut Vec<PollFd<'a>>) -> Outcome<Condition> {
-    Ok(match resource {
-        Resource::Output(Output::Discard) => Condition::Met(Readiness::WRITABLE),
-        Resource::Output(Output::Memory(pipe)) => Condition::Met(Readiness::remaining(pipe.room() as u64)),
-        Resource::Output(Output::Host(fd)) => polled(*fd, PollFlags::OUT, fds),
-        Resource::File(file) if file.access.contains(Rights::FD_WRITE) => {
-            polled(file.handle.as_fd(), PollFlags::OUT, fds)
-        }
-        _ => return Err(Errno::BADF.into()),
-    })
-}
-
-fn polled<'a>(fd: BorrowedFd<'a>, events: PollFlags, fds: &mut Vec<PollFd<'a>>) -> Condition {
-    fds.push(PollFd::from_borrowed_fd(fd, events));
-    Condition::Polled(fds.len() - 1)
 }

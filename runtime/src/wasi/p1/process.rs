@@ -4,8 +4,10 @@ use super::Call;
 use crate::wasi::failure::Outcome;
 use crate::wasi::memory::{GuestMemory, offset};
 use rustix::io::Errno;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 
-/// Random bytes that are made between two chances to pause.
+/// Random bytes that are made between two looks at the deadline.
 const RANDOM_PIECE: usize = 4096;
 
 impl Call<'_> {
@@ -28,9 +30,8 @@ impl Call<'_> {
     pub(super) fn random_get(&mut self, buffer: u32, length: u32) -> Outcome {
         self.memory.check_array(buffer, length, 1, 1)?;
         let mut piece = [0; RANDOM_PIECE];
-        for done in (self.waiter.done..length as usize).step_by(RANDOM_PIECE) {
-            self.waiter.done = done;
-            self.waiter.pause_if_due()?;
+        for done in (0..length as usize).step_by(RANDOM_PIECE) {
+            self.waiter.check()?;
             let piece = &mut piece[..RANDOM_PIECE.min(length as usize - done)];
             getrandom::fill(piece).map_err(|_| Errno::IO)?;
             self.memory.write_bytes(offset(buffer, done, 1), piece)?;
@@ -49,17 +50,17 @@ impl Call<'_> {
     }
 }
 
-fn text_size(strings: &[String]) -> usize {
+fn text_size(strings: &[OsString]) -> usize {
     strings.iter().map(|string| string.len() + 1).sum()
 }
 
-fn write_sizes(memory: &mut GuestMemory<'_>, strings: &[String], count: u32, size: u32) -> Outcome {
+fn write_sizes(memory: &mut GuestMemory<'_>, strings: &[OsString], count: u32, size: u32) -> Outcome {
     memory.write_size(count, strings.len())?;
     memory.write_size(size, text_size(strings))
 }
 
 /// Lays `strings` out as C does `argv`, without the null pointer at the end.
-fn write_strings(memory: &mut GuestMemory<'_>, strings: &[String], pointers: u32, text: u32) -> Outcome {
+fn write_strings(memory: &mut GuestMemory<'_>, strings: &[OsString], pointers: u32, text: u32) -> Outcome {
     if strings.is_empty() {
         return Ok(());
     }

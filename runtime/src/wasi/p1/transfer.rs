@@ -1,64 +1,78 @@
 //! Moving bytes between the guest's memory and its files and streams.
 
-use super::Call;
+use super::{Call, Snapshot};
 use crate::wasi::abi::Rights;
-use crate::wasi::descriptor::{Descriptor, File, Resource};
+use crate::wasi::descriptor::Resource;
 use crate::wasi::failure::Outcome;
-use rustix::fd::AsFd;
-use rustix::fs::{FallocateFlags, SeekFrom};
-use rustix::io::{Errno, retry_on_intr};
+use crate::wasi::file::File;
+use rustix::fd::{AsFd, BorrowedFd};
+use rustix::fs::SeekFrom;
+use rustix::io::Errno;
+
+#[derive(Clone, Copy)]
+enum Whence {
+    Start,
+    Current,
+    End,
+}
 
 impl Call<'_> {
     pub(super) fn fd_read(&mut self, fd: u32, vectors: u32, count: u32, result: u32) -> Outcome {
-        let mut buffers = self.memory.destinations(vectors, count)?;
-        let read = match self.wasi.descriptors.resource(fd, Rights::FD_READ)? {
-            Resource::Input(input) => input.read(&mut buffers, self.waiter)?,
-            Resource::File(file) if file.access.contains(Rights::FD_READ) => match file.may_block() {
-                true => self.waiter.read(file.handle.as_fd(), &mut buffers)?,
-                false => retry_on_intr(|| rustix::io::readv(&file.handle, &mut buffers))?,
-            },
-            _ => return Err(Errno::BADF.into()),
-        };
-        drop(buffers);
+        let buffers = self.memory.buffers(vectors, count, &self.waiter)?;
+        let resource = self.wasi.descriptors.resource(fd, Rights::FD_READ)?;
+        let read = self.memory.fill(buffers, &self.waiter, |buffers, done| match resource {
+            Resource::Input(input) => input.read(buffers),
+            // A read that has some bytes does not wait for more.
+            Resource::File(file) if done > 0 && !file.can_seek() => Ok(0),
+            Resource::File(file) => file.require(Rights::FD_READ)?.read(buffers, &self.waiter),
+            _ => Err(Errno::BADF.into()),
+        })?;
         self.memory.write_size(result, read)
     }
 
     pub(super) fn fd_write(&mut self, fd: u32, vectors: u32, count: u32, result: u32) -> Outcome {
-        let mut buffers = self.memory.sources(vectors, count)?;
-        let written = match self.wasi.descriptors.resource(fd, Rights::FD_WRITE)? {
-            Resource::Output(output) => output.write(&mut buffers, self.waiter)?,
-            Resource::File(file) if file.access.contains(Rights::FD_WRITE) => match file.may_block() {
-                true => self.waiter.write(file.handle.as_fd(), &mut buffers)?,
-                false => retry_on_intr(|| rustix::io::writev(&file.handle, &buffers))?,
-            },
-            _ => return Err(Errno::BADF.into()),
-        };
-        drop(buffers);
+        let buffers = self.memory.buffers(vectors, count, &self.waiter)?;
+        let resource = self.wasi.descriptors.resource(fd, Rights::FD_WRITE)?;
+        let written = self.memory.drain(&buffers, &self.waiter, |buffers, _| match resource {
+            Resource::Output(output) => output.write(buffers),
+            Resource::File(file) => file.require(Rights::FD_WRITE)?.write(buffers, &self.waiter),
+            _ => Err(Errno::BADF.into()),
+        })?;
         self.memory.write_size(result, written)
     }
 
     pub(super) fn fd_pread(&mut self, fd: u32, vectors: u32, count: u32, offset: u64, result: u32) -> Outcome {
-        let file = positioned(self.wasi.descriptors.get(fd, Rights::FD_READ | Rights::FD_SEEK)?, Rights::FD_READ)?;
-        let read = rustix::io::preadv(&file.handle, &mut self.memory.destinations(vectors, count)?, offset)?;
+        let file = positioned(self.wasi.descriptors.resource(fd, Rights::FD_READ | Rights::FD_SEEK)?, Rights::FD_READ)?;
+        let buffers = self.memory.buffers(vectors, count, &self.waiter)?;
+        let read = self.memory.fill(buffers, &self.waiter, |buffers, done| {
+            file.read_at(buffers, offset.saturating_add(done), &self.waiter)
+        })?;
         self.memory.write_size(result, read)
     }
 
     pub(super) fn fd_pwrite(&mut self, fd: u32, vectors: u32, count: u32, offset: u64, result: u32) -> Outcome {
-        let file = positioned(self.wasi.descriptors.get(fd, Rights::FD_WRITE | Rights::FD_SEEK)?, Rights::FD_WRITE)?;
-        let written = rustix::io::pwritev(&file.handle, &self.memory.sources(vectors, count)?, offset)?;
+        let resource = self.wasi.descriptors.resource(fd, Rights::FD_WRITE | Rights::FD_SEEK)?;
+        let file = positioned(resource, Rights::FD_WRITE)?;
+        let buffers = self.memory.buffers(vectors, count, &self.waiter)?;
+        let written = self.memory.drain(&buffers, &self.waiter, |buffers, done| {
+            file.write_at(buffers, offset.saturating_add(done), &self.waiter)
+        })?;
         self.memory.write_size(result, written)
     }
 
     pub(super) fn fd_seek(&mut self, fd: u32, offset: i64, whence: u32, result: u32) -> Outcome {
-        let (target, needs) = match whence {
-            0 => (SeekFrom::Start(offset as u64), Rights::FD_SEEK),
-            1 if offset == 0 => return self.fd_tell(fd, result),
-            1 => (SeekFrom::Current(offset), Rights::FD_SEEK),
-            2 => (SeekFrom::End(offset), Rights::FD_SEEK),
-            _ => return Err(Errno::INVAL.into()),
+        let numbering = match self.snapshot {
+            Snapshot::Unstable => [Whence::Current, Whence::End, Whence::Start],
+            Snapshot::Preview1 => [Whence::Start, Whence::Current, Whence::End],
         };
-        let file = seekable(self.wasi.descriptors.resource(fd, needs)?)?;
-        self.memory.write_words(result, [rustix::fs::seek(&file.handle, target)?])
+        let target = match numbering.get(whence as usize).ok_or(Errno::INVAL)? {
+            Whence::Start => SeekFrom::Start(offset as u64),
+            Whence::Current if offset == 0 => return self.fd_tell(fd, result),
+            Whence::Current => SeekFrom::Current(offset),
+            Whence::End => SeekFrom::End(offset),
+        };
+        let file = seekable(self.wasi.descriptors.resource(fd, Rights::FD_SEEK)?)?;
+        self.memory.write_words(result, [rustix::fs::seek(file, target)?])
     }
 
     pub(super) fn fd_tell(&mut self, fd: u32, result: u32) -> Outcome {
@@ -66,21 +80,21 @@ impl Call<'_> {
         let descriptors = &self.wasi.descriptors;
         let resource =
             descriptors.resource(fd, Rights::FD_TELL).or_else(|_| descriptors.resource(fd, Rights::FD_SEEK))?;
-        self.memory.write_words(result, [rustix::fs::tell(&seekable(resource)?.handle)?])
+        self.memory.write_words(result, [rustix::fs::tell(seekable(resource)?)?])
     }
 
     pub(super) fn fd_sync(&mut self, fd: u32) -> Outcome {
-        self.sync(fd, Rights::FD_SYNC, cap_std::fs::File::sync_all)
+        self.sync(fd, Rights::FD_SYNC, |fd| rustix::fs::fsync(fd))
     }
 
     pub(super) fn fd_datasync(&mut self, fd: u32) -> Outcome {
-        self.sync(fd, Rights::FD_DATASYNC, cap_std::fs::File::sync_data)
+        self.sync(fd, Rights::FD_DATASYNC, |fd| rustix::fs::fdatasync(fd))
     }
 
-    fn sync(&self, fd: u32, needs: Rights, sync: fn(&cap_std::fs::File) -> std::io::Result<()>) -> Outcome {
+    fn sync(&self, fd: u32, needs: Rights, sync: fn(BorrowedFd<'_>) -> rustix::io::Result<()>) -> Outcome {
         match self.wasi.descriptors.resource(fd, needs)? {
-            Resource::File(file) => Ok(sync(&file.handle)?),
-            Resource::Directory(directory) => Ok(sync(&directory.reopen()?)?),
+            Resource::File(file) => self.waiter.sync(file.as_fd(), sync),
+            Resource::Directory(directory) => self.waiter.sync(directory.reopen()?.as_fd(), sync),
             _ => Err(Errno::BADF.into()),
         }
     }
@@ -95,22 +109,24 @@ impl Call<'_> {
     }
 
     pub(super) fn fd_allocate(&mut self, fd: u32, offset: u64, length: u64) -> Outcome {
-        let file = self.wasi.descriptors.file(fd, Rights::FD_ALLOCATE)?;
-        file.perms.allow_change()?;
-        Ok(retry_on_intr(|| rustix::fs::fallocate(&file.handle, FallocateFlags::empty(), offset, length))?)
+        self.wasi.descriptors.file(fd, Rights::FD_ALLOCATE)?.allocate(offset, length, &self.waiter)
     }
 }
 
-/// The file for a transfer at an offset. The wrong `direction` is the first thing to complain of.
-fn positioned(descriptor: &Descriptor, direction: Rights) -> Outcome<&File> {
-    if descriptor.rights().base.contains(direction) { seekable(&descriptor.resource) } else { Err(Errno::BADF.into()) }
+/// The file for a transfer at an offset.
+fn positioned(resource: &Resource, direction: Rights) -> Outcome<&File> {
+    match resource {
+        Resource::Input(_) if direction == Rights::FD_WRITE => Err(Errno::BADF.into()),
+        Resource::Output(_) if direction == Rights::FD_READ => Err(Errno::BADF.into()),
+        _ => seekable(resource)?.require(direction),
+    }
 }
 
-/// Standard streams never seek, even if the host's are files.
+/// Streams in memory act as pipes. Of a file, the system has the say.
 fn seekable(resource: &Resource) -> Outcome<&File> {
     match resource {
         Resource::File(file) => Ok(file),
         Resource::Input(_) | Resource::Output(_) => Err(Errno::SPIPE.into()),
-        Resource::Directory(_) => Err(Errno::BADF.into()),
+        _ => Err(Errno::BADF.into()),
     }
 }

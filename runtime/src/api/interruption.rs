@@ -1,0 +1,59 @@
+//! How a host function that blocks or works for long obeys its store's timeout and epoch deadline.
+
+use super::store::vm_of;
+use crate::error::Context as _;
+use crate::{Caller, Result, sys, vm};
+use std::sync::Arc;
+
+/// A store's timeout and epoch deadline, for use while the store itself is borrowed.
+///
+/// ```
+/// use std::io::Read;
+/// use wager::{Caller, Result, Trap};
+///
+/// fn read_byte(caller: Caller<'_, std::fs::File>) -> Result<i32> {
+///     let mut byte = [0];
+///     let count = match caller.interruption() {
+///         Some(interruption) => interruption.wake_from(|| caller.data().read(&mut byte))?,
+///         None => caller.data().read(&mut byte),
+///     };
+///     if caller.is_interrupted() {
+///         return Err(Trap::Interrupt.into());
+///     }
+///     Ok(if count? == 0 { -1 } else { byte[0].into() })
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Interruption(Arc<vm::Signal>);
+
+impl Interruption {
+    /// Whether the timeout or the epoch deadline has passed.
+    pub fn has_occurred(&self) -> bool {
+        self.0.is_raised()
+    }
+
+    /// Runs `call`, and wakes it if the store is interrupted: a system call in which it blocks then fails with `EINTR`
+    /// or gives a short count. So `call` must not retry, as `write_all` and its like do.
+    ///
+    /// The first use starts a thread and installs a handler for `SIGURG`, or for a real-time signal if the process
+    /// already handles that. The signal is sent only after the interruption.
+    ///
+    /// # Errors
+    /// If the thread cannot be started, or no signal is free.
+    pub fn wake_from<T>(&self, call: impl FnOnce() -> T) -> Result<T> {
+        sys::with_wakeup(self.0.clone(), call).context("cannot watch a blocking call for the timeout")
+    }
+}
+
+impl sys::Flag for vm::Signal {
+    fn is_raised(&self) -> bool {
+        Self::is_raised(self)
+    }
+}
+
+impl<T> Caller<'_, T> {
+    /// The store's deadlines, if the engine has [interruption](crate::Config::epoch_interruption) on.
+    pub fn interruption(&self) -> Option<Interruption> {
+        self.is_interruptible().then(|| Interruption(vm_of(self).deadlines.signal.clone()))
+    }
+}
