@@ -105,3 +105,14 @@ mod reports {
         assert!((text + &page).chars().all(|character| matches!(character, ' '..='~' | '\n')));
     }
 }
+
+#[test]
+fn a_samplers_handle_reads_on_another_thread_until_the_sampler_is_gone() {
+    let module = wager::Module::new(&wager::Engine::default(), "(module)").unwrap();
+    let sampler = wager::profile::Sampler::start(&module).unwrap();
+    let handle = sampler.handle();
+    let read = || std::thread::scope(|scope| scope.spawn(|| handle.profile()).join().unwrap());
+    let so_far = read().unwrap().time.unwrap();
+    assert!(so_far.microseconds <= sampler.finish().time.unwrap().microseconds);
+    assert!(read().is_none());
+}

@@ -7,7 +7,7 @@ mod directories;
 mod files;
 mod grants;
 pub mod guest;
-mod host_signals;
+mod host;
 mod pointers;
 mod poll;
 mod process;

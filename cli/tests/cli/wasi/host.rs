@@ -1,23 +1,44 @@
-//! A guest's failed write does not kill a host that has left the signals for it at their default.
+//! What a guest cannot do to the process that embeds it. Each test runs again in a process of its own.
 
-use super::errno::{FBIG, OK};
+use super::errno::{BADF, FBIG, OK};
 use super::flag::WRITE;
 use super::guest::{Guest, OUT, TABLE, check};
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use std::env;
 use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
+use wager::wasi::WasiCtxBuilder;
 
 const IS_CHILD: &str = "WAGER_TEST_IS_CHILD";
+
+fn this_test() -> Command {
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(IS_CHILD, "1");
+    child
+}
+
+#[test]
+fn a_stream_that_is_inherited_alone_works_one_way() {
+    if env::var_os(IS_CHILD).is_none() {
+        let (stderr, mut peer) = UnixStream::pair().unwrap();
+        peer.write_all(b"input").unwrap();
+        let output = this_test().stderr(OwnedFd::from(stderr)).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+        return;
+    }
+    let mut guest = Guest::with(WasiCtxBuilder::new().inherit_stderr());
+    assert_eq!((guest.read(2, 9), guest.write(2, "x")), (Err(BADF), Ok(1)));
+    check!(guest, sock_recv(2, TABLE, 1, 0, OUT, OUT + 4) => BADF);
+    assert_eq!(Guest::with(WasiCtxBuilder::new().inherit_stdio()).read(2, 9).unwrap(), "input");
+}
 
 #[test]
 fn a_limit_on_file_size_fails_the_guests_calls_and_still_holds_for_the_host() {
     if env::var_os(IS_CHILD).is_none() {
-        let thread = std::thread::current();
-        let mut child = Command::new(env::current_exe().unwrap());
-        let output =
-            child.args(["--exact", thread.name().unwrap(), "--nocapture"]).env(IS_CHILD, "1").output().unwrap();
+        let output = this_test().output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains("the host lives"), "{output:?}");
         assert_eq!(output.status.signal(), Some(Signal::XFSZ.as_raw()));
         return;
