@@ -113,3 +113,30 @@ fn a_shared_slot_is_one_root() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_local_of_any_type_starts_as_zero_in_a_slot_that_was_used() -> Result<()> {
+    let cases = [
+        ("i64", "(i64.const -1)", "i64.eqz"),
+        ("f32", "(f32.const 1)", "i32.reinterpret_f32 i32.eqz"),
+        ("f64", "(f64.const 1)", "i64.reinterpret_f64 i64.eqz"),
+        ("v128", "(v128.const i64x2 -1 -1)", "v128.any_true i32.eqz"),
+        ("funcref", "(ref.func 0)", "ref.is_null"),
+        ("anyref", "(ref.i31 (i32.const 1))", "ref.is_null"),
+    ];
+    in_each_mode(|engine| {
+        for (ty, value, is_zero) in cases {
+            let step = |local| format!("(local.get {local}) {is_zero} i32.add (local.set {local} {value})");
+            let text = format!(
+                r#"(module (func (export "zeros") (result i32) (local {}) (i32.const 0) {}))"#,
+                format!("{ty} ").repeat(PADDING),
+                (0..PADDING).map(step).collect::<String>()
+            );
+            let (mut store, instance) = start(engine, &text)?;
+            for _ in 0..4 {
+                assert_eq!(call::<_, u32>(&mut store, instance, "zeros", ())? as usize, PADDING, "{ty}");
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,25 +1,41 @@
 //! Finds the stretch of a body in which each local holds a value that may be read.
 //!
 //! This is one pass over the operators. It tracks which locals have been set on every path so far. A local that is read
-//! without that may be read as zero, so its life starts with the function's. Any other's starts where it is first named.
+//! without that may be read as zero, so its life starts at the last place that every use comes after and that no loop
+//! repeats. Any other's starts where it is first named.
 
 use wasmparser::{BinaryReaderError, Catch, FunctionBody, Operator};
 
-/// Steps for each byte of the body that may go into merging paths. After that a merge forgets what was set.
-const MERGE_STEPS_PER_BYTE: usize = 16;
+/// Steps for each byte of the body that may go into merging paths and finding starts. After that, lives are longer.
+const STEPS_PER_BYTE: usize = 16;
 
-/// Positions count operators from 1.
+/// Positions are the offsets of operators in the body, and zero is before them all.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Lifetime {
     pub start: u32,
     pub end: u32,
     pub is_read: bool,
     pub is_written: bool,
+    /// Whether it must be zero at its start.
+    pub needs_zero: bool,
+    /// Where it is first named, or the start of the outermost loop around that place.
+    first_use: u32,
+    /// The innermost arm around that.
+    first_arm: usize,
     /// A loop that carries the value round, and so prolongs its life to the loop's end.
     carrier: Option<usize>,
 }
 
+/// The body of a block, or one of the alternatives of an `if` or a `try`.
+struct Arm {
+    parent: usize,
+    /// The position of the operator that opens its block.
+    block_start: u32,
+    end: u32,
+}
+
 struct Block {
+    arm: usize,
     is_loop: bool,
     /// Whether its label is also reached without running its body: an `if` that has had no `else`.
     is_optional: bool,
@@ -37,10 +53,11 @@ struct Scan {
     /// The locals for which `is_set` holds, oldest first.
     set_order: Vec<u32>,
     blocks: Vec<Block>,
+    arms: Vec<Arm>,
     /// The start and the end of each loop so far, and the indices of those that are open.
     loops: Vec<(u32, u32)>,
     open_loops: Vec<usize>,
-    merge_steps: usize,
+    steps_left: usize,
 }
 
 /// `count` includes the parameters.
@@ -52,20 +69,25 @@ pub(super) fn lifetimes(body: &FunctionBody<'_>, count: usize) -> Result<Vec<Lif
         is_set: vec![false; count],
         set_order: Vec::new(),
         blocks: Vec::new(),
+        arms: Vec::new(),
         loops: Vec::new(),
         open_loops: Vec::new(),
-        merge_steps: MERGE_STEPS_PER_BYTE * body.as_bytes().len(),
+        steps_left: STEPS_PER_BYTE * body.as_bytes().len(),
     };
     scan.open(false, false);
     let mut operators = body.get_operators_reader()?;
     while !operators.eof() {
-        scan.position += 1;
+        scan.position = operators.original_position() as u32;
         scan.operator(operators.read()?)?;
     }
-    for lifetime in &mut scan.lifetimes {
+    let mut lifetimes = std::mem::take(&mut scan.lifetimes);
+    for lifetime in &mut lifetimes {
+        if lifetime.needs_zero {
+            lifetime.start = scan.place_before_all_uses(lifetime).unwrap_or(0);
+        }
         lifetime.end = lifetime.carrier.map_or(lifetime.end, |carrier| scan.loops[carrier].1);
     }
-    Ok(scan.lifetimes)
+    Ok(lifetimes)
 }
 
 impl Scan {
@@ -120,29 +142,40 @@ impl Scan {
     }
 
     fn read(&mut self, local: u32) {
-        let lifetime = &mut self.lifetimes[local as usize];
-        lifetime.is_read = true;
-        if !self.is_set[local as usize] {
-            lifetime.start = 0;
-        }
+        self.lifetimes[local as usize].needs_zero |= !self.is_set[local as usize];
         self.prolong(local);
+        self.lifetimes[local as usize].is_read = true;
     }
 
     fn write(&mut self, local: u32) {
-        let lifetime = &mut self.lifetimes[local as usize];
-        if !lifetime.is_read && !lifetime.is_written {
-            lifetime.start = self.position;
-        }
-        lifetime.is_written = true;
         self.mark_as_set(local);
         self.prolong(local);
+        self.lifetimes[local as usize].is_written = true;
     }
 
     fn prolong(&mut self, local: u32) {
         let lifetime = &mut self.lifetimes[local as usize];
-        let older_loops = self.open_loops.partition_point(|&open| self.loops[open].0 < lifetime.start);
+        if !lifetime.is_read && !lifetime.is_written {
+            lifetime.start = self.position;
+            lifetime.first_use = self.open_loops.first().map_or(self.position, |&open| self.loops[open].0);
+            lifetime.first_arm = self.blocks.last().map_or(0, |block| block.arm);
+        }
+        let start = if lifetime.needs_zero { 0 } else { lifetime.start };
+        let older_loops = self.open_loops.partition_point(|&open| self.loops[open].0 < start);
         lifetime.carrier = self.open_loops.get(older_loops).copied();
         lifetime.end = self.position;
+    }
+
+    /// Goes outwards from the first use to an arm that holds the last too.
+    fn place_before_all_uses(&mut self, lifetime: &Lifetime) -> Option<u32> {
+        let mut place = lifetime.first_use;
+        let mut arm = &self.arms[lifetime.first_arm];
+        while arm.end < lifetime.end {
+            self.steps_left = self.steps_left.checked_sub(1)?;
+            place = place.min(arm.block_start);
+            arm = &self.arms[arm.parent];
+        }
+        Some(place)
     }
 
     fn mark_as_set(&mut self, local: u32) {
@@ -152,7 +185,10 @@ impl Scan {
     }
 
     fn open(&mut self, is_loop: bool, is_optional: bool) {
-        self.blocks.push(Block { is_loop, is_optional, outer_sets: self.set_order.len(), set_at_label: None });
+        let parent = self.blocks.last().map_or(0, |block| block.arm);
+        let outer_sets = self.set_order.len();
+        self.blocks.push(Block { arm: self.arms.len(), is_loop, is_optional, outer_sets, set_at_label: None });
+        self.arms.push(Arm { parent, block_start: self.position, end: u32::MAX });
     }
 
     fn branch(&mut self, depth: u32) {
@@ -164,12 +200,12 @@ impl Scan {
         }
         let own_sets = &self.set_order[block.outer_sets..];
         let steps = block.set_at_label.as_ref().map_or(own_sets.len(), Vec::len);
-        match (&mut block.set_at_label, self.merge_steps.checked_sub(steps)) {
+        match (&mut block.set_at_label, self.steps_left.checked_sub(steps)) {
             (known, None) => *known = Some(Vec::new()),
             (Some(known), _) => known.retain(|&local| self.is_set[local as usize]),
             (unknown, _) => *unknown = Some(own_sets.to_vec()),
         }
-        self.merge_steps = self.merge_steps.saturating_sub(steps);
+        self.steps_left = self.steps_left.saturating_sub(steps);
     }
 
     /// Ends the path through the innermost block, and forgets what the block has set.
@@ -186,10 +222,17 @@ impl Scan {
         self.is_reachable = true;
         if let Some(block) = self.blocks.last_mut() {
             block.is_optional = false;
+            let other = Arm { ..self.arms[block.arm] };
+            self.arms[block.arm].end = self.position;
+            block.arm = self.arms.len();
+            self.arms.push(other);
         }
     }
 
     fn close(&mut self) {
+        if let Some(block) = self.blocks.last() {
+            self.arms[block.arm].end = self.position;
+        }
         if self.blocks.pop_if(|block| block.is_loop).is_some() {
             if let Some(index) = self.open_loops.pop() {
                 self.loops[index].1 = self.position;

@@ -4,6 +4,7 @@
 //! times the size of a compiled one, and a recursion would end that much sooner. So where there are many, locals of one
 //! kind that are never live together share a slot.
 
+use super::FunctionTranslator;
 use super::lifetimes::{Lifetime, lifetimes};
 use crate::bytecode::{Bytecode, Slot};
 use crate::limits::MAX_UNSHARED_LOCAL_SLOTS;
@@ -11,7 +12,7 @@ use crate::module::{FuncIndex, Kind, ModuleInfo};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use wasmparser::{BinaryReaderError, FunctionBody};
+use wasmparser::{BinaryReaderError, FunctionBody, Operator};
 
 /// Locals share a slot only within one of these classes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,14 +31,21 @@ impl Bytecode {
     }
 }
 
-/// Fills `by_index` with the slot and kind of each local, parameters included.
+/// A local whose slot has to be cleared before the operator at this offset, since another may have used it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Clearing {
+    pub offset: u32,
+    pub local: u32,
+}
+
+/// Fills `by_index` with the slot and kind of each local, parameters included. Gives the clearings, the last first.
 pub(super) fn declare_locals(
     module: &ModuleInfo,
     func: FuncIndex,
     body: &FunctionBody<'_>,
     code: &mut Bytecode,
     by_index: &mut Vec<(Slot, Kind)>,
-) -> Result<(), BinaryReaderError> {
+) -> Result<Vec<Clearing>, BinaryReaderError> {
     let params = &module.func_signature(func).params;
     params.iter().for_each(|&kind| _ = code.add_local(kind));
     code.param_slots = code.local_slots;
@@ -47,13 +55,21 @@ pub(super) fn declare_locals(
     }
     by_index.clone_from(&code.locals);
     code.shares_slots = code.local_slots - code.param_slots > MAX_UNSHARED_LOCAL_SLOTS;
-    if code.shares_slots {
-        code.locals.truncate(params.len());
-        code.local_slots = code.param_slots;
-        let lifetimes = lifetimes(body, by_index.len())?;
-        share_slots(code, &mut by_index[params.len()..], &lifetimes[params.len()..]);
+    let mut clearings = Vec::new();
+    if !code.shares_slots {
+        return Ok(clearings);
     }
-    Ok(())
+    code.locals.truncate(params.len());
+    code.local_slots = code.param_slots;
+    let lifetimes = lifetimes(body, by_index.len())?;
+    for (local, lifetime) in lifetimes.iter().enumerate().skip(params.len()) {
+        if lifetime.needs_zero && lifetime.is_written && lifetime.start > 0 {
+            clearings.push(Clearing { offset: lifetime.start, local: local as u32 });
+        }
+    }
+    clearings.sort_by_key(|clearing| Reverse(clearing.offset));
+    share_slots(code, &mut by_index[params.len()..], &lifetimes[params.len()..]);
+    Ok(clearings)
 }
 
 fn share_slots(code: &mut Bytecode, locals: &mut [(Slot, Kind)], lifetimes: &[Lifetime]) {
@@ -78,5 +94,18 @@ fn share_slots(code: &mut Bytecode, locals: &mut [(Slot, Kind)], lifetimes: &[Li
             _ => code.add_local(*kind),
         };
         pool.push(Reverse((end, slot.as_u32())));
+    }
+}
+
+impl FunctionTranslator<'_> {
+    #[cold]
+    pub(super) fn clear_local(&mut self, local: u32) {
+        if self.reachable {
+            match self.stack.locals[local as usize].1 {
+                Kind::V128 => _ = self.vector(&Operator::V128Const { value: 0u128.into() }),
+                kind => self.push_const(0, kind),
+            }
+            self.set_local(local);
+        }
     }
 }

@@ -48,7 +48,7 @@ impl Translator {
         let Self { code, stack, sites } = self;
         code.clear();
         let body = FunctionBody::new(BinaryReader::new(body, 0));
-        locals::declare_locals(module, func, &body, code, &mut stack.locals)?;
+        let mut clearings = locals::declare_locals(module, func, &body, code, &mut stack.locals)?;
         stack.reset(code.local_slots);
         let mut function = FunctionTranslator {
             module,
@@ -69,6 +69,9 @@ impl Translator {
         let mut operators = body.get_operators_reader()?;
         while !operators.eof() {
             function.offset = operators.original_position() as u32;
+            while let Some(clearing) = clearings.pop_if(|clearing| clearing.offset == function.offset) {
+                function.clear_local(clearing.local);
+            }
             operators.visit_operator(&mut visitor::Visitor(&mut function))??;
         }
         code.frame_slots = stack.high_water();
