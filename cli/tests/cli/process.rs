@@ -8,8 +8,9 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use std::io;
 use std::os::unix::process::CommandExt;
 
-const HOT: &str = r#"(module (func (export "count") (result i32) (local $n i32)
-    (loop (br_if 0 (i32.lt_u (local.tee $n (i32.add (local.get $n) (i32.const 1))) (i32.const 3000000))))
+const HOT: &str = r#"(module (memory 1) (func (export "count") (result i32) (local $n i32)
+    (loop (i32.store (i32.const 0) (local.get $n))
+      (br_if 0 (i32.lt_u (local.tee $n (i32.add (local.get $n) (i32.const 1))) (i32.const 3000000))))
     (local.get $n)))"#;
 const COUNT: &str = "--no-cache --blocking-compile --stats stats.json --invoke count hot.wat";
 

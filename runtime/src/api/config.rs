@@ -70,6 +70,7 @@ impl Config {
     }
 
     /// The bytes of stack that Wasm code may use before it traps; 8 MiB by default. It is not the thread's stack.
+    /// Calls that are interpreted or cross tiers may take up to eight times this, while there is under one per 256 bytes.
     ///
     /// A guest that is called from a host function shares the stack of the outermost guest, whatever its own engine says.
     pub fn max_wasm_stack(&mut self, size: usize) -> &mut Self {

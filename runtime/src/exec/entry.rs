@@ -140,6 +140,7 @@ unsafe fn prepare_and_enter(code: usize, registers: &mut Registers, size: usize)
     super::take_trap_backtrace();
     let failed =
         |error| Unwind::Host(anyhow::Error::new(error).context(format!("cannot reserve a Wasm stack of {size} bytes")));
+    crate::vm::resume_timeouts()?;
     let _signal_stack = sys::prepare_for_faults().map_err(failed)?;
     // SAFETY: the thread runs no Wasm before the call or after it, and the code and registers are the caller's.
     Stacks::with(|stacks| unsafe {

@@ -24,6 +24,11 @@ pub(super) fn is_check_due() -> bool {
     })
 }
 
+/// Makes this thread's next calls into Wasm take the careful way, as its first ones did.
+pub(crate) fn check_next_calls() {
+    THREAD.with(|thread| thread.checked_calls.iter().for_each(|calls| calls.set(0)));
+}
+
 /// The host's code has called the guest's, or is returning to it.
 #[inline(always)]
 pub(super) fn switch_to_guest() {

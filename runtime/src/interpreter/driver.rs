@@ -102,7 +102,11 @@ impl Activation<'_> {
         self.check_room(machine.frame, code.frame_slots as usize)?;
         if exec::stack_limits().slots > old_limit && exec::has_outgrown_slot_stack() {
             // Machine code keeps only the values that it needs, so it may go on where these frames could not.
-            self.calls().take(RECURSION_CALLS).for_each(|(_, _, func)| self.module.compile_to_save_stack(func));
+            // SAFETY: the cells live as long as the context, and this borrows only their atomic flag.
+            let interrupted = unsafe { &(*self.context.cells()).interrupted };
+            for (_, _, func) in self.calls().take(RECURSION_CALLS) {
+                self.module.compile_to_save_stack(func, || interrupted.load(Ordering::Relaxed) != 0);
+            }
         }
         machine.ip = code.start();
         Ok(())

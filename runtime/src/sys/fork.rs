@@ -11,6 +11,7 @@ use std::sync::{Once, OnceLock, PoisonError, RwLock};
 pub(crate) enum Stage {
     Compiler,
     Chores,
+    Timer,
     Code,
 }
 
@@ -39,14 +40,14 @@ pub(crate) fn pause_with(stage: Stage, pause: fn() -> Resume) {
 }
 
 /// Makes any fork wait until a helper thread has done this chore.
-pub(crate) fn without_fork(chore: impl FnOnce()) {
+pub(crate) fn without_fork<T>(chore: impl FnOnce() -> T) -> T {
     static CHORES: RwLock<()> = RwLock::new(());
     pause_with(Stage::Chores, || {
         let none_running = CHORES.write().unwrap_or_else(PoisonError::into_inner);
         Box::new(move |_| drop(none_running))
     });
     let _running = CHORES.read().unwrap_or_else(PoisonError::into_inner);
-    chore();
+    chore()
 }
 
 extern "C" fn prepare() {

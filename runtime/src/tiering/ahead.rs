@@ -7,6 +7,7 @@ use crate::vm::lock;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::module::FuncIndex;
 
@@ -41,11 +42,19 @@ impl ModuleCode {
             .try_for_each(|&func| self.source().fetch_body(func))
     }
 
-    /// Compiles, on this thread, a function whose interpreted frames are filling the stack.
-    pub fn compile_to_save_stack(&self, func: FuncIndex) {
-        // Nothing interrupts a compile, so a guest that has a deadline does not wait for one.
-        if self.settings().tier != Tier::Interpreter && !self.settings().code.interruption {
-            self.compile_if_missing(func);
+    /// Waits for the code of a function whose interpreted frames are filling the stack.
+    pub fn compile_to_save_stack(&self, func: FuncIndex, is_interrupted: impl Fn() -> bool) {
+        if self.settings().tier == Tier::Interpreter || self.cell(func).machine_code().is_some() {
+            return;
+        }
+        if !self.settings().code.interruption {
+            return self.compile_if_missing(func);
+        }
+        // Nothing interrupts a compile, so a guest that may have a deadline leaves it to another thread.
+        let function = self.function(func);
+        self.request(UnitKey { func, osr: None }, function, lock(&function.history));
+        while lock(&function.history).state(None).progress == Progress::Requested && !is_interrupted() {
+            thread::sleep(Duration::from_millis(1));
         }
     }
 

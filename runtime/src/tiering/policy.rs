@@ -211,7 +211,7 @@ impl ModuleCode {
         }
     }
 
-    fn request(&self, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
+    pub(super) fn request(&self, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
         let state = history.state(key.osr);
         if !state.progress.allows_request(function) || !self.settings().may_compile(key.func) {
             return;

@@ -1,12 +1,13 @@
 //! Deadlines. Code polls only one flag in its store; epochs and the timer thread raise it when a deadline passes.
 
 use super::{StoreId, lock};
+use crate::sys::fork;
 use anyhow::{Context as _, Result};
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use wager_compiler::abi::StoreCells;
@@ -108,7 +109,40 @@ struct Timer {
 static TIMER: Mutex<Timer> = Mutex::new(Timer { schedule: Schedule(BTreeMap::new()), started: false, alarm: None });
 static EARLIER_DEADLINE: Condvar = Condvar::new();
 
+/// Whether a fork has left deadlines without the thread that serves them.
+static IS_ORPHANED: AtomicBool = AtomicBool::new(false);
+
+fn running_timer() -> Result<MutexGuard<'static, Timer>> {
+    fork::pause_with(fork::Stage::Timer, pause_for_fork);
+    let mut timer = lock(&TIMER);
+    if !timer.started {
+        thread::Builder::new().name("wager-timer".into()).spawn(run_timer).context("cannot start the timer")?;
+        timer.started = true;
+        IS_ORPHANED.store(false, SeqCst);
+    }
+    Ok(timer)
+}
+
+/// The child starts no thread until it calls a guest, since it may be about to `exec`.
+fn pause_for_fork() -> fork::Resume {
+    let mut timer = lock(&TIMER);
+    Box::new(move |side| {
+        if side == fork::Side::Child {
+            timer.started = false;
+            timer.alarm = None;
+            IS_ORPHANED.store(!timer.schedule.0.is_empty(), SeqCst);
+            crate::exec::check_next_calls();
+        }
+    })
+}
+
+/// Makes the timeouts that were set before a fork hold in the child too.
+pub(crate) fn resume_timeouts() -> Result<()> {
+    if IS_ORPHANED.load(SeqCst) { running_timer().map(drop) } else { Ok(()) }
+}
+
 fn run_timer() {
+    crate::sys::leave_signals_to_the_host();
     let mut timer = lock(&TIMER);
     loop {
         let now = Instant::now();
@@ -162,11 +196,7 @@ impl Deadlines {
     }
 
     pub fn set_timeout(&mut self, timeout: Duration) -> Result<()> {
-        let mut timer = lock(&TIMER);
-        if !timer.started {
-            thread::Builder::new().name("wager-timer".into()).spawn(run_timer).context("cannot start the timer")?;
-            timer.started = true;
-        }
+        let mut timer = running_timer()?;
         if let Some(old) = self.instant {
             timer.schedule.0.remove(&(old, self.store));
         }

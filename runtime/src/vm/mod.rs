@@ -35,7 +35,7 @@ pub(crate) use externs::{Extern, Global};
 pub(crate) use gc::{Object, Root, i31};
 pub(crate) use host::{HostBody, HostFunc, HostRecord, call_host, host_signature, run_host};
 pub(crate) use instance::Instance;
-pub(crate) use interrupt::{Epochs, Signal};
+pub(crate) use interrupt::{Epochs, Signal, resume_timeouts};
 pub use limits::ResourceLimiter;
 pub(crate) use limits::{DEFAULT_COUNT_LIMIT, Reservations};
 pub(crate) use memory::Memory;

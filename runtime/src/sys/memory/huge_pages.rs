@@ -10,6 +10,7 @@
 
 use super::Mapping;
 use super::residency::{page_faults, resident_bytes, written_bytes};
+use crate::sys::fork::without_fork;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
@@ -144,23 +145,24 @@ fn survey(blocks: &Mutex<Blocks>) -> bool {
 }
 
 fn keep_watch() {
+    crate::sys::leave_signals_to_the_host();
     let mut surveyed_faults = 0;
     let mut last_activity = Instant::now();
     loop {
         thread::sleep(MIN_PAUSE);
-        let watched: Vec<_> = {
+        let watched: Vec<_> = without_fork(|| {
             let mut all = lock(&WATCHED);
             all.retain(|blocks| blocks.strong_count() > 0);
             all.iter().filter_map(Weak::upgrade).collect()
-        };
+        });
         let faults = page_faults();
         if faults.saturating_sub(surveyed_faults) >= MIN_FAULTS {
             surveyed_faults = faults;
             last_activity = Instant::now();
-            if watched.iter().filter(|blocks| survey(blocks)).count() == 0 {
+            if watched.iter().filter(|blocks| without_fork(|| survey(blocks))).count() == 0 {
                 thread::sleep((PAUSE_FACTOR * last_activity.elapsed()).min(MAX_PAUSE));
             }
-        } else if watched.iter().all(|blocks| lock(blocks).small.is_empty()) {
+        } else if without_fork(|| watched.iter().all(|blocks| lock(blocks).small.is_empty())) {
             drop(watched);
             thread::park();
         } else {

@@ -2,11 +2,11 @@
 
 use super::seccomp::refuse;
 use super::{alone, plugin, run_plugin, set_limit, status};
-use crate::support::{call, start};
+use crate::support::{assert_traps, call, start};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::time::{Duration, Instant};
 use std::{fs, io, panic, thread};
-use wager::{Config, Engine, Instance, Module, Result, Store};
+use wager::{Config, Engine, Instance, Module, Result, Store, Trap};
 
 fn blocking_engine() -> Result<Engine> {
     Engine::new(Config::new().blocking_compile(true))
@@ -111,6 +111,24 @@ fn after_a_fork_both_processes_compile_in_the_background() -> Result<()> {
             times(&module, 3_000 * factor)?;
             fork(|| compiled_multiplier(&engine, 5).and_then(|_| times(&module, 100_000)).map(drop)).assert_succeeds();
         }
+        Ok(())
+    })
+}
+
+#[test]
+fn timeouts_hold_in_a_forked_child() -> Result<()> {
+    alone(|| {
+        let engine = Engine::new(Config::new().epoch_interruption(true))?;
+        let (mut store, instance) = start(&engine, r#"(module (func (export "spin") (loop (br 0))))"#)?;
+        store.set_timeout(Duration::from_millis(300))?;
+        let child = fork(|| {
+            for _ in 0..2 {
+                assert_traps(call::<_, ()>(&mut store, instance, "spin", ()), Trap::Interrupt);
+                store.set_timeout(Duration::from_millis(10))?;
+            }
+            Ok(())
+        });
+        child.assert_succeeds();
         Ok(())
     })
 }

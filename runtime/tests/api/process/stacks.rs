@@ -49,6 +49,16 @@ fn temporaries_do_not_shorten_a_recursion() -> Result<()> {
 }
 
 #[test]
+fn locals_that_start_as_zero_do_not_shorten_a_recursion() -> Result<()> {
+    let step = |local| {
+        format!("(if (global.get $g) (then (local.set {local} (i32.const 1)))) (global.set $g (local.get {local}))")
+    };
+    let steps: String = (1..=1000).map(step).collect();
+    let rarely = format!("(if (i32.eq (local.get $n) (i32.const 5)) (then {steps}))");
+    in_each_tier(|engine| assert_reaches_the_depth(engine, &recursion(1000, &rarely, "")))
+}
+
+#[test]
 fn large_frames_do_not_shorten_a_recursion() -> Result<()> {
     let sets: String = (1..=120).map(|local| format!("(local.set {local} (i32.const 0))")).collect();
     let sums: String = (1..=120).map(|local| format!("(i32.add (local.get {local}))")).collect();
@@ -60,9 +70,15 @@ fn large_frames_do_not_shorten_a_recursion() -> Result<()> {
 fn a_recursion_whose_frames_only_a_compiler_can_shrink_is_compiled_in_time() -> Result<()> {
     let sets: String = (1..=3000).map(|local| format!("(local.set {local} (i32.const 0))")).collect();
     let sums: String = (1..=3000).map(|local| format!("(i32.add (local.get {local}))")).collect();
-    let engine = Engine::default();
-    assert_reaches_the_depth(&engine, &recursion(3000, &sets, &sums))?;
-    assert!(engine.stats().compilations > 0);
+    for has_timeout in [false, true] {
+        let engine = Engine::new(Config::new().epoch_interruption(has_timeout))?;
+        let (mut store, instance) = start(&engine, &recursion(3000, &sets, &sums))?;
+        if has_timeout {
+            store.set_timeout(std::time::Duration::from_secs(3600))?;
+        }
+        assert_eq!(call::<_, i32>(&mut store, instance, "down", DEPTH)?, DEPTH);
+        assert!(engine.stats().compilations > 0);
+    }
     Ok(())
 }
 
