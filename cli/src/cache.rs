@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::time::Duration;
-use wager::{Config, Engine, Module, Result};
+use wager::{Config, Engine, Result};
 
 /// The cells of the progress bar.
 const BAR_WIDTH: usize = 40;
@@ -29,7 +29,7 @@ enum Action {
 
 #[derive(clap::Args)]
 pub struct CompileOptions {
-    /// A .wasm or .wat file
+    /// A .wasm or .wat file, or - for stdin
     module: PathBuf,
 
     /// Compile for runs that have --fuel, of any amount
@@ -81,7 +81,7 @@ pub fn compile(options: &CompileOptions) -> Result<i32> {
     let mut config = options.engine.with_cache(options.engine.config())?;
     config.consume_fuel(options.fuel.is_some()).epoch_interruption(options.timeout.is_some());
     options.engine.with_engine(&config, |engine| {
-        let module = ManuallyDrop::new(Module::from_file(engine, &options.module)?);
+        let module = ManuallyDrop::new(crate::source::load(engine, &options.module)?);
         // A cache that cannot be written is better found out before the work than after it.
         module.save_cache()?;
         let (has_bar, mut shown) = (io::stderr().is_terminal(), None);

@@ -23,15 +23,6 @@ pub fn report_at_exit(report: impl FnOnce(i32) -> Result<()> + Send + 'static) {
     reports().push(Box::new(report));
 }
 
-/// The file of `--stats`.
-pub static STATISTICS: std::sync::OnceLock<PathBuf> = std::sync::OnceLock::new();
-
-/// Runs `command` and ends the process, with the statistics of `engine` written however it ends.
-pub fn exit_after(engine: &Engine, command: impl FnOnce() -> Result<i32>) -> ! {
-    report_on_engine(engine, STATISTICS.get().cloned());
-    exit(command().unwrap_or_else(|error| report::failure(&error)))
-}
-
 pub fn report_on_engine(engine: &Engine, statistics: Option<PathBuf>) {
     let engine = engine.clone();
     report_at_exit(move |_| {

@@ -1,8 +1,8 @@
 //! The options that every command shares, and the engine that they describe.
 
+use crate::{ending, signals};
 use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use wager::{Config, DumpStage, Engine, Result, Speculation, Stress, Tier};
@@ -107,17 +107,13 @@ impl Options {
 
     /// Runs `command` on a new engine, and writes the statistics however it ends.
     pub fn with_engine(&self, config: &Config, command: impl FnOnce(&Engine) -> Result<i32>) -> Result<i32> {
+        if self.stats.is_some() {
+            signals::catch_termination();
+        }
         // Never dropped: the process is about to end, and must not wait for a compile.
         let engine = std::mem::ManuallyDrop::new(Engine::new(config)?);
-        let status = command(&engine).unwrap_or_else(|error| crate::report::failure(&error));
-        if let Some(error) = engine.stats().code_space_error {
-            _ = writeln!(io::stderr(), "warning: no memory for machine code, so hot code was interpreted: {error}");
-        }
-        if let Some(path) = &self.stats {
-            std::fs::write(path, serde_json::to_string_pretty(&engine.stats())? + "\n")
-                .with_context(|| format!("cannot write the statistics to `{}`", path.display()))?;
-        }
-        Ok(status)
+        ending::report_on_engine(&engine, self.stats.clone());
+        command(&engine)
     }
 }
 

@@ -16,9 +16,8 @@ mod signals;
 mod source;
 mod wast;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
-use std::path::PathBuf;
 use wager::Result;
 
 /// Compiling is mostly small allocations, and loading a large module mostly first touches of fresh memory. This
@@ -69,13 +68,7 @@ fn main() {
 fn run_command() {
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_KIB);
     signals::survive_file_size_limit();
-    let matches = Arguments::command().get_matches();
-    let Arguments { command, run } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let options = matches.subcommand().map_or(&matches, |(_, options)| options);
-    if let Ok(Some(path)) = options.try_get_one::<PathBuf>("stats") {
-        ending::STATISTICS.get_or_init(|| path.clone());
-        signals::catch_termination();
-    }
+    let Arguments { command, run } = Arguments::parse();
     let status = match command {
         None => run::execute(&run),
         Some(Command::Run(options)) => run::execute(&options),

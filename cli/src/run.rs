@@ -84,7 +84,7 @@ pub fn execute(options: &Options) -> Result<i32> {
 type OnLoad<'a> = &'a mut dyn FnMut(&Module) -> Result<()>;
 
 pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> Result<i32> {
-    options.engine.with_engine(config, |engine| ending::exit_after(engine, || options.execute(engine, on_load)))
+    options.engine.with_engine(config, |engine| options.execute(engine, on_load))
 }
 
 impl Options {

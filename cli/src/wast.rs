@@ -1,6 +1,6 @@
 //! `wager wast`: runs scripts and counts their assertions.
 
-use crate::{ending, engine, report};
+use crate::{engine, report};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use wager::Result;
@@ -19,17 +19,15 @@ pub fn execute(options: &Options) -> Result<i32> {
     let mut config = options.engine.config();
     config.verify_compiler(true);
     options.engine.with_engine(&config, |engine| {
-        ending::exit_after(engine, || {
-            let summary = wager_spec_tests::run_paths(engine, &options.paths, &mut PrintableStdout);
-            if let wager::Stats { failed_compilations: failed @ 1.., code_space_error: None, .. } = engine.stats() {
-                writeln!(
-                    io::stderr(),
-                    "warning: {failed} compiles failed, so their code was interpreted; --trace says why"
-                )?;
-            }
-            writeln!(io::stdout(), "{summary}")?;
-            Ok(if summary.failed == 0 { 0 } else { report::UNUSABLE })
-        })
+        let summary = wager_spec_tests::run_paths(engine, &options.paths, &mut PrintableStdout);
+        if let wager::Stats { failed_compilations: failed @ 1.., code_space_error: None, .. } = engine.stats() {
+            writeln!(
+                io::stderr(),
+                "warning: {failed} compiles failed, so their code was interpreted; --trace says why"
+            )?;
+        }
+        writeln!(io::stdout(), "{summary}")?;
+        Ok(if summary.failed == 0 { 0 } else { report::UNUSABLE })
     })
 }
 

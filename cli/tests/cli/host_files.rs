@@ -46,6 +46,8 @@ fn a_module_can_be_piped_in() {
             Run::from(scratch.command(line).stdin(stdin).output().unwrap()).prints("42\n");
         }
     }
+    let stdin = File::open(scratch.path("echo.wat")).unwrap();
+    Run::from(scratch.command("compile -").stdin(stdin).output().unwrap()).prints("");
     let endless = File::open("/dev/zero").unwrap();
     Run::from(scratch.command("run -").stdin(endless).output().unwrap()).is_refused(&["standard input"]);
 }
@@ -65,7 +67,8 @@ fn a_limit_on_file_size_is_an_error_for_the_guest() {
 }
 
 /// Each way to have the command write the file `out`.
-const WRITERS: [&str; 4] = [
+const WRITERS: [&str; 5] = [
+    "compile --no-cache --stats out endings.wat",
     "--stats out endings.wat",
     "--coredump out --invoke bad-pointer endings.wat",
     "profile --json out endings.wat",
