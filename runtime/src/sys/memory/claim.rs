@@ -11,10 +11,14 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 /// Above the addresses that allocators ask for, and below executables, libraries and stacks.
 const WINDOW: Range<usize> = 32 << 40..80 << 40;
+
+const MAX_HEADROOM_BYTES: usize = 256 << 20;
 
 /// Where this process's claims start, so that their addresses cannot be guessed.
 static FIRST_ADDRESS: LazyLock<usize> =
@@ -28,17 +32,43 @@ pub(crate) fn address_space_limit() -> Option<usize> {
     getrlimit(Resource::As).current.and_then(|limit| usize::try_from(limit).ok())
 }
 
-/// Fails if `bytes` more would leave the host too little for its own allocations, whose failure ends the process.
-pub(super) fn ensure_headroom(bytes: usize) -> io::Result<()> {
-    let Some(limit) = address_space_limit() else { return Ok(()) };
-    Mapping::reserve(bytes.saturating_add((limit / 8).min(256 << 20))).map(drop)
+/// The sum of all [`Share`]s.
+static TAKEN: AtomicUsize = AtomicUsize::new(0);
+
+/// What one mapping has taken of a limited address space.
+#[derive(Debug, Default)]
+pub(super) struct Share(usize);
+
+impl Share {
+    /// Fails if `bytes` more would leave the host too little for its own allocations, whose failure ends the process.
+    /// It keeps an eighth of the limit, but no more than the shares have, so that small guests run in a tight process.
+    pub fn grow(&mut self, bytes: usize) -> io::Result<()> {
+        let Some(limit) = address_space_limit() else { return Ok(()) };
+        let headroom = (limit / 8).min(MAX_HEADROOM_BYTES).min(TAKEN.load(Relaxed).saturating_add(bytes));
+        drop(Mapping::reserve(bytes.saturating_add(headroom))?);
+        TAKEN.fetch_add(bytes, Relaxed);
+        self.0 += bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        TAKEN.fetch_sub(self.0, Relaxed);
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Claim {
     pub start: usize,
-    /// The addresses that are mapped, in no order.
-    parts: Mutex<Vec<Range<usize>>>,
+    mapped: Mutex<Mapped>,
+}
+
+#[derive(Debug, Default)]
+struct Mapped {
+    /// Addresses, in no order.
+    parts: Vec<Range<usize>>,
+    share: Share,
 }
 
 impl Claim {
@@ -52,12 +82,12 @@ impl Claim {
             start = end;
         }
         claims.insert(start, start.checked_add(len).filter(|&end| end <= WINDOW.end)?);
-        Some(Self { start, parts: Mutex::default() })
+        Some(Self { start, mapped: Mutex::default() })
     }
 
     /// Maps what is not yet mapped of these offsets, without access.
     pub fn map(&self, offsets: Range<usize>) -> io::Result<()> {
-        let mut parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        let Mapped { parts, share } = &mut *self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
         let mut next = self.start + offsets.start;
         while next < self.start + offsets.end {
             if let Some(part) = parts.iter().find(|part| part.contains(&next)) {
@@ -66,6 +96,7 @@ impl Claim {
             }
             let later_starts = parts.iter().map(|part| part.start).filter(|&start| start > next);
             let end = later_starts.fold(self.start + offsets.end, usize::min);
+            share.grow(end - next)?;
             map_exactly(next..end)?;
             match parts.iter_mut().find(|part| part.end == next) {
                 Some(part) => part.end = end,
@@ -78,7 +109,6 @@ impl Claim {
 }
 
 fn map_exactly(addresses: Range<usize>) -> io::Result<()> {
-    ensure_headroom(addresses.len())?;
     let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
     // SAFETY: these flags replace nothing, and the other calls concern only what was just mapped.
     unsafe {
@@ -95,7 +125,7 @@ fn map_exactly(addresses: Range<usize>) -> io::Result<()> {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        for part in self.parts.get_mut().unwrap_or_else(PoisonError::into_inner) {
+        for part in &self.mapped.get_mut().unwrap_or_else(PoisonError::into_inner).parts {
             // SAFETY: `map` mapped the part, and those who use its address keep the claim alive.
             _ = unsafe { mm::munmap(part.start as *mut _, part.len()) };
         }
