@@ -102,7 +102,7 @@ fn a_guest_runs_under_a_limit_on_address_space() {
     let scratch = Scratch::new().with("guest.wat", text);
     for mode in MODES {
         // The first run leaves code without bounds checks in the cache.
-        for kibibytes in ["unlimited", "3145728", "10485760"] {
+        for kibibytes in ["unlimited", "300000", "1200000", "3145728", "10485760"] {
             let run = |address: &str| {
                 let script = format!(r#"ulimit -v {kibibytes} && exec "$0" {mode} --invoke f guest.wat {address}"#);
                 let mut command = Command::new("sh");

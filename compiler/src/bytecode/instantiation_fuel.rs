@@ -8,6 +8,7 @@
 use super::fuel::{Cost, FUNCTION_ENTRY};
 use crate::abi::WASM_PAGE_BYTES;
 use crate::module::{ConstExpr, ConstOp, ElementItems, ElementMode, ElementSegment, Kind, ModuleInfo, TableIndex};
+use std::ops::Range;
 use wasmparser::{Operator, ValType};
 
 /// Each operator of a constant expression costs the same.
@@ -16,8 +17,9 @@ const CONSTANT_OPERATOR: u64 = 1;
 const MAX_SMALL_CHARGE: u64 = 128;
 /// Functions are put in a table for free up to this index.
 const FREE_TABLE_ELEMENTS: u64 = 1 << 20;
-/// Data is free if, in each memory, it spans less than this or fills more than half of its span.
-const FREE_DATA_SPAN: u64 = 16 << 20;
+/// Data makes an image if, in each memory, it spans less than this or fills more than half of its span.
+const IMAGE_SPAN: u64 = 16 << 20;
+const IMAGE_PAGE_BYTES: u64 = 4096;
 
 /// The fuel for all of an instantiation but the body of the start function and [`computed_array_fuel`].
 pub fn instantiation_fuel(module: &ModuleInfo) -> u64 {
@@ -158,14 +160,25 @@ impl Bill<'_> {
         }
     }
 
-    /// Either all active segments are free, or none.
-    fn data(&mut self) {
-        if data_is_free(self.module) {
-            // The payment for the data is skipped, and with it what was deferred.
-            if self.module.data.values().any(|segment| segment.destination.is_some() && !segment.contents.is_empty()) {
-                self.deferred = 0;
-            }
+    fn images(&mut self, spans: &[Range<u64>]) {
+        if spans.iter().all(Range::is_empty) {
             return;
+        }
+        if self.module.imported.memories == 0 {
+            // They are mapped, which skips their payment and with it what was deferred.
+            self.deferred = 0;
+            self.has_code |= spans.iter().any(Range::is_empty);
+            return;
+        }
+        for span in spans.iter().filter(|span| !span.is_empty()) {
+            let pages = span.end.div_ceil(IMAGE_PAGE_BYTES) - span.start / IMAGE_PAGE_BYTES;
+            self.pay(units(&Operator::MemoryInit { data_index: 0, mem: 0 }, pages * IMAGE_PAGE_BYTES));
+        }
+    }
+
+    fn data(&mut self) {
+        if let Some(spans) = image_spans(self.module) {
+            return self.images(&spans);
         }
         for segment in self.module.data.values() {
             if let Some((_, offset)) = &segment.destination {
@@ -183,7 +196,8 @@ fn charged_initializer(module: &ModuleInfo, table: TableIndex) -> Option<&ConstE
     (!is_free).then_some(expr)
 }
 
-fn data_is_free(module: &ModuleInfo) -> bool {
+/// What the active segments span in each memory, if they can all be made into images beforehand.
+fn image_spans(module: &ModuleInfo) -> Option<Vec<Range<u64>>> {
     #[derive(Clone)]
     struct Extent {
         start: u64,
@@ -196,7 +210,7 @@ fn data_is_free(module: &ModuleInfo) -> bool {
         let bytes = segment.contents.len();
         let size = module.memories[*memory].initial.saturating_mul(WASM_PAGE_BYTES);
         let is_defined = memory.as_u32() >= module.imported.memories;
-        let Some(end) = literal_end(offset, bytes).filter(|&end| is_defined && end <= size) else { return false };
+        let end = literal_end(offset, bytes).filter(|&end| is_defined && end <= size)?;
         if bytes > 0 {
             let extent = &mut extents[memory.as_u32() as usize];
             extent.start = extent.start.min(end - bytes as u64);
@@ -204,5 +218,6 @@ fn data_is_free(module: &ModuleInfo) -> bool {
             extent.bytes += bytes as u64;
         }
     }
-    extents.iter().all(|extent| extent.end.saturating_sub(extent.start) < FREE_DATA_SPAN.max(2 * extent.bytes))
+    let is_dense = |extent: &Extent| extent.end.saturating_sub(extent.start) < IMAGE_SPAN.max(2 * extent.bytes);
+    extents.iter().map(|extent| is_dense(extent).then_some(extent.start..extent.end)).collect()
 }

@@ -196,8 +196,16 @@ impl Lowering<'_> {
 
     /// If code can be interrupted, a long copy or fill is left to the runtime, which does it in pieces.
     fn bulk(&mut self, builtin: Builtin, args: &[Value], whole: impl FnOnce(&mut Self)) {
-        if !self.request.settings.interruption {
+        let known_length = self.graph.bits(args[2]);
+        if !self.request.settings.interruption || known_length.is_some_and(|length| length <= BULK_PIECE_BYTES) {
             return whole(self);
+        }
+        let in_pieces = |this: &mut Self| {
+            let operands = this.get_all(args);
+            this.builtin(builtin, &operands, None);
+        };
+        if known_length.is_some() {
+            return in_pieces(self);
         }
         let [long, short, done] = [true, false, false].map(|is_cold| self.new_block(is_cold));
         let length = self.widen(args[2]);
@@ -205,8 +213,7 @@ impl Lowering<'_> {
         self.b.ins().brif(is_long, long, &[], short, &[]);
 
         self.b.switch_to_block(long);
-        let operands = self.get_all(args);
-        self.builtin(builtin, &operands, None);
+        in_pieces(self);
         self.b.ins().jump(done, &[]);
 
         self.b.switch_to_block(short);
