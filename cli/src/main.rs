@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod allocator;
 mod cache;
 mod console;
 mod ending;
@@ -19,14 +20,6 @@ mod wast;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
 use wager::Result;
-
-/// Compiling is mostly small allocations, and loading a large module mostly first touches of fresh memory. This
-/// allocator is quicker at both, the second through huge pages.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// A freed block of this size goes back to the system at once. Otherwise one large compile leaves tens of megabytes.
-const RETURNED_KIB: std::ffi::c_long = 1024;
 
 /// A WebAssembly runtime that interprets at once and compiles hot code on what it saw.
 ///
@@ -61,12 +54,12 @@ enum Command {
 }
 
 fn main() {
+    allocator::configure();
     // A preloaded library may have changed how floats in scripts and arguments would be parsed.
     wager::with_standard_floats(run_command);
 }
 
 fn run_command() {
-    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_KIB);
     signals::survive_file_size_limit();
     let Arguments { command, run } = Arguments::parse();
     let status = match command {

@@ -96,15 +96,18 @@ fn one_limit_covers_all_memories_tables_and_preloads() {
 #[test]
 fn a_guest_runs_under_a_limit_on_address_space() {
     let text = r#"(module (type $box (struct (field i32))) (memory 1) (memory 1) (memory i64 1)
-      (func (export "f") (param i32) (result i32)
-        (i32.store (local.get 0) (memory.grow (i32.const 1000)))
+      (func (export "f") (param i32 i32) (result i32)
+        (i32.store (local.get 0) (memory.grow (local.get 1)))
         (struct.get $box 0 (struct.new $box (i32.add (i32.load (local.get 0)) (i32.const 41))))))"#;
     let scratch = Scratch::new().with("guest.wat", text);
     for mode in MODES {
         // The first run leaves code without bounds checks in the cache.
         for kibibytes in ["unlimited", "300000", "1200000", "3145728", "10485760"] {
+            // A tenth of the limit.
+            let pages = kibibytes.parse().unwrap_or(0) / 640;
             let run = |address: &str| {
-                let script = format!(r#"ulimit -v {kibibytes} && exec "$0" {mode} --invoke f guest.wat {address}"#);
+                let script =
+                    format!(r#"ulimit -v {kibibytes} && exec "$0" {mode} --invoke f guest.wat {address} {pages}"#);
                 let mut command = Command::new("sh");
                 command.args(["-c", &script, env!("CARGO_BIN_EXE_wager")]).current_dir(scratch.path(""));
                 Run::from(command.env("WAGER_CACHE_DIR", scratch.path("cache")).output().unwrap())
