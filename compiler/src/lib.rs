@@ -51,7 +51,7 @@ pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
     let plan = inline::Plan::new(request, &mut subjects);
     let (mut graph, watched) = graph::build::build(request, &mut subjects, &plan)?;
     request.show(Stage::BuiltGraph, &graph);
-    let cfg = passes::optimize(&mut graph);
+    let cfg = passes::optimize(&mut graph, request.verify)?;
     request.show(Stage::OptimizedGraph, &graph);
     Ok(Artifact { inlining: plan.decisions, watched, ..codegen::emit(request, graph, &cfg)? })
 }

@@ -10,9 +10,11 @@ mod division;
 mod fold;
 mod node;
 mod objects;
+mod verify;
 
 pub use cfg::{Cfg, LoopIndex};
 pub use node::*;
+pub use verify::verify;
 
 use crate::abi::TrapCode;
 use crate::artifact::{Position, PositionId};

@@ -9,28 +9,49 @@ mod simplify;
 
 pub(crate) use joins::remove_trivial_params;
 
-use crate::graph::{Cfg, Graph};
+use crate::graph::{Cfg, Graph, verify};
 use crate::limits::MAX_PASS_ROUNDS;
+use crate::request::CompileError;
 
-/// Gives the final shape of the control flow.
-pub fn optimize(graph: &mut Graph<'_>) -> Cfg {
-    let mut cfg = Cfg::new(graph);
-    remove_trivial_params(graph, &cfg);
+/// A graph on its way through the passes.
+struct Pipeline<'a, 'g> {
+    graph: &'a mut Graph<'g>,
+    cfg: Cfg,
+    verifies: bool,
+}
+
+impl Pipeline<'_, '_> {
+    fn check(&self, stage: &str) -> Result<(), CompileError> {
+        let verdict = if self.verifies { verify(self.graph) } else { Ok(()) };
+        verdict.map_err(|fault| CompileError::Internal(format!("the graph is invalid after {stage}: {fault}")))
+    }
+
+    fn run<T>(&mut self, name: &str, pass: impl FnOnce(&mut Graph<'_>, &Cfg) -> T) -> Result<T, CompileError> {
+        let outcome = pass(self.graph, &self.cfg);
+        self.check(name).map(|()| outcome)
+    }
+}
+
+/// Gives the final shape of the control flow. With `verifies`, the graph is checked as it comes and after each pass.
+pub fn optimize(graph: &mut Graph<'_>, verifies: bool) -> Result<Cfg, CompileError> {
+    let mut pipeline = Pipeline { cfg: Cfg::new(graph), graph, verifies };
+    pipeline.check("building")?;
+    pipeline.run("joins", remove_trivial_params)?;
     for _ in 0..MAX_PASS_ROUNDS {
-        let has_cut_edges = simplify::run(graph, &cfg);
+        let has_cut_edges = pipeline.run("simplify", simplify::run)?;
         if has_cut_edges {
-            cfg = Cfg::new(graph);
+            pipeline.cfg = Cfg::new(pipeline.graph);
         }
-        let has_found_constants = remove_trivial_params(graph, &cfg);
-        let has_forwarded = escape::forward_fields(graph, &cfg);
-        let has_hoisted_guards = hoist::run(graph, &cfg);
+        let has_found_constants = pipeline.run("joins", remove_trivial_params)?;
+        let has_forwarded = pipeline.run("forwarding fields", escape::forward_fields)?;
+        let has_hoisted_guards = pipeline.run("hoist", hoist::run)?;
         if !(has_found_constants || has_forwarded || has_hoisted_guards) {
             break;
         }
     }
-    dead_code::run(graph, &cfg);
-    if escape::remove_allocations(graph, &cfg) {
-        dead_code::run(graph, &cfg);
+    pipeline.run("dead code", dead_code::run)?;
+    if pipeline.run("removing allocations", escape::remove_allocations)? {
+        pipeline.run("dead code", dead_code::run)?;
     }
-    cfg
+    Ok(pipeline.cfg)
 }
