@@ -19,7 +19,7 @@ mod widths;
 
 use crate::abi::UNPROBED_FRAME_BYTES;
 use crate::artifact::Artifact;
-use crate::graph::{Cfg, Graph};
+use crate::graph::{Cfg, Graph, verify};
 use crate::request::{CompileError, Request, Stage};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
@@ -70,6 +70,9 @@ thread_local! {
 pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Artifact, CompileError> {
     let isa = isa(request.verify).ok_or(CompileError::Unavailable)?;
     let spills = spill::insert(&mut graph, cfg)?;
+    if request.verify {
+        verify(&graph, "spilling", Some(spills.context))?;
+    }
     let mut buffers = BUFFERS
         .try_with(Cell::take)
         .ok()

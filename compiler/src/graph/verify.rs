@@ -5,6 +5,7 @@
 
 use super::{BlockId, Cfg, Graph, Node, Op, StateId, Terminator, Value};
 use crate::module::Kind;
+use crate::request::CompileError;
 use cranelift_entity::SecondaryMap;
 
 type Verdict = Result<(), String>;
@@ -30,9 +31,18 @@ struct Verifier<'a> {
     definitions: SecondaryMap<Value, Option<Point>>,
 }
 
-/// Says what is wrong with the reachable part of the graph, if anything is.
-pub fn verify(graph: &Graph<'_>) -> Verdict {
+/// Fails if the reachable part of the graph is invalid, and blames the `stage` that has just run. `context` is the
+/// parameter that the spiller adds, which no block lists.
+pub fn verify(graph: &Graph<'_>, stage: &str, context: Option<Value>) -> Result<(), CompileError> {
+    find_fault(graph, context)
+        .map_err(|fault| CompileError::Internal(format!("the graph is invalid after {stage}: {fault}")))
+}
+
+fn find_fault(graph: &Graph<'_>, context: Option<Value>) -> Verdict {
     let mut verifier = Verifier { graph, cfg: Cfg::new(graph), definitions: SecondaryMap::new() };
+    if let Some(context) = context {
+        verifier.definitions[context] = Some(Point { block: Graph::ENTRY, index: 0 });
+    }
     verifier.find_definitions()?;
     verifier.cfg.order.iter().try_for_each(|&block| verifier.block(block).map_err(|fault| format!("{block}: {fault}")))
 }
@@ -91,7 +101,8 @@ impl Verifier<'_> {
                 self.cfg.dominates(definition.block, user.block)
             }
         };
-        require!(op.is_floating() || self.definitions[value].is_some_and(is_defined), "{value} may be undefined");
+        let needs_no_definition = op.is_floating() || matches!(op, Op::Spilled(_));
+        require!(needs_no_definition || self.definitions[value].is_some_and(is_defined), "{value} may be undefined");
         Ok(kind)
     }
 
@@ -225,7 +236,7 @@ mod tests {
         graph.blocks[join].end = Terminator::Return([output][..].into());
         let mut diamond = Diamond { graph, arms: [left, right], sums, join };
         change(&mut diamond);
-        verify(&diamond.graph).err().unwrap_or_default()
+        find_fault(&diamond.graph, None).err().unwrap_or_default()
     }
 
     #[test]

@@ -22,8 +22,7 @@ struct Pipeline<'a, 'g> {
 
 impl Pipeline<'_, '_> {
     fn check(&self, stage: &str) -> Result<(), CompileError> {
-        let verdict = if self.verifies { verify(self.graph) } else { Ok(()) };
-        verdict.map_err(|fault| CompileError::Internal(format!("the graph is invalid after {stage}: {fault}")))
+        if self.verifies { verify(self.graph, stage, None) } else { Ok(()) }
     }
 
     fn run<T>(&mut self, name: &str, pass: impl FnOnce(&mut Graph<'_>, &Cfg) -> T) -> Result<T, CompileError> {

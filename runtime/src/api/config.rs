@@ -208,7 +208,8 @@ impl Config {
         self
     }
 
-    /// Checks the compiler's intermediate forms, which slows it down. On by default in debug builds.
+    /// Verifies the compiler's graph after each pass, and then Cranelift's IR. A fault fails that compile, and the
+    /// function goes on in its present tier. This slows compiling down. On by default in debug builds.
     pub fn verify_compiler(&mut self, enable: bool) -> &mut Self {
         self.settings.verify = enable;
         self
