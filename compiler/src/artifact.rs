@@ -5,10 +5,10 @@
 use crate::abi::{Builtin, TrapCode};
 use crate::bytecode::{LoopId, Pc};
 use crate::deopt::{Exit, ExitId};
-use crate::inline::InlineDecision;
 use crate::module::{FuncIndex, Kind};
 use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 crate::index_type! {
     PositionId = "position";
@@ -74,6 +74,44 @@ pub struct CallSite {
     pub handler: Option<u32>,
     /// Where GC references are, as offsets from the stack pointer.
     pub roots: Vec<u32>,
+}
+
+/// Why a call stays a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Refusal {
+    TooLarge,
+    TooCold,
+    OverBudget,
+    TooDeep,
+    Recursive,
+    Excluded,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TooLarge => "callee too large",
+            Self::TooCold => "site too cold for the callee's size",
+            Self::OverBudget => "inlining budget spent",
+            Self::TooDeep => "nested too deeply",
+            Self::Recursive => "recursion limit reached",
+            Self::Excluded => "callee excluded from compiling",
+        })
+    }
+}
+
+/// What became of one target of one call. A unit's decisions form a tree.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct InlineDecision {
+    /// The index of the decision that inlined the caller; none for the unit's own function.
+    pub parent: Option<u32>,
+    pub caller: FuncIndex,
+    /// Of the call, in the caller's body.
+    pub offset: u32,
+    pub callee: FuncIndex,
+    /// The site's runs for each run of the unit's average instruction.
+    pub heat: f32,
+    pub refusal: Option<Refusal>,
 }
 
 /// A 32-bit field that is to hold the distance from itself to a symbol, plus `addend`.

@@ -15,6 +15,7 @@ pub mod limits;
 pub mod module;
 pub mod passes;
 pub mod profile;
+mod repr;
 pub mod request;
 pub mod threads;
 

@@ -4,10 +4,8 @@
 //! what does not fit in registers goes through the callee's transfer area. So one hand-written stub can stand in for a
 //! function of any signature, and a tail call never resizes a frame.
 
-use crate::module::Kind;
+use crate::repr::{INT_ARGUMENTS, Kind};
 
-/// Integer arguments in registers, after the context.
-pub const INT_ARGUMENTS: usize = 5;
 /// Float and vector arguments in registers.
 pub const VECTOR_ARGUMENTS: usize = 8;
 
@@ -57,27 +55,6 @@ pub fn result_locations(results: &[Kind]) -> impl Iterator<Item = (Kind, Locatio
 #[inline]
 pub fn results_overflow(results: &[Kind]) -> bool {
     result_locations(results).any(|(_, location)| matches!(location, Location::Transfer(_)))
-}
-
-/// Describes a signature whose values all travel in integer registers, as most do. They can be moved to and from slots
-/// without a branch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PlainPassing {
-    /// The bits of each argument register that are defined.
-    pub arguments: [u64; INT_ARGUMENTS],
-    /// The same for the result: none, if there is no result.
-    pub result: u64,
-}
-
-impl PlainPassing {
-    pub fn of(params: &[Kind], results: &[Kind]) -> Option<Self> {
-        let mask = |kind: Option<&Kind>| kind.map_or(0, |kind| u64::MAX >> (64 - 8 * kind.bytes()));
-        let is_plain = !params.iter().chain(results).any(|kind| kind.is_float_or_vector());
-        (is_plain && params.len() <= INT_ARGUMENTS && results.len() <= 1).then(|| Self {
-            arguments: std::array::from_fn(|index| mask(params.get(index))),
-            result: mask(results.first()),
-        })
-    }
 }
 
 /// A compiled function touches its stack at least this often, so a larger guard region catches every overflow.

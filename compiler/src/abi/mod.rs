@@ -9,6 +9,7 @@ mod object;
 mod trap;
 mod watch;
 
+pub use crate::repr::{Field, INT_ARGUMENTS, OBJECT_ALIGNMENT, OBJECT_HEADER_BYTES, PlainPassing, StructLayout};
 pub use builtin::Builtin;
 pub use context::*;
 pub use convention::*;

@@ -6,13 +6,11 @@
 //!
 //! An exception is laid out as a struct: its tag's id in the store, then the payload. Its header is the tag's type.
 
-use crate::module::{Kind, Storage};
+use crate::repr::{OBJECT_ALIGNMENT, Storage};
 
 /// The start of every heap is inaccessible, so that compiled code needs no null check. No struct is larger.
 pub const HEAP_NULL_GUARD_BYTES: u32 = 256 << 10;
 
-pub const OBJECT_ALIGNMENT: u32 = 4;
-pub const OBJECT_HEADER_BYTES: u32 = 4;
 pub const ARRAY_LENGTH_OFFSET: u32 = 4;
 pub const ARRAY_ELEMENTS_OFFSET: u32 = 8;
 
@@ -45,40 +43,6 @@ pub enum TypeClass {
     Func = 4,
     /// A value of the host's.
     Host = 8,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Field {
-    pub offset: u32,
-    pub storage: Storage,
-    pub mutable: bool,
-}
-
-/// The layout of a struct or an exception. Fields keep their order, so a subtype extends its supertype's layout.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StructLayout {
-    pub fields: Box<[Field]>,
-    pub bytes: u32,
-}
-
-impl StructLayout {
-    pub fn new(fields: impl IntoIterator<Item = (Storage, bool)>) -> Self {
-        let mut end = OBJECT_HEADER_BYTES;
-        let fields = fields
-            .into_iter()
-            .map(|(storage, mutable)| {
-                let offset = end.next_multiple_of(storage.bytes().min(OBJECT_ALIGNMENT));
-                end = offset + storage.bytes();
-                Field { offset, storage, mutable }
-            })
-            .collect();
-        Self { fields, bytes: end.next_multiple_of(OBJECT_ALIGNMENT) }
-    }
-
-    /// Field 0 is the tag; the payload follows.
-    pub fn exception(payload: &[Kind]) -> Self {
-        Self::new([Kind::I32].iter().chain(payload).map(|&kind| (Storage::Value(kind), false)))
-    }
 }
 
 /// Whether a reference is neither null nor an `i31`.

@@ -8,54 +8,15 @@ mod subject;
 
 pub use subject::{Subject, Subjects, counts};
 
+use crate::artifact::{InlineDecision, Refusal};
 use crate::bytecode::{Callee, Instr, Pc};
 use crate::limits::*;
 use crate::module::FuncIndex;
 use crate::profile::CallShape;
 use crate::request::Request;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::BinaryHeap;
-use std::fmt;
-
-/// Why a call stays a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Refusal {
-    TooLarge,
-    TooCold,
-    OverBudget,
-    TooDeep,
-    Recursive,
-    Excluded,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::TooLarge => "callee too large",
-            Self::TooCold => "site too cold for the callee's size",
-            Self::OverBudget => "inlining budget spent",
-            Self::TooDeep => "nested too deeply",
-            Self::Recursive => "recursion limit reached",
-            Self::Excluded => "callee excluded from compiling",
-        })
-    }
-}
-
-/// What became of one target of one call. A unit's decisions form a tree.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct InlineDecision {
-    /// The index of the decision that inlined the caller; none for the unit's own function.
-    pub parent: Option<u32>,
-    pub caller: FuncIndex,
-    /// Of the call, in the caller's body.
-    pub offset: u32,
-    pub callee: FuncIndex,
-    /// The site's runs for each run of the unit's average instruction.
-    pub heat: f32,
-    pub refusal: Option<Refusal>,
-}
 
 /// A copy of a function's body in the unit: the index of the decision that made it, or none for the unit's own.
 pub type BodyId = Option<u32>;

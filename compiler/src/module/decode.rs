@@ -2,7 +2,7 @@
 //! indices can be trusted here.
 
 use super::*;
-use crate::abi::StructLayout;
+use crate::repr::StructLayout;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use wasmparser::{

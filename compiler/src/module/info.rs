@@ -1,7 +1,7 @@
 //! A validated module's declarations. Code and data stay in the module's bytes, and are referred to by range.
 
 use super::*;
-use crate::abi::StructLayout;
+use crate::repr::StructLayout;
 use cranelift_entity::{EntitySet, PrimaryMap};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
