@@ -17,7 +17,7 @@ pub mod passes;
 pub mod profile;
 mod repr;
 pub mod request;
-pub mod threads;
+pub mod target;
 
 /// Stands in for the back end in a build without one.
 #[cfg(not(feature = "cranelift"))]
@@ -28,13 +28,7 @@ mod codegen {
     pub fn emit(_: &Request<'_>, _: Graph<'_>, _: &Cfg) -> Result<Artifact, CompileError> {
         Err(CompileError::Unavailable)
     }
-
-    pub fn target_description() -> String {
-        String::new()
-    }
 }
-
-pub use codegen::target_description;
 
 use artifact::Artifact;
 use request::{CompileError, Request, Stage};

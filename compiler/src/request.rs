@@ -5,6 +5,7 @@ use crate::artifact::UnitKey;
 use crate::bytecode::Bytecode;
 use crate::module::{FuncIndex, ModuleInfo};
 use crate::profile::FunctionProfile;
+use crate::target::Target;
 use std::fmt::Display;
 
 /// The module's defined functions.
@@ -49,6 +50,7 @@ pub struct Request<'a> {
     pub module: &'a ModuleInfo,
     pub layout: &'a ContextLayout,
     pub settings: CodeSettings,
+    pub target: &'a Target,
     pub functions: &'a dyn Functions,
     pub key: UnitKey,
     /// How many times this unit has been compiled before. The more often, the less it bets.

@@ -32,6 +32,4 @@ pub struct CodeSettings {
     pub interruption: bool,
     /// Check every memory access, so that memories need no guard pages.
     pub bounds_checks: bool,
-    /// Suit Valgrind, which drops a load whose result is unused, and misreports where a division has faulted.
-    pub for_valgrind: bool,
 }

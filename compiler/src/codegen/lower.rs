@@ -99,7 +99,7 @@ pub(super) fn lower(
         context: b.block_params(entry)[0],
         spills,
         spill_area: b.create_sized_stack_slot(ir::StackSlotData::new(ir::StackSlotKind::ExplicitSlot, spills.bytes, 3)),
-        load_sink: (request.settings.for_valgrind)
+        load_sink: (request.target.for_valgrind)
             .then(|| b.create_sized_stack_slot(ir::StackSlotData::new(ir::StackSlotKind::ExplicitSlot, 16, 3))),
         exit_slots: BTreeSet::new(),
         b,

@@ -17,44 +17,14 @@ mod spill;
 mod vector;
 mod widths;
 
-use crate::abi::UNPROBED_FRAME_BYTES;
 use crate::artifact::Artifact;
 use crate::graph::{Cfg, Graph, verify};
 use crate::request::{CompileError, Request, Stage};
-use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::FunctionBuilderContext;
 use std::cell::Cell;
-use std::sync::OnceLock;
 
 fn internal(error: impl std::fmt::Debug) -> CompileError {
     CompileError::Internal(format!("{error:?}"))
-}
-
-fn new_isa(verify: bool) -> Option<OwnedTargetIsa> {
-    let mut flags = settings::builder();
-    for (name, value) in [
-        ("opt_level", "none"),
-        ("enable_verifier", if verify { "true" } else { "false" }),
-        ("preserve_frame_pointers", "true"),
-        ("unwind_info", "false"),
-        ("enable_probestack", "true"),
-        ("probestack_strategy", "inline"),
-        ("probestack_size_log2", &UNPROBED_FRAME_BYTES.ilog2().to_string()),
-    ] {
-        flags.set(name, value).ok()?;
-    }
-    cranelift_native::builder().ok()?.finish(settings::Flags::new(flags)).ok()
-}
-
-fn isa(verify: bool) -> Option<&'static OwnedTargetIsa> {
-    static ISAS: [OnceLock<Option<OwnedTargetIsa>>; 2] = [const { OnceLock::new() }; 2];
-    ISAS[usize::from(verify)].get_or_init(|| new_isa(verify)).as_ref()
-}
-
-/// The processor features that generated code relies on, as text.
-pub fn target_description() -> String {
-    isa(false).map_or_else(String::new, |isa| isa.isa_flags().iter().map(|flag| format!("{flag};")).collect())
 }
 
 type Buffers = Box<(cranelift_codegen::Context, FunctionBuilderContext)>;
@@ -68,8 +38,8 @@ thread_local! {
 }
 
 pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Artifact, CompileError> {
-    let isa = isa(request.verify).ok_or(CompileError::Unavailable)?;
-    let spills = spill::insert(&mut graph, cfg)?;
+    let isa = request.target.isa(request.verify).ok_or(CompileError::Unavailable)?;
+    let spills = spill::insert(&mut graph, cfg, request.target.registers)?;
     if request.verify {
         verify(&graph, "spilling", Some(spills.context))?;
     }
@@ -85,11 +55,16 @@ pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Ar
     drop((graph, spills));
     request.show(Stage::Clif, &context.func.display());
     context.set_disasm(request.dump_stages.contains(&Stage::Assembly));
-    let compiled = context.compile(&**isa, &mut Default::default()).map_err(|error| internal(error.inner))?;
-    compiled.vcode.as_ref().inspect(|text| request.show(Stage::Assembly, text));
+    let compiled = context.compile(isa, &mut Default::default()).map_err(|error| internal(error.inner))?;
+    if let Some(text) = &compiled.vcode {
+        request.show(Stage::Assembly, text);
+    }
     side_tables::read(compiled, &symbols, &mut artifact)?;
-    if pack::pack(&mut artifact, &side_tables::switches(compiled)).is_none() && request.verify {
-        return Err(internal("the machine code could not be packed"));
+    if request.target.packs_code {
+        let is_packed = pack::pack(&mut artifact, &side_tables::switches(compiled)).is_some();
+        if !is_packed && request.verify {
+            return Err(internal("the machine code could not be packed"));
+        }
     }
     if artifact.code.len() <= MAX_CODE_OF_KEPT_BUFFERS {
         context.clear();

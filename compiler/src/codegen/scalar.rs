@@ -87,7 +87,7 @@ impl Lowering<'_> {
             return self.b.ins().bnot(a);
         }
         let (a, b) = (self.get(a), self.get(b));
-        if self.request.settings.for_valgrind {
+        if self.request.target.for_valgrind {
             self.check_division(op, a, b);
         }
         let ins = self.b.ins();

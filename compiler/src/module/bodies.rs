@@ -1,11 +1,13 @@
 //! Validation of function bodies, which is most of the time that a large module takes to load.
+//!
+//! Bodies are independent, so any number of threads can take batches of them from one counter. The caller supplies the
+//! threads, since this crate starts none.
 
 use super::traffic::{MAX_OPERAND_TRAFFIC, most_values_per_byte, validate_counting};
 use super::{DecodeError, FuncIndex, ModuleInfo};
-use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::thread;
+use std::sync::{Mutex, PoisonError};
 use wasmparser::{
     BinaryReader, FuncToValidate, FuncValidatorAllocations, FunctionBody, ValidatorResources, WasmFeatures,
 };
@@ -15,6 +17,10 @@ const BYTES_PER_THREAD: usize = 128 << 10;
 
 /// Functions that a thread claims at a time: few enough to even out the load, enough to keep the counter cold.
 const BATCH: u32 = 16;
+
+/// Calls `work` on at least one and at most `most_threads` threads at once, and returns when every call has. `name`
+/// is for any thread that it starts.
+pub type RunInParallel = fn(name: &str, most_threads: usize, work: &(dyn Fn() + Sync));
 
 /// What validation learns of all the bodies.
 pub(super) struct Effects {
@@ -27,17 +33,19 @@ pub(super) fn validate(
     info: &ModuleInfo,
     resources: &ValidatorResources,
     features: WasmFeatures,
+    run_in_parallel: RunInParallel,
 ) -> Result<Effects, DecodeError> {
     let changes_tables = AtomicBool::new(false);
     let end = info.funcs.len() as u32;
     let next = AtomicU32::new(info.imported.funcs);
     let harmless_bytes = MAX_OPERAND_TRAFFIC / most_values_per_byte(info);
+    let errors = Mutex::new(Vec::new());
     let work = || {
         let mut allocations = FuncValidatorAllocations::default();
         loop {
             let first = next.fetch_add(BATCH, Relaxed);
             if first >= end {
-                return None;
+                return;
             }
             match validate_batch(
                 bytes,
@@ -50,29 +58,23 @@ pub(super) fn validate(
             ) {
                 Ok((reused, found)) => {
                     allocations = reused;
-                    found.then(|| changes_tables.store(true, Relaxed));
+                    if found {
+                        changes_tables.store(true, Relaxed);
+                    }
                 }
                 Err(error) => {
                     // Every earlier batch is claimed already, and its thread finishes it.
                     next.store(end, Relaxed);
-                    return Some((first, error));
+                    errors.lock().unwrap_or_else(PoisonError::into_inner).push((first, error));
+                    return;
                 }
             }
         }
     };
 
-    let threads = match info.code_section.len() / BYTES_PER_THREAD {
-        0 | 1 => 1,
-        useful => useful.min(thread::available_parallelism().map_or(1, NonZero::get)),
-    };
-    let first_error = thread::scope(|scope| {
-        // A thread that cannot start leaves its share to the others.
-        let workers: Vec<_> =
-            (1..threads).filter_map(|_| crate::threads::spawn_scoped(scope, "wager-validator", work).ok()).collect();
-        let own = work();
-        let joined = workers.into_iter().map(|worker| worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
-        joined.chain([own]).flatten().min_by_key(|&(batch, _)| batch)
-    });
+    run_in_parallel("wager-validator", (info.code_section.len() / BYTES_PER_THREAD).max(1), &work);
+    let errors = errors.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let first_error = errors.into_iter().min_by_key(|&(batch, _)| batch);
     first_error.map_or(Ok(Effects { changes_tables: changes_tables.into_inner() }), |(_, error)| Err(error))
 }
 

@@ -23,9 +23,9 @@ pub const MAX_MODULE_BYTES: u64 = u32::MAX as u64;
 pub const BRANCH_HINT_SECTION: &str = "metadata.code.branch_hint";
 
 /// Whether decoding validates function bodies, element segments and exports. Data segments always are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Bodies {
-    Validate,
+    Validate(RunInParallel),
     /// Only for bytes that are known to have passed validation before.
     Trust,
     /// Likewise, and of the code section only the header is looked at. Every function's `body` is left empty.
@@ -69,7 +69,7 @@ impl ModuleInfo {
                 && let Some(data) = plain_data::read(bytes, section, &info)
             {
                 info.data = data;
-            } else if bodies != Bodies::Validate && serves_bodies {
+            } else if !matches!(bodies, Bodies::Validate(_)) && serves_bodies {
                 info.section(payload, &validator)?;
             } else if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
                 info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());
@@ -78,8 +78,9 @@ impl ModuleInfo {
                 info.section(payload, &validator)?;
             }
         }
-        if let (Bodies::Validate, Some(resources)) = (bodies, &resources) {
-            info.code_leaves_tables_alone = !bodies::validate(bytes, &info, resources, features)?.changes_tables;
+        if let (Bodies::Validate(run_in_parallel), Some(resources)) = (bodies, &resources) {
+            let effects = bodies::validate(bytes, &info, resources, features, run_in_parallel)?;
+            info.code_leaves_tables_alone = !effects.changes_tables;
         }
         info.needs_heap |= !info.tags.is_empty();
         Ok(info)

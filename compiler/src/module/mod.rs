@@ -12,6 +12,7 @@ mod traffic;
 mod types;
 
 pub use crate::repr::{Kind, Storage, slot_count};
+pub use bodies::RunInParallel;
 pub use decode::{BRANCH_HINT_SECTION, Bodies, FEATURES, MAX_MODULE_BYTES};
 pub use error::{DecodeError, Printable};
 pub use index::*;

@@ -13,6 +13,7 @@ mod sampling;
 mod signal_mask;
 mod signal_stack;
 mod signals;
+pub(crate) mod threads;
 mod wakeup;
 mod write_signals;
 mod x86_64;

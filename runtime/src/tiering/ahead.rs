@@ -2,7 +2,7 @@
 
 use super::module::Progress;
 use super::{ModuleCode, Tier};
-use crate::sys::with_standard_floats;
+use crate::sys::{threads, with_standard_floats};
 use crate::vm::lock;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -29,13 +29,7 @@ impl ModuleCode {
                 progress(*done, funcs.len());
             }
         };
-        thread::scope(|scope| {
-            for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(funcs.len()) {
-                // A thread that cannot start leaves its share to the others.
-                _ = wager_compiler::threads::spawn_scoped(scope, "wager-compiler", work);
-            }
-            work();
-        });
+        threads::run_in_parallel("wager-compiler", funcs.len(), &work);
         funcs
             .iter()
             .filter(|&&func| self.cell(func).machine_code().is_none())

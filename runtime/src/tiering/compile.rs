@@ -121,6 +121,7 @@ impl ModuleCode {
             module: &source.info,
             layout: &source.layout,
             settings: settings.code,
+            target: &settings.target,
             functions: sources,
             key,
             generation,

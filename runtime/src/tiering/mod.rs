@@ -38,7 +38,7 @@ impl Tiering {
         if !wager_compiler::can_compile() {
             settings.tier = Tier::Interpreter;
         }
-        settings.code.for_valgrind = crate::sys::is_under_valgrind();
+        settings.target.for_valgrind = crate::sys::is_under_valgrind();
         if settings.perf_map {
             crate::sys::show_code_to_perf();
         }

@@ -6,13 +6,13 @@ use super::ModuleCode;
 use super::module::{Function, Progress};
 use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_COMPILER_THREADS};
 use crate::sys::fork::{self, Resume, Side};
+use crate::sys::threads::{self, Core};
 use crate::sys::{leave_signals_to_the_host, with_standard_floats};
 use crate::vm::lock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use wager_compiler::artifact::UnitKey;
-use wager_compiler::threads::{self, Core};
 
 /// A thread that has had no job for this long ends, which frees its buffers.
 const IDLE_TIME: Duration = Duration::from_secs(10);

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use wager_compiler::abi::CodeSettings;
 use wager_compiler::module::FuncIndex;
+use wager_compiler::target::Target;
 
 /// Which tiers run Wasm code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -74,6 +75,7 @@ pub(crate) struct Settings {
     /// The proposals that a module may use.
     pub features: wasmparser::WasmFeatures,
     pub code: CodeSettings,
+    pub target: Target,
     pub tier: Tier,
     pub speculate: Vec<Speculation>,
     pub speculate_call_sites: Vec<CallSiteKind>,
@@ -104,6 +106,7 @@ impl Default for Settings {
         Self {
             features: wager_compiler::module::FEATURES,
             code: CodeSettings::default(),
+            target: Target::host(),
             tier: Tier::default(),
             speculate: vec![Values, Calls, Branches, Types],
             speculate_call_sites: vec![Monomorphic, Polymorphic, Megamorphic],

@@ -108,7 +108,7 @@ impl Rewriter<'_, '_> {
 
         // A loop's temporaries need room too.
         let spare = usize::from(cfg.loop_headed_by(block).is_some());
-        let mut room = [Class::Integer, Class::Vector].map(|class| class.registers() - spare);
+        let mut room = [Class::Integer, Class::Vector].map(|class| class.registers(self.registers) - spare);
         let mut entry = Expectation { params, held: Vec::new() };
         for Candidate { variable, is_saved, .. } in candidates {
             let kind = self.graph.kind(variable);
@@ -188,7 +188,7 @@ impl Rewriter<'_, '_> {
         let inputs = self.loop_inputs(index, arriving);
         let candidate = |(variable, is_carried): (Value, bool)| {
             let class = Class::of(self.graph.kind(variable));
-            let is_roomy = self.loop_pressure[index][class as usize] <= class.registers();
+            let is_roomy = self.loop_pressure[index][class as usize] <= class.registers(self.registers);
             let crossed = || variables.ranges[variable].within(span.clone()).map(|life| calls.within(life)).sum();
             let lost: f64 = if variables.survivors.contains(variable) { 0.0 } else { crossed() };
             let reads = variables.reads(variable).within(span.clone());

@@ -16,6 +16,7 @@ mod variables;
 
 use crate::graph::{Cfg, Graph, Value};
 use crate::request::CompileError;
+use crate::target::RegisterCounts;
 use cranelift_entity::SecondaryMap;
 use schedule::Schedule;
 use variables::Variables;
@@ -29,12 +30,12 @@ pub(super) struct Spills {
     pub bytes: u32,
 }
 
-pub(super) fn insert(graph: &mut Graph<'_>, cfg: &Cfg) -> Result<Spills, CompileError> {
+pub(super) fn insert(graph: &mut Graph<'_>, cfg: &Cfg, registers: RegisterCounts) -> Result<Spills, CompileError> {
     let tests = super::comparisons::sink(graph, cfg);
     let schedule = Schedule::new(graph, cfg);
     let mut variables = Variables::new(graph, cfg, &schedule, &tests)?;
-    survivors::choose(graph, &schedule, &mut variables);
-    let read_back = rewrite::run(graph, cfg, &schedule, &variables);
+    survivors::choose(graph, &schedule, &mut variables, registers.callee_saved);
+    let read_back = rewrite::run(graph, cfg, &schedule, &variables, registers);
     crate::passes::remove_trivial_params(graph, cfg);
     let (offsets, bytes) = slots::assign(graph, &variables, &read_back);
     Ok(Spills { context: variables.context, offsets, bytes })

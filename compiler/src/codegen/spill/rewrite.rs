@@ -10,6 +10,7 @@ use crate::abi::results_overflow;
 use crate::graph::*;
 use crate::limits::RARE_CALL_FREQUENCY;
 use crate::module::Kind;
+use crate::target::RegisterCounts;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
@@ -24,11 +25,10 @@ impl Class {
         if kind.is_float_or_vector() { Self::Vector } else { Self::Integer }
     }
 
-    /// The registers for variables. The others are for the context, and for the temporaries within a node.
-    pub fn registers(self) -> usize {
+    pub fn registers(self, counts: RegisterCounts) -> usize {
         match self {
-            Self::Integer => 12,
-            Self::Vector => 15,
+            Self::Integer => counts.integer,
+            Self::Vector => counts.vector,
         }
     }
 }
@@ -52,6 +52,7 @@ pub(super) struct Rewriter<'a, 'g> {
     pub cfg: &'a Cfg,
     pub schedule: &'a Schedule,
     pub variables: &'a Variables,
+    pub registers: RegisterCounts,
     pub block: BlockId,
     pub point: Point,
     pub held: Holding,
@@ -66,13 +67,20 @@ pub(super) struct Rewriter<'a, 'g> {
 }
 
 /// Returns the variables whose slots are read.
-pub(super) fn run(graph: &mut Graph<'_>, cfg: &Cfg, schedule: &Schedule, variables: &Variables) -> EntitySet<Value> {
+pub(super) fn run(
+    graph: &mut Graph<'_>,
+    cfg: &Cfg,
+    schedule: &Schedule,
+    variables: &Variables,
+    registers: RegisterCounts,
+) -> EntitySet<Value> {
     let mut this = Rewriter {
         loop_pressure: super::edges::loop_pressure(graph, cfg, schedule, variables),
         held_at_end: SecondaryMap::with_capacity(graph.blocks.len()),
         graph,
         cfg,
         schedule,
+        registers,
         variables,
         block: Graph::ENTRY,
         point: 0,
@@ -133,8 +141,8 @@ impl Rewriter<'_, '_> {
     fn make_room(&mut self, variable: Value, operands: &[Value]) {
         let (class, variables) = (Class::of(self.graph.kind(variable)), self.variables);
         let is_rival = |held: &Held| held.class == class && held.variable != variables.context;
-        if self.held.len() < class.registers()
-            || self.held.iter().filter(|held| is_rival(held)).count() < class.registers()
+        if self.held.len() < class.registers(self.registers)
+            || self.held.iter().filter(|held| is_rival(held)).count() < class.registers(self.registers)
         {
             return;
         }

@@ -6,9 +6,6 @@ use super::variables::Variables;
 use crate::graph::{Graph, Value};
 use crate::limits::PRESERVED_REGISTER_PRICE;
 
-/// `rbx` and `r12` to `r15`. No vector register is preserved.
-const PRESERVED_REGISTERS: usize = 5;
-
 #[derive(Default)]
 struct Register {
     taken: Ranges,
@@ -17,7 +14,7 @@ struct Register {
     gain: f64,
 }
 
-pub(super) fn choose(graph: &Graph<'_>, schedule: &Schedule, variables: &mut Variables) {
+pub(super) fn choose(graph: &Graph<'_>, schedule: &Schedule, variables: &mut Variables, register_count: usize) {
     let calls = schedule.calls();
     if calls.total() == 0.0 {
         return;
@@ -29,7 +26,7 @@ pub(super) fn choose(graph: &Graph<'_>, schedule: &Schedule, variables: &mut Var
     };
     let mut candidates: Vec<_> = variables.all().filter_map(gain).collect();
     candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut registers: [Register; PRESERVED_REGISTERS] = Default::default();
+    let mut registers: Vec<_> = (0..register_count).map(|_| Register::default()).collect();
     for (gain, variable) in candidates {
         let ranges = &variables.ranges[variable];
         if let Some(register) = registers.iter_mut().find(|register| !register.taken.overlaps(ranges)) {

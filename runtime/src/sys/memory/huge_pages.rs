@@ -41,7 +41,7 @@ static WATCHER: LazyLock<Option<Thread>> = LazyLock::new(|| {
     if mode.is_ok_and(|mode| mode.contains("[never]")) {
         return None;
     }
-    Some(wager_compiler::threads::spawn("wager-pages", keep_watch).ok()?.thread().clone())
+    Some(crate::sys::threads::spawn("wager-pages", keep_watch).ok()?.thread().clone())
 });
 
 /// The watch over one mapping. It must be [ended](Self::end) or dropped before the mapping is put to another use.

@@ -11,9 +11,9 @@ impl Key {
     /// `module` is the whole module; or, with the file's length and the code's, what comes before the code.
     /// Nothing, if this build cannot be told from others.
     pub fn new(settings: &Settings, module: &[u8], lengths: Option<(usize, usize)>) -> Option<Self> {
-        static BUILD: OnceLock<Option<(blake3::Hash, String)>> = OnceLock::new();
-        let (build, processor) = BUILD.get_or_init(describe_build).as_ref()?;
-        Some(Self::of(build, processor, settings, module, lengths))
+        static BUILD: OnceLock<Option<blake3::Hash>> = OnceLock::new();
+        let build = BUILD.get_or_init(describe_build).as_ref()?;
+        Some(Self::of(build, &settings.target.description(), settings, module, lengths))
     }
 
     fn of(
@@ -32,6 +32,8 @@ impl Key {
             speculate_call_sites,
             stress,
             compile_only,
+            // `processor` describes it.
+            target: _,
             blocking_compile: _,
             trace: _,
             dump: _,
@@ -49,12 +51,12 @@ impl Key {
     }
 }
 
-fn describe_build() -> Option<(blake3::Hash, String)> {
+fn describe_build() -> Option<blake3::Hash> {
     let mut hasher = blake3::Hasher::new();
     for bytes in crate::sys::build_fingerprint() {
         hasher.update(bytes);
     }
-    (hasher.count() > 0).then(|| (hasher.finalize(), wager_compiler::target_description()))
+    (hasher.count() > 0).then(|| hasher.finalize())
 }
 
 impl fmt::Display for Key {

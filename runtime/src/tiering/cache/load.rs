@@ -35,7 +35,10 @@ pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loade
         entry.stored.take_if(|_| known.is_none());
         known
     });
-    let info = known.map_or_else(|| ModuleInfo::decode(bytes.all(), settings.features, Bodies::Validate), Ok)?;
+    let info = known.map_or_else(
+        || ModuleInfo::decode(bytes.all(), settings.features, Bodies::Validate(crate::sys::threads::run_in_parallel)),
+        Ok,
+    )?;
     Ok(Loaded { info, unread: None, entry })
 }
 
@@ -87,7 +90,7 @@ impl Entry {
             let (outline, source) = (self.outline.clone(), source.clone());
             let work = move || crate::sys::fork::without_fork(|| _ = outline.get_or_init(|| encode(&source.outline())));
             // Without the thread, saving does the work.
-            _ = wager_compiler::threads::spawn("wager-cache", work);
+            _ = crate::sys::threads::spawn("wager-cache", work);
         }
     }
 }

@@ -1,14 +1,15 @@
-//! Keeps a helper thread off the core of the thread that it helps.
+//! Starts helper threads, and keeps each off the core of the thread that it helps.
 //!
 //! Linux often starts or wakes a thread on its caller's core although another is idle, and parts the two only at a later
 //! clock tick. Until then they take turns, which costs a short job a large share of its time.
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
-use std::io;
-use std::thread::{self, Builder, JoinHandle, Scope, ScopedJoinHandle};
+use std::num::NonZero;
+use std::thread::{self, Builder, JoinHandle};
+use std::{io, panic};
 
 #[derive(Clone, Copy)]
-pub struct Core(usize);
+pub(crate) struct Core(usize);
 
 impl Core {
     pub fn current() -> Self {
@@ -30,16 +31,29 @@ impl Core {
     }
 }
 
-pub fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
+pub(crate) fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
     let_it_leave(Builder::new().name(name.into()).spawn(elsewhere(work)))
 }
 
-pub fn spawn_scoped<'scope, T: Send + 'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'scope,
-) -> io::Result<ScopedJoinHandle<'scope, T>> {
-    let_it_leave(Builder::new().name(name.into()).spawn_scoped(scope, elsewhere(work)))
+/// Calls `work` on this thread and on helpers, one for each core but at most `most_threads` in all, and waits for them.
+pub(crate) fn run_in_parallel(name: &str, most_threads: usize, work: &(dyn Fn() + Sync)) {
+    if most_threads <= 1 {
+        // Counting the cores reads several files.
+        return work();
+    }
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(most_threads);
+    thread::scope(|scope| {
+        let start = |_| let_it_leave(Builder::new().name(name.into()).spawn_scoped(scope, elsewhere(work)));
+        // A thread that cannot start leaves its share to the others.
+        let helpers: Vec<_> = (1..threads).flat_map(start).collect();
+        work();
+        for helper in helpers {
+            helper.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+        }
+    });
 }
 
 fn elsewhere<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
