@@ -1,5 +1,18 @@
 //! Turns Wasm and profiles into things that can run, and runs nothing.
 //!
+//! ```text
+//! .wasm -> module -> bytecode -> inline -> graph -> passes -> codegen -> artifact
+//!                                  ^         ^
+//!                                  +-profile-+
+//! ```
+//!
+//! The runtime decodes a [`module`], translates each function to [`bytecode`] and interprets that, which fills its
+//! [`profile`]. Once code is hot it calls [`compile`] for a *unit*: a function from its start, or from one of its loops.
+//! The compiler speculates that what the profile saw will go on. Each such *bet* is checked by a *guard*, and a guard
+//! that fails takes an *exit* back to the interpreter, which is a [`deopt`].
+//!
+//! The crate starts no thread and makes no system call. All that it knows of a processor is in a [`target::Target`].
+//!
 //! This crate is internal to Wager and promises no stable API. Embedders use `wager-runtime`.
 #![forbid(unsafe_code)]
 
@@ -42,9 +55,9 @@ pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
     if !can_compile() {
         return Err(CompileError::Unavailable);
     }
-    let mut subjects = inline::Subjects::new(request);
-    let plan = inline::Plan::new(request, &mut subjects);
-    let (mut graph, watched) = graph::build::build(request, &mut subjects, &plan)?;
+    let mut functions = inline::ProfiledFunctions::new(request);
+    let plan = inline::Plan::new(request, &mut functions);
+    let (mut graph, watched) = graph::build::build(request, &mut functions, &plan)?;
     request.show(Stage::BuiltGraph, &graph);
     let cfg = passes::optimize(&mut graph, request.verify)?;
     request.show(Stage::OptimizedGraph, &graph);

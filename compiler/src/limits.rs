@@ -7,7 +7,7 @@ pub const GENERIC_GENERATION: u32 = 6;
 
 /// The generation from which a call site whose guard has failed falls back to a real call instead of an exit, and
 /// only the most profitable values are bet on.
-pub const WARY_GENERATION: u32 = 2;
+pub const CONSERVATIVE_GENERATION: u32 = 2;
 
 /// Times that a value must have been seen before it is bet on: at a parameter or a loop's entry, and elsewhere.
 pub const MIN_ENTRY_SAMPLES: u32 = 4;
@@ -35,15 +35,15 @@ pub const LARGE_GAIN_WEIGHT: f32 = 8.0;
 /// have run before an unseen target or type becomes an exit.
 pub const MIN_BRANCH_SAMPLES: u32 = 16;
 
-/// Regions that never ran are left out of a dear unit while all its generations together cost at most this share of one
-/// compile of the whole.
+/// Regions that never ran are left out of a unit that is expensive to recompile, while all its generations together
+/// cost at most this share of one compile of the whole.
 pub const MAX_PRUNED_COST: f64 = 0.7;
 
 /// What an exit costs to compile.
 pub const EXIT_SIZE: u32 = 12;
 
-/// A unit is cheap to recompile while the size of what has run, times four to its generation, is at most this. A dearer
-/// one leaves out no call target and only large regions, and bets only on the most profitable values.
+/// A unit is cheap to recompile while the size of what has run, times four to its generation, is at most this. Any
+/// other leaves out no call target and only large regions, and bets only on the most profitable values.
 pub const MAX_CHEAP_SIZE: u64 = 6000;
 
 /// A loop's unit peels the enclosing loops up to this size. It leaves at the header of a larger one, which gets a
@@ -123,7 +123,7 @@ pub const MAX_FOLDED_INITIALIZER: usize = 1000;
 /// The share of a join's arrivals that must hold a variable for it to stay in a register. One that calls preserve has
 /// a register to itself anyway. In cold code a reload ahead of its use only adds to the size.
 pub const MIN_HELD_SHARE: f64 = 0.5;
-pub const MIN_SURVIVOR_SHARE: f64 = 0.2;
+pub const MIN_CALLEE_SAVED_SHARE: f64 = 0.2;
 pub const MIN_COLD_HELD_SHARE: f64 = 0.999;
 
 /// A switch or a join of more edges than this holds nothing in registers, which would take Cranelift quadratic time.
@@ -133,7 +133,7 @@ pub const MAX_HOLDING_EDGES: usize = 2000;
 pub const MAX_LOSSES_PER_READ: f64 = 0.6;
 
 /// Each preserved register that a function uses costs a store and a load per call. A tie is not worth the larger code.
-pub const PRESERVED_REGISTER_PRICE: f64 = 2.2;
+pub const CALLEE_SAVED_REGISTER_COST: f64 = 2.2;
 
 /// The spiller takes a call for rare if it is made at most this often for each iteration of its loop.
 pub const RARE_CALL_FREQUENCY: f32 = 5.0 * COLD_FREQUENCY;

@@ -1,4 +1,7 @@
 //! What the runtime asks of the optimizing compiler.
+//!
+//! A compile depends on nothing but its [`Request`]. The runtime keeps the bytecode and the profiles, and lends them
+//! through [`Functions`], since only the planner knows which callees it will need.
 
 use crate::abi::{CodeSettings, ContextLayout};
 use crate::artifact::UnitKey;

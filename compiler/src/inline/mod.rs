@@ -3,10 +3,10 @@
 //! Candidates are taken best first, by frequency over size, until the unit's budget is spent. Inlining one adds its own
 //! calls as candidates. Every refusal has a name.
 
-mod stakes;
-mod subject;
+mod function;
+mod policy;
 
-pub use subject::{Subject, Subjects, counts};
+pub use function::{ProfiledFunction, ProfiledFunctions, counts};
 
 use crate::artifact::{InlineDecision, Refusal};
 use crate::bytecode::{Callee, Instr, Pc};
@@ -43,7 +43,7 @@ struct Candidate {
 
 struct Planner<'a, 'r> {
     request: &'a Request<'r>,
-    subjects: &'a mut Subjects<'r>,
+    functions: &'a mut ProfiledFunctions<'r>,
     candidates: Vec<Candidate>,
     /// By score. The bits of a positive float order as it does.
     queue: BinaryHeap<(u32, usize)>,
@@ -51,13 +51,13 @@ struct Planner<'a, 'r> {
 }
 
 impl Plan {
-    pub fn new<'r>(request: &Request<'r>, subjects: &mut Subjects<'r>) -> Self {
+    pub fn new<'r>(request: &Request<'r>, functions: &mut ProfiledFunctions<'r>) -> Self {
         if !request.may_grow || !request.has_profiles {
             return Self::default();
         }
-        let root = subjects.get(request.key.func);
+        let root = functions.get(request.key.func);
         let mut planner =
-            Planner { request, subjects, candidates: Vec::new(), queue: BinaryHeap::new(), plan: Self::default() };
+            Planner { request, functions, candidates: Vec::new(), queue: BinaryHeap::new(), plan: Self::default() };
         planner.add_calls_of(&root, None, 1.0 / root.average_count());
         let mut budget = (BASE_INLINED + root.size()).min(MAX_INLINED);
         while let Some((_, index)) = planner.queue.pop() {
@@ -73,8 +73,8 @@ impl Plan {
 }
 
 impl Planner<'_, '_> {
-    /// `scale` turns the function's counts into heat.
-    fn add_calls_of(&mut self, caller: &Subject<'_>, parent: BodyId, scale: f32) {
+    /// `scale` turns the function's counts into heat: a site's runs for each run of the unit's average instruction.
+    fn add_calls_of(&mut self, caller: &ProfiledFunction<'_>, parent: BodyId, scale: f32) {
         let module = self.request.module;
         for (pc, instr) in caller.code.iter().filter(|&(pc, _)| caller.count(pc) > 0.0) {
             let Instr::Call { call, .. } = *instr else { continue };
@@ -84,7 +84,8 @@ impl Planner<'_, '_> {
                 callee => caller.dispatch(self.request, pc, callee).targets,
             };
             for (callee, share) in targets {
-                let (heat, offset) = (caller.count(pc) * share * scale, caller.code.offsets[pc]);
+                let heat = caller.count(pc) * share * scale;
+                let offset = caller.code.offsets[pc];
                 // A body's bytes rank it well enough, and cost nothing to look up.
                 let score = heat / (module.funcs[callee].body.len() as f32 + 20.0);
                 self.queue.push((score.to_bits(), self.candidates.len()));
@@ -101,7 +102,7 @@ impl Planner<'_, '_> {
         self.plan.decisions.push(InlineDecision { refusal, ..decision });
         if refusal.is_none() {
             self.plan.inlined.insert((decision.parent, pc, decision.callee), body);
-            let callee = self.subjects.get(decision.callee);
+            let callee = self.functions.get(decision.callee);
             self.add_calls_of(&callee, Some(body), decision.heat / callee.calls());
         }
     }
@@ -123,7 +124,7 @@ impl Planner<'_, '_> {
         let bytes = self.request.module.funcs[callee].body.len();
         let size = match bytes / MAX_BYTES_PER_INSTRUCTION {
             at_least if at_least > earned as usize => at_least as u32,
-            _ => self.subjects.get(callee).size(),
+            _ => self.functions.get(callee).size(),
         };
         refuse_if(size > MAX_CALLEE, Refusal::TooLarge)?;
         refuse_if(size > earned, Refusal::TooCold)?;
@@ -132,13 +133,13 @@ impl Planner<'_, '_> {
     }
 }
 
-impl Subject<'_> {
+impl ProfiledFunction<'_> {
     pub fn dispatch(&self, request: &Request<'_>, pc: Pc, callee: Callee) -> Dispatch {
         let (Some(profile), Callee::Table { ty, .. } | Callee::Reference { ty, .. }) = (self.profile.call(pc), callee)
         else {
             return Dispatch::default();
         };
-        let (module, bets) = (request.module, request.bets);
+        let Request { module, bets, .. } = *request;
         let least_share = match profile.shape() {
             CallShape::Monomorphic if bets.monomorphic_calls => 0.0,
             CallShape::Polymorphic if bets.polymorphic_calls => 0.0,
@@ -155,8 +156,12 @@ impl Subject<'_> {
                 targets.push((func, share as f32));
             }
         }
-        let is_wary = !self.stakes.is_cheap || request.generation >= WARY_GENERATION && self.has_failed(pc);
+        let is_conservative =
+            !self.policy.is_cheap_to_recompile || request.generation >= CONSERVATIVE_GENERATION && self.has_failed(pc);
         let is_complete = profile.unrecorded == 0 && targets.len() == profile.targets.len();
-        Dispatch { is_closed: is_complete && !is_wary && request.trusts(profile.total(), MIN_BRANCH_SAMPLES), targets }
+        Dispatch {
+            is_closed: is_complete && !is_conservative && request.trusts(profile.total(), MIN_BRANCH_SAMPLES),
+            targets,
+        }
     }
 }

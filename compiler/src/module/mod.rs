@@ -1,4 +1,7 @@
 //! Decoding and validation: what is known of a module before any of its functions is translated.
+//!
+//! [`ModuleInfo::decode`] reads the declarations in one pass and then validates the bodies. Code and data are not
+//! copied: a [`ModuleInfo`] has their ranges in the module's bytes, which the runtime keeps.
 
 mod bodies;
 mod decode;

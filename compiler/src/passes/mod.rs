@@ -1,4 +1,8 @@
-//! The optimizations that cash in what the builder has bet on. Cranelift's own mid-end does not run.
+//! The optimizations that follow from the builder's bets. Cranelift's own mid-end does not run.
+//!
+//! A guard makes a value constant, a constant decides a branch, and a branch that is cut makes a join trivial, which
+//! can give another constant. So the passes that find such facts run in rounds, until one finds nothing or the rounds
+//! are spent. Dead code goes last. No pass adds an edge, so the [`Cfg`] is built again only after one was cut.
 
 mod dead_code;
 mod escape;

@@ -7,7 +7,7 @@ use super::schedule::{Schedule, frequency};
 use super::variables::Variables;
 use crate::graph::*;
 use crate::limits::{
-    COLD_FREQUENCY, MAX_HOLDING_EDGES, MAX_LOSSES_PER_READ, MIN_COLD_HELD_SHARE, MIN_HELD_SHARE, MIN_SURVIVOR_SHARE,
+    COLD_FREQUENCY, MAX_HOLDING_EDGES, MAX_LOSSES_PER_READ, MIN_CALLEE_SAVED_SHARE, MIN_COLD_HELD_SHARE, MIN_HELD_SHARE,
 };
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
@@ -168,9 +168,9 @@ impl Rewriter<'_, '_> {
             arrivals.remove(&variables.context);
         }
         let candidate = |(variable, (held, unsaved)): (Value, (f64, f64))| {
-            let least = match variables.survivors.contains(variable) {
+            let least = match variables.callee_saved.contains(variable) {
                 _ if is_cold => MIN_COLD_HELD_SHARE,
-                true => MIN_SURVIVOR_SHARE,
+                true => MIN_CALLEE_SAVED_SHARE,
                 false => MIN_HELD_SHARE,
             };
             (held >= least * total).then_some(Candidate { variable, merit: held, is_saved: unsaved < 0.5 * total })
@@ -190,7 +190,7 @@ impl Rewriter<'_, '_> {
             let class = Class::of(self.graph.kind(variable));
             let is_roomy = self.loop_pressure[index][class as usize] <= class.registers(self.registers);
             let crossed = || variables.ranges[variable].within(span.clone()).map(|life| calls.within(life)).sum();
-            let lost: f64 = if variables.survivors.contains(variable) { 0.0 } else { crossed() };
+            let lost: f64 = if variables.callee_saved.contains(variable) { 0.0 } else { crossed() };
             let reads = variables.reads(variable).within(span.clone());
             let held = arriving.iter().find(|held| held.variable == variable);
             let is_undisturbed = is_roomy && lost == 0.0;

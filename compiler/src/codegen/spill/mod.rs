@@ -6,12 +6,12 @@
 //!
 //! It only changes speed: every value stays valid SSA, and Cranelift still spills whatever does not fit.
 
+mod callee_saved;
 mod edges;
 mod ranges;
 mod rewrite;
 mod schedule;
 mod slots;
-mod survivors;
 mod variables;
 
 use crate::graph::{Cfg, Graph, Value};
@@ -34,7 +34,7 @@ pub(super) fn insert(graph: &mut Graph<'_>, cfg: &Cfg, registers: RegisterCounts
     let tests = super::comparisons::sink(graph, cfg);
     let schedule = Schedule::new(graph, cfg);
     let mut variables = Variables::new(graph, cfg, &schedule, &tests)?;
-    survivors::choose(graph, &schedule, &mut variables, registers.callee_saved);
+    callee_saved::choose(graph, &schedule, &mut variables, registers.callee_saved);
     let read_back = rewrite::run(graph, cfg, &schedule, &variables, registers);
     crate::passes::remove_trivial_params(graph, cfg);
     let (offsets, bytes) = slots::assign(graph, &variables, &read_back);

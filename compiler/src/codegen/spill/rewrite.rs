@@ -191,7 +191,7 @@ impl Rewriter<'_, '_> {
     /// the whole of a long life.
     fn stands_apart(&self, operand: Value) -> bool {
         let is_long =
-            |variable| self.variables.survivors.contains(variable) || self.variables.in_loops.contains(variable);
+            |variable| self.variables.callee_saved.contains(variable) || self.variables.in_loops.contains(variable);
         self.variables.of(operand).is_some_and(is_long) && !self.graph.kind(operand).is_float_or_vector()
     }
 
@@ -276,7 +276,7 @@ impl Rewriter<'_, '_> {
         let (variables, block) = (self.variables, &self.graph.blocks[self.block]);
         let is_invoke =
             matches!(block.end, Terminator::Invoke(_)) && self.point + 2 == self.schedule.span(self.block).end;
-        let survives = |held: &Held| !is_invoke && variables.survivors.contains(held.variable);
+        let survives = |held: &Held| !is_invoke && variables.callee_saved.contains(held.variable);
         let header = self.cfg.innermost_loop(self.block).map(|index| &self.graph.blocks[self.cfg.loops[index].header]);
         let is_cold = header.is_some_and(|header| block.frequency <= RARE_CALL_FREQUENCY * header.frequency);
         let addresses = match op {

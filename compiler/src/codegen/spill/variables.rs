@@ -29,7 +29,7 @@ pub(super) struct Variables {
     /// Those that are live at some loop's header.
     pub in_loops: EntitySet<Value>,
     /// Those that stay in registers across calls.
-    pub survivors: EntitySet<Value>,
+    pub callee_saved: EntitySet<Value>,
 }
 
 impl Variables {
@@ -50,7 +50,7 @@ impl Variables {
             writes: SecondaryMap::with_capacity(count),
             loop_inputs: SecondaryMap::new(),
             in_loops: EntitySet::new(),
-            survivors: EntitySet::new(),
+            callee_saved: EntitySet::new(),
         };
         for block in schedule.order.iter().map(|&block| &graph.blocks[block]) {
             for &value in block.params.iter().chain(&block.nodes) {
@@ -67,7 +67,9 @@ impl Variables {
         this.count_uses(graph, schedule);
         for (index, natural) in cfg.loops.iter() {
             for &value in graph.blocks[natural.header].params.iter().chain(&this.loop_inputs[index]) {
-                this.owners[value].inspect(|&variable| _ = this.in_loops.insert(variable));
+                if let Some(variable) = this.owners[value] {
+                    this.in_loops.insert(variable);
+                }
             }
         }
         this.ranges[context].0.push((0, schedule.end));

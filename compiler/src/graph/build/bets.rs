@@ -8,15 +8,15 @@ use crate::profile::{Observed, global_of_object};
 
 impl Builder<'_, '_> {
     fn state_with(&mut self, pc: Pc, live: &SlotSet) -> StateId {
-        let Body { subject, caller, .. } = &self.body;
+        let Body { function, caller, .. } = &self.body;
         let values: Vec<_> = live.iter().zip(self.body.values_of(live)).collect();
         self.steps += values.len();
-        self.graph.states.push(FrameState { func: subject.func, pc, values, caller: caller.state })
+        self.graph.states.push(FrameState { func: function.func, pc, values, caller: caller.state })
     }
 
     /// The state in which the interpreter would be before `pc`, unless it is too large to save.
     pub(super) fn frame_state(&mut self, pc: Pc) -> Built<Option<StateId>> {
-        let live = self.body.subject.liveness(self.module)?.before(self.module, self.code(), pc);
+        let live = self.body.function.liveness(self.module)?.before(self.module, self.code(), pc);
         let in_callers: usize =
             self.body.caller.state.map_or(0, |state| self.graph.frames(state).map(|frame| frame.values.len()).sum());
         if live.count() + in_callers >= MAX_EXIT_VALUES {
@@ -33,16 +33,16 @@ impl Builder<'_, '_> {
 
     /// The state of this frame while the current call is under way.
     pub(super) fn calling_state(&mut self) -> Built<StateId> {
-        let live = self.body.subject.liveness(self.module)?.across_call(self.module, self.code(), self.body.pc);
+        let live = self.body.function.liveness(self.module)?.across_call(self.module, self.code(), self.body.pc);
         Ok(self.state_with(self.body.pc, &live))
     }
 
     pub(super) fn bet(&self, reason: ExitReason, site: Pc) -> Bet {
-        Bet { reason, func: self.body.subject.func, site }
+        Bet { reason, func: self.body.function.func, site }
     }
 
     pub(super) fn guard(&mut self, condition: Value, bet: Bet, state: StateId) {
-        let may_hoist = !self.body.subject.has_failed(bet.site);
+        let may_hoist = !self.body.function.has_failed(bet.site);
         match self.graph.bits(condition) {
             Some(0) => self.end(Terminator::Exit(bet, state)),
             Some(_) => {}
@@ -66,7 +66,7 @@ impl Builder<'_, '_> {
     /// Replaces the value that the profile at `site` watches by the only one that it has seen.
     pub(super) fn bet_on_value(&mut self, site: Pc, resume: Pc) -> Built {
         let Instr::Observe { slot, kind, origin, gain } = self.code().instrs[site] else { return Ok(()) };
-        let (bits, samples) = match self.body.subject.profile.value(site) {
+        let (bits, samples) = match self.body.function.profile.value(site) {
             Observed::One { value, samples } => (Some(value), samples),
             Observed::Concealed { samples } if self.request.watches => (None, samples),
             _ => return Ok(()),
@@ -83,10 +83,11 @@ impl Builder<'_, '_> {
             // The call's own guard does as much, and allows for several targets.
             Gain::Target if origin == Origin::Load && request.bets.monomorphic_calls => false,
             Gain::Branch if matches!(kind, Kind::I32 | Kind::I64) && !self.may_pay_as_flag(bits) => false,
-            _ => request.generation < WARY_GENERATION && self.body.subject.stakes.is_cheap,
+            _ => request.generation < CONSERVATIVE_GENERATION && self.body.function.policy.is_cheap_to_recompile,
         };
-        let is_allowed =
-            request.bets.values && !self.body.subject.has_failed(site) && request.trusts(samples.into(), least_samples);
+        let is_allowed = request.bets.values
+            && !self.body.function.has_failed(site)
+            && request.trusts(samples.into(), least_samples);
         let is_known = self.graph.nodes[value].op.is_floating() || matches!(self.graph.nodes[value].op, Op::Object(_));
         if !pays || !is_allowed || is_known {
             return Ok(());

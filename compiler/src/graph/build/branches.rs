@@ -6,9 +6,10 @@ use crate::deopt::ExitReason;
 impl Builder<'_, '_> {
     /// Whether to leave out an edge from this instruction that has not run, although the others have, this many times.
     fn prunes(&self, destination: Pc, samples: u64) -> bool {
-        let Body { subject, pc, .. } = &self.body;
-        let is_sure = subject.stakes.sure_samples.is_some_and(|least| self.request.trusts(samples, least));
-        (is_sure || samples > 0 && subject.is_left_out(destination)) && !subject.has_failed(*pc)
+        let Body { function, pc, .. } = &self.body;
+        let has_enough_samples =
+            function.policy.samples_to_prune.is_some_and(|least| self.request.trusts(samples, least));
+        (has_enough_samples || samples > 0 && function.is_pruned(destination)) && !function.has_failed(*pc)
     }
 
     /// The bet and the state of an exit in place of such an edge.
@@ -27,9 +28,9 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn landing(&mut self) -> Built {
-        let subject = &self.body.subject;
-        if subject.count(self.body.pc) == 0.0
-            && self.prunes(self.body.pc, subject.profile.calls().into())
+        let function = &self.body.function;
+        if function.count(self.body.pc) == 0.0
+            && self.prunes(self.body.pc, function.profile.calls().into())
             && let Some((bet, state)) = self.pruning()?
         {
             self.end(Terminator::Exit(bet, state));
@@ -51,7 +52,7 @@ impl Builder<'_, '_> {
         if let Some(bits) = self.graph.bits(is_taken) {
             return if bits != 0 { self.jump(target) } else { Ok(()) };
         }
-        let (taken, not_taken) = self.body.subject.profile.branch(pc);
+        let (taken, not_taken) = self.body.function.profile.branch(pc);
         let unseen = if taken == 0 { self.code().labels[target] } else { pc.next() };
         let samples = u64::from(taken) + u64::from(not_taken);
         if (taken == 0 || not_taken == 0)
@@ -77,8 +78,9 @@ impl Builder<'_, '_> {
     /// Whether `destination` lies outside a loop that the function's first call is still in. That it has not been
     /// reached says nothing of later calls. A unit for the running loop itself does leave it out.
     fn is_first_exit(&self, destination: Pc) -> bool {
-        let (subject, code) = (&self.body.subject, self.code());
-        let is_left = |id: LoopId| code.loops[id].end <= destination && subject.count(code.header(id)) < 2.0;
+        let function = &self.body.function;
+        let code = self.code();
+        let is_left = |id: LoopId| code.loops[id].end <= destination && function.count(code.header(id)) < 2.0;
         let is_running_here = self.request.key.osr.is_some() && self.outer_bodies.is_empty();
         !is_running_here && self.innermost_loop().is_some_and(is_left)
     }
@@ -90,7 +92,7 @@ impl Builder<'_, '_> {
             return self.jump(labels[default.min(bits as usize)]);
         }
         self.steps += labels.len();
-        let mut counts: Vec<u64> = match self.body.subject.profile.switch(self.body.pc) {
+        let mut counts: Vec<u64> = match self.body.function.profile.switch(self.body.pc) {
             Some(counts) => counts.iter().map(|&count| count.into()).collect(),
             None => vec![0; labels.len()],
         };

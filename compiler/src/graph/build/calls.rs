@@ -48,9 +48,9 @@ impl Builder<'_, '_> {
         if !site.is_tail && site.caller.state.is_none() {
             site.caller.state = Some(self.calling_state()?);
         }
-        let subject = self.subjects.get(func);
-        let scale = self.frequency() / subject.calls();
-        let body = Body::new(&mut self.graph, subject, Some(id), scale, site.caller);
+        let function = self.functions.get(func);
+        let scale = self.frequency() / function.calls();
+        let body = Body::new(&mut self.graph, function, Some(id), scale, site.caller);
         self.outer_bodies.push(std::mem::replace(&mut self.body, body));
         let params = Slot::from_u32(0).sequence(&self.module.func_signature(func).params);
         params.zip(&site.args).for_each(|((slot, _), &arg)| self.set(slot, arg));
@@ -96,7 +96,7 @@ impl Builder<'_, '_> {
 
     fn go_to_handler(&mut self, depth: usize, handler: Handler, exception: Value) -> Built {
         let body = self.outer_bodies.get(depth).unwrap_or(&self.body);
-        let live = body.subject.liveness(self.module)?.at_label(handler.label);
+        let live = body.function.liveness(self.module)?.at_label(handler.label);
         let values = live
             .iter()
             .zip(body.values_of(live))

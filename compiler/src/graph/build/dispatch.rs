@@ -25,7 +25,7 @@ impl Builder<'_, '_> {
     pub(super) fn indirect_call(&mut self, site: &mut Site, callee: Callee) -> Built {
         let (pc, module) = (self.body.pc, self.module);
         let slots = if let Callee::Table { table, .. } = callee { module.static_slots(table) } else { None };
-        let Dispatch { mut targets, is_closed } = self.body.subject.dispatch(self.request, pc, callee);
+        let Dispatch { mut targets, is_closed } = self.body.function.dispatch(self.request, pc, callee);
         targets.retain(|&mut (func, _)| slots.as_ref().is_none_or(|slots| slot_of(module, slots, func).is_some()));
         let (plan, body) = (self.plan, self.body.id);
         let is_inlined = |func| plan.body_for(body, pc, func).is_some();

@@ -24,7 +24,7 @@ impl Builder<'_, '_> {
 
     pub(super) fn jump(&mut self, label: Label) -> Built {
         if !self.repeat_loop(label) {
-            let values = self.body.values_of(self.body.subject.liveness(self.module)?.at_label(label));
+            let values = self.body.values_of(self.body.function.liveness(self.module)?.at_label(label));
             let edge = self.take_edge(values);
             self.body.waiting.entry(label).or_default().extend(edge);
         }
@@ -67,11 +67,11 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn arrive_at(&mut self, label: Label) -> Built {
-        let subject = self.body.subject.clone();
+        let function = self.body.function.clone();
         let edges = self.body.waiting.remove(&label).unwrap_or_default();
-        self.join_slots(edges, subject.liveness(self.module)?.at_label(label));
-        match subject.code.instrs[self.body.pc.next()] {
-            Instr::Loop(id) if subject.code.loops[id].repeats && self.block.is_some() => self.enter_loop(id),
+        self.join_slots(edges, function.liveness(self.module)?.at_label(label));
+        match function.code.instrs[self.body.pc.next()] {
+            Instr::Loop(id) if function.code.loops[id].repeats && self.block.is_some() => self.enter_loop(id),
             _ => Ok(()),
         }
     }

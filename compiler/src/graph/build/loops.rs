@@ -25,8 +25,9 @@ enum Mode {
 impl Builder<'_, '_> {
     /// Takes the live slots from the interpreter's frame, whose address is the unit's parameter.
     pub(super) fn enter_at_loop(&mut self, id: LoopId) -> Built {
-        let (subject, code) = (self.body.subject.clone(), self.code());
-        let live = subject.liveness(self.module)?.at_label(code.loops[id].label);
+        let function = self.body.function.clone();
+        let code = self.code();
+        let live = function.liveness(self.module)?.at_label(code.loops[id].label);
         let frame = self.graph.new_param(Graph::ENTRY, Kind::I64);
         for (slot, kind) in code.occupied_slots(code.loops[id].stack).filter(|&(slot, _)| live.contains(slot)) {
             let place = Place {
@@ -74,13 +75,13 @@ impl Builder<'_, '_> {
     }
 
     fn build_header(&mut self, id: LoopId) -> Built<Mode> {
-        let subject = self.body.subject.clone();
-        let liveness = subject.liveness(self.module)?;
-        let live = liveness.at_label(subject.code.loops[id].label);
+        let function = self.body.function.clone();
+        let liveness = function.liveness(self.module)?;
+        let live = liveness.at_label(function.code.loops[id].label);
         let carried: Vec<Slot> = live.iter().filter(|&slot| liveness.written_in(id).contains(slot)).collect();
-        let runs = subject.count(self.body.pc.next());
+        let runs = function.count(self.body.pc.next());
         let per_entry =
-            if self.request.has_profiles { runs / subject.count(self.body.pc).max(1.0) } else { ASSUMED_TRIPS };
+            if self.request.has_profiles { runs / function.count(self.body.pc).max(1.0) } else { ASSUMED_TRIPS };
         let is_entered_here = self.request.key.osr.is_some() && self.outer_bodies.is_empty();
         let header =
             self.graph.new_block(if is_entered_here { runs * self.body.scale } else { self.frequency() * per_entry });
@@ -119,31 +120,31 @@ impl Builder<'_, '_> {
         let Some(mut open) = self.body.loops.pop_if(|open| open.id == id) else { return Ok(false) };
         // A loop that has been built clears this at its header, which says nothing of what came before it.
         self.may_have_called |= !matches!(open.mode, Mode::Peeled { .. });
-        let subject = self.body.subject.clone();
-        let is_awaited = self.body.waiting.get(&subject.code.loops[id].label).is_some_and(|edges| !edges.is_empty());
+        let function = self.body.function.clone();
+        let is_awaited = self.body.waiting.get(&function.code.loops[id].label).is_some_and(|edges| !edges.is_empty());
         if !is_awaited && open.exits.is_empty() {
             return Ok(false);
         }
-        let live = subject.liveness(self.module)?.before(self.module, subject.code, self.body.pc);
+        let live = function.liveness(self.module)?.before(self.module, function.code, self.body.pc);
         open.exits.extend(self.take_edge(self.body.values_of(&live)));
         if !is_awaited || matches!(open.mode, Mode::Enclosing) && self.exit_at_header(id)? {
             self.join_slots(open.exits, &live);
             return Ok(false);
         }
         self.body.loops.push(open);
-        self.body.pc = subject.code.header(id);
+        self.body.pc = function.code.header(id);
         Ok(true)
     }
 
     /// Ends the waiting back edges of a large loop in an exit, which saves a second copy of it. Returns whether it did.
     fn exit_at_header(&mut self, id: LoopId) -> Built<bool> {
-        let subject = self.body.subject.clone();
-        let (Loop { label, end, .. }, header) = (subject.code.loops[id], subject.code.header(id));
-        if !self.request.bets.branches || subject.size_of(header..end) <= MAX_PEELED_SIZE {
+        let function = self.body.function.clone();
+        let (Loop { label, end, .. }, header) = (function.code.loops[id], function.code.header(id));
+        if !self.request.bets.branches || function.size_of(header..end) <= MAX_PEELED_SIZE {
             return Ok(false);
         }
         let edges = self.body.waiting.remove(&label).unwrap_or_default();
-        self.join_slots(edges, subject.liveness(self.module)?.at_label(label));
+        self.join_slots(edges, function.liveness(self.module)?.at_label(label));
         let Some(state) = self.frame_state(header.next())? else { return Ok(false) };
         self.end(Terminator::Exit(self.bet(ExitReason::OuterLoop(id), header), state));
         Ok(true)

@@ -102,9 +102,9 @@ impl Builder<'_, '_> {
 
     /// Only where code is hot enough to pay for an exit.
     fn guard_fuel(&mut self, left: Value) -> Built<Option<u32>> {
-        let subject = &self.body.subject;
-        let is_hot =
-            self.request.has_profiles && subject.count(self.body.pc) >= subject.calls().min(MIN_BRANCH_SAMPLES as f32);
+        let function = &self.body.function;
+        let is_hot = self.request.has_profiles
+            && function.count(self.body.pc) >= function.calls().min(MIN_BRANCH_SAMPLES as f32);
         let Some(state) = (if is_hot && self.request.bets.branches { self.frame_state(self.body.pc)? } else { None })
         else {
             return Ok(None);

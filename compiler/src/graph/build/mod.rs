@@ -22,7 +22,7 @@ use crate::abi::{Builtin, TrapCode};
 use crate::artifact::WatchedSite;
 use crate::bytecode::ops::BinaryOp;
 use crate::bytecode::*;
-use crate::inline::{BodyId, Plan, Subject, Subjects};
+use crate::inline::{BodyId, Plan, ProfiledFunction, ProfiledFunctions};
 use crate::limits::*;
 use crate::request::{CompileError, Request};
 use joins::Edge;
@@ -35,7 +35,7 @@ type Built<T = ()> = Result<T, CompileError>;
 
 /// The visit of one function's body: the unit's own, or one that is inlined.
 struct Body<'r> {
-    subject: Rc<Subject<'r>>,
+    function: Rc<ProfiledFunction<'r>>,
     id: BodyId,
     pc: Pc,
     /// Dead slots hold anything.
@@ -61,7 +61,7 @@ struct Caller {
 struct Builder<'a, 'r> {
     request: &'a Request<'r>,
     module: &'r ModuleInfo,
-    subjects: &'a mut Subjects<'r>,
+    functions: &'a mut ProfiledFunctions<'r>,
     plan: &'a Plan,
     graph: Graph<'r>,
     body: Body<'r>,
@@ -85,18 +85,20 @@ struct Builder<'a, 'r> {
 /// Gives the graph and the sites that it watches.
 pub fn build<'r>(
     request: &Request<'r>,
-    subjects: &mut Subjects<'r>,
+    functions: &mut ProfiledFunctions<'r>,
     plan: &Plan,
 ) -> Built<(Graph<'r>, Vec<WatchedSite>)> {
-    let (module, subject) = (request.module, subjects.get(request.key.func));
+    let module = request.module;
+    let function = functions.get(request.key.func);
     let mut graph = Graph::new(module);
-    let block = Some(graph.new_block(subject.calls()));
-    let body = Body::new(&mut graph, subject, None, 1.0, Caller::default());
-    let (reserve, cells) = (Reserve::new(&mut graph), graph.constant(0, Kind::I64));
+    let block = Some(graph.new_block(function.calls()));
+    let body = Body::new(&mut graph, function, None, 1.0, Caller::default());
+    let reserve = Reserve::new(&mut graph);
+    let cells = graph.constant(0, Kind::I64);
     let mut builder = Builder {
         request,
         module,
-        subjects,
+        functions,
         plan,
         graph,
         body,
@@ -134,10 +136,10 @@ pub fn build<'r>(
 }
 
 impl<'r> Body<'r> {
-    fn new(graph: &mut Graph<'_>, subject: Rc<Subject<'r>>, id: BodyId, scale: f32, caller: Caller) -> Self {
-        let slots = vec![graph.constant(0, Kind::I32); subject.code.frame_slots as usize];
+    fn new(graph: &mut Graph<'_>, function: Rc<ProfiledFunction<'r>>, id: BodyId, scale: f32, caller: Caller) -> Self {
+        let slots = vec![graph.constant(0, Kind::I32); function.code.frame_slots as usize];
         let (waiting, loops, returns) = Default::default();
-        Self { subject, id, pc: Pc::from_u32(0), slots, waiting, loops, returns, scale, caller, watched_scope: None }
+        Self { function, id, pc: Pc::from_u32(0), slots, waiting, loops, returns, scale, caller, watched_scope: None }
     }
 }
 
@@ -242,7 +244,7 @@ impl<'r> Builder<'_, 'r> {
     }
 
     fn code(&self) -> &'r Bytecode {
-        self.body.subject.code
+        self.body.function.code
     }
 
     fn slot(&self, slot: Slot) -> Value {
@@ -270,10 +272,10 @@ impl<'r> Builder<'_, 'r> {
     }
 
     fn position(&mut self) -> Option<PositionId> {
-        let Body { subject, pc, caller, .. } = &self.body;
+        let Body { function, pc, caller, .. } = &self.body;
         Some(self.graph.positions.push(Position {
-            func: subject.func,
-            offset: subject.code.offsets[*pc],
+            func: function.func,
+            offset: function.code.offsets[*pc],
             caller: caller.position,
         }))
     }
@@ -338,6 +340,6 @@ impl<'r> Builder<'_, 'r> {
     }
 
     fn root_size(&self) -> usize {
-        self.outer_bodies.first().unwrap_or(&self.body).subject.code.instrs.len()
+        self.outer_bodies.first().unwrap_or(&self.body).function.code.instrs.len()
     }
 }

@@ -75,8 +75,8 @@ impl Builder<'_, '_> {
         let (request, pc) = (self.request, self.body.pc);
         let actual = self.value(Op::TypeOf, &[reference], Kind::I32);
         let may_bet =
-            request.bets.types && request.generation < GENERIC_GENERATION && !self.body.subject.has_failed(pc);
-        if let Observed::One { value: ty, samples } = self.body.subject.profile.exact_type(pc)
+            request.bets.types && request.generation < GENERIC_GENERATION && !self.body.function.has_failed(pc);
+        if let Observed::One { value: ty, samples } = self.body.function.profile.exact_type(pc)
             && may_bet
             && request.trusts(samples.into(), MIN_BRANCH_SAMPLES)
             && !self.graph.nodes[actual].op.is_floating()

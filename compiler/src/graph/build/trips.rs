@@ -65,10 +65,11 @@ impl Trial<'_, '_, '_> {
 
 impl Builder<'_, '_> {
     pub(super) fn trips_to_unroll(&self, id: LoopId) -> Option<u32> {
-        let (subject, code) = (&self.body.subject, self.code());
+        let function = &self.body.function;
+        let code = self.code();
         let (header, end) = (code.header(id), code.loops[id].end);
         let is_small = end.as_u32() - header.as_u32() <= MAX_UNROLLED_SIZE;
-        if !self.may_grow() || !is_small || !self.request.has_profiles || subject.count(header.next()) == 0.0 {
+        if !self.may_grow() || !is_small || !self.request.has_profiles || function.count(header.next()) == 0.0 {
             return None;
         }
         let mut trial = Trial { builder: self, written: FxHashMap::default() };
@@ -82,7 +83,7 @@ impl Builder<'_, '_> {
                 Instr::Jump(target) => Some(target),
                 Instr::Branch { condition: Condition { op, a, b, negated }, target, .. } => {
                     let known = trial.binary(op, a, b).map(|result| (result.offset != 0) != negated);
-                    let (taken, not_taken) = subject.profile.branch(pc);
+                    let (taken, not_taken) = function.profile.branch(pc);
                     let stays_in_this_trip = (pc..end).contains(&code.labels[target]);
                     is_decided = known.is_some();
                     known.unwrap_or(stays_in_this_trip && taken > not_taken).then_some(target)
@@ -100,6 +101,6 @@ impl Builder<'_, '_> {
                 return None;
             }
         }
-        (is_decided && trips * subject.size_of(header..end) <= MAX_UNROLLED_SIZE).then_some(trips)
+        (is_decided && trips * function.size_of(header..end) <= MAX_UNROLLED_SIZE).then_some(trips)
     }
 }

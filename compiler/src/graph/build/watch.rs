@@ -38,7 +38,7 @@ impl Builder<'_, '_> {
                 self.body.watched_scope.filter(|scope| site < scope.end).unwrap_or(WatchedScope { end, weight });
             self.body.watched_scope =
                 Some(WatchedScope { end: around.end.max(end), weight: around.weight.max(weight) });
-            work = self.body.subject.work(site..end) / self.body.subject.count(site).max(1.0);
+            work = self.body.function.work(site..end) / self.body.function.count(site).max(1.0);
         }
         // A unit that starts in a loop passes the loop's sites only once, and before any place that it could leave for.
         if site != self.body.pc { Ok(()) } else { self.meter(work, weight, None) }
@@ -60,7 +60,7 @@ impl Builder<'_, '_> {
         let kind = self.graph.kind(value);
         // Copies of a site share a cell, as they share a profile.
         let count = self.watched.len();
-        let index = *self.watched.entry(WatchedSite { func: self.body.subject.func, site, kind }).or_insert(count);
+        let index = *self.watched.entry(WatchedSite { func: self.body.function.func, site, kind }).or_insert(count);
         let set_bits = index * size_of::<WatchCell>() + offset_of!(WatchCell, set_bits);
         let clear_bits = index * size_of::<WatchCell>() + offset_of!(WatchCell, clear_bits);
 
@@ -101,10 +101,10 @@ impl Builder<'_, '_> {
 
     /// Whether a loop of the current function might be unrolled if its bounds were known.
     pub(super) fn has_short_loop(&self) -> bool {
-        let subject = &self.body.subject;
+        let function = &self.body.function;
         self.code().loops.keys().map(|id| self.code().header(id)).any(|header| {
-            let entries = subject.count(header);
-            let runs = subject.count(header.next());
+            let entries = function.count(header);
+            let runs = function.count(header.next());
             entries < runs && runs <= entries * MAX_UNROLLED_TRIPS as f32
         })
     }
@@ -113,15 +113,15 @@ impl Builder<'_, '_> {
     pub(super) fn meter_loop(&mut self, id: LoopId) -> Built {
         let scope = self.body.watched_scope.filter(|scope| self.body.pc < scope.end && self.code().loops[id].repeats);
         let Some(WatchedScope { weight, .. }) = scope else { return Ok(()) };
-        let subject = &self.body.subject;
+        let function = &self.body.function;
         let header = self.code().header(id);
-        let work = subject.work(header..self.code().loops[id].end);
+        let work = function.work(header..self.code().loops[id].end);
         let is_entry = self.request.key.osr == Some(id) && self.outer_bodies.is_empty();
-        let is_long = work > MAX_WATCHED_WORK * subject.count(header).max(1.0);
-        if !is_entry && !is_long && !subject.profile.compiled_loops.contains(&id) {
+        let is_long = work > MAX_WATCHED_WORK * function.count(header).max(1.0);
+        if !is_entry && !is_long && !function.profile.compiled_loops.contains(&id) {
             return Ok(());
         }
-        self.meter(work / subject.count(self.body.pc).max(1.0), weight, Some(id))
+        self.meter(work / function.count(self.body.pc).max(1.0), weight, Some(id))
     }
 
     /// At a loop, the interpreter resumes at the counter, which sends it straight on to the loop's best code.

@@ -81,7 +81,7 @@ fn a_large_enclosing_loop_is_left_to_the_interpreter_until_that_costs_too_much()
 }
 
 #[test]
-fn a_function_that_is_dear_to_recompile_leaves_out_only_large_regions() -> Result<()> {
+fn a_function_that_is_expensive_to_recompile_leaves_out_only_large_regions() -> Result<()> {
     let work = "(local.set $x (i32.rotl (local.get $x) (local.get $x)))".repeat(7000);
     let body = format!(
         "(if (i32.eq (local.get $x) (i32.const 1)) (then (local.set $x (i32.const 77))))

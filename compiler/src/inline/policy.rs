@@ -1,36 +1,39 @@
-//! How boldly a unit bets, and which of the code that never ran it leaves out.
+//! How much a unit speculates, and which of the code that never ran it prunes.
 //!
-//! A lost bet costs a recompile, so the dearer that is, the less a bet is worth. But a large region that never ran is
-//! dear to compile too, and an exit is not free: it is about as large as [`EXIT_SIZE`] instructions.
+//! A failed guard leads to a recompile. Recompiling a large function is expensive, so it speculates less. But compiling
+//! a large region that never ran is expensive too, so such a region is still replaced by exits where they are smaller.
+//! An exit is about as large as [`EXIT_SIZE`] instructions.
 
-use super::subject::is_code;
+use super::function::is_code;
 use crate::bytecode::{Bytecode, Instr, Label, Pc};
 use crate::limits::*;
 use crate::request::Request;
 use cranelift_entity::EntitySet;
 
 #[derive(Clone, Copy, Default)]
-pub struct Stakes {
-    /// Whether the unit is cheap to compile again.
-    pub is_cheap: bool,
+pub struct SpeculationPolicy {
+    pub is_cheap_to_recompile: bool,
     /// Whether large regions that never ran become exits.
     pub prunes_regions: bool,
-    /// The runs the other way after which any unseen edge becomes an exit, if it ever does.
-    pub sure_samples: Option<u32>,
+    /// How often a branch must have gone one way for its other edge to become an exit, however little lies behind
+    /// that. Nothing, if only large regions are pruned.
+    pub samples_to_prune: Option<u32>,
 }
 
-impl Stakes {
+impl SpeculationPolicy {
     /// `counts` are those of the unit's own function.
     pub fn new(request: &Request<'_>, counts: &[f32]) -> Self {
-        let (generation, may_bet) = (u64::from(request.generation), request.generation < GENERIC_GENERATION);
-        let run = counts.iter().filter(|&&count| count > 0.0).count() as u64;
-        let is_cheap = may_bet && run << (2 * generation) <= MAX_CHEAP_SIZE;
+        let generation = u64::from(request.generation);
+        let may_bet = request.generation < GENERIC_GENERATION;
+        let executed = counts.iter().filter(|&&count| count > 0.0).count() as u64;
+        let is_cheap_to_recompile = may_bet && executed << (2 * generation) <= MAX_CHEAP_SIZE;
         // All the pruned generations together are to cost less than one whole.
-        let saves_time = (run * (generation + 1)) as f64 <= MAX_PRUNED_COST * counts.len() as f64;
+        let saves_time = (executed * (generation + 1)) as f64 <= MAX_PRUNED_COST * counts.len() as f64;
         Self {
-            is_cheap,
-            prunes_regions: request.bets.branches && may_bet && (is_cheap || saves_time),
-            sure_samples: (request.bets.branches && is_cheap).then(|| MIN_BRANCH_SAMPLES.max(run as u32)),
+            is_cheap_to_recompile,
+            prunes_regions: request.bets.branches && may_bet && (is_cheap_to_recompile || saves_time),
+            samples_to_prune: (request.bets.branches && is_cheap_to_recompile)
+                .then(|| MIN_BRANCH_SAMPLES.max(executed as u32)),
         }
     }
 }
@@ -45,13 +48,19 @@ struct Region {
 
 /// For each instruction, whether it lies in a stretch that never ran and is larger than the exits that would replace it.
 pub fn large_unseen_regions(code: &Bytecode, counts: &[f32]) -> Vec<bool> {
-    let (mut regions, mut region_of) = (Vec::<Region>::new(), Vec::with_capacity(counts.len()));
+    let mut regions = Vec::<Region>::new();
+    let mut region_of = Vec::with_capacity(counts.len());
     for (instr, &count) in code.instrs.iter().zip(counts) {
         if count == 0.0 && region_of.last().is_none_or(Option::is_none) {
             regions.push(Region::default());
         }
         region_of.push((count == 0.0).then(|| regions.len() as u32 - 1));
-        regions.last_mut().filter(|_| count == 0.0 && is_code(instr)).into_iter().for_each(|region| region.size += 1);
+        if count == 0.0
+            && is_code(instr)
+            && let Some(region) = regions.last_mut()
+        {
+            region.size += 1;
+        }
     }
     let mut handlers = EntitySet::<Label>::new();
     for (pc, instr) in code.iter().filter(|&(pc, _)| region_of[pc].is_none()) {

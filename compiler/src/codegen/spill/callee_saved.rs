@@ -1,10 +1,14 @@
 //! Gives the few registers that calls preserve to the variables that gain most from them.
+//!
+//! A variable that is live across a call otherwise costs a store before it and a load after it. Variables are taken in
+//! the order of what that would cost, and each joins the first register whose variables it never overlaps. A register
+//! is used only if it saves more than the prologue and the epilogue spend on it.
 
 use super::ranges::Ranges;
 use super::schedule::{Schedule, frequency};
 use super::variables::Variables;
 use crate::graph::{Graph, Value};
-use crate::limits::PRESERVED_REGISTER_PRICE;
+use crate::limits::CALLEE_SAVED_REGISTER_COST;
 
 #[derive(Default)]
 struct Register {
@@ -37,8 +41,8 @@ pub(super) fn choose(graph: &Graph<'_>, schedule: &Schedule, variables: &mut Var
     }
     // A function with a handler saves them all anyway.
     let price =
-        if schedule.has_invokes { 0.0 } else { PRESERVED_REGISTER_PRICE * frequency(&graph.blocks[Graph::ENTRY]) };
+        if schedule.has_invokes { 0.0 } else { CALLEE_SAVED_REGISTER_COST * frequency(&graph.blocks[Graph::ENTRY]) };
     for register in registers.into_iter().filter(|register| register.gain > price) {
-        register.variables.into_iter().for_each(|variable| _ = variables.survivors.insert(variable));
+        register.variables.into_iter().for_each(|variable| _ = variables.callee_saved.insert(variable));
     }
 }

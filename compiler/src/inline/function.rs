@@ -1,8 +1,11 @@
 //! A function as one compile sees it: its bytecode, its profile at one moment, and what follows from the two.
+//!
+//! The interpreter goes on updating a profile during a compile. The planner and the builder must agree on the counts,
+//! so both work from the copy that is made here.
 
-use super::stakes::{Stakes, large_unseen_regions};
+use super::policy::{SpeculationPolicy, large_unseen_regions};
 use crate::bytecode::{Bytecode, Instr, Label, Liveness, Pc};
-use crate::limits::*;
+use crate::limits::MAX_LIVENESS_BYTES;
 use crate::module::{FuncIndex, ModuleInfo};
 use crate::profile::FunctionProfile;
 use crate::request::{CompileError, Functions, Request};
@@ -11,48 +14,56 @@ use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-pub struct Subject<'a> {
+pub struct ProfiledFunction<'a> {
     pub func: FuncIndex,
     pub code: &'a Bytecode,
     pub profile: FunctionProfile,
     /// How often each instruction has run. Without profiles, once.
     counts: Vec<f32>,
-    /// The unit's.
-    pub stakes: Stakes,
-    left_out: Vec<bool>,
+    /// That of the unit, whichever function this is.
+    pub policy: SpeculationPolicy,
+    /// For each instruction, whether it lies in a cold region that exits replace. Empty if there is none.
+    pruned: Vec<bool>,
     liveness: OnceCell<Liveness>,
 }
 
-pub struct Subjects<'a> {
-    functions: &'a dyn Functions,
+/// The functions that one compile has looked at. Each is read once, when it is first asked for.
+pub struct ProfiledFunctions<'a> {
+    source: &'a dyn Functions,
     has_profiles: bool,
-    stakes: Stakes,
-    known: FxHashMap<FuncIndex, Rc<Subject<'a>>>,
+    policy: SpeculationPolicy,
+    known: FxHashMap<FuncIndex, Rc<ProfiledFunction<'a>>>,
 }
 
-impl<'a> Subjects<'a> {
+impl<'a> ProfiledFunctions<'a> {
     pub fn new(request: &Request<'a>) -> Self {
-        let (functions, has_profiles) = (request.functions, request.has_profiles);
-        let mut this = Self { functions, has_profiles, stakes: Stakes::default(), known: FxHashMap::default() };
-        let root = this.read(request.key.func, |counts| Stakes::new(request, counts));
-        this.stakes = root.stakes;
+        let mut this = Self {
+            source: request.functions,
+            has_profiles: request.has_profiles,
+            policy: SpeculationPolicy::default(),
+            known: FxHashMap::default(),
+        };
+        let root = this.read(request.key.func, |counts| SpeculationPolicy::new(request, counts));
+        this.policy = root.policy;
         this
     }
 
-    pub fn get(&mut self, func: FuncIndex) -> Rc<Subject<'a>> {
-        let stakes = self.stakes;
-        self.known.get(&func).cloned().unwrap_or_else(|| self.read(func, |_| stakes))
+    pub fn get(&mut self, func: FuncIndex) -> Rc<ProfiledFunction<'a>> {
+        let policy = self.policy;
+        self.known.get(&func).cloned().unwrap_or_else(|| self.read(func, |_| policy))
     }
 
-    fn read(&mut self, func: FuncIndex, stakes: impl FnOnce(&[f32]) -> Stakes) -> Rc<Subject<'a>> {
-        let (code, profile) = (self.functions.bytecode(func), self.functions.profile(func));
+    fn read(&mut self, func: FuncIndex, policy: impl FnOnce(&[f32]) -> SpeculationPolicy) -> Rc<ProfiledFunction<'a>> {
+        let code = self.source.bytecode(func);
+        let profile = self.source.profile(func);
         let counts = if self.has_profiles { counts(code, &profile) } else { vec![1.0; code.instrs.len()] };
-        let stakes = stakes(&counts);
-        let left_out =
-            if stakes.prunes_regions && counts[0] > 0.0 { large_unseen_regions(code, &counts) } else { Vec::new() };
-        let subject = Rc::new(Subject { func, code, profile, counts, stakes, left_out, liveness: OnceCell::new() });
-        self.known.insert(func, subject.clone());
-        subject
+        let policy = policy(&counts);
+        let pruned =
+            if policy.prunes_regions && counts[0] > 0.0 { large_unseen_regions(code, &counts) } else { Vec::new() };
+        let function =
+            Rc::new(ProfiledFunction { func, code, profile, counts, policy, pruned, liveness: OnceCell::new() });
+        self.known.insert(func, function.clone());
+        function
     }
 }
 
@@ -93,7 +104,7 @@ pub fn counts(code: &Bytecode, profile: &FunctionProfile) -> Vec<f32> {
     code.iter().map(count).collect()
 }
 
-impl Subject<'_> {
+impl ProfiledFunction<'_> {
     pub fn count(&self, pc: Pc) -> f32 {
         self.counts[pc]
     }
@@ -119,15 +130,15 @@ impl Subject<'_> {
     }
 
     pub fn size_of(&self, range: std::ops::Range<Pc>) -> u32 {
-        let is_sure = self.stakes.sure_samples.is_some_and(|least| self.counts[0] >= least as f32);
-        let is_kept = |&pc: &Pc| self.count(pc) > 0.0 || !is_sure && !self.is_left_out(pc);
+        let prunes_all_unseen = self.policy.samples_to_prune.is_some_and(|least| self.counts[0] >= least as f32);
+        let is_kept = |&pc: &Pc| self.count(pc) > 0.0 || !prunes_all_unseen && !self.is_pruned(pc);
         let all = (range.start.as_u32()..range.end.as_u32()).map(Pc::from_u32);
         all.filter(|&pc| is_code(&self.code.instrs[pc])).filter(is_kept).count() as u32
     }
 
     /// Whether the instruction lies in a large region that never ran, and that the unit does without.
-    pub fn is_left_out(&self, pc: Pc) -> bool {
-        self.left_out.get(pc.as_u32() as usize) == Some(&true)
+    pub fn is_pruned(&self, pc: Pc) -> bool {
+        self.pruned.get(pc.as_u32() as usize) == Some(&true)
     }
 
     pub fn has_failed(&self, pc: Pc) -> bool {
