@@ -1,6 +1,6 @@
 //! Blocks, their layout, and exits.
 
-use super::lower::*;
+use super::lower::{Lowering, POINTER, TRUSTED, type_of};
 use super::side_tables::{SWITCH_MARK, to_cranelift};
 use crate::abi::{TRANSFER_OFFSET, TRANSFER_SLOTS};
 use crate::artifact::{Stub, Symbol};

@@ -1,6 +1,6 @@
 //! Loads and stores, and the checks that keep them in the sandbox.
 
-use super::lower::*;
+use super::lower::{Lowering, POINTER, TRUSTED, trapping, type_of};
 use super::side_tables::to_cranelift;
 use crate::abi::{BINDING_BASE, BINDING_RECORD, BULK_PIECE_BYTES, Builtin, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode};
 use crate::artifact::{Stub, Symbol};

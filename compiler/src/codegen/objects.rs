@@ -2,9 +2,9 @@
 //!
 //! An object's address is worked out at each use and never kept, so only references are live when objects move.
 
-use super::lower::*;
+use super::lower::{Lowering, POINTER, TRUSTED};
 use super::memory::Address;
-use crate::abi::*;
+use crate::abi::{ARRAY_ELEMENTS_OFFSET, ARRAY_LENGTH_OFFSET, Builtin, OBJECT_ALIGNMENT, StoreCells, TypeDisplay};
 use crate::bytecode::{Access, object_layout};
 use crate::graph::{Op, Value};
 use crate::header_offset;

@@ -1,6 +1,6 @@
 //! Integer and float operators.
 
-use super::lower::*;
+use super::lower::{Lowering, type_of};
 use super::side_tables::to_cranelift;
 use crate::abi::TrapCode;
 use crate::bytecode::ops::{BinaryOp, UnaryOp};

@@ -2,7 +2,7 @@
 
 use super::internal;
 use crate::abi::TrapCode;
-use crate::artifact::*;
+use crate::artifact::{Artifact, CallSite, PositionId, Relocation, Symbol, TrapSite};
 use crate::request::CompileError;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler, FinalizedRelocTarget, ir};

@@ -1,6 +1,6 @@
 //! SIMD operators. Those of several instructions have the shapes that Cranelift's back ends match as one.
 
-use super::lower::*;
+use super::lower::{IrValues, Lowering};
 use crate::bytecode::ops::VectorOp::{self, *};
 use crate::graph::Value;
 use crate::module::Kind;

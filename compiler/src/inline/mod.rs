@@ -10,7 +10,10 @@ pub use function::{ProfiledFunction, ProfiledFunctions, counts};
 
 use crate::artifact::{InlineDecision, Refusal};
 use crate::bytecode::{Callee, Instr, Pc};
-use crate::limits::*;
+use crate::limits::{
+    BASE_INLINED, CALLEE_PER_HEAT, CONSERVATIVE_GENERATION, DOMINANT_TARGET_SHARE, MAX_BYTES_PER_INSTRUCTION,
+    MAX_CALLEE, MAX_INLINE_DEPTH, MAX_INLINED, MAX_RECURSIVE_INLINES, MIN_BRANCH_SAMPLES, TINY_CALLEE,
+};
 use crate::module::FuncIndex;
 use crate::profile::CallShape;
 use crate::request::Request;

@@ -6,7 +6,7 @@
 
 use super::function::is_code;
 use crate::bytecode::{Bytecode, Instr, Label, Pc};
-use crate::limits::*;
+use crate::limits::{EXIT_SIZE, GENERIC_GENERATION, MAX_CHEAP_SIZE, MAX_PRUNED_COST, MIN_BRANCH_SAMPLES};
 use crate::request::Request;
 use cranelift_entity::EntitySet;
 

@@ -1,7 +1,11 @@
 //! One pass over a module's sections. Each has been validated before it is read, now or in the run that cached it, so
 //! indices can be trusted here.
 
-use super::*;
+use super::{
+    ConstExpr, ConstOp, CustomSection, DataSegment, DecodeError, DefinedType, ElementItems, ElementMode,
+    ElementSegment, Entity, Export, FuncIndex, Function, GlobalIndex, Import, Kind, MemoryIndex, ModuleInfo,
+    RunInParallel, Shape, Signature, Storage, TableIndex, TagIndex, TypeIndex, bodies, plain_data,
+};
 use crate::repr::StructLayout;
 use rustc_hash::FxHashMap;
 use std::ops::Range;

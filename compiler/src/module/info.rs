@@ -1,6 +1,9 @@
 //! A validated module's declarations. Code and data stay in the module's bytes, and are referred to by range.
 
-use super::*;
+use super::{
+    ConstExpr, ConstOp, DataIndex, DataSegment, DefinedType, ElemIndex, ElementSegment, FuncIndex, GlobalIndex, Kind,
+    MemoryIndex, Shape, Signature, Storage, TableIndex, TagIndex, TypeIndex,
+};
 use crate::repr::StructLayout;
 use cranelift_entity::{EntitySet, PrimaryMap};
 use rustc_hash::FxHashMap;

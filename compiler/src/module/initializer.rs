@@ -1,6 +1,6 @@
 //! What instantiation runs: constant expressions, element segments and data segments.
 
-use super::*;
+use super::{DecodeError, FuncIndex, GlobalIndex, Kind, MemoryIndex, ModuleInfo, TableIndex, TypeIndex};
 use smallvec::SmallVec;
 use std::ops::Range;
 use wasmparser::Operator;

@@ -3,7 +3,7 @@
 //! The first element segment's functions come first, one record for each item. If it fills a table that cannot change,
 //! a slot then stands for its record, and a call need not read the table.
 
-use super::*;
+use super::{ElementItems, ElementMode, ElementSegment, FuncIndex, ModuleInfo, TableIndex};
 use std::ops::Range;
 
 /// Bounds the work of [`ModuleInfo::static_slots`], which is asked at each indirect call.

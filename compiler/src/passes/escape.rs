@@ -4,7 +4,7 @@
 //! are gone, only frame states can refer to it, and an exit that needs it makes it. An object that is written is
 //! removed too, if nothing is left that reads it.
 
-use crate::graph::*;
+use crate::graph::{Cfg, Graph, Node, Op, Terminator, Value};
 use crate::limits::{MAX_VIRTUAL_FIELDS, MAX_VIRTUAL_NESTING};
 use cranelift_entity::{EntitySet, SecondaryMap};
 

@@ -5,7 +5,7 @@
 
 use super::memory::WriteSet;
 use crate::bytecode::ops::BinaryOp;
-use crate::graph::*;
+use crate::graph::{Area, BlockId, Cfg, Graph, LoopIndex, Node, Op, Value};
 use crate::limits::MIN_HOISTED_SHARE;
 use cranelift_entity::SecondaryMap;
 

@@ -6,7 +6,7 @@
 
 use super::memory::{KnownMemory, WriteSet};
 use crate::bytecode::ops::{BinaryOp, UnaryOp};
-use crate::graph::*;
+use crate::graph::{BlockId, Cfg, Graph, Node, Op, Terminator, Value, Values};
 use crate::module::Kind;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;

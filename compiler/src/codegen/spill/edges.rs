@@ -5,7 +5,7 @@
 use super::rewrite::{Class, Held, Holding, Rewriter};
 use super::schedule::{Schedule, frequency};
 use super::variables::Variables;
-use crate::graph::*;
+use crate::graph::{BlockId, Cfg, Graph, LoopIndex, Terminator, Value, Values};
 use crate::limits::{
     COLD_FREQUENCY, MAX_HOLDING_EDGES, MAX_LOSSES_PER_READ, MIN_CALLEE_SAVED_SHARE, MIN_COLD_HELD_SHARE, MIN_HELD_SHARE,
 };

@@ -7,7 +7,9 @@ use super::ranges::Point;
 use super::schedule::{Schedule, frequency, is_call};
 use super::variables::Variables;
 use crate::abi::results_overflow;
-use crate::graph::*;
+use crate::graph::{
+    BlockId, CallTarget, Cfg, FrameState, Graph, LoopIndex, Node, Op, StateId, Terminator, Value, Values,
+};
 use crate::limits::RARE_CALL_FREQUENCY;
 use crate::module::Kind;
 use crate::target::RegisterCounts;

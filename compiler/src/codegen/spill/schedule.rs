@@ -1,7 +1,7 @@
 //! Puts the graph in one line, in which every loop is contiguous.
 
 use super::ranges::{Events, Point};
-use crate::graph::*;
+use crate::graph::{Block, BlockId, Cfg, Graph, LoopIndex, Op, Terminator};
 use cranelift_entity::SecondaryMap;
 use std::ops::Range;
 

@@ -5,7 +5,7 @@
 
 use super::ranges::{Events, Point, Ranges};
 use super::schedule::{Schedule, frequency};
-use crate::graph::*;
+use crate::graph::{BlockId, Cfg, Graph, LoopIndex, Node, Op, Terminator, Value};
 use crate::limits::MAX_BUILD_STEPS;
 use crate::module::Kind;
 use crate::request::CompileError;
