@@ -56,7 +56,7 @@ CRATES = [
         root_layer="api",
         public_only={"wasi"},
         banned_crates={"sys": {"wager_compiler", "wasmparser"}},
-        max_unsafe_files=74,
+        max_unsafe_files=61,
         tolerated={
             ("sys", "wager_compiler"),
             ("sys", "vm"),

@@ -34,9 +34,12 @@ pub(super) fn push_compiled(frames: &mut Vec<Frame>, unit: &Unit, position: Opti
     frames.extend(unit.artifact.inlined_frames(position).map(|at| Frame::new(&unit.source, at.func, at.offset)));
 }
 
-pub(super) fn push_call(frames: &mut Vec<Frame>, return_address: usize) {
-    if let Some(unit) = Unit::containing(return_address) {
-        push_compiled(frames, &unit, unit.call_returning_to(return_address).position);
+/// # Safety
+/// The address is that of a frame whose module is alive.
+pub(super) unsafe fn push_call(frames: &mut Vec<Frame>, return_address: usize) {
+    // SAFETY: a module keeps its units.
+    if let Some(unit) = unsafe { Unit::containing(return_address) } {
+        push_compiled(frames, unit, unit.call_returning_to(return_address).position);
     }
 }
 

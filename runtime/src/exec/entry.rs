@@ -141,7 +141,9 @@ unsafe fn prepare_and_enter(code: usize, registers: &mut Registers, size: usize)
     let failed =
         |error| Unwind::Host(anyhow::Error::new(error).context(format!("cannot reserve a Wasm stack of {size} bytes")));
     crate::vm::resume_timeouts()?;
-    let _signal_stack = sys::prepare_for_faults().map_err(failed)?;
+    // SAFETY: `on_fault` asks only to be called for a fault of its own thread, and takes no lock and allocates nothing.
+    let _signal_stack: Option<sys::SignalStack> =
+        unsafe { sys::catch_faults(super::fault::on_fault) }.map_err(failed)?;
     // SAFETY: the thread runs no Wasm before the call or after it, and the code and registers are the caller's.
     Stacks::with(|stacks| unsafe {
         let origin = stacks.origin_for(size).map_or_else(|| stacks.replace(size), Ok).map_err(failed)?;

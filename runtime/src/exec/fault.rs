@@ -28,11 +28,11 @@ impl Fault {
 ///
 /// # Safety
 /// Only for the handler of a fault that this thread has just caused at `address`.
-pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
+pub(super) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
     let pc = interrupted.pc();
     // Rust that overflows the stack faults next to its stack pointer, not this far from it.
     let is_probe = address.wrapping_add(sys::RUST_RESERVE_BYTES) == interrupted.stack_pointer();
-    if !is_probe && !sys::is_wasm_code(pc) {
+    if !is_probe && !sys::is_generated_code(pc) {
         // In a shared library, a thread's first use of its locals may allocate. So the address is tested before any.
         let is_on_the_stack = address.abs_diff(interrupted.stack_pointer()) < HOST_BYTES;
         return is_on_the_stack && Stacks::with(|stacks| stacks.is_overflow(address) && stacks.lend_to_host());
@@ -66,8 +66,9 @@ pub(crate) unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) 
 pub(super) fn trap(store: usize) -> Unwind {
     // SAFETY: the record is written only while the thread runs Wasm code.
     let fault = THREAD.with(|thread| unsafe { thread.fault.get().read() });
-    let unit = Unit::containing(fault.pc);
-    let site = unit.as_ref().and_then(|unit| unit.artifact.trap_at(unit.offset_of(fault.pc)));
+    // SAFETY: the thread was running this code for the store, which keeps its modules.
+    let unit = unsafe { Unit::containing(fault.pc) };
+    let site = unit.and_then(|unit| unit.artifact.trap_at(unit.offset_of(fault.pc)));
     let code = match site {
         _ if fault.is_stack_overflow => TrapCode::StackOverflow,
         Some(site) => site.code,
@@ -77,10 +78,13 @@ pub(super) fn trap(store: usize) -> Unwind {
         }
     };
     let mut frames = Vec::new();
-    if let Some(unit) = &unit {
+    if let Some(unit) = unit {
         backtrace::push_compiled(&mut frames, unit, site.and_then(|site| site.position));
     }
-    fault.callers[..fault.depth].iter().for_each(|&caller| backtrace::push_call(&mut frames, caller));
+    for &caller in &fault.callers[..fault.depth] {
+        // SAFETY: the callers ran for the same store.
+        unsafe { backtrace::push_call(&mut frames, caller) };
+    }
     backtrace::remember(frames, store);
     Unwind::Trap(code)
 }

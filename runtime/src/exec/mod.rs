@@ -16,7 +16,6 @@ mod walk;
 
 pub(crate) use backtrace::{Frame, capture_backtrace, raise, raise_between_frames, take_trap_backtrace};
 pub(crate) use entry::{call, enter, grow_native_stack, grow_slot_stack, has_outgrown_slot_stack, stack_limits};
-pub(crate) use fault::on_fault;
 pub(crate) use host::check_next_calls;
 pub(crate) use marshal::transfer_area;
 pub(crate) use transitions::*;

@@ -31,7 +31,8 @@ pub(super) unsafe fn return_addresses(
 pub(super) unsafe fn find_handler(entry: &Entry) -> Option<Landing> {
     // SAFETY: as the caller vouches.
     unsafe { return_addresses(entry, entry.exit.get()) }.find_map(|(return_address, frame_pointer)| {
-        let unit = Unit::containing(return_address)?;
+        // SAFETY: the frame is live.
+        let unit = unsafe { Unit::containing(return_address) }?;
         let call = unit.call_returning_to(return_address);
         let stack_pointer = frame_pointer - call.frame_bytes as usize;
         Some(Landing { pc: unit.start + call.handler? as usize, stack_pointer, frame_pointer })

@@ -2,7 +2,6 @@
 
 use super::{Profile, Time};
 use crate::error::Context as _;
-use crate::tiering::Unit;
 use crate::{Module, Result, sys};
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -82,8 +81,12 @@ impl Start {
         let share = |count: usize| count as f64 / samples.len().max(1) as f64;
         let mut shares = FxHashMap::<u32, f64>::default();
 
-        let units = samples.iter().filter_map(|&pc| Unit::containing(pc));
-        let own = units.filter(|unit| Arc::ptr_eq(&unit.source, code.source()));
+        // A sample may be of another module's code, or of code that is gone, so only this module's units are searched.
+        let units = code.linked_units();
+        let own = samples.iter().filter_map(|&pc| {
+            let before = &units[..units.partition_point(|unit| unit.start <= pc)];
+            before.last().filter(|unit| pc < unit.start + unit.bytes)
+        });
         let compiled = own.map(|unit| *shares.entry(unit.key.func.as_u32()).or_default() += share(1)).count();
 
         let interpreted = samples.iter().filter(|&&sample| sample == Arc::as_ptr(code) as usize).count();

@@ -12,6 +12,7 @@ pub(crate) enum Stage {
     Compiler,
     Chores,
     Timer,
+    Wakeups,
     Code,
 }
 
@@ -34,8 +35,7 @@ thread_local! {
 /// Has `pause` run before each fork from now on. The caller must hold no lock that a pause takes.
 pub(crate) fn pause_with(stage: Stage, pause: fn() -> Resume) {
     static REGISTERED: Once = Once::new();
-    // SAFETY: the handlers are functions that take nothing and are never unloaded before they are unregistered.
-    REGISTERED.call_once(|| unsafe { _ = libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) });
+    REGISTERED.call_once(|| super::process::around_forks(prepare, in_parent, in_child));
     PAUSES[stage as usize].get_or_init(|| pause);
 }
 

@@ -1,6 +1,6 @@
 //! Living within the resource limits of the process.
 
-use super::signal_mask::SignalSet;
+use super::signals::SignalSet;
 use rustix::process::{Resource, getrlimit};
 use std::io;
 

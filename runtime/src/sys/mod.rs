@@ -1,4 +1,17 @@
-//! All that depends on the operating system or the processor.
+//! All that depends on the operating system or the processor. It knows nothing of Wasm.
+//!
+//! A few modules wrap the raw calls in types whose methods check their conditions, and the rest is safe code on those:
+//!
+//! | Module | Wraps |
+//! | --- | --- |
+//! | `memory::mapping` | Mappings of data |
+//! | `code::segment` | Executable mappings, and writing to them |
+//! | `signals::action` | What a signal does, and the entry of each handler |
+//! | `signals::thread` | A thread's signal mask and signal stack |
+//! | `sampling::timer` | A thread's processor clock and its timer |
+//! | `process` | Page statistics, the loader's view of this code, and `fork` |
+//! | `x86_64::instructions` | Single instructions |
+//! | `x86_64::stubs` | The transitions between Rust and generated code |
 
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 compile_error!("Wager runs on x86-64 Linux; another target needs its own stubs and fault handling here");
@@ -9,27 +22,22 @@ mod files;
 pub(crate) mod fork;
 mod limits;
 pub(crate) mod memory;
+mod process;
 mod sampling;
-mod signal_mask;
-mod signal_stack;
 mod signals;
 pub(crate) mod threads;
-mod wakeup;
-mod write_signals;
 mod x86_64;
 
 pub(crate) use build_id::build_fingerprint;
-pub(crate) use code::{CodeSpace, is_wasm_code, show_code_to_perf};
+pub(crate) use code::{BLOCK_PREFIX_BYTES, CodeBlock, CodeSpace, is_generated_code, show_code_to_perf};
 pub use files::is_cache_entry;
 pub(crate) use files::{FileIdentity, PrivateDir, read_at, write_at};
 pub(crate) use limits::{unused_address_space, without_file_size_signal};
 pub(crate) use sampling::reader::{SampleReader, SharedSamples};
 pub(crate) use sampling::{SampleTimer, sampled_as};
-pub(crate) use signal_mask::leave_signals_to_the_host;
-pub(crate) use signal_stack::SignalStack;
-pub(crate) use signals::prepare_for_faults;
-pub(crate) use wakeup::{Flag, with_wakeup};
-pub(crate) use write_signals::without_write_signals;
+pub(crate) use signals::{
+    Flag, Interrupted, SignalStack, catch_faults, leave_signals_to_the_host, with_wakeup, without_write_signals,
+};
 pub use x86_64::with_standard_floats;
 pub(crate) use x86_64::*;
 

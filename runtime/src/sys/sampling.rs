@@ -3,25 +3,19 @@
 //! The timer follows the thread's own clock, which stands still while the thread waits. So no wait is cut short.
 
 pub(super) mod reader;
+mod timer;
 
-use super::signal_mask::SignalSet;
-use super::signals::exchange_action;
-use super::{Interrupted, SignalStack};
-use libc::{c_int, c_void, siginfo_t};
-use rustix::time::{ClockId, clock_gettime};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicUsize, compiler_fence};
+use super::signals::{Action, Handler, SignalSet, SignalStack};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
-use std::{io, mem, ptr};
-
-/// The kernel rounds this up to its own tick.
-const PERIOD: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+use timer::{ThreadClock, Timer};
 
 const MAX_SAMPLES: usize = 1 << 16;
 
 thread_local! {
-    // Neither has a destructor or needs initializing, so a signal handler may read them.
-    static BUFFER: AtomicPtr<Buffer> = const { AtomicPtr::new(ptr::null_mut()) };
+    // It has no destructor and needs no initializing, so a signal handler may read it.
     static LABEL: AtomicUsize = const { AtomicUsize::new(0) };
 }
 
@@ -59,92 +53,81 @@ impl Buffer {
     }
 
     fn read(&self) -> Vec<usize> {
+        // While the handler thins a full buffer out, another thread finds this one more than it holds.
         let length = self.offered.load(Relaxed).div_ceil(self.stride.load(Relaxed));
-        self.samples[..length].iter().map(|sample| sample.load(Relaxed)).collect()
+        self.samples.iter().take(length).map(|sample| sample.load(Relaxed)).collect()
     }
 }
 
-unsafe extern "C" fn on_tick(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the system passes a valid context, and a timer unlinks its buffer, on this thread, before it frees it.
-    let (interrupted, buffer) =
-        unsafe { (Interrupted(&mut *context.cast()), BUFFER.with(|buffer| buffer.load(Acquire)).as_ref()) };
+/// Runs in a signal handler.
+pub(super) fn take_sample(pc: usize) {
     let label = LABEL.with(|label| label.load(Relaxed));
-    buffer.inspect(|buffer| buffer.offer(if label == 0 { interrupted.pc() } else { label }));
+    Timer::record(if label == 0 { pc } else { label });
 }
 
-/// The handler stays, because a signal may still be on its way when its timer is gone.
-fn install_handler() -> io::Result<()> {
-    let handler = on_tick as *const () as usize;
-    // SAFETY: zeros are a valid `sigaction`, and `on_tick` has the signature that `SA_SIGINFO` asks for.
-    unsafe {
-        if ![libc::SIG_DFL, libc::SIG_IGN, handler].contains(&exchange_action(libc::SIGPROF, None).sa_sigaction) {
-            return Err(io::Error::other("the process has another handler for SIGPROF"));
-        }
-        let mut action: libc::sigaction = mem::zeroed();
-        (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART);
-        exchange_action(libc::SIGPROF, Some(&action));
-    }
-    Ok(())
-}
-
-fn thread_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
-/// Samples the thread that started it. Holding a pointer, it cannot leave that thread.
-pub(crate) struct SampleTimer {
-    timer: libc::timer_t,
-    /// Shared with the handler, which a `Box` would not allow.
-    buffer: std::rc::Rc<Buffer>,
+/// One thread's samples since some moment.
+#[derive(Clone)]
+struct Recording {
+    buffer: Arc<Buffer>,
+    clock: ThreadClock,
     started: Duration,
-    /// Whether the thread had blocked the signal.
-    was_blocked: bool,
+}
+
+impl Recording {
+    /// The samples, and the processor time that they stand for.
+    fn read(&self) -> (Vec<usize>, Duration) {
+        let elapsed = self.clock.read().saturating_sub(self.started);
+        (self.buffer.read(), elapsed)
+    }
+}
+
+/// Samples the thread that started it, and cannot leave that thread.
+pub(crate) struct SampleTimer {
+    // The fields are dropped in this order, so the signals stop before their stack goes.
+    _timer: Timer,
+    _unblocked: Unblocked,
     _stack: Option<SignalStack>,
+    recording: Recording,
+}
+
+/// Lets the thread receive the timer's signal, and blocks it again on drop if it had been blocked.
+struct Unblocked {
+    was_blocked: bool,
+}
+
+impl Unblocked {
+    fn new() -> Self {
+        Self { was_blocked: SignalSet::of(&[libc::SIGPROF]).unblock().contains(libc::SIGPROF) }
+    }
+}
+
+impl Drop for Unblocked {
+    fn drop(&mut self) {
+        if self.was_blocked {
+            SignalSet::of(&[libc::SIGPROF]).block();
+        }
+    }
 }
 
 impl SampleTimer {
     pub fn start() -> io::Result<Self> {
-        if !BUFFER.with(|buffer| buffer.load(Relaxed)).is_null() {
-            return Err(io::Error::other("this thread already has a sampler"));
+        if !Action::present(libc::SIGPROF).is_free_for(Handler::Sample) {
+            return Err(io::Error::other("the process has another handler for SIGPROF"));
         }
-        install_handler()?;
+        // The handler stays, because a signal may still be on its way when its timer is gone.
+        Action::new(libc::SIGPROF, Handler::Sample, libc::SA_RESTART).install();
         let stack = SignalStack::ensure()?;
-        let check = |status| if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
-        let mut timer = ptr::null_mut();
-        // SAFETY: zeros are a valid `sigevent`, and both pointers are to locals.
-        check(unsafe {
-            let mut event: libc::sigevent = mem::zeroed();
-            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGPROF);
-            event.sigev_notify_thread_id = libc::gettid();
-            libc::timer_create(libc::CLOCK_THREAD_CPUTIME_ID, &mut event, &mut timer)
-        })?;
-        let was_blocked = SignalSet::of(&[libc::SIGPROF]).unblock().contains(libc::SIGPROF);
-        let buffer = Buffer::new(MAX_SAMPLES).into();
-        let this = Self { timer, buffer, started: thread_time(), was_blocked, _stack: stack };
-        BUFFER.with(|buffer| buffer.store(ptr::from_ref(&*this.buffer).cast_mut(), SeqCst));
-        let schedule = libc::itimerspec { it_interval: PERIOD, it_value: PERIOD };
-        // SAFETY: the timer was just made.
-        check(unsafe { libc::timer_settime(timer, 0, &schedule, ptr::null_mut()) })?;
-        Ok(this)
+        let buffer = Arc::new(Buffer::new(MAX_SAMPLES));
+        let clock = ThreadClock::current();
+        let recording = Recording { buffer: buffer.clone(), clock, started: clock.read() };
+        Ok(Self { _timer: Timer::start(buffer)?, _unblocked: Unblocked::new(), _stack: stack, recording })
     }
 
     /// Gives the samples, and the processor time that they stand for.
     pub fn stop(self) -> (Vec<usize>, Duration) {
-        let (buffer, elapsed) = (self.buffer.clone(), thread_time().saturating_sub(self.started));
+        let recording = self.recording.clone();
         drop(self);
-        (buffer.read(), elapsed)
-    }
-}
-
-impl Drop for SampleTimer {
-    fn drop(&mut self) {
-        BUFFER.with(|buffer| buffer.store(ptr::null_mut(), SeqCst));
-        compiler_fence(SeqCst);
-        // SAFETY: the timer is this value's own.
-        unsafe { libc::timer_delete(self.timer) };
-        if self.was_blocked {
-            SignalSet::of(&[libc::SIGPROF]).block();
-        }
+        recording.read()
     }
 }
 

@@ -3,17 +3,19 @@
 //! A call to a function that has no code yet goes to the function's thunk, which leads to the interpreter. When code
 //! arrives, the thunk and the calls are redirected to it, so a hot call is a direct one.
 
+use super::ModuleCode;
 use super::side_tables::SideTables;
 use super::unit::Unit;
 use super::watch::Watch;
 use crate::exec::callee_by_index;
-use crate::sys::{self, CodeSpace};
-use crate::vm::ModuleSource;
+use crate::sys::{self, CodeBlock, CodeSpace};
+use crate::vm::{ModuleSource, lock};
 use rustc_hash::FxHashMap;
 use std::io;
-use std::sync::Arc;
-use wager_compiler::abi::UNIT_PREFIX_BYTES;
+use std::sync::{Arc, Weak};
+use wager_compiler::abi::CODE_ALIGNMENT;
 use wager_compiler::artifact::{Relocation, Stub, Symbol, UnitKey};
+use wager_compiler::header_offset;
 use wager_compiler::module::FuncIndex;
 
 #[derive(Default)]
@@ -21,9 +23,23 @@ struct Callee {
     code: Option<usize>,
     /// Whether the code has no exits, and so will never be replaced.
     is_final: bool,
-    thunk: Option<usize>,
-    /// The displacements to redirect.
-    calls: Vec<usize>,
+    thunk: Option<CodeBlock>,
+    /// The displacements to redirect, each as its unit and its offset there.
+    calls: Vec<(Weak<Unit>, u32)>,
+}
+
+impl Callee {
+    /// A call that cannot be redirected goes on to the older code or the thunk, which is slower but still right.
+    fn redirect_calls(&mut self, code: usize) {
+        if let Some(thunk) = &self.thunk {
+            _ = thunk.redirect(sys::THUNK_JUMP_FIELD, code);
+        }
+        self.calls.retain(|(caller, offset)| {
+            let Some(caller) = caller.upgrade() else { return false };
+            _ = caller.block.redirect(*offset as usize, code);
+            true
+        });
+    }
 }
 
 /// A unit as the compiler or the cache gives it.
@@ -42,7 +58,8 @@ pub(super) struct Linker {
 
 impl Linker {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { space: CodeSpace::new()?, callees: FxHashMap::default(), units: Vec::new() })
+        let space = CodeSpace::new(&Stub::ALL.map(sys::stub_address), CODE_ALIGNMENT as usize)?;
+        Ok(Self { space, callees: FxHashMap::default(), units: Vec::new() })
     }
 
     /// Where a call whose displacement is `offset` into a unit is to lead, and whether to redirect it later.
@@ -53,15 +70,17 @@ impl Linker {
         if let Some(code) = callee.code.filter(|_| can_redirect || callee.is_final) {
             return Ok((code, !callee.is_final));
         }
-        if let Some(thunk) = callee.thunk {
-            return Ok((thunk, can_redirect));
+        if let Some(thunk) = &callee.thunk {
+            return Ok((thunk.start(), can_redirect));
         }
-        let stub = self.space.stub(Stub::Entry);
-        let thunk = self.space.add(sys::THUNK_BYTES, 0, |address| sys::thunk(address, callee_by_index(func), stub))?;
-        callee.thunk = Some(thunk);
-        callee.calls.push(thunk + sys::THUNK_JUMP_FIELD);
-        callee.code.inspect(|&code| self.space.redirect(thunk + sys::THUNK_JUMP_FIELD, code));
-        Ok((thunk, can_redirect))
+        let thunk = self.space.add(sys::THUNK_BYTES)?;
+        let stub = self.space.stub(Stub::Entry as usize);
+        // The prefix of a block that is no unit is null.
+        thunk.write(0, &sys::thunk(thunk.start(), header_offset!(callee), callee_by_index(func), stub))?;
+        if let Some(code) = callee.code {
+            _ = thunk.redirect(sys::THUNK_JUMP_FIELD, code);
+        }
+        Ok((callee.thunk.insert(thunk).start(), can_redirect))
     }
 
     pub fn link(
@@ -76,62 +95,61 @@ impl Linker {
         for relocation in relocations {
             targets.push(match relocation.symbol {
                 Symbol::Start => None,
-                Symbol::Stub(stub) => Some(self.space.stub(stub)),
+                Symbol::Stub(stub) => Some(self.space.stub(stub as usize)),
                 Symbol::Func(func) => {
                     let (target, redirect) = self.call_target(func, relocation.offset)?;
-                    to_redirect.extend(redirect.then_some((func, relocation.offset as usize)));
+                    to_redirect.extend(redirect.then_some((func, relocation.offset)));
                     Some(target)
                 }
             });
         }
-        let (bytes, source) = (code.len(), source.clone());
-        let mut unit = None;
-        let start = UNIT_PREFIX_BYTES
-            + self.space.add(UNIT_PREFIX_BYTES + bytes, UNIT_PREFIX_BYTES, |address| {
-                let (start, ticks_at_install, has_deoptimized) = (address + UNIT_PREFIX_BYTES, 0.into(), false.into());
-                let unit = unit.insert(Arc::new(Unit {
-                    watch,
-                    key,
-                    source,
-                    artifact,
-                    start,
-                    bytes,
-                    generation,
-                    ticks_at_install,
-                    has_deoptimized,
-                }));
-                let mut image = [&(Arc::as_ptr(unit) as usize).to_ne_bytes(), code].concat();
-                for (relocation, target) in relocations.iter().zip(targets) {
-                    let field = UNIT_PREFIX_BYTES + relocation.offset as usize;
-                    let value = sys::displacement(address + field, target.unwrap_or(start), relocation.addend);
-                    image[field..field + 4].copy_from_slice(&value.to_le_bytes());
-                }
-                image
-            })?;
-        let unit = unit.ok_or(io::ErrorKind::OutOfMemory)?;
-        unit.register();
+        let block = self.space.add(code.len())?;
+        let start = block.start();
+        let mut image = code.to_vec();
+        for (relocation, target) in relocations.iter().zip(targets) {
+            let field = relocation.offset as usize;
+            let value = sys::displacement(start + field, target.unwrap_or(start), relocation.addend);
+            image[field..field + 4].copy_from_slice(&value.to_le_bytes());
+        }
+        let unit = Arc::new(Unit {
+            watch,
+            key,
+            source: source.clone(),
+            artifact,
+            block,
+            start,
+            bytes: code.len(),
+            generation,
+            ticks_at_install: 0.into(),
+            has_deoptimized: false.into(),
+        });
+        unit.block.write(Arc::as_ptr(&unit) as usize, &image)?;
         self.units.push(unit.clone());
         for (func, offset) in to_redirect {
-            self.callees.entry(func).or_default().calls.push(start + offset);
+            self.callees.entry(func).or_default().calls.push((Arc::downgrade(&unit), offset));
         }
         if key.osr.is_none() {
             let callee = self.callees.entry(key.func).or_default();
-            (callee.code, callee.is_final) = (Some(start), !unit.artifact.has_exits);
-            callee.calls.iter().for_each(|&field| self.space.redirect(field, start));
+            callee.code = Some(start);
+            callee.is_final = !unit.artifact.has_exits;
+            callee.redirect_calls(start);
         }
         Ok(unit)
     }
-
-    /// The code that was linked for this unit, with nothing in it that depends on its place.
-    pub fn unlinked_code(&self, unit: &Unit, relocations: &[Relocation]) -> Vec<u8> {
-        let mut code = self.space.read(unit.start..unit.start + unit.bytes).to_vec();
-        relocations.iter().for_each(|relocation| code[relocation.offset as usize..][..4].fill(0));
-        code
-    }
 }
 
-impl Drop for Linker {
-    fn drop(&mut self) {
-        self.units.iter().for_each(|unit| unit.unregister());
+/// The code that was linked for this unit, with nothing in it that depends on its place.
+pub(super) fn unlinked_code(unit: &Unit, relocations: &[Relocation]) -> Vec<u8> {
+    let mut code = unit.block.read();
+    relocations.iter().for_each(|relocation| code[relocation.offset as usize..][..4].fill(0));
+    code
+}
+
+impl ModuleCode {
+    /// All its units that are in memory, in service or not, by their address.
+    pub fn linked_units(&self) -> Vec<Arc<Unit>> {
+        let mut units = lock(&self.linker).as_ref().map_or_else(Vec::new, |linker| linker.units.clone());
+        units.sort_unstable_by_key(|unit| unit.start);
+        units
     }
 }

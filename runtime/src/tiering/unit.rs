@@ -2,10 +2,10 @@
 
 use super::side_tables::SideTables;
 use super::watch::Watch;
+use crate::sys::{BLOCK_PREFIX_BYTES, CodeBlock};
 use crate::vm::ModuleSource;
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, PoisonError, RwLock};
 use wager_compiler::abi::UNIT_PREFIX_BYTES;
 use wager_compiler::artifact::{CallSite, UnitKey};
 
@@ -17,6 +17,8 @@ pub(crate) struct Unit {
     pub key: UnitKey,
     pub source: Arc<ModuleSource>,
     pub artifact: SideTables,
+    /// Its prefix is this unit's address.
+    pub block: CodeBlock,
     pub start: usize,
     pub bytes: usize,
     /// How many units for this key came before it.
@@ -26,20 +28,17 @@ pub(crate) struct Unit {
     pub(super) has_deoptimized: AtomicBool,
 }
 
-static UNITS: RwLock<BTreeMap<usize, Arc<Unit>>> = RwLock::new(BTreeMap::new());
+const _: () = assert!(UNIT_PREFIX_BYTES == BLOCK_PREFIX_BYTES);
 
 impl Unit {
-    pub(super) fn register(self: &Arc<Self>) {
-        UNITS.write().unwrap_or_else(PoisonError::into_inner).insert(self.start, self.clone());
-    }
-
-    pub(super) fn unregister(&self) {
-        UNITS.write().unwrap_or_else(PoisonError::into_inner).remove(&self.start);
-    }
-
-    pub fn containing(pc: usize) -> Option<Arc<Self>> {
-        let units = UNITS.read().unwrap_or_else(PoisonError::into_inner);
-        units.range(..=pc).next_back().map(|(_, unit)| unit).filter(|unit| pc <= unit.start + unit.bytes).cloned()
+    /// Takes no lock. Gives nothing for a thunk, a stub or Rust's code.
+    ///
+    /// # Safety
+    /// `pc` is where a frame runs or will be returned to, and the code of that frame is kept for `'a`.
+    pub unsafe fn containing<'a>(pc: usize) -> Option<&'a Self> {
+        let prefix = CodeBlock::start_of(pc)? - UNIT_PREFIX_BYTES;
+        // SAFETY: the block that holds a live `pc` is the one found. Its prefix is null, or the unit that owns it.
+        unsafe { (*(prefix as *const *const Self)).as_ref() }
     }
 
     /// # Safety

@@ -56,7 +56,8 @@ impl FreeRanges {
         }
     }
 
-    fn remove(&mut self, range: Range<usize>) {
+    /// `range` is a whole free range, as [`Self::give_back`] gives it.
+    pub fn remove(&mut self, range: Range<usize>) {
         self.ends.remove(&range.start);
         self.by_length.remove(&(range.len(), range.start));
     }

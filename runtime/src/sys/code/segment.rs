@@ -4,13 +4,15 @@
 //! `MemoryDenyWriteExecute` and the kernel's `PR_SET_MDWE` refuse both.
 
 use super::free_ranges::FreeRanges;
-use crate::sys::{constant_function, without_file_size_signal};
+use crate::sys::memory::GRANULE;
+use crate::sys::{can_patch_while_running, constant_function, store_at_once, without_file_size_signal};
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use std::ffi::c_void;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{io, mem, ptr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{io, mem, ptr, slice};
 
 const EXECUTABLE: ProtFlags = ProtFlags::READ.union(ProtFlags::EXEC);
 const WRITABLE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
@@ -43,7 +45,39 @@ impl Drop for View {
     }
 }
 
+/// Inaccessible addresses, from which segments are cut. Each segment keeps it alive.
+pub(super) struct Reservation {
+    addresses: region::Allocation,
+    /// What is in no segment.
+    unused: Mutex<FreeRanges>,
+}
+
+// SAFETY: an allocation is an address and a length, which never change, and any thread may unmap it.
+unsafe impl Send for Reservation {}
+// SAFETY: as above.
+unsafe impl Sync for Reservation {}
+
+impl Reservation {
+    pub fn new(bytes: usize) -> io::Result<Arc<Self>> {
+        let addresses = region::alloc(bytes, region::Protection::NONE).map_err(region::Error::into_io_error)?;
+        Ok(Arc::new(Self { unused: Mutex::new(FreeRanges::new(addresses.as_range())), addresses }))
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        self.addresses.as_range()
+    }
+
+    fn unused(&self) -> MutexGuard<'_, FreeRanges> {
+        self.unused.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whole pages of a reservation, which are this value's alone, and readable and executable for as long as it lives.
+///
+/// Its methods are safe because no Rust reference ever points into the pages. It is running them that is unsafe: whoever
+/// does must know that the code there is right, and stays.
 pub(super) struct Segment {
+    reservation: Arc<Reservation>,
     range: Range<usize>,
     free: FreeRanges,
     /// Nothing while another process may share the pages.
@@ -55,39 +89,45 @@ pub(super) struct Segment {
 }
 
 impl Segment {
-    /// # Safety
-    /// The range is whole pages, which are reserved for the segment and unused.
-    pub unsafe fn new(range: Range<usize>, needs_remapping: bool) -> io::Result<Self> {
+    /// It has `wanted` bytes if there is room for them, and else `least`.
+    pub fn new(reservation: &Arc<Reservation>, least: usize, wanted: usize, needs_remapping: bool) -> io::Result<Self> {
+        let take = |bytes: usize| reservation.unused().take(bytes.next_multiple_of(GRANULE));
+        let full = || io::Error::new(io::ErrorKind::OutOfMemory, "the space for machine code is full");
+        let range = take(wanted.max(least)).or_else(|| take(least)).ok_or_else(full)?;
+        let free = FreeRanges::new(range.clone());
         let mut this =
-            Self { free: FreeRanges::new(range.clone()), range, writable: None, needs_remapping, file: None };
+            Self { reservation: reservation.clone(), range, free, writable: None, needs_remapping, file: None };
         this.writable(this.range.start)?;
         Ok(this)
+    }
+
+    pub fn start(&self) -> usize {
+        self.range.start
+    }
+
+    fn check(&self, bytes: &Range<usize>) {
+        assert!(self.range.start <= bytes.start && bytes.start <= bytes.end && bytes.end <= self.range.end);
     }
 
     pub fn take(&mut self, bytes: usize) -> Option<Range<usize>> {
         self.free.take(bytes)
     }
 
-    /// Frees the chunk's pages. If it was the last, this gives the segment's range, which is then merely reserved.
-    ///
-    /// # Safety
-    /// The chunk came from [`Self::take`], and nothing will run or read it again.
-    pub unsafe fn give_back(&mut self, chunk: Range<usize>) -> Option<Range<usize>> {
+    /// Says whether the chunk was the last, so that the segment is to be dropped. If not, this frees the chunk's pages.
+    pub fn give_back(&mut self, chunk: Range<usize>) -> bool {
+        self.check(&chunk);
         let free = self.free.give_back(chunk.clone());
-        let reserve = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
-        // SAFETY: the range is the segment's own, and all of it is free.
-        let unmap = || unsafe { mm::mmap_anonymous(free.start as *mut _, free.len(), ProtFlags::empty(), reserve) };
-        if free == self.range && unmap().is_ok() {
-            return Some(free);
+        if free == self.range {
+            return true;
         }
         let touched = pages_of(&chunk);
         let start = touched.start.max(region::page::ceil(free.start as *const u8) as usize);
         let end = touched.end.min(region::page::floor(free.end as *const u8) as usize);
         if let Some(view) = self.writable.as_ref().filter(|_| start < end) {
-            // SAFETY: the pages are wholly free, and no other process has them. If this fails, they merely stay.
+            // SAFETY: the pages are in the view, since the chunk is in the segment. If this fails, they merely stay.
             _ = unsafe { mm::madvise(view.at(start - self.range.start), end - start, mm::Advice::LinuxRemove) };
         }
-        None
+        false
     }
 
     /// Leaves the present pages as they are for good. The next write moves the segment to a copy of them.
@@ -96,42 +136,53 @@ impl Segment {
         self.file = None;
     }
 
-    /// # Safety
-    /// The bytes at `address` are in a chunk of this segment, and no thread is running or reading them.
-    pub unsafe fn write(&mut self, address: usize, code: &[u8]) -> io::Result<()> {
-        // SAFETY: the view covers the whole segment, and nothing else uses these bytes.
-        unsafe { self.writable(address)?.copy_from(code.as_ptr(), code.len()) };
-        self.publish(address..address + code.len())
+    pub fn read(&self, bytes: Range<usize>) -> Vec<u8> {
+        self.check(&bytes);
+        // SAFETY: the bytes are in the segment, and so readable. Every write to them needs `&mut self`.
+        unsafe { slice::from_raw_parts(bytes.start as *const u8, bytes.len()) }.to_vec()
     }
 
-    /// # Safety
-    /// The field is in a chunk of this segment, and [`crate::sys::can_patch_while_running`] holds for it.
-    pub unsafe fn patch(&mut self, field: usize, value: i32) -> io::Result<()> {
-        // SAFETY: the view covers the whole segment, and is as aligned as the segment is.
-        unsafe { crate::sys::patch(self.writable(field)?, value) };
-        self.publish(field..field + size_of::<i32>())
+    /// Writes the parts one after the other.
+    pub fn write(&mut self, address: usize, parts: &[&[u8]]) -> io::Result<()> {
+        let bytes = address..address.saturating_add(parts.iter().map(|part| part.len()).sum());
+        self.check(&bytes);
+        let mut to = self.writable(address)?;
+        for part in parts {
+            // SAFETY: the parts together fit in the segment, all of which the view covers.
+            unsafe { to.copy_from(part.as_ptr(), part.len()) };
+            to = to.wrapping_add(part.len());
+        }
+        self.publish(bytes)
+    }
+
+    /// Changes a field so that a thread which is running it sees the old value or the new.
+    pub fn patch(&mut self, field: usize, value: i32) -> io::Result<()> {
+        let bytes = field..field.saturating_add(size_of::<i32>());
+        self.check(&bytes);
+        assert!(can_patch_while_running(field));
+        // SAFETY: the field is in the segment, all of which the view covers.
+        unsafe { store_at_once(self.writable(field)?, value) };
+        self.publish(bytes)
     }
 
     /// Changes a function between two calls, to learn whether that is seen. QEMU and Valgrind do not see it.
-    ///
-    /// # Safety
-    /// As for [`Self::write`], for the bytes of a [`constant_function`].
-    pub unsafe fn find_need_for_remapping(&mut self, address: usize) -> io::Result<bool> {
+    pub fn find_need_for_remapping(&mut self) -> io::Result<bool> {
+        let scratch = self.free.take(constant_function(0).len()).ok_or(io::ErrorKind::OutOfMemory)?;
         self.needs_remapping = false;
         for value in [1, 2] {
-            // SAFETY: the bytes are the caller's to give, and a whole function is there before it is called.
-            let seen = unsafe {
-                self.write(address, &constant_function(value))?;
-                mem::transmute::<usize, extern "C" fn() -> u32>(address)()
-            };
+            self.write(scratch.start, &[&constant_function(value)])?;
+            // SAFETY: a whole C function of this type has just been written there, and `&mut self` keeps it there.
+            let seen = unsafe { mem::transmute::<usize, extern "C" fn() -> u32>(scratch.start)() };
             self.needs_remapping = seen != value;
         }
+        self.free.give_back(scratch);
         self.file.take_if(|_| !self.needs_remapping);
         Ok(self.needs_remapping)
     }
 
     /// Makes what was written to these bytes the code that every thread runs.
     fn publish(&self, code: Range<usize>) -> io::Result<()> {
+        self.check(&code);
         if self.needs_remapping {
             let pages = pages_of(&code);
             let offset = (pages.start - self.range.start) as u64;
@@ -197,6 +248,15 @@ impl Segment {
     }
 }
 
+impl Drop for Segment {
+    fn drop(&mut self) {
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
+        // SAFETY: the range is the segment's own. If this fails, the pages stay until the next segment replaces them.
+        _ = unsafe { mm::mmap_anonymous(self.range.start as *mut _, self.range.len(), ProtFlags::empty(), flags) };
+        self.reservation.unused().give_back(self.range.clone());
+    }
+}
+
 fn pages_of(bytes: &Range<usize>) -> Range<usize> {
     region::page::floor(bytes.start as *const u8) as usize..region::page::ceil(bytes.end as *const u8) as usize
 }
@@ -204,6 +264,6 @@ fn pages_of(bytes: &Range<usize>) -> Range<usize> {
 /// # Safety
 /// The pages are the caller's, and nothing relies on a right that they lose.
 unsafe fn protect(start: *mut c_void, bytes: usize, rights: region::Protection) -> io::Result<()> {
-    // SAFETY: these are the conditions of `region::protect`.
+    // SAFETY: only these pages change, and nothing relies on their old rights.
     unsafe { region::protect(start, bytes, rights) }.map_err(region::Error::into_io_error)
 }

@@ -4,8 +4,7 @@
 //! is reserved. Each mapping *claims* a range in a part of the address space that the system does not reach when it
 //! chooses addresses, and maps only what it uses. Should something else be there after all, growth fails.
 
-use super::{GRANULE, Mapping};
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use super::{GRANULE, Mapping, Usage};
 use rustix::process::{Resource, getrlimit};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -66,8 +65,8 @@ pub(super) struct Claim {
 
 #[derive(Debug, Default)]
 struct Mapped {
-    /// Addresses, in no order.
-    parts: Vec<Range<usize>>,
+    /// In no order.
+    parts: Vec<Mapping>,
     share: Share,
 }
 
@@ -90,17 +89,18 @@ impl Claim {
         let Mapped { parts, share } = &mut *self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
         let mut next = self.start + offsets.start;
         while next < self.start + offsets.end {
-            if let Some(part) = parts.iter().find(|part| part.contains(&next)) {
+            if let Some(part) = parts.iter().map(Mapping::addresses).find(|part| part.contains(&next)) {
                 next = part.end;
                 continue;
             }
-            let later_starts = parts.iter().map(|part| part.start).filter(|&start| start > next);
+            let later_starts = parts.iter().map(|part| part.addresses().start).filter(|&start| start > next);
             let end = later_starts.fold(self.start + offsets.end, usize::min);
             share.grow(end - next)?;
-            map_exactly(next..end)?;
-            match parts.iter_mut().find(|part| part.end == next) {
-                Some(part) => part.end = end,
-                None => parts.push(next..end),
+            let added = Mapping::reserve_at(next..end)?;
+            added.expect(0..end - next, Usage::Sparse);
+            match parts.iter_mut().find(|part| part.addresses().end == next) {
+                Some(part) => part.append(added),
+                None => parts.push(added),
             }
             next = end;
         }
@@ -108,27 +108,10 @@ impl Claim {
     }
 }
 
-fn map_exactly(addresses: Range<usize>) -> io::Result<()> {
-    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
-    // SAFETY: these flags replace nothing, and the other calls concern only what was just mapped.
-    unsafe {
-        let mapped = mm::mmap_anonymous(addresses.start as *mut _, addresses.len(), ProtFlags::empty(), flags)?;
-        // An old kernel or an emulator takes the address as a mere hint.
-        if mapped as usize != addresses.start {
-            mm::munmap(mapped, addresses.len())?;
-            return Err(io::ErrorKind::AddrInUse.into());
-        }
-        _ = mm::madvise(mapped, addresses.len(), Advice::LinuxNoHugepage);
-    }
-    Ok(())
-}
-
 impl Drop for Claim {
     fn drop(&mut self) {
-        for part in &self.mapped.get_mut().unwrap_or_else(PoisonError::into_inner).parts {
-            // SAFETY: `map` mapped the part, and those who use its address keep the claim alive.
-            _ = unsafe { mm::munmap(part.start as *mut _, part.len()) };
-        }
+        // The parts go before another claim can have their addresses.
+        self.mapped.get_mut().unwrap_or_else(PoisonError::into_inner).parts.clear();
         CLAIMS.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.start);
     }
 }

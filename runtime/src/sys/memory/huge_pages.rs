@@ -8,9 +8,9 @@
 //!
 //! All of this is advice to the system, which changes no contents.
 
-use super::Mapping;
-use super::residency::{page_faults, resident_bytes, written_bytes};
+use super::{Mapping, Usage, mapping};
 use crate::sys::fork::without_fork;
+use crate::sys::process::{page_faults, resident_bytes, written_bytes};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
@@ -100,27 +100,23 @@ impl Blocks {
         let blocks = if is_streak { (2 * self.ahead.len() / HUGE_PAGE_BYTES).min(MAX_BLOCKS_AHEAD) } else { 1 };
         self.ahead = dense + HUGE_PAGE_BYTES..dense + (1 + blocks) * HUGE_PAGE_BYTES;
         self.advise_ahead();
-        advise(dense, libc::MADV_HUGEPAGE);
+        advise(dense, Usage::Dense);
         // Before Linux 6.1 this fails, and the system collapses the block in its own time.
-        advise(dense, MADV_COLLAPSE);
+        advise(dense, Usage::Filled);
     }
 
     fn advise_ahead(&mut self) {
         for block in self.ahead.clone().step_by(HUGE_PAGE_BYTES) {
             if self.small.contains(&block) && resident_bytes(block..block + HUGE_PAGE_BYTES) == 0 {
                 self.small.remove(&block);
-                advise(block, libc::MADV_HUGEPAGE);
+                advise(block, Usage::Dense);
             }
         }
     }
 }
 
-/// The `libc` crate has it only for glibc.
-const MADV_COLLAPSE: libc::c_int = 25;
-
-fn advise(block: usize, advice: libc::c_int) {
-    // SAFETY: the advice is about the size of pages, and changes no contents.
-    unsafe { libc::madvise(block as *mut _, HUGE_PAGE_BYTES, advice) };
+fn advise(block: usize, usage: Usage) {
+    mapping::advise(block..block + HUGE_PAGE_BYTES, usage);
 }
 
 fn is_dense(block: usize) -> bool {

@@ -3,27 +3,27 @@
 use super::{FrameLink, Landing};
 use libc::{REG_RBP, REG_RIP, REG_RSP};
 
-pub(crate) struct Interrupted<'a>(pub &'a mut libc::ucontext_t);
+/// Plain data, until the system resumes the thread from it.
+pub(in crate::sys) struct SavedRegisters<'a>(pub &'a mut libc::mcontext_t);
 
-impl Interrupted<'_> {
+impl SavedRegisters<'_> {
     pub fn pc(&self) -> usize {
-        self.0.uc_mcontext.gregs[REG_RIP as usize] as usize
+        self.0.gregs[REG_RIP as usize] as usize
     }
 
     pub fn stack_pointer(&self) -> usize {
-        self.0.uc_mcontext.gregs[REG_RSP as usize] as usize
+        self.0.gregs[REG_RSP as usize] as usize
     }
 
     pub fn frame_pointer(&self) -> *const FrameLink {
-        self.0.uc_mcontext.gregs[REG_RBP as usize] as *const FrameLink
+        self.0.gregs[REG_RBP as usize] as *const FrameLink
     }
 
-    /// Takes effect when the signal handler returns.
-    pub fn redirect(&mut self, landing: Landing) {
+    pub fn set(&mut self, landing: Landing) {
         for (register, value) in
             [(REG_RIP, landing.pc), (REG_RSP, landing.stack_pointer), (REG_RBP, landing.frame_pointer)]
         {
-            self.0.uc_mcontext.gregs[register as usize] = value as i64;
+            self.0.gregs[register as usize] = value as i64;
         }
     }
 }

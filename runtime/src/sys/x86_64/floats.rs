@@ -1,46 +1,25 @@
 //! The thread's floating-point mode, which is the register MXCSR. Wasm's results need the standard one: round to
 //! nearest, keep subnormal numbers, and raise no signal. Nothing here uses the x87 unit, which has a mode of its own.
 
-use std::arch::asm;
-use std::mem::MaybeUninit;
-use std::num::NonZero;
+use super::instructions::Mxcsr;
 
-const STANDARD: u32 = 0x1f80;
-
-/// These only record which exceptions have occurred.
-const STATUS_FLAGS: u32 = 0x3f;
-
-/// A mode other than the standard one, held as the bits that differ.
+/// A mode other than the standard one.
 #[derive(Clone, Copy)]
-pub(crate) struct FloatMode(NonZero<u32>);
+pub(crate) struct FloatMode(Mxcsr);
 
 impl FloatMode {
     /// Switches to the standard mode, and gives the one that the thread was in if that was another.
     #[inline(always)]
     pub fn make_standard() -> Option<Self> {
-        let mut register = MaybeUninit::<u32>::uninit();
-        // SAFETY: the instruction stores four bytes, and so initializes the local.
-        let difference = unsafe {
-            asm!("stmxcsr [{}]", in(reg) register.as_mut_ptr(), options(nostack, preserves_flags));
-            register.assume_init() ^ STANDARD
-        };
-        if difference & !STATUS_FLAGS == 0 {
-            return None;
-        }
-        load(STANDARD);
-        NonZero::new(difference).map(Self)
+        let other = Mxcsr::read()?;
+        Mxcsr::write(None);
+        Some(Self(other))
     }
 
     #[inline]
     pub fn restore(self) {
-        load(self.0.get() ^ STANDARD);
+        Mxcsr::write(Some(self.0));
     }
-}
-
-#[cold]
-fn load(register: u32) {
-    // SAFETY: the value is the standard one, or one that the host had put in the register. No reserved bit is set.
-    unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const register, options(nostack)) };
 }
 
 /// Runs `action` in the standard floating-point mode, and then gives the thread its own mode back, also after a panic.

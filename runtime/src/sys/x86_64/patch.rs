@@ -1,8 +1,11 @@
 //! The few instructions that the runtime writes itself, and the rule for changing code that may be running.
 
 use super::RUST_RESERVE_BYTES;
-pub(crate) use wager_compiler::abi::can_patch_while_running;
-use wager_compiler::header_offset;
+
+/// Instructions are fetched in aligned blocks of 16 bytes, so a 32-bit field within one is seen as either old or new.
+pub(crate) fn can_patch_while_running(field: usize) -> bool {
+    field % 16 <= 12
+}
 
 /// The value of a relative field at `field` that leads to `target`. All code lies within 2 GiB.
 pub(crate) fn displacement(field: usize, target: usize, addend: i32) -> i32 {
@@ -11,15 +14,6 @@ pub(crate) fn displacement(field: usize, target: usize, addend: i32) -> i32 {
 
 /// A jump or call is relative to the end of its field.
 pub(crate) const BRANCH_ADDEND: i32 = -4;
-
-/// # Safety
-/// `field` is the writable view of a field for which [`can_patch_while_running`] holds.
-pub(crate) unsafe fn patch(field: *mut u8, value: i32) {
-    // SAFETY: the field is writable. It is one store, which Rust has no way to ask for at an unaligned address.
-    unsafe {
-        std::arch::asm!("mov dword ptr [{}], {:e}", in(reg) field, in(reg) value, options(nostack, preserves_flags))
-    };
-}
 
 pub(crate) const VENEER_BYTES: usize = 32;
 
@@ -38,9 +32,9 @@ pub(crate) const THUNK_BYTES: usize = 21;
 /// The field of the jump with which a thunk starts. At first it leads to the next instruction.
 pub(crate) const THUNK_JUMP_FIELD: usize = 1;
 
-/// Code at `address` that stands for one function: it sets the context's `callee` and goes to `entry_stub`.
-pub(crate) fn thunk(address: usize, callee: i32, entry_stub: usize) -> Vec<u8> {
-    let to_stub = displacement(address + THUNK_BYTES - 4, entry_stub, BRANCH_ADDEND);
-    let store = [[0x48, 0xc7, 0x87].as_slice(), &header_offset!(callee).to_le_bytes(), &callee.to_le_bytes()].concat();
-    [[0xe9, 0, 0, 0, 0].as_slice(), &store, &[0xe9], &to_stub.to_le_bytes()].concat()
+/// Code for `address` that stores `value` as a word at `offset` from its first argument, and jumps to `target`.
+pub(crate) fn thunk(address: usize, offset: i32, value: i32, target: usize) -> Vec<u8> {
+    let to_target = displacement(address + THUNK_BYTES - 4, target, BRANCH_ADDEND);
+    let store = [[0x48, 0xc7, 0x87].as_slice(), &offset.to_le_bytes(), &value.to_le_bytes()].concat();
+    [[0xe9, 0, 0, 0, 0].as_slice(), &store, &[0xe9], &to_target.to_le_bytes()].concat()
 }

@@ -5,6 +5,7 @@ use super::records::{ProfileRecord, UnitRecord};
 use super::{Entry, directory};
 use crate::interpreter::ThreadedCode;
 use crate::sys::PrivateDir;
+use crate::tiering::link::unlinked_code;
 use crate::tiering::module::Function;
 use crate::tiering::thresholds::MIN_SAVED_TICKS;
 use crate::tiering::{ModuleCode, Tier, Unit};
@@ -37,15 +38,14 @@ pub(super) enum Unsaved {
 }
 
 impl Unsaved {
-    fn bytes(&self, module: &ModuleCode) -> Cow<'_, [u8]> {
+    fn bytes(&self) -> Cow<'_, [u8]> {
         match self {
             Self::Encoded(bytes) => bytes.into(),
             Self::Unit(head, unit) => {
-                let linker = lock(&module.linker);
-                let (Ok(record), Some(linker)) = (postcard::from_bytes::<UnitRecord<'_>>(head), &*linker) else {
-                    unreachable!("the unit was linked, and its record encoded, by this module")
+                let Ok(record) = postcard::from_bytes::<UnitRecord<'_>>(head) else {
+                    unreachable!("this process encoded the record")
                 };
-                [head, &linker.unlinked_code(unit, &record.relocations)[..], &unit.artifact.encoded].concat().into()
+                [head, &unlinked_code(unit, &record.relocations)[..], &unit.artifact.encoded].concat().into()
             }
         }
     }
@@ -87,7 +87,7 @@ impl Entry {
         let is_sound = !self.stored.as_ref().is_some_and(Archive::has_shown_damage);
         if let Some((current, file)) = current.zip(file.as_ref()).filter(|_| is_sound) {
             let if_new = |(&part, record): (&Part, &Unsaved)| {
-                let bytes = record.bytes(module);
+                let bytes = record.bytes();
                 (!current.span(part).is_some_and(|old| old.holds(&bytes))).then_some((part, bytes.len() as u64))
             };
             let news: Vec<_> = records.iter().filter_map(if_new).collect();
@@ -98,7 +98,7 @@ impl Entry {
             let added: u64 = news.iter().map(|(_, bytes)| bytes).sum();
             if is_alone && current.len <= 2 * useful + SLACK_BYTES && current.len + added <= limit {
                 let mut writer = Writer::new(file, current.len);
-                let added = news.into_iter().map(|(part, _)| Ok((part, writer.add(&records[&part].bytes(module))?)));
+                let added = news.into_iter().map(|(part, _)| Ok((part, writer.add(&records[&part].bytes())?)));
                 let mut records = added.collect::<io::Result<Vec<_>>>()?;
                 // The sort is stable, so of two records for one part the new one stays.
                 records.extend(&current.index.records);
@@ -114,7 +114,7 @@ impl Entry {
             let (mut writer, mut spans) = (Writer::new(file, 0), BTreeMap::new());
             spans.insert(Part::Outline, writer.add(outline)?);
             for (&part, record) in records {
-                spans.insert(part, writer.add(&record.bytes(module))?);
+                spans.insert(part, writer.add(&record.bytes())?);
             }
             if let Some(current) = current {
                 for &(part, _) in &current.index.records {

@@ -5,7 +5,8 @@
 //! [`without_write_signals`] and acts as the default everywhere else. That costs a write no system call, as masking
 //! the signals would.
 
-use super::signals::exchange_action;
+use super::action::raise;
+use super::{Action, Handler};
 use libc::c_int;
 use std::sync::Once;
 use std::sync::atomic::AtomicBool;
@@ -27,27 +28,16 @@ pub(crate) fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
 }
 
 fn replace_default(signal: c_int) {
-    // SAFETY: without `SA_SIGINFO` a handler takes the signal's number alone, as `on_signal` does.
-    unsafe {
-        let mut action = exchange_action(signal, None);
-        if action.sa_sigaction == libc::SIG_DFL {
-            action.sa_sigaction = on_signal as *const () as usize;
-            action.sa_flags = libc::SA_ONSTACK | libc::SA_RESTART;
-            exchange_action(signal, Some(&action));
-        }
+    if Action::present(signal).is_default() {
+        Action::new(signal, Handler::FailedWrite, libc::SA_RESTART).install();
     }
 }
 
-/// The system sends these signals to the thread that wrote, before its call returns.
-extern "C" fn on_signal(signal: c_int) {
-    // SAFETY: a handler may make these calls, and the default action names no function.
-    unsafe {
-        let mut action = exchange_action(signal, None);
-        // A later handler of the host's that passes its signals on does not mean to die of them.
-        if action.sa_sigaction == on_signal as *const () as usize && !IS_WRITING.with(|flag| flag.load(Relaxed)) {
-            action.sa_sigaction = libc::SIG_DFL;
-            exchange_action(signal, Some(&action));
-            libc::raise(signal);
-        }
+/// Runs in a signal handler. The system sends these signals to the thread that wrote, before its call returns.
+pub(super) fn handle(signal: c_int) {
+    // A later handler of the host's that passes its signals on does not mean to die of them.
+    if Action::present(signal).runs(Handler::FailedWrite) && !IS_WRITING.with(|flag| flag.load(Relaxed)) {
+        Action::default_for(signal).install();
+        raise(signal);
     }
 }

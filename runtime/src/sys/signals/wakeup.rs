@@ -5,15 +5,14 @@
 //! signal whose handler does nothing, and the call fails with `EINTR`. It sends the signal again until the call is
 //! over, since the first may arrive before the call has begun. Until the flag is raised, nothing disturbs the call.
 
-use super::signal_mask::{SignalSet, leave_signals_to_the_host};
-use super::signals::exchange_action;
+use super::thread::ThreadId;
+use super::{Action, Handler, SignalSet, leave_signals_to_the_host};
+use crate::sys::fork::{self, Resume, Side};
 use libc::c_int;
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::mem::ManuallyDrop;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{io, mem, ptr, thread};
+use std::{io, mem, thread};
 
 /// How late a blocked thread may be woken.
 const PERIOD: Duration = Duration::from_millis(5);
@@ -24,7 +23,7 @@ pub(crate) trait Flag: Send + Sync {
 
 struct Watcher {
     /// The threads that are in a call. Each takes itself out before it goes on, so all of them are alive.
-    calls: BTreeMap<libc::pthread_t, Arc<dyn Flag>>,
+    calls: BTreeMap<ThreadId, Arc<dyn Flag>>,
     /// Chosen when the watcher's thread starts.
     signal: Option<c_int>,
     is_idle: bool,
@@ -48,7 +47,7 @@ pub(crate) fn with_wakeup<T>(flag: Arc<dyn Flag>, call: impl FnOnce() -> T) -> i
 }
 
 struct WatchedCall {
-    thread: libc::pthread_t,
+    thread: ThreadId,
     signal: c_int,
     was_blocked: bool,
     /// The flag of a call that encloses this one.
@@ -57,9 +56,8 @@ struct WatchedCall {
 
 impl WatchedCall {
     fn begin(flag: Arc<dyn Flag>) -> io::Result<Self> {
-        survive_forks();
-        // SAFETY: this has no conditions.
-        let thread = unsafe { libc::pthread_self() };
+        fork::pause_with(fork::Stage::Wakeups, pause_for_fork);
+        let thread = ThreadId::current();
         let mut watcher = watcher();
         let signal = match watcher.signal {
             Some(signal) => signal,
@@ -98,20 +96,10 @@ fn start() -> io::Result<c_int> {
     Ok(signal)
 }
 
-extern "C" fn do_nothing(_: c_int) {}
-
 /// Installs the handler, unless the process has another for `signal`.
 fn claim(signal: c_int) -> bool {
-    let handler = do_nothing as *const () as usize;
-    // SAFETY: zeros are a valid `sigaction`, and without `SA_SIGINFO` a handler takes the signal's number alone.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = handler;
-        // Without `SA_RESTART`, which is the whole point.
-        action.sa_flags = libc::SA_ONSTACK;
-        [libc::SIG_DFL, libc::SIG_IGN, handler].contains(&exchange_action(signal, None).sa_sigaction)
-            && libc::sigaction(signal, &action, ptr::null_mut()) == 0
-    }
+    // Without `SA_RESTART`, so that the signal ends a system call.
+    Action::present(signal).is_free_for(Handler::Wakeup) && Action::new(signal, Handler::Wakeup, 0).install()
 }
 
 fn watch(signal: c_int) {
@@ -120,8 +108,7 @@ fn watch(signal: c_int) {
         thread::sleep(PERIOD);
         let mut watcher = watcher();
         for (&thread, _) in watcher.calls.iter().filter(|(_, flag)| flag.is_raised()) {
-            // SAFETY: the thread is alive, since it needs the lock to leave its call.
-            unsafe { libc::pthread_kill(thread, signal) };
+            thread.send(signal);
         }
         watcher.is_idle = watcher.calls.is_empty();
         drop(FIRST_CALL.wait_while(watcher, |watcher| watcher.is_idle));
@@ -129,24 +116,11 @@ fn watch(signal: c_int) {
 }
 
 /// Holds the lock across a `fork`. The child has neither the watcher's thread nor those that it watched.
-fn survive_forks() {
-    thread_local! {
-        // It has no destructor, so a thread can fork while it ends.
-        static HELD: Cell<ManuallyDrop<Option<MutexGuard<'static, Watcher>>>> =
-            const { Cell::new(ManuallyDrop::new(None)) };
-    }
-    extern "C" fn prepare() {
-        HELD.set(ManuallyDrop::new(Some(watcher())));
-    }
-    extern "C" fn in_parent() {
-        drop(ManuallyDrop::into_inner(HELD.take()));
-    }
-    extern "C" fn in_child() {
-        if let Some(mut watcher) = ManuallyDrop::into_inner(HELD.take()) {
+fn pause_for_fork() -> Resume {
+    let mut watcher = watcher();
+    Box::new(move |side| {
+        if side == Side::Child {
             *watcher = Watcher::UNSTARTED;
         }
-    }
-    static REGISTERED: Once = Once::new();
-    // SAFETY: the handlers are functions that take nothing.
-    REGISTERED.call_once(|| unsafe { _ = libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) });
+    })
 }

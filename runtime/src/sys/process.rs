@@ -1,0 +1,103 @@
+//! What the C library and the kernel tell of this process: its pages, the object that holds this code, and its forks.
+//!
+//! The answers about pages are only hints: one that was swapped out looks untouched.
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::{mem, slice};
+
+pub(crate) const PAGE_BYTES: usize = 4096;
+
+/// The bytes of these pages that were read or written.
+pub(super) fn resident_bytes(addresses: Range<usize>) -> usize {
+    let mut states = [0u8; 512];
+    let mut pages = 0;
+    for start in addresses.clone().step_by(states.len() * PAGE_BYTES) {
+        let count = ((addresses.end - start) / PAGE_BYTES).min(states.len());
+        // SAFETY: the call writes `count` bytes, for which `states` has room, and does not touch the pages.
+        if unsafe { libc::mincore(start as *mut _, count * PAGE_BYTES, states.as_mut_ptr()) } == 0 {
+            pages += states[..count].iter().filter(|&&state| state & 1 == 1).count();
+        }
+    }
+    pages * PAGE_BYTES
+}
+
+/// The bytes of these pages that were written, if the system tells. One that was only read is shared with others.
+pub(super) fn written_bytes(addresses: Range<usize>) -> Option<usize> {
+    const EXCLUSIVELY_MAPPED: u64 = 1 << 56;
+    let mut entries = vec![[0; 8]; addresses.len() / PAGE_BYTES];
+    let position = (addresses.start / PAGE_BYTES * 8) as u64;
+    File::open("/proc/self/pagemap").ok()?.read_exact_at(entries.as_flattened_mut(), position).ok()?;
+    Some(entries.into_iter().filter(|&entry| u64::from_ne_bytes(entry) & EXCLUSIVELY_MAPPED != 0).count() * PAGE_BYTES)
+}
+
+/// The page faults of the whole process so far.
+pub(super) fn page_faults() -> u64 {
+    // SAFETY: an `rusage` is integers, so zeros are a valid one.
+    let mut usage: libc::rusage = unsafe { mem::zeroed() };
+    // SAFETY: the call writes only `usage`.
+    unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage) };
+    usage.ru_minflt as u64
+}
+
+/// Has the C library call these around each `fork` from now on.
+pub(super) fn around_forks(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+    // SAFETY: the functions are safe to call, and the library forgets them if the object that holds them is unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// The read-only parts of the executable or library that holds this code.
+#[derive(Default)]
+pub(super) struct OwnObject {
+    /// Its machine code and constants.
+    pub segments: Vec<&'static [u8]>,
+    /// Its ELF notes, each run with its alignment.
+    pub notes: Vec<(&'static [u8], usize)>,
+}
+
+impl OwnObject {
+    /// It is empty if the loader does not know the object.
+    pub fn find() -> Self {
+        let mut found = Self::default();
+        // SAFETY: the loader calls `visit` only during this call, with its own description and this pointer.
+        unsafe { libc::dl_iterate_phdr(Some(Self::visit), (&raw mut found).cast()) };
+        found
+    }
+
+    /// # Safety
+    /// - `object` is the loader's description of a loaded object.
+    /// - `found` points to an `OwnObject` that nothing else uses.
+    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: the loader's description is valid for this call.
+        let object = unsafe { &*object };
+        // SAFETY: it has this many headers.
+        let headers = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        let read_only = |kind| {
+            let is_read_only = |flags| flags & (libc::PF_R | libc::PF_W) == libc::PF_R;
+            headers.iter().filter(move |header| header.p_type == kind && is_read_only(header.p_flags))
+        };
+        let addresses = |header: &libc::Elf64_Phdr| {
+            let start = object.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+            start..start.saturating_add(header.p_memsz as usize)
+        };
+        let is_loaded = |part: &Range<usize>| {
+            read_only(libc::PT_LOAD).map(addresses).any(|whole| whole.start <= part.start && part.end <= whole.end)
+        };
+        let here = Self::find as *const () as usize;
+        if !is_loaded(&(here..here + 1)) {
+            return 0;
+        }
+        let bytes = |header| {
+            let part = Some(addresses(header)).filter(is_loaded)?;
+            // SAFETY: the part lies in a read-only segment of the running object, which stays mapped while its code does.
+            Some(unsafe { slice::from_raw_parts(part.start as *const u8, part.len()) })
+        };
+        let segments = read_only(libc::PT_LOAD).filter_map(bytes).collect();
+        let notes = read_only(libc::PT_NOTE).filter_map(|header| Some((bytes(header)?, header.p_align as usize)));
+        // SAFETY: `found` points to an `OwnObject`, and this is its only use.
+        unsafe { *found.cast() = Self { segments, notes: notes.collect() } };
+        1
+    }
+}
