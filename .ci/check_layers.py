@@ -52,24 +52,11 @@ CRATES = [
     ),
     Crate(
         "runtime/src",
-        layers=["sys", "settings", "source", "vm", "exec", "interpreter", "tiering", "api", "profile", "wasi"],
+        layers=["sys", "settings", "vm", "exec", "interpreter", "tiering", "api", "profile", "wasi"],
         root_layer="api",
         public_only={"wasi"},
         banned_crates={"sys": {"wager_compiler", "wasmparser"}},
-        max_unsafe_files=61,
-        tolerated={
-            ("sys", "wager_compiler"),
-            ("sys", "vm"),
-            ("sys", "exec"),
-            ("vm", "exec"),
-            ("vm", "tiering"),
-            ("vm", "api"),
-            ("exec", "interpreter"),
-            ("exec", "tiering"),
-            ("interpreter", "tiering"),
-            ("tiering", "api"),
-            ("wasi", "sys"),
-        },
+        max_unsafe_files=63,
     ),
 ]
 

@@ -34,6 +34,7 @@ mod api;
 mod exec;
 mod interpreter;
 pub mod profile;
+mod settings;
 mod sys;
 mod tiering;
 mod vm;
@@ -41,10 +42,11 @@ pub mod wasi;
 
 pub use anyhow::{Error, Result, bail, ensure, format_err};
 pub use api::*;
-pub use sys::is_cache_entry;
-pub use sys::with_standard_floats;
-pub use tiering::{CallSiteKind, DumpStage, GuardStats, Speculation, Stats, Stress, Tier};
-pub use vm::{ResourceLimiter, WaitResult};
+pub use settings::{CallSiteKind, Config, DumpStage, Speculation, Stress, Tier, WasmBacktraceDetails};
+pub use sys::{is_cache_entry, with_standard_floats, without_write_signals};
+pub use vm::{
+    Engine, FrameSymbol, GuardStats, Module, ResourceLimiter, Stats, ThrownException, UpdateDeadline, WaitResult,
+};
 
 /// Errors, and the trait that adds context to them.
 pub mod error {

@@ -29,6 +29,7 @@ impl Variant {
 
     fn observe(self, case: &str, cache: Option<&TempDir>) -> Result<(Transcript, Stats)> {
         let mut config = self.mode.config();
+        config.epoch_interruption(self.fuel == Fuel::Yielding);
         if let Some(cache) = cache {
             config.cache_dir(cache.path());
         }
@@ -49,10 +50,11 @@ pub const VARIANTS: &[Variant] = &[
     Variant { is_cached: true, ..Variant::new("cached", Mode::TierUp, Fuel::Off) },
     Variant::new("compiler-fuel", Mode::Compiler, Fuel::Scarce),
     Variant::new("deopt-fuel", Mode::Deopt, Fuel::Scarce),
+    Variant::new("yield", Mode::Deopt, Fuel::Yielding),
 ];
 
 /// Those that bet, some twice: a sampled run takes them in turn.
-pub const SAMPLED: &[&str] = &["tier-up", "deopt", "gc", "bounds-checks", "tier-up", "deopt-fuel", "cached"];
+pub const SAMPLED: &[&str] = &["tier-up", "deopt", "gc", "bounds-checks", "tier-up", "deopt-fuel", "cached", "yield"];
 
 /// What the cases made the engine do: evidence that they test something. All but `calls*` count cases.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]

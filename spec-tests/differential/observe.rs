@@ -19,6 +19,8 @@ pub enum Fuel {
     /// The engine counts none, which gives different code.
     Off,
     Ample,
+    /// As `Ample`, handed out a unit at a time. The guest is suspended at each check of it, and of the deadline.
+    Yielding,
     /// Every third call gets so little that it may be cut short.
     Scarce,
 }
@@ -79,6 +81,9 @@ pub struct Transcript {
 pub fn observe(engine: &Engine, fuel: Fuel, case: &str) -> Result<Transcript> {
     let buffer = ParseBuffer::new(case)?;
     let mut session = Session::new(engine)?;
+    if fuel == Fuel::Yielding {
+        session.yield_at_every_check()?;
+    }
     let (mut transcript, mut instances) = (Transcript::default(), Vec::new());
     for (index, command) in parser::parse::<Wast<'_>>(&buffer)?.directives.into_iter().enumerate() {
         let offset = case[..command.span().offset()].rfind('(').unwrap_or(0);
@@ -123,7 +128,7 @@ fn budget(fuel: Fuel, index: usize, is_call: bool) -> Option<u64> {
             let magnitude = rng.u32(3..13);
             Some(rng.u64(..1 << magnitude))
         }
-        Fuel::Ample | Fuel::Scarce => Some(AMPLE_FUEL),
+        Fuel::Ample | Fuel::Yielding | Fuel::Scarce => Some(AMPLE_FUEL),
     }
 }
 

@@ -3,7 +3,8 @@
 use crate::{spectest, value};
 use anyhow::{Context, anyhow, bail};
 use std::collections::HashMap;
-use wager::{Engine, Extern, Linker, Module, Result, Store, ThrownException, Val};
+use std::task::{Poll, Waker};
+use wager::{Engine, Extern, Linker, Module, Result, Store, ThrownException, UpdateDeadline, Val};
 use wast::token::Id;
 use wast::{QuoteWat, WastDirective, WastExecute, WastInvoke};
 
@@ -49,6 +50,21 @@ pub struct Session {
     /// Indices into `exports`.
     instances: Names<usize>,
     exports: Vec<Exports>,
+    /// Whether calls are async.
+    yields: bool,
+}
+
+/// At every so many checks, a yielding session collects garbage too.
+const CHECKS_PER_COLLECTION: u64 = 37;
+
+/// Polls a future that waits for nothing but its own yields.
+fn finish<T>(future: impl Future<Output = T>) -> T {
+    let mut future = std::pin::pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
+            return output;
+        }
+    }
 }
 
 impl Session {
@@ -67,7 +83,22 @@ impl Session {
             modules: Names::new("module"),
             instances: Names::new("instance"),
             exports: Vec::new(),
+            yields: false,
         })
+    }
+
+    /// Suspends the guest at every check of its fuel or its deadline from now on. The engine must have both.
+    pub fn yield_at_every_check(&mut self) -> Result<()> {
+        let mut checks = 0;
+        self.store.epoch_deadline_callback(move |mut store| {
+            checks += 1;
+            if checks % CHECKS_PER_COLLECTION == 0 {
+                store.gc(None)?;
+            }
+            Ok(UpdateDeadline::Yield(0))
+        });
+        self.yields = true;
+        self.store.fuel_async_yield_interval(Some(1))
     }
 
     /// The store that holds the script's instances.
@@ -126,7 +157,11 @@ impl Session {
         };
         let args = call.args.iter().map(|arg| value::argument(&mut self.store, arg)).collect::<Result<Vec<_>>>()?;
         let mut results = vec![Val::I32(0); func.ty(&self.store).results().len()];
-        let called = func.call(&mut self.store, &args, &mut results);
+        let called = if self.yields {
+            finish(func.call_async(&mut self.store, &args, &mut results))
+        } else {
+            func.call(&mut self.store, &args, &mut results)
+        };
         self.settle(called).map(|()| results)
     }
 
@@ -136,7 +171,11 @@ impl Session {
     }
 
     pub(crate) fn instantiate(&mut self, module: &Module) -> Result<usize> {
-        let instance = self.linker.instantiate(&mut self.store, module);
+        let instance = if self.yields {
+            finish(self.linker.instantiate_async(&mut self.store, module))
+        } else {
+            self.linker.instantiate(&mut self.store, module)
+        };
         let instance = self.settle(instance)?;
         let exports = instance.exports(&mut self.store).map(|export| (export.name().to_owned(), export.into_extern()));
         self.exports.push(exports.collect());

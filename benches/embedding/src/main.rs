@@ -3,6 +3,7 @@
 //! The runtimes take turns, and each figure is the median of their rounds.
 
 use anyhow::{Context, Result};
+use std::task::{Poll, Waker};
 use std::time::Instant;
 
 const ROUNDS: usize = 21;
@@ -11,8 +12,27 @@ const ROUNDS: usize = 21;
 type Task = Box<dyn FnMut(u32) -> Result<()>>;
 
 /// What each runtime's tasks do, and how many times in a round.
-const TASKS: [(&str, u32); 3] =
-    [("typed call into Wasm", 2_000_000), ("call out to the host", 2_000_000), ("instantiate and drop", 2_000)];
+const TASKS: [(&str, u32); 7] = [
+    ("typed call into Wasm", 1_000_000),
+    ("call out to the host", 2_000_000),
+    ("instantiate and drop", 2_000),
+    ("async call into Wasm", 200_000),
+    ("async host that waits", 200_000),
+    ("yield for fuel", 200_000),
+    ("yield for an epoch", 200_000),
+];
+
+/// Polls a future to its end, and counts the times that it was pending.
+fn finish<T>(future: impl Future<Output = T>) -> (T, u32) {
+    let mut future = std::pin::pin!(future);
+    let mut waits = 0;
+    loop {
+        match future.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => return (output, waits),
+            Poll::Pending => waits += 1,
+        }
+    }
+}
 
 macro_rules! runtime {
     ($module:ident, $api:ident) => {

@@ -45,4 +45,9 @@ pub enum Builtin {
     ArrayInitElem(TypeIndex, ElemIndex),
     /// `(exception)`: `throw_ref`, which traps on null.
     Throw,
+    /// `(needed)`: adds to the fuel in the store's cells, up to this much or more, and traps if that stays negative. It
+    /// may suspend the guest, but changes nothing else and does not collect.
+    Refuel,
+    /// Traps, or asks the host's callback, which may do anything to the store.
+    Deadline,
 }

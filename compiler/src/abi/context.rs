@@ -40,7 +40,7 @@ pub struct ContextHeader {
     pub caller: usize,
     /// Written by code before it asks something of the runtime: which builtin, or why the interpreter stopped.
     pub request: usize,
-    /// The interpreter's stack limits on the thread that runs it.
+    /// The interpreter's stack limits on the fiber that runs it.
     pub slot_stack_limit: usize,
     pub native_stack_floor: usize,
     /// The generator that decides when a guard of `--stress deopt` fails.
@@ -77,14 +77,16 @@ pub struct StoreCells {
     pub heap_cursor: u64,
     /// An allocation that would move the cursor past this calls [`super::Builtin::Allocate`] instead.
     pub heap_limit: u64,
-    /// Fuel left. It is negative once it has run out.
+    /// The fuel that code may spend before it calls [`super::Builtin::Refuel`]. It is negative once it is overdrawn.
     pub fuel: i64,
     /// Zero, until any thread sets all its bits to make code trap at its next poll.
     pub interrupted: AtomicU64,
+    /// The same, for the polls that can call [`super::Builtin::Deadline`] and then go on. It is set if the other is.
+    pub deadline_passed: AtomicU64,
     /// The exception in flight, or null. A GC root.
     pub exception: u32,
-    /// The bytes of stack that Wasm may use, in each tier.
-    pub max_stack: usize,
+    /// The fiber that runs the store's code, or zero.
+    pub fiber: usize,
 }
 
 /// What a function reference points to. Null is address zero.

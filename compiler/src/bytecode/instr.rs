@@ -190,8 +190,11 @@ pub enum Instr {
         kind: Kind,
         per_unit: u32,
     },
-    /// Traps if the store was interrupted.
-    Poll(PollSite),
+    /// Sees whether a deadline has passed. `stack` is set only if the site [can resume](PollSite::can_resume).
+    Poll {
+        site: PollSite,
+        stack: StackShape,
+    },
 
     Jump(Label),
     /// `likely` is the module's own hint.
@@ -375,10 +378,20 @@ pub enum PollSite {
     Header,
     /// After many operators.
     LongWay,
+    /// Before a bulk operator. The runtime cuts one short only to end the guest, so a callback gets its turn here.
+    Bulk,
     /// Between a call and another that may go to the host.
     Call,
     /// Between a call and the function's return.
     Return,
+}
+
+impl PollSite {
+    /// Whether the poll lies between operators, where the collector knows the frame and so the host may be called.
+    /// Other polls see only the deadlines that end the guest.
+    pub fn can_resume(self) -> bool {
+        matches!(self, Self::Header | Self::LongWay | Self::Bulk)
+    }
 }
 
 /// What knowing a value would save.

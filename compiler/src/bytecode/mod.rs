@@ -173,7 +173,7 @@ impl Bytecode {
         use Instr::*;
         let mut all = |operands: &[Operand]| operands.iter().filter_map(|operand| operand.slot()).for_each(&mut visit);
         match *instr {
-            Enter | Label(_) | Loop(_) | LoopEnd(_) | Landing | Fuel(_) | Poll(_) | Jump(_) | Trap(_) | Fence => {}
+            Enter | Label(_) | Loop(_) | LoopEnd(_) | Landing | Fuel(_) | Poll { .. } | Jump(_) | Trap(_) | Fence => {}
             VectorConst { .. } | GlobalGet { .. } | MemorySize { .. } | TableSize { .. } => {}
             RefFunc { .. } | TagId { .. } => {}
             Observe { slot, .. } => all(&[Operand::Slot(slot)]),

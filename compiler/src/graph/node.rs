@@ -202,6 +202,7 @@ impl Op {
                 Writes::Only(Area::Memories)
             }
             Self::ElementSet(_) => Writes::Only(Area::Elements),
+            Self::Builtin(Builtin::Refuel) => Writes::Only(Area::Volatile),
             Self::Call(_) | Self::Builtin(_) => Writes::Anything,
             _ => Writes::Nothing,
         }

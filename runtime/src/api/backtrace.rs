@@ -1,8 +1,8 @@
 //! Backtraces of Wasm frames. Names and source lines are looked up only when they are asked for.
 
 use super::store::vm_of;
-use super::{DisplayName, FrameSymbol};
 use crate::vm;
+use crate::vm::{DisplayName, FrameSymbol};
 use crate::{AsContext, Module, WasmBacktraceDetails, exec};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -30,7 +30,7 @@ impl WasmBacktrace {
     /// The frames that are running now, whatever the engine's settings.
     pub fn force_capture(store: impl AsContext) -> Self {
         let store = vm_of(&store);
-        Self::new(store, &exec::capture_backtrace(store.address()))
+        Self::new(store, &exec::capture_backtrace(store))
     }
 
     pub(super) fn innermost(mut self, frames: usize) -> Self {
@@ -54,7 +54,7 @@ impl WasmBacktrace {
 
 /// The store's first instance of the frame's module. Compiled frames do not say which of several they run for.
 pub(super) fn instance_of<'a>(store: &'a vm::Store, frame: &exec::Frame) -> Option<&'a vm::Instance> {
-    let runs_frame = |instance: &&vm::Instance| Arc::ptr_eq(instance.module().code.source(), &frame.module);
+    let runs_frame = |instance: &&vm::Instance| Arc::ptr_eq(instance.module().source(), &frame.module);
     store.instances().map(|instance| store.get(instance)).find(runs_frame)
 }
 

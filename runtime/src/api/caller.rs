@@ -5,20 +5,10 @@ use crate::vm::{self, Context};
 use crate::{AsContext, AsContextMut, Extern, ModuleExport, StoreContext, StoreContextMut};
 
 /// The store, as lent to a host function. GC references that are made through it last until that function returns.
-///
-/// It is not `Send`: the Wasm frames that wait for the host function are on this thread, where the collector looks.
-///
-/// ```compile_fail,E0277
-/// fn send(_: impl Send) {}
-/// fn host(caller: wager::Caller<'_, ()>) {
-///     send(caller);
-/// }
-/// ```
 pub struct Caller<'a, T: 'static> {
     store: &'a mut StoreInner<T>,
     /// The instance is the store's, so it is safe to reach from wherever the store is.
     context: Option<usize>,
-    _stays_on_thread: super::store::StaysOnThread,
 }
 
 impl<'a, T> Caller<'a, T> {
@@ -30,8 +20,12 @@ impl<'a, T> Caller<'a, T> {
             // SAFETY: the caller's promise.
             store: unsafe { StoreInner::containing(store) },
             context: context.map(Context::address),
-            _stays_on_thread: std::marker::PhantomData,
         }
+    }
+
+    #[cfg(feature = "async")]
+    pub(super) fn reborrow(&mut self) -> Caller<'_, T> {
+        Caller { store: self.store, context: self.context }
     }
 
     fn instance(&self) -> Option<&vm::Instance> {
@@ -62,6 +56,6 @@ impl<T> AsContext for Caller<'_, T> {
 
 impl<T> AsContextMut for Caller<'_, T> {
     fn as_context_mut(&mut self) -> StoreContextMut<'_, T> {
-        StoreContextMut(self.store, std::marker::PhantomData)
+        StoreContextMut(self.store)
     }
 }

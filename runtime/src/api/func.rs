@@ -118,6 +118,17 @@ pub(super) unsafe fn call_raw(
     signature: &Signature,
     slots: &mut [u64],
 ) -> Result<()> {
+    ensure_can_finish(store)?;
     // SAFETY: the caller's promise; the store is lent to the code for the time of the call.
-    unsafe { exec::call(func.0.pointer(), signature, slots) }.map_err(|unwind| trap::call_error(store, unwind))
+    unsafe { exec::call(store, func.0.pointer(), signature, slots) }.map_err(|failure| trap::call_error(store, failure))
+}
+
+/// Refuses a blocking call in a store that may have to wait for a future.
+#[inline(always)]
+pub(super) fn ensure_can_finish(store: &vm::Store) -> Result<()> {
+    ensure!(
+        !store.requires_async || exec::is_called_from_future(store),
+        "this store has an async host function, limiter or yield, so it requires that `*_async` functions are used"
+    );
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::typed::{Value, Values, for_each_arity};
 use crate::vm::{self, Context, HostFunc};
-use crate::{Caller, Engine, FuncType, Result, Val};
+use crate::{Caller, Engine, FuncType, Result, Val, exec};
 use smallvec::SmallVec;
 
 /// What a host function can return: nothing, a [`WasmTy`](crate::WasmTy) or a tuple of them, or a [`Result`] of one of
@@ -76,7 +76,7 @@ macro_rules! closure {
 
 for_each_arity!(closure);
 
-fn typed<T: 'static, P: Values, R: WasmRet>(
+pub(super) fn typed<T: 'static, P: Values, R: WasmRet>(
     engine: &Engine,
     func: impl Fn(Caller<'_, T>, P) -> R + Send + Sync + 'static,
 ) -> Result<HostFunc> {
@@ -86,7 +86,8 @@ fn typed<T: 'static, P: Values, R: WasmRet>(
         let (params, caller) = unsafe { (P::read(store, slots), Caller::new(store, caller)) };
         func(caller, params).into_result()?.write(store, slots)
     };
-    Ok(HostFunc::tolerant(ty.registered().clone(), body))
+    let code = exec::host_stub(&body, ty.registered().signature.plain.is_some());
+    Ok(HostFunc::new(ty.registered().clone(), body, code))
 }
 
 /// The result may be added only to stores whose data is a `T`.
@@ -106,5 +107,6 @@ pub(super) fn untyped<T: 'static>(
         func(unsafe { Caller::new(store, caller) }, params, results)?;
         Val::write_all(store, "result", results, def.results(), slots)
     };
-    Ok(HostFunc::new(ty, body))
+    let code = exec::host_stub(&body, false);
+    Ok(HostFunc::new(ty, body, code))
 }

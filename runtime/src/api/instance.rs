@@ -34,6 +34,7 @@ impl Instance {
     /// # Safety
     /// The module must be of the store's engine, and `imports` must be of the store and match the module's.
     unsafe fn start(store: &mut vm::Store, module: &Module, imports: &[vm::Extern]) -> Result<Self> {
+        super::func::ensure_can_finish(store)?;
         // SAFETY: the caller's promise.
         let instance =
             unsafe { store.instantiate(module, imports) }.map_err(|unwind| trap::into_error(store, unwind))?;

@@ -1,12 +1,15 @@
 //! The safe embedding API. It checks types and stores, and leaves the work to [`crate::vm`].
 
+#[cfg(feature = "async")]
+mod async_limiter;
 mod backtrace;
 mod caller;
-mod config;
 mod coredump;
 mod engine;
 mod externs;
 mod func;
+#[cfg(feature = "async")]
+mod futures;
 mod gc;
 mod host;
 mod instance;
@@ -15,10 +18,8 @@ mod limits;
 mod linker;
 mod memory;
 mod module;
-mod proposals;
 mod shared_access;
 mod store;
-mod symbols;
 mod table;
 mod trap;
 mod typed;
@@ -27,9 +28,7 @@ mod values;
 
 pub use backtrace::{FrameInfo, WasmBacktrace};
 pub use caller::Caller;
-pub use config::{Config, WasmBacktraceDetails};
 pub use coredump::WasmCoreDump;
-pub use engine::Engine;
 pub use externs::{Export, Extern, Global, Tag};
 pub use func::Func;
 pub use gc::*;
@@ -39,12 +38,12 @@ pub use interruption::Interruption;
 pub use limits::{StoreLimits, StoreLimitsBuilder};
 pub use linker::{Linker, UnknownImportError};
 pub use memory::{Memory, MemoryAccessError, SharedMemory};
-pub use module::{ExportType, ImportType, Module, ModuleExport};
+pub use module::{ExportType, ImportType, ModuleExport};
 pub use store::{AsContext, AsContextMut, Store, StoreContext, StoreContextMut};
-pub(crate) use symbols::DisplayName;
-pub use symbols::FrameSymbol;
 pub use table::Table;
-pub use trap::{ThrownException, Trap};
+pub use trap::Trap;
 pub use typed::{TypedFunc, WasmParams, WasmResults, WasmTy};
 pub use types::*;
 pub use values::{Ref, V128, Val};
+#[cfg(feature = "async")]
+pub use {async_limiter::ResourceLimiterAsync, futures::WasmTyList};

@@ -1,18 +1,14 @@
 //! Loading modules, and what they import and export.
 
-use super::symbols::DebugInfo;
 use crate::error::Context as _;
-use crate::vm::{self, ModuleBytes};
-use crate::{Engine, ExternType, Result, format_err};
+use crate::tiering::ModuleCode;
+use crate::vm::{DebugInfo, ModuleBytes};
+use crate::{Engine, ExternType, Module, Result, format_err};
 use std::fmt;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use wager_compiler::module::{Bodies, DecodeError, Entity, Export, Import, MAX_MODULE_BYTES, ModuleInfo, Printable};
-
-/// A validated module. Clones and all instances, on any thread, share its profiles and its compiled code.
-#[derive(Clone)]
-pub struct Module(Arc<(vm::Module, DebugInfo)>);
 
 impl Module {
     /// Loads a module from the binary or the text format.
@@ -50,7 +46,7 @@ impl Module {
     }
 
     fn load(engine: &Engine, bytes: ModuleBytes) -> Result<Self> {
-        Ok(Self(Arc::new((vm::Module::new(engine, bytes)?, DebugInfo::default()))))
+        Ok(Self(Arc::new(ModuleCode::load(engine, bytes)?)))
     }
 
     /// Checks a binary module without loading it.
@@ -67,7 +63,7 @@ impl Module {
     /// # Errors
     /// If code has to be read from a [file](Self::from_file) that has been overwritten.
     pub fn compile_all(&self, progress: impl FnMut(usize, usize) + Send) -> Result<()> {
-        self.vm().code.compile_all(progress)
+        self.code().compile_all(progress)
     }
 
     /// Adds the profiles and the code that the module has by now to the [cache](crate::Config::cache_dir), if there is
@@ -86,7 +82,7 @@ impl Module {
     /// # Errors
     /// If the entry cannot be written. The module and the cache are none the worse for it.
     pub fn save_cache(&self) -> Result<()> {
-        self.vm().code.save()
+        self.code().save()
     }
 
     /// The module's name in its name section.
@@ -124,13 +120,12 @@ impl Module {
         Arc::ptr_eq(&a.0, &b.0)
     }
 
-    #[inline]
-    pub(crate) fn vm(&self) -> &vm::Module {
-        &self.0.0
+    pub(crate) fn code(&self) -> &ModuleCode {
+        ModuleCode::of(self.vm())
     }
 
     pub(super) fn debug_info(&self) -> &DebugInfo {
-        &self.0.1
+        &self.0.debug_info
     }
 
     fn entity_type(&self, entity: Entity) -> ExternType {

@@ -1,7 +1,7 @@
 //! The store with the embedder's data, and the borrows of it that the rest of the API takes.
 
-use crate::vm;
 use crate::{Caller, Engine, ExnRef, GcHeapOutOfMemory, ResourceLimiter, Result, Rooted, ThrownException, ensure};
+use crate::{UpdateDeadline, exec, vm};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -40,11 +40,8 @@ impl<T> StoreInner<T> {
 /// A shared borrow of a [`Store`].
 pub struct StoreContext<'a, T: 'static>(pub(crate) &'a StoreInner<T>);
 
-/// Makes a borrow of a store neither `Send` nor `Sync`, because Wasm may be running in that store on this thread.
-pub(crate) type StaysOnThread = std::marker::PhantomData<*mut ()>;
-
-/// An exclusive borrow of a [`Store`]. It is not `Send`.
-pub struct StoreContextMut<'a, T: 'static>(pub(crate) &'a mut StoreInner<T>, pub(crate) StaysOnThread);
+/// An exclusive borrow of a [`Store`].
+pub struct StoreContextMut<'a, T: 'static>(pub(crate) &'a mut StoreInner<T>);
 
 /// Something that can lend a store: a [`Store`], a [`Caller`], or a reference to either.
 pub trait AsContext {
@@ -74,7 +71,10 @@ pub(super) fn vm_of_mut(store: &mut impl AsContextMut) -> &mut vm::Store {
 impl<T> Store<T> {
     /// Makes an empty store.
     pub fn new(engine: &Engine, data: T) -> Self {
-        Self(Box::new(StoreInner { vm: vm::Store::new(engine), data }), std::marker::PhantomData)
+        Self(
+            Box::new(StoreInner { vm: vm::Store::new(engine, exec::visit_stack_roots), data }),
+            std::marker::PhantomData,
+        )
     }
 
     /// Drops everything in the store but the embedder's data.
@@ -101,6 +101,29 @@ impl<T> Store<T> {
             }
         };
         // SAFETY: the limiter is borrowed from the store's own data.
+        unsafe { self.0.vm.set_limiter(Box::new(find)) };
+    }
+
+    /// Like [`limiter`](Self::limiter), for one whose decisions are futures. The store then takes only async calls.
+    #[cfg(feature = "async")]
+    pub fn limiter_async(
+        &mut self,
+        mut limiter: impl (FnMut(&mut T) -> &mut dyn crate::ResourceLimiterAsync) + Send + Sync + 'static,
+    ) {
+        use super::async_limiter::Waiting;
+
+        // Uninitialized as far as the language knows, since the borrow in it is stale between uses.
+        let mut room = std::sync::Mutex::new(std::mem::MaybeUninit::<Waiting<'static>>::uninit());
+        let find = move |store: *mut vm::Store| -> *mut dyn ResourceLimiter {
+            let room = room.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
+            // SAFETY: as in `limiter`.
+            room.write(unsafe {
+                let StoreInner { vm, data } = StoreInner::<T>::containing(store);
+                std::mem::transmute::<Waiting<'_>, Waiting<'static>>(Waiting(exec::StoreKey::of(vm), limiter(data)))
+            })
+        };
+        self.0.vm.requires_async = true;
+        // SAFETY: the limiter is borrowed from the store's own data, and its stand-in lives in the closure.
         unsafe { self.0.vm.set_limiter(Box::new(find)) };
     }
 }
@@ -186,8 +209,55 @@ macro_rules! exclusive_methods {
             }
         }
 
-        /// Does nothing, since a trap is all that an epoch deadline can cause.
-        pub fn epoch_deadline_trap(&mut self) {}
+        /// Has the epoch deadline end the guest, as it does at first.
+        pub fn epoch_deadline_trap(&mut self) {
+            vm_of_mut(self).deadlines.set_callback(None);
+        }
+
+        /// Has `callback` decide what happens at the epoch deadline. It runs at the guest's next function entry, loop
+        /// iteration or bulk operator, and may use the store as a host function does. An error ends the guest.
+        ///
+        /// A guest that is blocked in a wait or in WASI is then ended only by a [timeout](Self::set_timeout).
+        pub fn epoch_deadline_callback(
+            &mut self,
+            mut callback: impl FnMut(StoreContextMut<'_, T>) -> Result<UpdateDeadline> + Send + Sync + 'static,
+        ) {
+            let typed = move |store: &mut vm::Store| {
+                // SAFETY: the store that calls this is the one that it is set on, whose data is a `T`.
+                let inner = unsafe { StoreInner::containing(store) };
+                callback(StoreContextMut(inner))
+            };
+            vm_of_mut(self).deadlines.set_callback(Some(Box::new(typed)));
+        }
+
+        /// Has the guest yield at the epoch deadline, and then go on until `delta` more ticks have passed. The store then
+        /// takes only async calls.
+        #[cfg(feature = "async")]
+        pub fn epoch_deadline_async_yield_and_update(&mut self, delta: u64) {
+            let store = vm_of_mut(self);
+            store.requires_async = true;
+            store.deadlines.set_callback(Some(Box::new(move |_| Ok(UpdateDeadline::Yield(delta)))));
+        }
+
+        /// Has the guest yield each time that it has used about this much fuel. The store then takes only async calls.
+        ///
+        /// # Errors
+        /// If the interval is zero, or the engine does not [consume fuel](crate::Config::consume_fuel).
+        #[cfg(feature = "async")]
+        pub fn fuel_async_yield_interval(&mut self, interval: Option<u64>) -> Result<()> {
+            ensure_fuel(self.engine())?;
+            ensure!(interval != Some(0), "fuel_async_yield_interval must not be 0");
+            let store = vm_of_mut(self);
+            store.requires_async |= interval.is_some();
+            store.set_fuel_yield_interval(interval.and_then(std::num::NonZero::new));
+            Ok(())
+        }
+
+        /// Like [`gc`](Self::gc), where the limiter may wait for a future.
+        #[cfg(feature = "async")]
+        pub async fn gc_async(&mut self, why: Option<&GcHeapOutOfMemory<()>>) -> Result<()> {
+            super::futures::on_fiber(self.as_context_mut(), |mut store| store.gc(why)).await
+        }
 
         /// Ends the guest with [`Trap::Interrupt`](crate::Trap::Interrupt) once this much time has passed from now, and
         /// every later call too until a new timeout is set. `Duration::MAX` never passes.
@@ -280,7 +350,7 @@ impl<T> AsContext for Store<T> {
 
 impl<T> AsContextMut for Store<T> {
     fn as_context_mut(&mut self) -> StoreContextMut<'_, T> {
-        StoreContextMut(&mut self.0, std::marker::PhantomData)
+        StoreContextMut(&mut self.0)
     }
 }
 
@@ -302,7 +372,7 @@ impl<T> AsContext for StoreContextMut<'_, T> {
 
 impl<T> AsContextMut for StoreContextMut<'_, T> {
     fn as_context_mut(&mut self) -> StoreContextMut<'_, T> {
-        StoreContextMut(self.0, std::marker::PhantomData)
+        StoreContextMut(self.0)
     }
 }
 

@@ -1,7 +1,7 @@
 //! How the end of a guest becomes an error.
 
 use crate::vm::{self, Unwind};
-use crate::{Error, WasmBacktrace, WasmCoreDump, exec};
+use crate::{Error, ThrownException, WasmBacktrace, WasmCoreDump, exec};
 use std::fmt;
 use wager_compiler::abi::TrapCode;
 
@@ -78,13 +78,6 @@ impl fmt::Display for Trap {
 
 impl std::error::Error for Trap {}
 
-/// The error of an exception that no Wasm code caught. The exception itself stays
-/// [in the store](crate::Store::take_pending_exception); a host function that passes this error on rethrows it.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("thrown Wasm exception")]
-#[non_exhaustive]
-pub struct ThrownException;
-
 /// The error for something that failed outside Wasm code. A panic carries on.
 #[cold]
 pub(super) fn into_error(store: &mut vm::Store, unwind: Unwind) -> Error {
@@ -102,8 +95,9 @@ pub(super) fn into_error(store: &mut vm::Store, unwind: Unwind) -> Error {
 /// The error for a call that has just failed, with what the engine is set to record of its frames.
 #[cold]
 #[inline(never)]
-pub(super) fn call_error(store: &mut vm::Store, unwind: Unwind) -> Error {
-    let frames = exec::take_trap_backtrace();
+#[expect(clippy::boxed_local, reason = "unpacking it here keeps the caller small")]
+pub(super) fn call_error(store: &mut vm::Store, failure: Box<exec::Failure>) -> Error {
+    let exec::Failure { unwind, frames } = *failure;
     let mut error = into_error(store, unwind);
     let config = store.engine.config();
     // An error that comes up through nested calls keeps what the innermost one recorded.

@@ -1,10 +1,10 @@
-//! The Wasm frames of a thread, as the guest would list them: the same whatever was compiled or inlined.
+//! The Wasm frames of a store, as the guest would list them: the same whatever was compiled or inlined.
 
-use super::entry::entries;
-use super::walk::return_addresses;
-use crate::tiering::Unit;
-use crate::vm::{ModuleSource, Unwind};
-use std::cell::Cell;
+use super::entry::{Entry, Waiting, walk};
+use super::thread::Thread;
+use super::{Fiber, Unit};
+use crate::vm::{ModuleSource, Store, Unwind};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use wager_compiler::artifact::PositionId;
 use wager_compiler::module::FuncIndex;
@@ -21,80 +21,61 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
-    fn new(module: &Arc<ModuleSource>, func: FuncIndex, offset_in_body: u32) -> Self {
+    pub fn new(module: &Arc<ModuleSource>, func: FuncIndex, offset_in_body: u32) -> Self {
         Self { module: module.clone(), func, offset: module.info.funcs[func].body.start + offset_in_body }
     }
-}
-
-thread_local! {
-    static AT_LAST_TRAP: Cell<Vec<Frame>> = const { Cell::new(Vec::new()) };
 }
 
 pub(super) fn push_compiled(frames: &mut Vec<Frame>, unit: &Unit, position: Option<PositionId>) {
     frames.extend(unit.artifact.inlined_frames(position).map(|at| Frame::new(&unit.source, at.func, at.offset)));
 }
 
-/// # Safety
-/// The address is that of a frame whose module is alive.
-pub(super) unsafe fn push_call(frames: &mut Vec<Frame>, return_address: usize) {
-    // SAFETY: a module keeps its units.
-    if let Some(unit) = unsafe { Unit::containing(return_address) } {
-        push_compiled(frames, unit, unit.call_returning_to(return_address).position);
-    }
-}
-
-fn push_live(frames: &mut Vec<Frame>, store: usize) {
-    // SAFETY: this runs within all of the thread's entries, each of which has come back to Rust through its `exit`.
-    unsafe {
-        for entry in entries().filter(|entry| entry.store == store) {
-            if let Some(activation) = entry.activation.get().as_ref() {
-                let interpreted = activation.backtrace().take(MAX_FRAMES);
-                frames.extend(interpreted.map(|(module, func, offset)| Frame::new(module.source(), func, offset)));
-            }
-            return_addresses(entry, entry.exit.get())
-                .take(MAX_FRAMES)
-                .for_each(|(caller, _)| push_call(frames, caller));
-            if frames.len() >= MAX_FRAMES {
-                break;
-            }
-        }
+fn push_waiting(frames: &mut Vec<Frame>, waiting: Waiting<'_>) -> ControlFlow<()> {
+    match waiting {
+        Waiting::Interpreted(interpreted) => interpreted.push_frames(frames, MAX_FRAMES),
+        Waiting::Compiled(frame) => push_compiled(frames, frame.unit, frame.call.position),
     }
     frames.truncate(MAX_FRAMES);
+    if frames.len() < MAX_FRAMES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
 }
 
-/// The store's frames on this thread, innermost first.
-pub(crate) fn capture_backtrace(store: usize) -> Vec<Frame> {
+/// The store's frames, innermost first.
+pub(crate) fn capture_backtrace(store: &Store) -> Vec<Frame> {
     let mut frames = Vec::new();
-    push_live(&mut frames, store);
+    walk(store, |waiting| push_waiting(&mut frames, waiting));
     frames
 }
 
-/// Keeps the backtrace of a trap: the frames that are gone already, and then those that are still live.
-pub(super) fn remember(mut frames: Vec<Frame>, store: usize) {
-    push_live(&mut frames, store);
-    _ = AT_LAST_TRAP.try_with(|last| last.set(frames));
+impl Fiber {
+    /// Keeps the backtrace of a trap in this entry: the frames that are gone already, and then those that still wait.
+    pub(super) fn remember(&self, mut frames: Vec<Frame>, entry: &Entry) {
+        frames.truncate(MAX_FRAMES);
+        entry.walk_store(|waiting| push_waiting(&mut frames, waiting));
+        self.backtrace.set(frames);
+    }
+}
+
+fn start_unwinding(unwind: Unwind, has_backtrace: bool) -> Unwind {
+    Thread::with(|thread| {
+        let Some(fiber) = thread.fiber() else { return };
+        match fiber.entries().next().filter(|_| has_backtrace) {
+            Some(entry) => fiber.remember(Vec::new(), entry),
+            None => fiber.backtrace.set(Vec::new()),
+        }
+    });
+    unwind
 }
 
 /// Marks the place where unwinding starts. An exception keeps no backtrace, since most are caught.
 #[cold]
 pub(crate) fn raise(unwind: impl Into<Unwind>) -> Unwind {
     let unwind = unwind.into();
-    // SAFETY: the entry is only read here, within it.
-    match (&unwind, unsafe { entries() }.next()) {
-        (Unwind::Trap(_) | Unwind::Host(_), Some(entry)) => remember(Vec::new(), entry.store),
-        _ => _ = take_trap_backtrace(),
-    }
-    unwind
+    let has_backtrace = matches!(unwind, Unwind::Trap(_) | Unwind::Host(_));
+    start_unwinding(unwind, has_backtrace)
 }
 
 /// Like [`raise`], where the innermost frame is not yet or no longer whole. There is no backtrace then.
 #[cold]
 pub(crate) fn raise_between_frames(error: anyhow::Error) -> Unwind {
-    take_trap_backtrace();
-    Unwind::Host(error)
-}
-
-/// The frames at the place where the unwinding that [`super::call`] just reported started.
-pub(crate) fn take_trap_backtrace() -> Vec<Frame> {
-    AT_LAST_TRAP.try_with(Cell::take).unwrap_or_default()
+    start_unwinding(Unwind::Host(error), false)
 }

@@ -5,9 +5,11 @@ use crate::sys::Registers;
 use crate::vm::Context;
 use std::array::from_fn;
 use wager_compiler::abi::{
-    INT_ARGUMENTS, Location, TRANSFER_OFFSET, TRANSFER_SLOTS, argument_locations, result_locations,
+    INT_ARGUMENTS, Location, TRANSFER_OFFSET, TRANSFER_SLOTS, VECTOR_ARGUMENTS, argument_locations, result_locations,
 };
 use wager_compiler::module::{Kind, Signature};
+
+const _: () = assert!(INT_ARGUMENTS == Registers::INTS && VECTOR_ARGUMENTS == Registers::VECTORS);
 
 /// # Safety
 /// The context is live, and no code runs for it while the slice is in use.

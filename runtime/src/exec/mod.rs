@@ -1,22 +1,39 @@
-//! Running Wasm code: entering it, crossing between its tiers, and unwinding it.
+//! Running Wasm code: entering it, coming back from it, suspending it and unwinding it.
 //!
-//! Every stretch of Wasm on a thread starts with an [`entry::Entry`], a call from Rust into machine code. That code
+//! Wasm runs on a [`Fiber`]. Each stretch of it starts with an [`Entry`], a call from Rust into machine code. That code
 //! calls on until it comes back to Rust through a stub: to interpret, to call the host, or for a builtin. Rust may then
 //! make the next entry. Unwinding never skips a destructor: it goes to a compiled handler or to the nearest entry,
 //! which reports it to its caller.
+//!
+//! This layer knows the interpreter only as [`InterpretedFrames`].
 
 mod backtrace;
+mod crossing;
 mod entry;
 mod fault;
-mod host;
+mod fiber;
+#[cfg(feature = "async")]
+mod future;
+mod history;
 mod marshal;
+mod side_tables;
 mod stacks;
-mod transitions;
-mod walk;
+mod suspension;
+mod thread;
+mod unit;
 
-pub(crate) use backtrace::{Frame, capture_backtrace, raise, raise_between_frames, take_trap_backtrace};
-pub(crate) use entry::{call, enter, grow_native_stack, grow_slot_stack, has_outgrown_slot_stack, stack_limits};
-pub(crate) use host::check_next_calls;
+pub(crate) use backtrace::{Frame, capture_backtrace, raise, raise_between_frames};
+pub(crate) use crossing::{Next, builtin_stub, call_host, host_stub, prepare_call, run_builtin, signature};
+pub(crate) use entry::{Entry, Failure, InterpretedFrames, call, visit_stack_roots};
+pub(crate) use fiber::Fiber;
+pub(crate) use history::{History, Progress};
 pub(crate) use marshal::transfer_area;
-pub(crate) use transitions::*;
-pub(crate) use walk::visit_stack_roots;
+pub(crate) use side_tables::{PlacedExit, Position, SideTables, encode};
+pub(crate) use stacks::SLACK_BYTES;
+pub(crate) use suspension::is_called_from_future;
+pub(crate) use unit::{Unit, Watch};
+#[cfg(feature = "async")]
+pub(crate) use {
+    future::on_fiber,
+    suspension::{StoreKey, block_for_guest, block_for_runtime},
+};

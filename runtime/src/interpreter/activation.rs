@@ -3,8 +3,9 @@
 use super::code::{Encoding, ThreadedCode};
 use super::dispatch::{Handler, handler_of};
 use super::frame::{FRAME_HEADER_BYTES, Frame, Ip, ReturnTrailer, SlotOffset};
+use super::program::{FunctionCell, Policy, Program};
 use super::steps::call::Finished;
-use crate::tiering::ModuleCode;
+use crate::exec::{self, Fiber, InterpretedFrames};
 use crate::vm::Context;
 use std::cell::Cell;
 use wager_compiler::bytecode::{Instr, Pc};
@@ -18,8 +19,10 @@ struct FinalReturn {
 }
 
 /// Must not move once it has a frame.
-pub(crate) struct Activation<'a> {
-    pub(super) module: &'a ModuleCode,
+pub(super) struct Activation<'a> {
+    pub(super) module: &'a Program,
+    pub(super) policy: &'a dyn Policy,
+    pub(super) fiber: &'a Fiber,
     pub(super) context: Context,
     /// Takes the first frame's results.
     pub(super) bottom: Frame,
@@ -42,13 +45,22 @@ pub(super) struct Suspended<'a> {
 }
 
 impl<'a> Activation<'a> {
-    /// `bottom` is the first free slot of the thread's stack.
-    pub fn new(module: &'a ModuleCode, context: Context, bottom: *mut u64, signature: &'a Signature) -> Self {
+    /// `bottom` is the first free slot of the fiber's stack.
+    #[inline]
+    pub fn new(
+        policy: &'a impl Policy,
+        fiber: &'a Fiber,
+        context: Context,
+        bottom: *mut u64,
+        signature: &'a Signature,
+    ) -> Self {
         let result_slots = if signature.plain.is_some() { 1 } else { slot_count(&signature.results) };
         let frame_distance = 8 * result_slots + FRAME_HEADER_BYTES as u32;
         let trailer = ReturnTrailer { results: SlotOffset(0), frame_distance };
         Self {
-            module,
+            module: policy.program(),
+            policy,
+            fiber,
             context,
             bottom: Frame(bottom),
             signature,
@@ -66,12 +78,8 @@ impl<'a> Activation<'a> {
         std::ptr::from_ref(&self.final_return).wrapping_byte_add(size_of::<ReturnTrailer>()).cast()
     }
 
-    pub fn top(&self) -> *mut u64 {
-        self.top.get()
-    }
-
     /// Each frame with its position and its function, innermost first.
-    pub(super) fn calls(&self) -> impl Iterator<Item = (Ip, Frame, FuncIndex)> {
+    pub(super) fn calls(&self) -> impl Iterator<Item = (Ip, Frame, &'a FunctionCell)> {
         let mut position = self.position.get();
         std::iter::from_fn(move || {
             let (ip, frame) = position;
@@ -79,36 +87,46 @@ impl<'a> Activation<'a> {
                 return None;
             }
             // SAFETY: the driver keeps `position` at a live frame of a translated function, as are all its callers.
-            let (func, (caller_ip, caller, _)) = unsafe { ((*(*frame.header()).function).func, frame.caller()) };
+            let (function, (caller_ip, caller, _)) = unsafe { (&*(*frame.header()).function, frame.caller()) };
             position = (caller_ip, caller);
-            Some((ip, frame, func))
+            Some((ip, frame, function))
         })
-    }
-
-    pub fn depth(&self) -> usize {
-        self.calls().count()
     }
 
     /// Innermost first.
     pub(super) fn frames(&self) -> impl Iterator<Item = Suspended<'a>> {
-        self.calls().map(|(ip, frame, func)| {
-            let code = &self.module.function(func).code;
+        self.calls().map(|(ip, frame, function)| {
+            let code = function.code();
             let encoding = code.encoding(self.module);
-            Suspended { frame, func, code, encoding, pc: code.pc_before(encoding, ip) }
+            Suspended { frame, func: function.func, code, encoding, pc: code.pc_before(encoding, ip) }
         })
     }
+}
 
-    /// Each frame's function and the offset of its operator in the body, innermost first.
-    pub fn backtrace(&self) -> impl Iterator<Item = (&'a ModuleCode, FuncIndex, u32)> {
-        self.frames().map(|frame| (self.module, frame.func, frame.encoding.bytecode.offsets[frame.pc]))
+impl InterpretedFrames for Activation<'_> {
+    fn top(&self) -> *mut u64 {
+        self.top.get()
     }
 
-    pub fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32)) {
+    fn depth(&self) -> usize {
+        self.calls().count()
+    }
+
+    fn push_frames(&self, frames: &mut Vec<exec::Frame>, most: usize) {
+        let place = |frame: Suspended<'_>| {
+            exec::Frame::new(self.module.source(), frame.func, frame.encoding.bytecode.offsets[frame.pc])
+        };
+        frames.extend(self.frames().take(most).map(place));
+    }
+
+    fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32)) {
         for Suspended { frame, encoding: Encoding { bytecode, .. }, pc, .. } in self.frames() {
-            let (Instr::Call { stack, .. } | Instr::Builtin { stack, .. } | Instr::New { stack, .. }) =
-                bytecode.instrs[pc]
+            let (Instr::Call { stack, .. }
+            | Instr::Builtin { stack, .. }
+            | Instr::New { stack, .. }
+            | Instr::Poll { stack, .. }) = bytecode.instrs[pc]
             else {
-                unreachable!("only calls and allocations can reach the collector")
+                unreachable!("only calls, allocations and polls can reach the collector")
             };
             for (slot, _) in bytecode.occupied_slots(stack).filter(|&(_, kind)| kind == Kind::Gc) {
                 // SAFETY: the slot is in the frame, and nothing else touches it while the frame is suspended.

@@ -6,10 +6,11 @@ mod snapshot;
 use super::dispatch::{Handler, handler_of};
 use super::encode::{Encoder, Output};
 use super::frame::Ip;
+use super::program::Program;
 use super::steps::call::{Compiled, Foreign, Untranslated};
 use super::steps::control::Counter;
-use crate::tiering::{ModuleCode, Speculation};
-use serde::{Deserialize, Serialize};
+use crate::exec::Position;
+use crate::settings::Speculation;
 use std::cell::RefCell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
@@ -62,25 +63,6 @@ impl EntryPoint {
 pub(super) struct SlowInstr {
     pub instr: Instr,
     pub args: Box<[(Operand, Kind)]>,
-}
-
-/// Where a bytecode instruction starts in threaded code, and the slots that it expects in the accumulators.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Position {
-    pub(super) word: u32,
-    /// One more than each slot, or zero.
-    accumulators: [u32; 3],
-}
-
-impl Position {
-    #[inline]
-    pub fn new(word: usize, accumulators: [Option<Slot>; 3]) -> Self {
-        Self { word: word as u32, accumulators: accumulators.map(|slot| slot.map_or(0, |slot| slot.as_u32() + 1)) }
-    }
-
-    pub fn accumulators(self) -> [Option<Slot>; 3] {
-        self.accumulators.map(|slot| slot.checked_sub(1).map(Slot::from_u32))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +124,9 @@ thread_local! {
     static BUFFERS: RefCell<(Translator, Output)> = RefCell::default();
 }
 
-fn translate<R>(module: &ModuleCode, func: FuncIndex, body: &[u8], keep: impl Fn(&Bytecode, &mut Output) -> R) -> R {
+// Inlined into the driver, it could keep the address of one thread's buffers while the fiber moves to another.
+#[inline(never)]
+fn translate<R>(module: &Program, func: FuncIndex, body: &[u8], keep: impl Fn(&Bytecode, &mut Output) -> R) -> R {
     let run = |(translator, output): &mut (Translator, Output)| {
         let (source, settings) = (module.source(), module.settings());
         let options =
@@ -157,11 +141,11 @@ fn translate<R>(module: &ModuleCode, func: FuncIndex, body: &[u8], keep: impl Fn
 }
 
 impl ThreadedCode {
-    pub fn new(module: &ModuleCode, func: FuncIndex) -> Self {
+    pub fn new(module: &Program, func: FuncIndex) -> Self {
         translate(module, func, module.source().body(func), |bytecode, output| Self::of(module, func, bytecode, output))
     }
 
-    fn of(module: &ModuleCode, func: FuncIndex, bytecode: &Bytecode, output: &mut Output) -> Self {
+    fn of(module: &Program, func: FuncIndex, bytecode: &Bytecode, output: &mut Output) -> Self {
         let saved_cells = if module.is_cached() { &output.cells[..] } else { &[] };
         Self {
             func,
@@ -175,7 +159,7 @@ impl ThreadedCode {
         }
     }
 
-    pub fn encoding(&self, module: &ModuleCode) -> &Encoding {
+    pub fn encoding(&self, module: &Program) -> &Encoding {
         self.encoding.get_or_init(|| Box::new(self.encode_again(module)))
     }
 
@@ -183,7 +167,7 @@ impl ThreadedCode {
         self.encoding.get().map(Box::as_ref)
     }
 
-    pub fn encode_again(&self, module: &ModuleCode) -> Encoding {
+    pub fn encode_again(&self, module: &Program) -> Encoding {
         let body = self.body.as_deref().unwrap_or_else(|| module.source().body(self.func));
         translate(module, self.func, body, |bytecode, output| {
             let (positions, cells) = (output.positions.clone(), output.cells.clone());
@@ -191,7 +175,7 @@ impl ThreadedCode {
         })
     }
 
-    pub(super) fn slow(&self, module: &ModuleCode, index: u32) -> &SlowInstr {
+    pub(super) fn slow(&self, module: &Program, index: u32) -> &SlowInstr {
         self.slow.get(index as usize).unwrap_or_else(|| &self.encoding(module).slow[index as usize])
     }
 
@@ -222,7 +206,7 @@ impl ThreadedCode {
     }
 
     /// Nothing for a `loop` that never repeats.
-    pub fn loop_counter(&self, module: &ModuleCode, id: LoopId) -> Option<&Counter> {
+    pub fn loop_counter(&self, module: &Program, id: LoopId) -> Option<&Counter> {
         let encoding = self.encoding(module);
         let (kind, word) = encoding.cell_at(encoding.bytecode.header(id).next())?;
         (kind == CellKind::Counter).then(|| self.cell(word))
@@ -238,12 +222,12 @@ impl ThreadedCode {
         if conceals && kind != CellKind::Function { observed.conceal() } else { observed }
     }
 
-    fn read_type(&self, module: &ModuleCode, word: u32) -> Observed<TypeIndex> {
+    fn read_type(&self, module: &Program, word: u32) -> Observed<TypeIndex> {
         self.cell::<ValueCell<1>>(word).read().and_then(|id| module.type_with_id(TypeId(id as u32)))
     }
 
     /// Adds what compiled code has seen at the site of a value, and gives the state that results.
-    pub fn widen_value(&self, module: &ModuleCode, site: Pc, seen: Observed<u128>) -> Observed<u128> {
+    pub fn widen_value(&self, module: &Program, site: Pc, seen: Observed<u128>) -> Observed<u128> {
         match self.encoding(module).cell_at(site) {
             Some((CellKind::Value32, word)) => self.cell::<ValueCell<1>>(word).widen(seen),
             Some((CellKind::Value64, word)) => self.cell::<ValueCell<2>>(word).widen(seen),
@@ -253,7 +237,7 @@ impl ThreadedCode {
     }
 
     /// With `conceals`, the profile has no value that could be a secret.
-    pub fn read_profile(&self, module: &ModuleCode, encoding: &Encoding, conceals: bool) -> FunctionProfile {
+    pub fn read_profile(&self, module: &Program, encoding: &Encoding, conceals: bool) -> FunctionProfile {
         let sites = encoding.cells.iter().filter_map(|&(pc, kind, word)| {
             let count = |word| self.cell::<Count>(word).get();
             let site = match kind {
@@ -274,7 +258,7 @@ impl ThreadedCode {
     }
 
     /// Replaces every profile. An empty one resets them.
-    pub fn write_profile(&self, module: &ModuleCode, profile: &FunctionProfile) {
+    pub fn write_profile(&self, module: &Program, profile: &FunctionProfile) {
         for &(pc, kind, word) in &self.encoding(module).cells {
             let set = |word, count| self.cell::<Count>(word).set(count);
             match kind {

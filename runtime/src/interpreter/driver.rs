@@ -1,14 +1,14 @@
 //! Starts handlers, and does what they stop for: translating, tiering up, leaving the instance, and unwinding.
 
 use super::activation::{Activation, Suspended};
-use super::code::{Position, ThreadedCode};
+use super::code::ThreadedCode;
 use super::frame::{FRAME_HEADER_BYTES, Frame, Ip};
 use super::machine::{Machine, Stop};
+use super::program::FunctionCell;
 use super::steps::control::Counter;
 use super::steps::object::Allocation;
-use crate::exec::{self, Next};
+use crate::exec::{self, Next, PlacedExit, Position};
 use crate::sys::{Registers, sampled_as};
-use crate::tiering::{FunctionCell, PlacedExit};
 use crate::vm::Unwind;
 use std::sync::atomic::Ordering;
 use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, MemoryRecord, TrapCode};
@@ -51,7 +51,7 @@ impl Activation<'_> {
         let mut machine = self.machine(self.final_ip(), self.bottom);
         let mut frame = self.first_frame();
         for (state, &position) in exit.frames.iter().zip(positions) {
-            let code = &self.module.function(state.func).code;
+            let code = &self.policy.function(state.func).code;
             let slots = code.frame_slots as usize;
             self.check_room(frame, slots)?;
             // SAFETY: the frame is free and within the stack, as just checked.
@@ -69,27 +69,20 @@ impl Activation<'_> {
         unsafe { self.drive(machine, registers) }
     }
 
-    /// Also tells the handlers of this instance where the stacks end.
     fn check_room(&self, frame: Frame, slots: usize) -> Result<(), Unwind> {
         let end = frame.0 as usize + 8 * slots;
-        let limits = exec::stack_limits();
-        if end > limits.slots || crate::sys::stack_pointer() < limits.native + NATIVE_MARGIN_BYTES {
-            self.make_room(end)?;
-        }
-        let limits = exec::stack_limits();
-        // SAFETY: the context is live, and only this thread runs its code.
-        let header = unsafe { &mut *self.context.header() };
-        (header.slot_stack_limit, header.native_stack_floor) = (limits.slots, limits.native);
-        Ok(())
+        let limits = self.fiber.limits();
+        let is_tight = end > limits.slots || crate::sys::stack_pointer() < limits.native + NATIVE_MARGIN_BYTES;
+        if is_tight { self.make_room(end) } else { Ok(()) }
     }
 
     #[cold]
     fn make_room(&self, slots_end: usize) -> Result<(), Unwind> {
-        if crate::sys::stack_pointer() < exec::stack_limits().native + NATIVE_MARGIN_BYTES {
-            exec::grow_native_stack();
+        if crate::sys::stack_pointer() < self.fiber.limits().native + NATIVE_MARGIN_BYTES {
+            self.fiber.grow_native_stack();
         }
-        while slots_end > exec::stack_limits().slots && exec::grow_slot_stack() {}
-        let limits = exec::stack_limits();
+        while slots_end > self.fiber.limits().slots && self.fiber.grow_slot_stack() {}
+        let limits = self.fiber.limits();
         let has_room = slots_end <= limits.slots && crate::sys::stack_pointer() >= limits.native;
         if has_room { Ok(()) } else { Err(exec::raise(TrapCode::StackOverflow)) }
     }
@@ -97,15 +90,15 @@ impl Activation<'_> {
     /// Starts the function again once there is room for its frame.
     #[cold]
     fn on_full_stack(&self, function: &FunctionCell, machine: &mut Machine) -> Result<(), Unwind> {
-        let code = &self.module.function(function.func).code;
-        let old_limit = exec::stack_limits().slots;
+        let code = function.code();
+        let old_limit = self.fiber.limits().slots;
         self.check_room(machine.frame, code.frame_slots as usize)?;
-        if exec::stack_limits().slots > old_limit && exec::has_outgrown_slot_stack() {
+        if self.fiber.limits().slots > old_limit && self.fiber.has_outgrown_slot_stack() {
             // Machine code keeps only the values that it needs, so it may go on where these frames could not.
             // SAFETY: the cells live as long as the context, and this borrows only their atomic flag.
             let interrupted = unsafe { &(*self.context.cells()).interrupted };
-            for (_, _, func) in self.calls().take(RECURSION_CALLS) {
-                self.module.compile_to_save_stack(func, || interrupted.load(Ordering::Relaxed) != 0);
+            for (_, _, function) in self.calls().take(RECURSION_CALLS) {
+                self.policy.on_deep_recursion(function.func, &|| interrupted.load(Ordering::Relaxed) != 0);
             }
         }
         machine.ip = code.start();
@@ -146,6 +139,10 @@ impl Activation<'_> {
             // SAFETY: `serve` and `catch` leave the machine at the start of an instruction, and `serve` is given the
             // stop that left the machine as it is.
             unsafe {
+                // Each stop may have let another fiber run this instance, with limits of its own.
+                let limits = self.fiber.limits();
+                (*self.context.header()).slot_stack_limit = limits.slots;
+                (*self.context.header()).native_stack_floor = limits.native;
                 let stop = sampled_as(std::ptr::from_ref(self.module) as usize, || super::dispatch::run(&mut machine));
                 match self.serve(stop, &mut machine, registers) {
                     Ok(None) => {}
@@ -181,17 +178,17 @@ impl Activation<'_> {
                     return Ok(Some(Next::Return));
                 }
                 Stop::Untranslated => {
-                    self.module.prepare(function()).map_err(exec::raise_between_frames)?;
+                    self.policy.prepare(function()).map_err(exec::raise_between_frames)?;
                     machine.ip = function().entry_point.get();
                 }
                 Stop::Compiled if self.may_cross(frame) => return self.call_compiled(function(), machine, registers),
                 Stop::Compiled => {
-                    let called = self.module.called_function(function().func).map_err(exec::raise_between_frames)?;
+                    let called = self.policy.called_function(function().func).map_err(exec::raise_between_frames)?;
                     machine.ip = called.code.start();
                 }
                 Stop::Foreign => return self.call_foreign((*frame.header()).function.cast(), machine, registers),
                 Stop::EntryCounter => {
-                    self.module.on_calls(function(), &*ip.cast::<Counter>().sub(1));
+                    self.policy.on_calls(function(), &*ip.cast::<Counter>().sub(1));
                     if function().machine_code().is_some() && self.may_cross(frame) {
                         return self.call_compiled(function(), machine, registers);
                     }
@@ -200,7 +197,7 @@ impl Activation<'_> {
                     let counter = ip.cast::<Counter>().sub(1);
                     let id = LoopId::from_u32(counter.cast::<u32>().sub(1).read());
                     if let Some(code) =
-                        self.module.on_iterations(function(), id, &*counter, &mut (*frame.header()).loop_ticks)
+                        self.policy.on_iterations(function(), id, &*counter, &mut (*frame.header()).loop_ticks)
                     {
                         (registers.context, registers.ints[0]) = (self.context.address(), frame.0 as u64);
                         return self.replace_frame(code, self.module.signature(function()), machine, registers);
@@ -210,8 +207,19 @@ impl Activation<'_> {
                     self.reserve(function(), frame);
                     let allocation = ip.cast::<Allocation>().sub(1).read();
                     let mut slots = [allocation.bytes.into(), 0, 0, 0, 0, 0];
-                    exec::run_builtin(self.context, Builtin::Allocate, &mut slots)?;
+                    exec::run_builtin(self.fiber, self.context, Builtin::Allocate, &mut slots)?;
                     allocation.finish(machine, slots[0]).map_err(exec::raise)?;
+                }
+                Stop::FuelSpent => {
+                    let [int, single, double] = std::array::from_fn(|index| exec::transfer_area(self.context)[index]);
+                    exec::run_builtin(self.fiber, self.context, Builtin::Refuel, &mut [0; 6])?;
+                    machine.int = int;
+                    machine.single = f32::from_slot(single);
+                    machine.double = f64::from_slot(double);
+                }
+                Stop::Deadline => {
+                    self.reserve(function(), frame);
+                    exec::run_builtin(self.fiber, self.context, Builtin::Deadline, &mut [0; 6])?;
                 }
                 Stop::Slow => self.execute(self.reserve(function(), frame).slow(self.module, *ip.sub(1)), frame)?,
                 Stop::StackSunk => {}
@@ -224,12 +232,12 @@ impl Activation<'_> {
     /// that does not, so a deep recursion stays in the interpreter, which has a stack of its own.
     #[inline(always)]
     fn may_cross(&self, frame: Frame) -> bool {
-        crate::sys::stack_pointer() > exec::stack_limits().native_halfway || frame == self.first_frame()
+        crate::sys::stack_pointer() > self.fiber.limits().native_halfway || frame == self.first_frame()
     }
 
     /// Protects the frame from Wasm that a builtin may come to run, through a host value's destructor or a limiter.
-    fn reserve(&self, function: &FunctionCell, frame: Frame) -> &ThreadedCode {
-        let code = &self.module.function(function.func).code;
+    fn reserve<'f>(&self, function: &'f FunctionCell, frame: Frame) -> &'f ThreadedCode {
+        let code = function.code();
         self.top.set(frame.0.wrapping_add(code.frame_slots as usize));
         code
     }
@@ -275,7 +283,7 @@ impl Activation<'_> {
                 std::slice::from_raw_parts_mut(frame.0, result_slots.max(slot_count(&signature.params) as usize));
             let results = self.pop_frame(machine);
             self.top.set(slots.as_mut_ptr_range().end);
-            exec::call_host(record, Some(self.context), slots)?;
+            exec::call_host(self.fiber, record, Some(self.context), slots)?;
             results.copy_from(frame.0, result_slots);
             machine.int = *results;
         }
@@ -315,7 +323,7 @@ impl Activation<'_> {
         // SAFETY: as the caller vouches. The frame's slots are free for others once the code has read its arguments.
         unsafe {
             let results = self.pop_frame(machine);
-            exec::enter(code, registers, frame.header().cast())?;
+            self.fiber.enter(code, registers, frame.header().cast())?;
             registers.take_results(signature, results);
             machine.int = *results;
         }

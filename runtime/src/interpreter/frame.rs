@@ -1,6 +1,6 @@
 //! Interpreter frames: a header, and then the slots. A callee's frame starts where its caller's ends.
 
-use crate::tiering::FunctionCell;
+use super::program::FunctionCell;
 use wager_compiler::abi::TRANSFER_SLOTS;
 use wager_compiler::bytecode::Slot;
 
@@ -19,10 +19,13 @@ pub(super) struct FrameHeader {
     pub zero: u64,
 }
 
-pub(crate) const FRAME_HEADER_BYTES: usize = size_of::<FrameHeader>();
+pub(super) const FRAME_HEADER_BYTES: usize = size_of::<FrameHeader>();
 
 /// What code may touch past the end of its frame: a callee's header, and its arguments or results.
-pub(crate) const FRAME_SLACK_BYTES: usize = FRAME_HEADER_BYTES + 8 * TRANSFER_SLOTS;
+const FRAME_SLACK_BYTES: usize = FRAME_HEADER_BYTES + 8 * TRANSFER_SLOTS;
+
+// An activation's results and its first frame may both start beyond the limit.
+const _: () = assert!(2 * FRAME_SLACK_BYTES + FRAME_HEADER_BYTES <= crate::exec::SLACK_BYTES);
 
 /// The last operands of every call instruction.
 #[repr(C)]

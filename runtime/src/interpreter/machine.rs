@@ -35,6 +35,10 @@ pub(super) enum Stop {
     EntryCounter,
     LoopCounter,
     HeapExhausted,
+    /// The active fuel is overdrawn.
+    FuelSpent,
+    /// A deadline has passed, after which the guest may be allowed to go on.
+    Deadline,
     /// An instruction that the driver executes.
     Slow,
     /// The native stack has sunk, so some handler's last call was not a jump. Returning to the driver frees it.

@@ -11,10 +11,12 @@ mod driver;
 mod encode;
 mod frame;
 mod machine;
+mod program;
 mod slow;
 mod steps;
+mod stubs;
 
-pub(crate) use activation::Activation;
-pub(crate) use code::{Encoding, EntryPoint, Position, ThreadedCode};
-pub(crate) use frame::{FRAME_HEADER_BYTES, FRAME_SLACK_BYTES};
+pub(crate) use code::{Encoding, ThreadedCode};
+pub(crate) use program::{Function, FunctionCell, Policy, Program};
 pub(crate) use steps::control::Counter;
+pub(crate) use stubs::{callee_by_index, deopt_stub, entry_stub};

@@ -27,10 +27,10 @@ impl Activation<'_> {
         // SAFETY: validation has checked the instruction's indices and operands, and its result's slot is in the frame.
         unsafe {
             match *instr {
-                Instr::Builtin { builtin, .. } => exec::run_builtin(self.context, builtin, &mut slots)?,
+                Instr::Builtin { builtin, .. } => exec::run_builtin(self.fiber, self.context, builtin, &mut slots)?,
                 Instr::Throw(exception) => {
                     slots[0] = read(exception, 0);
-                    exec::run_builtin(self.context, Builtin::Throw, &mut slots)?;
+                    exec::run_builtin(self.fiber, self.context, Builtin::Throw, &mut slots)?;
                 }
                 Instr::Atomic { op, place, .. } => slots[0] = self.atomic(op, place, &slots).map_err(exec::raise)?,
                 Instr::Fence => atomic::fence(SeqCst),

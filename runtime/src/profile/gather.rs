@@ -2,8 +2,9 @@
 
 use super::*;
 use crate::Module;
-use crate::api::DisplayName;
-use crate::tiering::{Happening, ModuleCode, Record, Unit};
+use crate::exec::Unit;
+use crate::tiering::{Happening, ModuleCode, Record};
+use crate::vm::DisplayName;
 use rustc_hash::FxHashSet;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::Pc;
@@ -19,7 +20,7 @@ impl Module {
     }
 
     fn gather_profile(&self) -> Profile {
-        let module = &*self.vm().code;
+        let module = self.code();
         let mut known: Vec<_> = module.work().collect();
         known.sort_by_key(|&(_, ticks)| std::cmp::Reverse(ticks));
         let units: Vec<_> = known.iter().map(|&(func, _)| module.units(func)).collect();
@@ -53,7 +54,7 @@ impl Module {
 
     /// Forgets what the interpreter has seen, which bets have failed, and the events. Compiled code stays in service.
     pub fn reset_profile(&self) {
-        self.vm().code.reset_profiles();
+        self.code().reset_profiles();
     }
 }
 

@@ -50,7 +50,7 @@ impl Sampler {
     /// # Errors
     /// If the thread already has a sampler, or the process has another handler for `SIGPROF`.
     pub fn start(module: &Module) -> Result<Self> {
-        let start = Arc::new(Start { module: module.clone(), earlier_work: module.vm().code.work().collect() });
+        let start = Arc::new(Start { module: module.clone(), earlier_work: module.code().work().collect() });
         let timer = sys::SampleTimer::start().context("cannot sample")?;
         Ok(Self { start, shared: sys::SharedSamples::of(&timer), timer })
     }
@@ -77,7 +77,7 @@ impl SamplerHandle {
 
 impl Start {
     fn profile(&self, samples: &[usize], elapsed: Duration) -> Profile {
-        let code = &self.module.vm().code;
+        let code = self.module.code();
         let share = |count: usize| count as f64 / samples.len().max(1) as f64;
         let mut shares = FxHashMap::<u32, f64>::default();
 
@@ -89,7 +89,8 @@ impl Start {
         });
         let compiled = own.map(|unit| *shares.entry(unit.key.func.as_u32()).or_default() += share(1)).count();
 
-        let interpreted = samples.iter().filter(|&&sample| sample == Arc::as_ptr(code) as usize).count();
+        let interpreted =
+            samples.iter().filter(|&&sample| sample == std::ptr::from_ref(&code.program) as usize).count();
         let since_start =
             |(func, ticks): (_, u64)| (func, ticks.saturating_sub(*self.earlier_work.get(&func).unwrap_or(&0)));
         let work: Vec<_> = code.work().map(since_start).collect();

@@ -9,6 +9,7 @@ use std::sync::{Once, OnceLock, PoisonError, RwLock};
 /// What is paused, in this order. The work that one stage waits for may need the later ones.
 #[derive(Clone, Copy)]
 pub(crate) enum Stage {
+    Calls,
     Compiler,
     Chores,
     Timer,

@@ -35,9 +35,8 @@ pub(crate) use files::{FileIdentity, PrivateDir, read_at, write_at};
 pub(crate) use limits::{unused_address_space, without_file_size_signal};
 pub(crate) use sampling::reader::{SampleReader, SharedSamples};
 pub(crate) use sampling::{SampleTimer, sampled_as};
-pub(crate) use signals::{
-    Flag, Interrupted, SignalStack, catch_faults, leave_signals_to_the_host, with_wakeup, without_write_signals,
-};
+pub use signals::without_write_signals;
+pub(crate) use signals::{Flag, Interrupted, SignalStack, catch_faults, leave_signals_to_the_host, with_wakeup};
 pub use x86_64::with_standard_floats;
 pub(crate) use x86_64::*;
 

@@ -20,7 +20,8 @@ thread_local! {
 }
 
 /// While `run` runs, a sample of this thread is `label` instead of its program counter. Calls do not nest.
-#[inline(always)]
+// Inlined, it could keep the address of one thread's label while its caller moves to another.
+#[inline(never)]
 pub(crate) fn sampled_as<T>(label: usize, run: impl FnOnce() -> T) -> T {
     LABEL.with(|cell| cell.store(label, Relaxed));
     let result = run();

@@ -1,7 +1,8 @@
 //! Compiles a whole module ahead of its use.
 
-use super::module::Progress;
-use super::{ModuleCode, Tier};
+use super::ModuleCode;
+use crate::exec::Progress;
+use crate::settings::Tier;
 use crate::sys::{threads, with_standard_floats};
 use crate::vm::lock;
 use std::sync::Mutex;

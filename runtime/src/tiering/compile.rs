@@ -1,13 +1,12 @@
 //! Runs the compiler on one unit, and installs what it makes.
 
+use super::ModuleCode;
 use super::events::Event;
 use super::link::{Linker, UnlinkedCode};
-use super::module::Progress;
-use super::side_tables::SideTables;
-use super::thresholds::MAX_KEPT_BYTECODE;
-use super::watch::Watch;
-use super::{CallSiteKind, DumpStage, ModuleCode, Speculation, Stress, Tier, Unit};
-use crate::interpreter::{Encoding, Position};
+use super::thresholds::{MAX_KEPT_BYTECODE, MAX_POSTPONED_TICKS};
+use crate::exec::{Position, Progress, SideTables, Unit, Watch};
+use crate::interpreter::Encoding;
+use crate::settings::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
 use crate::vm::lock;
 use anyhow::{Result, anyhow};
 use elsa::FrozenMap;
@@ -91,8 +90,11 @@ impl ModuleCode {
         match installed {
             Ok((unit, artifact)) => self.report(Event::Compiled(&unit, &artifact, started.elapsed())),
             Err(error) => {
-                // Only a want of code space is an I/O error.
-                let later = error.is::<std::io::Error>().then(|| Progress::postponed(function));
+                // Only a want of code space is an I/O error. Each wait for more is as long as all the work before it,
+                // up to a bound, so few compiles are wasted.
+                let ticks = function.ticks.load(Relaxed);
+                let later =
+                    error.is::<std::io::Error>().then(|| Progress::Postponed(ticks + ticks.min(MAX_POSTPONED_TICKS)));
                 lock(&function.history).state(key.osr).progress = later.unwrap_or(Progress::Abandoned);
                 self.report(Event::CompileFailed(key, &error));
             }

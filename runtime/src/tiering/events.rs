@@ -1,7 +1,8 @@
 //! What tiering tells the outside: statistics, the log, the trace, dumps and the perf map.
 
-use super::{Happening, ModuleCode, Unit};
-use crate::vm::lock;
+use super::{Happening, ModuleCode};
+use crate::exec::Unit;
+use crate::vm::DisplayName;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::sync::Once;
@@ -43,7 +44,7 @@ impl ModuleCode {
     }
 
     fn count(&self, event: Event<'_>) {
-        let stats = &mut *lock(&self.tiering.stats);
+        let stats = &mut *self.engine().lock_stats();
         match event {
             Event::Compiled(unit, artifact, time) => {
                 stats.compilations += 1;
@@ -113,7 +114,7 @@ impl ModuleCode {
 
     fn func_name(&self, func: FuncIndex) -> String {
         match self.source().func_name(func) {
-            Some(name) => format!("{func} <{}>", crate::api::DisplayName(name)),
+            Some(name) => format!("{func} <{}>", DisplayName(name)),
             None => func.to_string(),
         }
     }

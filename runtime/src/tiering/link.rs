@@ -4,10 +4,8 @@
 //! arrives, the thunk and the calls are redirected to it, so a hot call is a direct one.
 
 use super::ModuleCode;
-use super::side_tables::SideTables;
-use super::unit::Unit;
-use super::watch::Watch;
-use crate::exec::callee_by_index;
+use crate::exec::{self, SideTables, Unit, Watch};
+use crate::interpreter::{self, callee_by_index};
 use crate::sys::{self, CodeBlock, CodeSpace};
 use crate::vm::{ModuleSource, lock};
 use rustc_hash::FxHashMap;
@@ -50,6 +48,16 @@ pub(super) struct UnlinkedCode<'a> {
     pub watch: Watch,
 }
 
+fn stub_address(stub: Stub) -> usize {
+    match stub {
+        Stub::Entry => interpreter::entry_stub::<ModuleCode>(),
+        Stub::Deopt => interpreter::deopt_stub::<ModuleCode>(),
+        Stub::Builtin => exec::builtin_stub(),
+        Stub::Copy => libc::memmove as *const () as usize,
+        Stub::Fill => libc::memset as *const () as usize,
+    }
+}
+
 pub(super) struct Linker {
     space: CodeSpace,
     callees: FxHashMap<FuncIndex, Callee>,
@@ -58,7 +66,7 @@ pub(super) struct Linker {
 
 impl Linker {
     pub fn new() -> io::Result<Self> {
-        let space = CodeSpace::new(&Stub::ALL.map(sys::stub_address), CODE_ALIGNMENT as usize)?;
+        let space = CodeSpace::new(&Stub::ALL.map(stub_address), CODE_ALIGNMENT as usize)?;
         Ok(Self { space, callees: FxHashMap::default(), units: Vec::new() })
     }
 

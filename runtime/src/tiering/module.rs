@@ -1,193 +1,68 @@
 //! A module's code in every tier. It serves all the module's instances, on all threads.
 
+use super::cache;
 use super::link::Linker;
 use super::log::Log;
-use super::{Settings, Tiering, Unit, cache};
-use crate::interpreter::{Encoding, EntryPoint, ThreadedCode};
-use crate::vm::ModuleSource;
-use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
-use wager_compiler::abi::TypeId;
-use wager_compiler::bytecode::{Bytecode, LoopId, Pc};
-use wager_compiler::module::{FuncIndex, Signature, TypeIndex};
+use crate::exec::Unit;
+use crate::interpreter::{self, Encoding, Function, FunctionCell, Program, ThreadedCode};
+use crate::vm::{self, Engine, LoadedModule, ModuleBytes, ModuleSource};
+use anyhow::Result;
+use std::any::Any;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, Weak};
+use wager_compiler::bytecode::Bytecode;
+use wager_compiler::module::FuncIndex;
 use wager_compiler::profile::FunctionProfile;
 
 pub(crate) struct ModuleCode {
     pub(super) this: Weak<Self>,
-    pub(super) tiering: Arc<Tiering>,
-    source: Arc<ModuleSource>,
-    /// One for each defined function.
-    cells: Box<[FunctionCell]>,
+    pub program: Program,
     pub(super) linker: Mutex<Option<Linker>>,
     pub log: Log,
     pub(super) cache: Option<cache::Entry>,
-    types_by_id: OnceLock<FxHashMap<TypeId, TypeIndex>>,
 }
 
-/// How to call a function. Kept small, because most functions never run.
-pub(crate) struct FunctionCell {
-    pub entry_point: EntryPoint,
-    machine_code: AtomicUsize,
-    pub func: FuncIndex,
-    /// A copy, which spares each crossing between tiers a cache miss.
-    ty: TypeIndex,
-    state: OnceLock<Box<Function>>,
-}
+impl std::ops::Deref for ModuleCode {
+    type Target = Program;
 
-/// A function that has been called, or inlined.
-pub(crate) struct Function {
-    pub code: ThreadedCode,
-    /// The work that the interpreter has done for it. The queue watches this.
-    pub(super) ticks: Arc<AtomicU64>,
-    pub(super) history: Mutex<History>,
-}
-
-#[derive(Default)]
-pub(super) struct History {
-    /// The state of the unit for the function's start, and for each loop that has been hot.
-    units: Vec<(Option<LoopId>, UnitState)>,
-    pub failed_bets: BTreeSet<Pc>,
-}
-
-#[derive(Default)]
-pub(super) struct UnitState {
-    pub unit: Option<Arc<Unit>>,
-    pub progress: Progress,
-    /// Whether the compile that was requested is to bet on the values that `unit` has watched.
-    pub specializes: bool,
-    /// Whether `unit` came of such a compile.
-    pub is_specialized: bool,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Progress {
-    #[default]
-    Idle,
-    Requested,
-    /// Compiling has failed, and is not tried again.
-    Abandoned,
-    /// There was no space for the code. It may be asked for again once the function has this many ticks.
-    Postponed(u64),
-}
-
-impl Progress {
-    /// Each wait is as long as all the work before it, up to a bound, so few compiles are wasted.
-    pub fn postponed(function: &Function) -> Self {
-        let ticks = function.ticks.load(Ordering::Relaxed);
-        Self::Postponed(ticks + ticks.min(super::thresholds::MAX_POSTPONED_TICKS))
-    }
-
-    pub fn allows_request(self, function: &Function) -> bool {
-        self == Self::Idle || matches!(self, Self::Postponed(due) if function.ticks.load(Ordering::Relaxed) >= due)
-    }
-}
-
-impl UnitState {
-    /// The generation of the unit that is about to be compiled, and whether it is a specialized one.
-    pub fn next_unit(&mut self) -> (u32, bool) {
-        let specializes = std::mem::take(&mut self.specializes);
-        // No bet has been lost if the code is only being specialized.
-        (self.unit.as_ref().map_or(0, |unit| unit.generation + u32::from(!specializes)), specializes)
-    }
-}
-
-impl History {
-    pub fn get(&self, osr: Option<LoopId>) -> Option<&UnitState> {
-        self.units.iter().find(|(key, _)| *key == osr).map(|(_, state)| state)
-    }
-
-    pub fn state(&mut self, osr: Option<LoopId>) -> &mut UnitState {
-        let index = self.units.iter().position(|(key, _)| *key == osr).unwrap_or_else(|| {
-            self.units.push((osr, UnitState::default()));
-            self.units.len() - 1
-        });
-        &mut self.units[index].1
-    }
-
-    pub fn units(&self) -> impl Iterator<Item = &Arc<Unit>> {
-        self.units.iter().filter_map(|(_, state)| state.unit.as_ref())
-    }
-
-    pub fn loops(&self) -> impl Iterator<Item = &UnitState> {
-        self.units.iter().filter(|(osr, _)| osr.is_some()).map(|(_, state)| state)
-    }
-}
-
-impl FunctionCell {
     #[inline]
-    pub fn machine_code(&self) -> Option<usize> {
-        Some(self.machine_code.load(Ordering::Acquire)).filter(|&code| code != 0)
+    fn deref(&self) -> &Program {
+        &self.program
+    }
+}
+
+impl vm::Code for ModuleCode {
+    fn entry_stub(&self) -> usize {
+        interpreter::entry_stub::<Self>()
     }
 
-    pub(super) fn set_machine_code(&self, code: usize) {
-        self.machine_code.store(code, Ordering::Release);
-        self.entry_point.set_compiled();
+    fn cell_address(&self, func: FuncIndex) -> usize {
+        std::ptr::from_ref(self.cell(func)) as usize
     }
 
-    /// Nothing, if it has never been called or inlined.
-    pub(super) fn function(&self) -> Option<&Function> {
-        self.state.get().map(Box::as_ref)
+    fn unload(&self) {
+        // The cache is disposable, and there is no one to tell.
+        _ = self.save();
     }
 }
 
 impl ModuleCode {
-    pub fn new(tiering: &Arc<Tiering>, source: Arc<ModuleSource>, cache: Option<cache::Entry>) -> Arc<Self> {
-        let cell = |(func, declared): (FuncIndex, &wager_compiler::module::Function)| FunctionCell {
-            entry_point: EntryPoint::default(),
-            machine_code: 0.into(),
-            func,
-            ty: declared.ty,
-            state: OnceLock::new(),
-        };
-        let mut cells = Vec::with_capacity(source.info.funcs.len() - source.info.imported.funcs as usize);
-        cells.extend(source.info.funcs.iter().skip(source.info.imported.funcs as usize).map(cell));
-        let cells = cells.into_boxed_slice();
-        let (tiering, linker, types_by_id) = (tiering.clone(), Mutex::default(), OnceLock::new());
-        Arc::new_cyclic(|this| Self {
-            this: this.clone(),
-            tiering,
-            source,
-            cells,
-            linker,
-            cache,
-            log: Log::new(),
-            types_by_id,
-        })
+    /// Validates a module, unless the cache vouches for it, and gives it code that has yet to be translated.
+    pub fn load(engine: &Engine, mut bytes: ModuleBytes) -> Result<LoadedModule> {
+        let cache::Loaded { info, unread, entry } = cache::load(engine.settings(), &mut bytes)?;
+        LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))
     }
 
-    #[inline]
-    pub fn source(&self) -> &Arc<ModuleSource> {
-        &self.source
+    fn new(engine: &Engine, source: &Arc<ModuleSource>, cache: Option<cache::Entry>) -> Arc<Self> {
+        if let Some(entry) = &cache {
+            entry.outline_in_background(source);
+        }
+        let program = Program::new(engine, source.clone(), cache.is_some());
+        Arc::new_cyclic(|this| Self { this: this.clone(), program, linker: Mutex::default(), log: Log::new(), cache })
     }
 
-    #[inline]
-    pub fn settings(&self) -> &Settings {
-        self.tiering.settings()
-    }
-
-    pub fn is_cached(&self) -> bool {
-        self.cache.is_some()
-    }
-
-    pub fn cells(&self) -> &[FunctionCell] {
-        &self.cells
-    }
-
-    /// `func` must be a defined function.
-    #[inline]
-    pub fn cell(&self, func: FuncIndex) -> &FunctionCell {
-        &self.cells[(func.as_u32() - self.source.info.imported.funcs) as usize]
-    }
-
-    #[inline]
-    pub fn signature(&self, cell: &FunctionCell) -> &Signature {
-        self.source.info.signature(cell.ty)
-    }
-
-    pub fn cell_address(&self, func: FuncIndex) -> usize {
-        std::ptr::from_ref(self.cell(func)) as usize
+    pub fn of(module: &LoadedModule) -> &Self {
+        (&*module.code as &dyn Any).downcast_ref().unwrap_or_else(|| unreachable!("`load` makes every module"))
     }
 
     /// Translates the function if that has not been done.
@@ -203,16 +78,16 @@ impl ModuleCode {
         } else if let Some(code) = self.restore_threaded(func) {
             return Ok(self.function_from(func, || code));
         }
-        self.source.fetch_body(func)?;
+        self.source().fetch_body(func)?;
         Ok(self.function_from(func, || self.translate_for_cache(func)))
     }
 
     #[inline]
     fn function_from(&self, func: FuncIndex, code: impl FnOnce() -> ThreadedCode) -> &Function {
-        self.cell(func).state.get_or_init(|| {
+        self.cell(func).function_or(|| {
             let function = Function { code: code(), ticks: Arc::default(), history: Mutex::default() };
             self.restore_function(func, &function);
-            Box::new(function)
+            function
         })
     }
 
@@ -234,7 +109,7 @@ impl ModuleCode {
     }
 
     pub fn reset_profiles(&self) {
-        for function in self.cells.iter().filter_map(FunctionCell::function) {
+        for function in self.cells().iter().filter_map(FunctionCell::function) {
             function.code.write_profile(self, &FunctionProfile::default());
             crate::vm::lock(&function.history).failed_bets.clear();
         }
@@ -243,24 +118,12 @@ impl ModuleCode {
 
     /// The functions that have been called or inlined, each with its ticks.
     pub fn work(&self) -> impl Iterator<Item = (FuncIndex, u64)> {
-        self.cells.iter().filter_map(|cell| Some((cell.func, cell.function()?.ticks.load(Ordering::Relaxed))))
+        self.cells().iter().filter_map(|cell| Some((cell.func, cell.function()?.ticks.load(Ordering::Relaxed))))
     }
 
     /// The function's machine code that is in service.
     pub fn units(&self, func: FuncIndex) -> Vec<Arc<Unit>> {
         let history = crate::vm::lock(&self.function(func).history);
-        history.units.iter().filter_map(|(_, state)| state.unit.clone()).collect()
-    }
-
-    pub fn type_with_id(&self, id: TypeId) -> Option<TypeIndex> {
-        let by_id =
-            || self.source.type_ids.iter().map(|(ty, &id)| (id, self.source.info.types[ty].canonical)).collect();
-        self.types_by_id.get_or_init(by_id).get(&id).copied()
-    }
-}
-
-impl std::fmt::Debug for ModuleCode {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ModuleCode").field("functions", &self.cells.len()).finish_non_exhaustive()
+        history.units().cloned().collect()
     }
 }

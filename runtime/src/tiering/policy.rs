@@ -5,20 +5,34 @@
 //! exit never causes a compile, and a frequent one soon does.
 
 use super::events::Event;
-use super::module::{Function, History, Progress};
 use super::thresholds::*;
-use super::{FunctionCell, ModuleCode, Stress, Tier, Unit};
-use crate::interpreter::Counter;
+use super::{ModuleCode, queue};
+use crate::exec::{History, Progress, Unit};
+use crate::interpreter::{Counter, Function, FunctionCell, Policy, Program};
+use crate::settings::{Stress, Tier};
 use crate::vm::{Instance, lock};
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::LoopId;
 use wager_compiler::deopt::{Exit, ExitReason};
+use wager_compiler::module::FuncIndex;
 
-impl ModuleCode {
-    /// Gives a function that is called for the first time something to run.
-    pub fn prepare(&self, cell: &FunctionCell) -> anyhow::Result<()> {
+impl Policy for ModuleCode {
+    #[inline]
+    fn program(&self) -> &Program {
+        &self.program
+    }
+
+    fn function(&self, func: FuncIndex) -> &Function {
+        Self::function(self, func)
+    }
+
+    fn called_function(&self, func: FuncIndex) -> anyhow::Result<&Function> {
+        Self::called_function(self, func)
+    }
+
+    fn prepare(&self, cell: &FunctionCell) -> anyhow::Result<()> {
         if self.restore_unit(UnitKey { func: cell.func, osr: None }).is_some() {
             return Ok(());
         }
@@ -33,29 +47,7 @@ impl ModuleCode {
         Ok(())
     }
 
-    pub(super) fn is_stressed(&self) -> bool {
-        self.settings().stress.contains(&Stress::TierUp)
-    }
-
-    /// The ticks that make a function hot. They double with each recompile.
-    fn threshold(&self, function: &Function, generation: u32) -> u64 {
-        if self.is_stressed() {
-            return 0;
-        }
-        let size = u64::from(function.code.instructions);
-        let takes_the_core = !self.settings().compiles_in_place() && self.tiering.queue.shares_the_only_core();
-        let factor = if takes_the_core { SINGLE_CORE_FACTOR } else { 1 };
-        let rate = (factor * (HOT_TICKS_PER_INSTRUCTION + size / INSTRUCTIONS_PER_EXTRA_TICK)).min(COMPILE_TICKS);
-        (factor * HOT_TICKS + rate * size) << generation.min(8)
-    }
-
-    /// Gives the ticks since the counter's last report, and the function's total.
-    fn take_report(&self, function: &Function, counter: &Counter) -> (u64, u64) {
-        let ticks = counter.report(if self.is_stressed() { 0 } else { REPORT_TICKS });
-        (ticks, function.ticks.fetch_add(ticks, Relaxed) + ticks)
-    }
-
-    pub fn on_calls(&self, cell: &FunctionCell, counter: &Counter) {
+    fn on_calls(&self, cell: &FunctionCell, counter: &Counter) {
         let function = self.function(cell.func);
         let (_, total) = self.take_report(function, counter);
         let (least_runs, least_ticks) = if self.is_stressed() { (STRESS_RUNS, 0) } else { (HOT_CALLS, HOT_TICKS) };
@@ -69,15 +61,7 @@ impl ModuleCode {
         }
     }
 
-    fn consider_entry(&self, cell: &FunctionCell, function: &Function, total: u64) {
-        if cell.machine_code().is_none() && total >= self.threshold(function, 0) {
-            self.request(UnitKey { func: cell.func, osr: None }, function, lock(&function.history));
-        }
-    }
-
-    /// Gives the machine code that takes over the frame at this loop's header, if there is any.
-    /// `frame_ticks` is the work that the frame's loops have done.
-    pub fn on_iterations(
+    fn on_iterations(
         &self,
         cell: &FunctionCell,
         id: LoopId,
@@ -118,6 +102,52 @@ impl ModuleCode {
         self.loop_code(function, id, total)
     }
 
+    fn on_deopt(&self, unit: &Unit, exit: &Exit, instance: &Instance) {
+        if !matches!(exit.bet.reason, ExitReason::Hot(_)) {
+            self.report(Event::Deopt(unit.key, exit));
+        }
+        match exit.bet.reason {
+            ExitReason::LowFuel | ExitReason::Stress => {}
+            ExitReason::Hot(at) => self.on_hot_watch(unit, exit, at, instance),
+            ExitReason::OuterLoop(id) => self.on_outer_loop(unit, id),
+            _ => self.on_lost_bet(unit, exit),
+        }
+    }
+
+    fn on_deep_recursion(&self, func: FuncIndex, is_interrupted: &dyn Fn() -> bool) {
+        self.compile_to_save_stack(func, is_interrupted);
+    }
+}
+
+impl ModuleCode {
+    pub(super) fn is_stressed(&self) -> bool {
+        self.settings().stress.contains(&Stress::TierUp)
+    }
+
+    /// The ticks that make a function hot. They double with each recompile.
+    fn threshold(&self, function: &Function, generation: u32) -> u64 {
+        if self.is_stressed() {
+            return 0;
+        }
+        let size = u64::from(function.code.instructions);
+        let takes_the_core = !self.settings().compiles_in_place() && queue::shares_the_only_core();
+        let factor = if takes_the_core { SINGLE_CORE_FACTOR } else { 1 };
+        let rate = (factor * (HOT_TICKS_PER_INSTRUCTION + size / INSTRUCTIONS_PER_EXTRA_TICK)).min(COMPILE_TICKS);
+        (factor * HOT_TICKS + rate * size) << generation.min(8)
+    }
+
+    /// Gives the ticks since the counter's last report, and the function's total.
+    fn take_report(&self, function: &Function, counter: &Counter) -> (u64, u64) {
+        let ticks = counter.report(if self.is_stressed() { 0 } else { REPORT_TICKS });
+        (ticks, function.ticks.fetch_add(ticks, Relaxed) + ticks)
+    }
+
+    fn consider_entry(&self, cell: &FunctionCell, function: &Function, total: u64) {
+        if cell.machine_code().is_none() && total >= self.threshold(function, 0) {
+            self.request(UnitKey { func: cell.func, osr: None }, function, lock(&function.history));
+        }
+    }
+
     fn loop_code(&self, function: &Function, id: LoopId, total: u64) -> Option<usize> {
         let unit = lock(&function.history).get(Some(id))?.unit.clone()?;
         self.reconsider(&unit, function, total);
@@ -140,18 +170,6 @@ impl ModuleCode {
             ancestor = code.loops[outer].parent;
         }
         id
-    }
-
-    pub fn on_deopt(&self, unit: &Unit, exit: &Exit, instance: &Instance) {
-        if !matches!(exit.bet.reason, ExitReason::Hot(_)) {
-            self.report(Event::Deopt(unit.key, exit));
-        }
-        match exit.bet.reason {
-            ExitReason::LowFuel | ExitReason::Stress => {}
-            ExitReason::Hot(at) => self.on_hot_watch(unit, exit, at, instance),
-            ExitReason::OuterLoop(id) => self.on_outer_loop(unit, id),
-            _ => self.on_lost_bet(unit, exit),
-        }
     }
 
     /// A unit that watches values has reached its limit, or has been replaced. `at` is the loop that it left in.
@@ -213,14 +231,12 @@ impl ModuleCode {
 
     pub(super) fn request(&self, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
         let state = history.state(key.osr);
-        if !state.progress.allows_request(function) || !self.settings().may_compile(key.func) {
+        if !state.progress.allows_request(function.ticks.load(Relaxed)) || !self.settings().may_compile(key.func) {
             return;
         }
         state.progress = Progress::Requested;
         drop(history);
-        if self.settings().compiles_in_place()
-            || !self.tiering.queue.push(self, key, function, self.threshold(function, 0))
-        {
+        if self.settings().compiles_in_place() || !queue::push(self, key, function, self.threshold(function, 0)) {
             self.compile(key);
         }
     }

@@ -3,8 +3,9 @@
 //! One queue and its threads serve all the engines of the process.
 
 use super::ModuleCode;
-use super::module::{Function, Progress};
 use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_COMPILER_THREADS};
+use crate::exec::Progress;
+use crate::interpreter::Function;
 use crate::sys::fork::{self, Resume, Side};
 use crate::sys::threads::{self, Core};
 use crate::sys::{leave_signals_to_the_host, with_standard_floats};
@@ -53,47 +54,40 @@ static STATE: Mutex<State> = Mutex::new(State {
 static HAS_WORK: Condvar = Condvar::new();
 static IS_IDLE: Condvar = Condvar::new();
 
-/// An engine's way to the queue. Threads start when first needed, and only a fork ever waits for them.
-#[derive(Default)]
-pub(super) struct Queue {
-    cores: OnceLock<usize>,
+fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
-impl Queue {
-    fn cores(&self) -> usize {
-        *self.cores.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
-    }
+pub(super) fn shares_the_only_core() -> bool {
+    cores() == 1
+}
 
-    pub fn shares_the_only_core(&self) -> bool {
-        self.cores() == 1
+/// Threads start when first needed, and only a fork ever waits for them. Returns `false` if there is no thread to do the job.
+pub(super) fn push(module: &ModuleCode, key: UnitKey, function: &Function, heat: u64) -> bool {
+    fork::pause_with(fork::Stage::Compiler, pause_for_fork);
+    let mut state = lock(&STATE);
+    if state.idle_threads == 0 && state.threads < (cores() - 1).clamp(1, MAX_COMPILER_THREADS) {
+        let thread = threads::spawn("wager-compiler", || with_standard_floats(work));
+        state.threads += usize::from(thread.is_ok());
     }
-
-    /// Returns `false` if there is no thread to do the job.
-    pub fn push(&self, module: &ModuleCode, key: UnitKey, function: &Function, heat: u64) -> bool {
-        fork::pause_with(fork::Stage::Compiler, pause_for_fork);
-        let mut state = lock(&STATE);
-        if state.idle_threads == 0 && state.threads < (self.cores() - 1).clamp(1, MAX_COMPILER_THREADS) {
-            let thread = threads::spawn("wager-compiler", || with_standard_floats(work));
-            state.threads += usize::from(thread.is_ok());
-        }
-        if state.threads == 0 {
-            return false;
-        }
-        state.jobs.push(Job {
-            module: module.this.clone(),
-            key,
-            ticks: function.ticks.clone(),
-            ticks_seen: function.ticks.load(Relaxed),
-            heat: heat as f64,
-            cost: f64::from(function.code.instructions + COMPILE_OVERHEAD),
-        });
-        if state.idle_threads > 0 {
-            state.waker_core = Some(Core::current());
-            drop(state);
-            HAS_WORK.notify_one();
-        }
-        true
+    if state.threads == 0 {
+        return false;
     }
+    state.jobs.push(Job {
+        module: module.this.clone(),
+        key,
+        ticks: function.ticks.clone(),
+        ticks_seen: function.ticks.load(Relaxed),
+        heat: heat as f64,
+        cost: f64::from(function.code.instructions + COMPILE_OVERHEAD),
+    });
+    if state.idle_threads > 0 {
+        state.waker_core = Some(Core::current());
+        drop(state);
+        HAS_WORK.notify_one();
+    }
+    true
 }
 
 fn work() {

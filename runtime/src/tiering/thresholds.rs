@@ -6,9 +6,6 @@
 /// Ticks between two reports of a counter. A report costs about 50, and a loop can move to compiled code only at one.
 pub(crate) const REPORT_TICKS: u32 = 4096;
 
-/// The most ticks that one call or iteration counts for. A large body is mostly paths that one run does not take.
-pub(crate) const MAX_RUN_WEIGHT: u32 = 64;
-
 /// Ticks that any function must have run, which keeps a short job from starting the compiler for nothing.
 pub(super) const HOT_TICKS: u64 = 10_000;
 
@@ -42,9 +39,6 @@ pub(super) const DEOPT_TICKS: u64 = 2_000;
 pub(super) const EXITS_PER_CHANGE: u64 = 3;
 /// A large function needs more of them, since none is charged more than this.
 pub(super) const MAX_CHANGE_TICKS: u64 = 100_000;
-
-/// Ticks that a call costs besides its body. Its caller is often compiled, so this includes crossing between tiers.
-pub(crate) const CALL_TICKS: u32 = 40;
 
 /// An enclosing loop is entered in place of a hot inner one if it comes round at least once in this many ticks. Code
 /// for the outer loop needs no peeled copy.

@@ -5,46 +5,15 @@
 //! long enough, in this run or a later one, what it saw goes into the profile, and a *specialized* unit takes its place.
 //! That in turn watches the sites that this run has yet to reach.
 
+use super::ModuleCode;
 use super::thresholds::{HOT_TICKS, WATCH_TICKS, WATCH_TICKS_PER_BYTE};
-use super::{ModuleCode, Unit};
+use crate::exec::Unit;
 use crate::vm::Instance;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use wager_compiler::abi::{self, WatchCell, WatchHeader};
+use wager_compiler::abi::{self, WatchCell};
 use wager_compiler::artifact::WatchedSite;
 use wager_compiler::module::Kind;
 use wager_compiler::profile::{Observed, object_in_global};
-
-/// The limit of a unit that has asked to be specialized, and runs on until it is.
-const NO_LIMIT: u64 = u64::MAX;
-
-/// Starts with its header, which the unit's code finds by the unit's address.
-#[repr(C)]
-pub(super) struct Watch {
-    header: WatchHeader,
-    cells: Vec<WatchCell>,
-}
-
-impl Watch {
-    pub fn new(sites: usize, limit: u64) -> Self {
-        let cells: Vec<_> = (0..sites).map(|_| WatchCell::default()).collect();
-        Self { header: WatchHeader { work: 0.into(), limit: limit.into(), cells: cells.as_ptr() as usize }, cells }
-    }
-
-    pub fn sites(&self) -> usize {
-        self.cells.len()
-    }
-
-    /// Makes the frames that are running the unit leave for its successor.
-    pub fn retire(&self) {
-        self.header.limit.store(0, Relaxed);
-    }
-
-    /// Lets the unit run on, and says whether this is the first time that it has reached its limit.
-    pub fn lift_limit(&self) -> bool {
-        let lift = |limit| (limit != 0 && limit != NO_LIMIT).then_some(NO_LIMIT);
-        self.header.limit.fetch_update(Relaxed, Relaxed, lift).is_ok()
-    }
-}
 
 /// What has passed a site, as its profile would have recorded it.
 fn observed(cell: &WatchCell, kind: Kind, instance: &Instance) -> Observed<u128> {

@@ -57,6 +57,7 @@ fn run(
     let failure = |is_64| if is_64 { u64::MAX } else { u32::MAX.into() };
     match builtin {
         Builtin::MemoryCopy { .. } | Builtin::MemoryFill(_) => unreachable!("`run_builtin` does these itself"),
+        Builtin::Refuel | Builtin::Deadline => unreachable!("the layer above does these, since they can suspend"),
         Builtin::MemoryGrow(memory) => {
             let memory = instance.memory(memory);
             return Ok(store.grow_memory(memory, a)?.unwrap_or(failure(store.get(memory).ty().limits.is_64)));

@@ -1,11 +1,9 @@
 //! The context pointer that Wasm code runs with, and the memory below it.
 
 use super::{Instance, Store};
-use crate::tiering::ModuleCode;
 use anyhow::{Context as _, Result};
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
-use std::sync::Arc;
 use wager_compiler::abi::{ContextHeader, HEADER_BYTES, StoreCells};
 
 /// The context of an instance, or of a store's host functions. It is laid out by [`wager_compiler::abi`].
@@ -41,12 +39,6 @@ impl Context {
     pub fn cells(self) -> *mut StoreCells {
         // SAFETY: every context has a header, and the store is alive.
         unsafe { (*self.header()).cells as *mut StoreCells }
-    }
-
-    /// The code of the instance's module; `None` in the context of host functions.
-    #[inline]
-    pub fn code<'a>(self) -> Option<&'a Arc<ModuleCode>> {
-        self.instance().map(|instance| &instance.module().code)
     }
 
     #[inline]

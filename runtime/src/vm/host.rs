@@ -3,12 +3,18 @@
 use super::context::ContextAllocation;
 use super::store::Stable;
 use super::{Context, Handle, RegisteredType, Store, Unwind};
-use crate::{ThrownException, exec, sys};
 use anyhow::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use wager_compiler::abi::{FIXED_CONTEXT_BYTES, FuncRecord};
 use wager_compiler::module::Signature;
+
+/// The error of an exception that no Wasm code caught. The exception itself stays
+/// [in the store](crate::Store::take_pending_exception); a host function that passes this error on rethrows it.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("thrown Wasm exception")]
+#[non_exhaustive]
+pub struct ThrownException;
 
 /// Reads its arguments from the slots, rooting references before it can collect, and writes its results there.
 pub(crate) trait HostBody:
@@ -24,18 +30,14 @@ pub(crate) struct HostFunc {
     body: Box<dyn HostBody>,
     /// The stub that machine code calls.
     code: usize,
+    /// Whether the body waits for a future.
+    pub is_async: bool,
 }
 
 impl HostFunc {
-    pub(crate) fn new(ty: RegisteredType, body: impl HostBody) -> Self {
-        Self { ty, body: Box::new(body), code: exec::entry_stub() }
-    }
-
-    /// For a body that ignores the upper half of a 32-bit argument's slot. Machine code can then call it directly, if
-    /// the signature is plain.
-    pub(crate) fn tolerant<B: HostBody>(ty: RegisteredType, body: B) -> Self {
-        let code = if ty.signature.plain.is_some() { sys::host_stub::<B>() } else { exec::entry_stub() };
-        Self { code, ..Self::new(ty, body) }
+    /// `code` is a stub for this type of body.
+    pub(crate) fn new(ty: RegisteredType, body: impl HostBody, code: usize) -> Self {
+        Self { ty, body: Box::new(body), code, is_async: false }
     }
 }
 
@@ -66,6 +68,7 @@ impl Store {
         funcs: Arc<[Arc<HostFunc>]>,
     ) -> Result<impl Iterator<Item = Handle<FuncRecord>> + use<>> {
         let context = if funcs.is_empty() { 0 } else { self.host_context()?.address() };
+        self.requires_async |= funcs.iter().any(|func| func.is_async);
         let first = self.host_funcs.last().map_or(0, |batch| batch.end);
         let records = funcs.iter().zip(first..).map(|(func, index)| HostRecord {
             record: FuncRecord { code: func.code, context, cell: 0, type_id: func.ty.id, index },

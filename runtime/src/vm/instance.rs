@@ -11,7 +11,7 @@ use wager_compiler::module::*;
 
 pub(crate) struct Instance {
     pub context: Context,
-    pub module: crate::Module,
+    pub module: Module,
     pub store: StoreId,
     /// A copy, to spare builtins a chain of loads.
     pub(super) layout: ContextLayout,
@@ -40,7 +40,7 @@ pub(super) struct Segments {
 
 impl Instance {
     #[inline]
-    pub fn module(&self) -> &Module {
+    pub fn module(&self) -> &LoadedModule {
         self.module.vm()
     }
 

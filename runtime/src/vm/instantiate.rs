@@ -8,7 +8,6 @@ use super::context::ContextAllocation;
 use super::instance::ContextRoom;
 use super::store::Stable;
 use super::*;
-use crate::exec;
 use anyhow::{Context as _, Result, ensure};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -33,7 +32,7 @@ impl Store {
     /// The module must be of this store's engine, and `imports` must be of this store and match the module's.
     pub(crate) unsafe fn instantiate(
         &mut self,
-        module: &crate::Module,
+        module: &Module,
         imports: &[Extern],
     ) -> Result<Handle<Instance>, Unwind> {
         // A store starts out interrupted. That stops only code, so that a deadline can be set after instantiation.
@@ -77,7 +76,7 @@ impl Store {
     /// All of instantiation that changes nothing outside the instance.
     fn make_instance(
         &mut self,
-        module: &crate::Module,
+        module: &Module,
         imports: &[Extern],
         interruption: Interruption<'_>,
     ) -> Result<Handle<Instance>, Unwind> {
@@ -128,9 +127,9 @@ impl Store {
     }
 
     /// An instance whose context has what is the same for every use of its address: function records and type ids.
-    fn allocate_instance(&mut self, handle: &crate::Module) -> Result<Instance> {
+    fn allocate_instance(&mut self, handle: &Module) -> Result<Instance> {
         let module = handle.vm();
-        let ModuleSource { info, layout, .. } = module.source();
+        let ModuleSource { info, layout, .. } = &**module.source();
         let first = MemoryIndex::from_u32(0);
         let mut is_fresh = true;
         let room = if info.memories.is_valid(first) && info.memory_is_at_context(first) {
@@ -195,7 +194,7 @@ impl Store {
     fn define_entities(&mut self, instance: &mut Instance, interruption: Interruption<'_>) -> Result<(), Unwind> {
         let handle = instance.module.clone();
         let module = handle.vm();
-        let ModuleSource { info, layout, type_ids, .. } = module.source();
+        let ModuleSource { info, layout, type_ids, .. } = &**module.source();
         for (index, &ty) in info.memories.iter().skip(info.imported.memories as usize) {
             if let (0, ContextRoom::BeforeMemory(Some(memory))) = (index.as_u32(), &instance.room) {
                 instance.bind_memory(index, memory);
@@ -272,7 +271,12 @@ impl Store {
     }
 }
 
-fn new_memory(module: &Module, index: MemoryIndex, context_bytes: usize, limit: Option<usize>) -> Result<Arc<Memory>> {
+fn new_memory(
+    module: &LoadedModule,
+    index: MemoryIndex,
+    context_bytes: usize,
+    limit: Option<usize>,
+) -> Result<Arc<Memory>> {
     let memory = Memory::new(&module.engine, module.info().memories[index].into(), context_bytes, limit)?;
     memory.prepare_context();
     if let (0, Some(image)) = (index.as_u32(), &module.image) {
@@ -291,11 +295,11 @@ impl Instance {
 
     fn write_records(&self) {
         let module = self.module();
-        let ModuleSource { info, layout, type_ids, .. } = module.source();
+        let ModuleSource { info, layout, type_ids, .. } = &**module.source();
         for (ty, &id) in type_ids {
             self.write(layout.type_id(ty), id);
         }
-        let (code, context) = (exec::entry_stub(), self.context.address());
+        let (code, context) = (module.code.entry_stub(), self.context.address());
         for (&func, position) in info.escaping_funcs.iter().zip(0..) {
             let (cell, type_id) = (module.code.cell_address(func), type_ids[info.funcs[func].ty]);
             self.write(layout.func_record(position), FuncRecord { code, context, cell, type_id, index: func.as_u32() });

@@ -1,11 +1,15 @@
-//! Deadlines. Code polls only one flag in its store; epochs and the timer thread raise it when a deadline passes.
+//! Deadlines. Code only polls flags in its store; epochs and the timer thread raise them when a deadline passes.
+//!
+//! One flag says that the guest must end, and is seen everywhere, also in bulk work and in waits. The other is also
+//! raised for an epoch deadline after which the guest may go on. Code polls that one where it can be resumed.
 
-use super::{StoreId, lock};
+use super::{Store, StoreId, lock};
 use crate::sys::fork;
 use anyhow::{Context as _, Result};
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::SeqCst;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
@@ -26,8 +30,28 @@ unsafe impl Sync for Signal {}
 struct SignalState {
     /// By [`Cause`].
     expired: [bool; 2],
+    /// Whether the store has a callback for its epoch deadline.
+    resumes_after_epoch: bool,
     sleeper: Option<Thread>,
 }
+
+/// What a store's [epoch callback](crate::Store::epoch_deadline_callback) asks for. A number is that of the ticks until
+/// the next deadline.
+#[non_exhaustive]
+pub enum UpdateDeadline {
+    /// End the guest with [`Trap::Interrupt`](crate::Trap::Interrupt).
+    Interrupt,
+    /// Go on.
+    Continue(u64),
+    /// Let the executor run other tasks, and then go on. The call must be async.
+    #[cfg(feature = "async")]
+    Yield(u64),
+    /// Wait for this future, such as the executor's own way to yield, and then go on. The call must be async.
+    #[cfg(feature = "async")]
+    YieldCustom(u64, std::pin::Pin<Box<dyn Future<Output = ()> + Send>>),
+}
+
+pub(crate) type EpochCallback = Box<dyn FnMut(&mut Store) -> Result<UpdateDeadline> + Send + Sync>;
 
 #[derive(Clone, Copy)]
 enum Cause {
@@ -56,9 +80,17 @@ impl Signal {
     }
 
     fn set(&self, cause: Cause, expired: bool) {
+        self.change(|state| state.expired[cause as usize] = expired);
+    }
+
+    fn change(&self, change: impl FnOnce(&mut SignalState)) {
         let mut state = lock(&self.state);
-        state.expired[cause as usize] = expired;
-        self.flag().store(if state.expired.contains(&true) { u64::MAX } else { 0 }, SeqCst);
+        change(&mut state);
+        let [epoch, timeout] = state.expired;
+        let word = |is_raised| if is_raised { u64::MAX } else { 0 };
+        self.flag().store(word(timeout || epoch && !state.resumes_after_epoch), SeqCst);
+        // SAFETY: this borrows the atomic field alone.
+        unsafe { &(*self.cells()).deadline_passed }.store(word(timeout || epoch), Release);
         state.sleeper.as_ref().inspect(|thread| thread.unpark());
     }
 }
@@ -131,7 +163,6 @@ fn pause_for_fork() -> fork::Resume {
             timer.started = false;
             timer.alarm = None;
             IS_ORPHANED.store(!timer.schedule.0.is_empty(), SeqCst);
-            crate::exec::check_next_calls();
         }
     })
 }
@@ -155,13 +186,32 @@ fn run_timer() {
 }
 
 /// One store's deadlines. Whichever passes first interrupts it.
-#[derive(Debug)]
 pub(crate) struct Deadlines {
     store: StoreId,
     pub signal: Arc<Signal>,
     pub(super) is_interruptible: bool,
     epoch: Option<u64>,
     instant: Option<Instant>,
+    /// Nothing while it runs.
+    callback: Option<EpochCallback>,
+}
+
+impl Store {
+    /// Asks the callback what to do about a deadline that has passed.
+    pub(crate) fn on_deadline(&mut self) -> Result<UpdateDeadline> {
+        let must_end = self.deadlines.signal.is_raised();
+        let Some(mut callback) = self.deadlines.callback.take_if(|_| !must_end) else {
+            return Ok(UpdateDeadline::Interrupt);
+        };
+        let scope = self.roots.scope();
+        let outcome = catch_unwind(AssertUnwindSafe(|| callback(self)));
+        self.roots.close(scope);
+        // The callback may have set another, or none.
+        if lock(&self.deadlines.signal.state).resumes_after_epoch {
+            self.deadlines.callback.get_or_insert(callback);
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
 }
 
 impl Deadlines {
@@ -171,7 +221,13 @@ impl Deadlines {
         if interruptible {
             signal.set(Cause::Epoch, true);
         }
-        Self { store, signal, is_interruptible: interruptible, epoch: None, instant: None }
+        Self { store, signal, is_interruptible: interruptible, epoch: None, instant: None, callback: None }
+    }
+
+    /// Without one, the epoch deadline ends the guest.
+    pub fn set_callback(&mut self, callback: Option<EpochCallback>) {
+        self.signal.change(|state| state.resumes_after_epoch = callback.is_some());
+        self.callback = callback;
     }
 
     /// The signal, once the store has been given a deadline that can pass.

@@ -2,12 +2,12 @@
 //!
 //! Only the pages that a guest touches take memory, unless what it has touched so far is dense.
 
+use super::Engine;
 use super::footprint::Room;
 use super::limits::Limiter;
 use super::memory_image::MemoryImage;
 use super::wait::Waiters;
 use super::{Interruption, Limits, MemoryType, checked_range, lock};
-use crate::Engine;
 use crate::sys::memory::{DISCARD_RESTORES, DensityWatch, GRANULE, HUGE_PAGE_BYTES, Mapping, Prefault, Usage};
 use anyhow::{Context as _, Result, ensure};
 use std::ops::Range;
@@ -195,7 +195,6 @@ impl Memory {
 
     /// Returns the old size in pages, or `None` if the memory cannot or may not grow.
     pub fn grow(&self, delta: u64, mut limiter: Limiter<'_>, room: Room) -> Result<Option<u64>> {
-        let mut prefault = lock(&self.growing);
         let old = self.len();
         let new = old.saturating_add(bytes_of(delta));
         if new > old {
@@ -203,6 +202,12 @@ impl Memory {
                 && !limiter.memory_growing(old, new, self.ty.limits.maximum.map(bytes_of))?
             {
                 return Ok(None);
+            }
+            // The limiter may have waited for a future, so the lock is taken only now.
+            let mut prefault = lock(&self.growing);
+            if self.len() != old {
+                drop(prefault);
+                return self.grow(delta, limiter, room);
             }
             let grown = room.and_then(|()| {
                 ensure!(new <= self.capacity, "the memory cannot grow beyond {} bytes", self.capacity);

@@ -3,10 +3,9 @@
 use super::memory_image::MemoryImage;
 use super::types::Canonicalizer;
 use super::*;
-use crate::Engine;
-use crate::tiering::{ModuleCode, cache};
 use anyhow::Result;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use wager_compiler::abi::TypeId;
@@ -21,11 +20,34 @@ const MAX_IDLE: usize = 256;
 static LOADED: AtomicU64 = AtomicU64::new(0);
 static IDLE: AtomicUsize = AtomicUsize::new(0);
 
-pub(crate) struct Module {
+/// A validated module. Clones and all instances, on any thread, share its profiles and its compiled code.
+#[derive(Clone)]
+pub struct Module(pub(crate) Arc<LoadedModule>);
+
+impl Module {
+    #[inline]
+    pub(crate) fn vm(&self) -> &LoadedModule {
+        &self.0
+    }
+}
+
+/// A module's functions in every tier, as far as this layer must know them.
+pub(crate) trait Code: Any + Send + Sync {
+    /// What the record of each function starts with, as its code.
+    fn entry_stub(&self) -> usize;
+    /// The `cell` of a defined function's record.
+    fn cell_address(&self, func: FuncIndex) -> usize;
+    /// The module and all its instances are gone.
+    fn unload(&self);
+}
+
+pub(crate) struct LoadedModule {
     /// Never used twice in a process.
     pub id: u64,
     pub engine: Engine,
-    pub code: Arc<ModuleCode>,
+    source: Arc<ModuleSource>,
+    pub code: Arc<dyn Code>,
+    pub debug_info: DebugInfo,
     pub(super) image: Option<MemoryImage>,
     /// The active data segments that the image does not stand for.
     pub(super) copied_data: Box<[DataIndex]>,
@@ -52,9 +74,15 @@ pub(super) struct FuncList {
     pub imported: Box<[usize]>,
 }
 
-impl Module {
-    pub fn new(engine: &Engine, mut bytes: ModuleBytes) -> Result<Self> {
-        let cache::Loaded { info, unread, entry } = cache::load(engine.settings(), &mut bytes)?;
+impl LoadedModule {
+    /// `unread` is set if `bytes` lack the code section.
+    pub fn new(
+        engine: &Engine,
+        info: ModuleInfo,
+        mut bytes: ModuleBytes,
+        unread: Option<UnreadBodies>,
+        code: impl FnOnce(&Arc<ModuleSource>) -> Arc<dyn Code>,
+    ) -> Result<Self> {
         let image = MemoryImage::new(&info, &bytes);
         let is_copied = |memory: MemoryIndex| image.is_none() || memory.as_u32() > 0;
         let copied_data: Box<[_]> = (info.data.iter())
@@ -71,7 +99,7 @@ impl Module {
         }
 
         let source = Arc::new(ModuleSource::new(engine.types(), info, bytes, unread)?);
-        entry.as_ref().inspect(|entry| entry.outline_in_background(&source));
+        let code = code(&source);
         let info = &source.info;
         let mut exports_by_name: Box<[u32]> = (0..info.exports.len() as u32).collect();
         exports_by_name.sort_unstable_by_key(|&position| &info.exports[position as usize].name);
@@ -96,13 +124,15 @@ impl Module {
             instantiation_fuel: if engine.settings().code.fuel { instantiation_fuel(info) } else { 0 },
             exports_by_name,
             idle: Mutex::default(),
-            code: ModuleCode::new(engine.tiering(), source, entry),
+            code,
+            debug_info: DebugInfo::default(),
+            source,
         })
     }
 
     #[inline]
-    pub fn source(&self) -> &ModuleSource {
-        self.code.source()
+    pub fn source(&self) -> &Arc<ModuleSource> {
+        &self.source
     }
 
     #[inline]
@@ -132,7 +162,7 @@ impl Module {
     }
 
     pub fn entity_type(&self, entity: Entity) -> ExternType {
-        let ModuleSource { info, type_ids, .. } = self.source();
+        let ModuleSource { info, type_ids, .. } = &**self.source();
         match entity {
             Entity::Func(func) => ExternType::Func(type_ids[info.funcs[func].ty]),
             Entity::Table(table) => ExternType::Table(self.table_type(table)),
@@ -159,11 +189,10 @@ impl Module {
     }
 }
 
-impl Drop for Module {
+impl Drop for LoadedModule {
     fn drop(&mut self) {
         IDLE.fetch_sub(lock(&self.idle).len(), Relaxed);
-        // The cache is disposable, and there is no one to tell.
-        _ = self.code.save();
+        self.code.unload();
     }
 }
 

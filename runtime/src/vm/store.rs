@@ -1,12 +1,13 @@
 //! A store: the owner of instances and of all that they can reach, without the embedder's data.
 
 use super::context::ContextAllocation;
+use super::fuel::Fuel;
 use super::gc::{Heap, Roots};
 use super::host::HostBatch;
 use super::interrupt::Deadlines;
 use super::limits::Limiter;
 use super::*;
-use crate::Engine;
+use crate::settings::StackSizes;
 use rustc_hash::FxHashMap;
 use std::marker::PhantomPinned;
 use std::ptr::NonNull;
@@ -90,6 +91,9 @@ impl<T: ?Sized> Drop for Stable<T> {
 /// Finds the limiter in the embedder's data, given the store that the data belongs to.
 type FindLimiter = Box<dyn FnMut(*mut Store) -> *mut (dyn ResourceLimiter + 'static) + Send + Sync>;
 
+/// Visits the GC references in a store's Wasm frames, which a layer above knows.
+pub(crate) type VisitFrames = fn(&mut Store, &mut dyn FnMut(&mut u32));
+
 /// Must not move once it has a context.
 pub(crate) struct Store {
     pub(crate) id: StoreId,
@@ -98,8 +102,12 @@ pub(crate) struct Store {
     pub(crate) roots: Roots,
     /// An exception that has reached the host, or that the host is throwing. A GC root.
     pub(crate) pending_exception: u32,
-    /// Fuel beyond what fits in the cells: centuries' worth, so it is only ever reported.
-    spare_fuel: u64,
+    /// A copy from the engine, which spares each call a chain of loads.
+    pub(crate) stack_sizes: StackSizes,
+    pub(super) visit_frames: VisitFrames,
+    /// Whether something in the store may wait for a future, so that a blocking call could not finish.
+    pub(crate) requires_async: bool,
+    pub(super) fuel: Fuel,
     pub(super) limiter: Option<FindLimiter>,
     pub(super) heap: Option<Heap>,
     pub(super) instances: Vec<Stable<Instance>>,
@@ -130,16 +138,19 @@ unsafe impl Send for Store {}
 unsafe impl Sync for Store {}
 
 impl Store {
-    pub(crate) fn new(engine: &Engine) -> Self {
+    pub(crate) fn new(engine: &Engine, visit_frames: VisitFrames) -> Self {
         static STORES: AtomicU64 = AtomicU64::new(1);
         let id = StoreId(STORES.fetch_add(1, Relaxed));
-        let store = Self {
+        Self {
             id,
             engine: engine.clone(),
             deadlines: Deadlines::new(id, engine.settings().code.interruption),
             roots: Roots::default(),
             pending_exception: 0,
-            spare_fuel: 0,
+            stack_sizes: engine.config().stack_sizes,
+            visit_frames,
+            requires_async: false,
+            fuel: Fuel::default(),
             limiter: None,
             heap: None,
             instances: Vec::new(),
@@ -154,10 +165,7 @@ impl Store {
             types: FxHashMap::default(),
             defined: (0, 0),
             _aliased: PhantomPinned,
-        };
-        // SAFETY: nothing else refers to the new store's cells.
-        unsafe { (*store.cells()).max_stack = engine.settings().max_stack };
-        store
+        }
     }
 
     /// The value of `ContextHeader::store`.
@@ -234,31 +242,20 @@ impl Store {
         self.limiter.as_mut().map(|find| unsafe { &mut *find(store) })
     }
 
-    pub(crate) fn fuel(&self) -> u64 {
+    /// The fuel that code may spend before it asks the runtime for more. It is negative once it is overdrawn.
+    pub(super) fn active_fuel(&self) -> i64 {
         // SAFETY: the cells are the store's, and no code runs while it is borrowed.
-        u64::try_from(unsafe { (*self.cells()).fuel }).map_or(0, |fuel| fuel.saturating_add(self.spare_fuel))
+        unsafe { (*self.cells()).fuel }
     }
 
-    pub(crate) fn set_fuel(&mut self, fuel: u64) {
-        let usable = i64::try_from(fuel).unwrap_or(i64::MAX);
-        self.spare_fuel = fuel - usable as u64;
-        // SAFETY: as in `fuel`.
-        unsafe { (*self.cells()).fuel = usable };
-    }
-
-    /// Pays for work that the runtime is about to do for a module, if the engine consumes fuel.
-    pub(super) fn charge(&mut self, cost: u64) -> Result<(), TrapCode> {
-        if cost == 0 || !self.engine.settings().code.fuel {
-            return Ok(());
-        }
-        let left = self.fuel().checked_sub(cost);
-        self.set_fuel(left.unwrap_or(0));
-        left.map(drop).ok_or(TrapCode::OutOfFuel)
+    pub(super) fn set_active_fuel(&mut self, fuel: i64) {
+        // SAFETY: as in `active_fuel`.
+        unsafe { (*self.cells()).fuel = fuel };
     }
 
     /// Moves the exception in flight to where the host can take it.
     pub(crate) fn catch_exception(&mut self) {
-        // SAFETY: as in `fuel`.
+        // SAFETY: as in `active_fuel`.
         self.pending_exception = unsafe { std::mem::take(&mut (*self.cells()).exception) };
     }
 }

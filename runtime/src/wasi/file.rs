@@ -9,7 +9,7 @@ use super::blocking::{PIECE_BYTES, Waiter};
 use super::builder::FsPerms;
 use super::failure::{Failure, Outcome};
 use super::forbidden;
-use crate::sys::without_write_signals;
+use crate::without_write_signals;
 use rustix::event::PollFlags;
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{FallocateFlags, OFlags, Stat};

@@ -8,6 +8,8 @@ mod externs;
 mod faults;
 mod fixed_limits;
 mod fuel;
+#[cfg(feature = "async")]
+mod futures;
 mod gc;
 mod interruption;
 mod limits;

@@ -42,6 +42,12 @@ impl FunctionTranslator<'_> {
             if self.unpolled.operators > MAX_UNPOLLED_OPERATORS {
                 self.poll(PollSite::LongWay);
             }
+            if Cost::of(operator).per_unit > 0 && !matches!(self.stack.peek(0).0, Operand::Const(..=MAX_PREPAID_UNITS))
+            {
+                // The compiler may leave this one out, so it does not count as the last poll.
+                let stack = self.stack_shape();
+                self.emit(Instr::Poll { site: PollSite::Bulk, stack });
+            }
         }
         if self.settings.fuel {
             let Cost { fixed, per_unit } = Cost::of(operator);
@@ -69,7 +75,8 @@ impl FunctionTranslator<'_> {
 
     pub(super) fn poll(&mut self, site: PollSite) {
         if self.settings.interruption {
-            self.emit(Instr::Poll(site));
+            let stack = if site.can_resume() { self.stack_shape() } else { None };
+            self.emit(Instr::Poll { site, stack });
             self.unpolled = Unpolled::default();
         }
     }

@@ -18,22 +18,21 @@ impl Builder<'_, '_> {
         Some((access, [length - bytes].into_iter().chain((0..length - bytes).step_by(bytes as usize)).collect()))
     }
 
-    pub(super) fn memory_copy(&mut self, dst: MemoryIndex, src: MemoryIndex, args: &[Value]) {
+    pub(super) fn memory_copy(&mut self, dst: MemoryIndex, src: MemoryIndex, args: &[Value]) -> Built {
         let Some((access, offsets)) = self.pieces(args[2]) else {
-            self.poll_now();
-            return self.effect(Op::MemoryCopy { dst, src }, args);
+            return self.poll_and_resume().map(|()| self.effect(Op::MemoryCopy { dst, src }, args));
         };
         let load =
             |&offset| self.value(Op::Load(MemoryAccess { access, memory: src, offset }), &[args[1]], access.kind);
         for (value, &offset) in offsets.iter().map(load).collect::<Values>().into_iter().zip(&offsets) {
             self.effect(Op::Store(MemoryAccess { access, memory: dst, offset }), &[args[0], value]);
         }
+        Ok(())
     }
 
-    pub(super) fn memory_fill(&mut self, memory: MemoryIndex, args: &[Value]) {
+    pub(super) fn memory_fill(&mut self, memory: MemoryIndex, args: &[Value]) -> Built {
         let Some((access, offsets)) = self.pieces(args[2]) else {
-            self.poll_now();
-            return self.effect(Op::MemoryFill(memory), args);
+            return self.poll_and_resume().map(|()| self.effect(Op::MemoryFill(memory), args));
         };
         let byte = self.binary_with(BinaryOp::I32And, args[1], 0xff);
         let pattern = match (access.kind, self.graph.bits(byte)) {
@@ -48,5 +47,6 @@ impl Builder<'_, '_> {
         for offset in offsets {
             self.effect(Op::Store(MemoryAccess { access, memory, offset }), &[args[0], pattern]);
         }
+        Ok(())
     }
 }

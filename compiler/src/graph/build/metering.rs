@@ -2,7 +2,8 @@
 //!
 //! Fuel must run out at the same operator in every tier, but hot code need not be the one that finds it. A guard checks
 //! that there is enough for the longest way to the next guard, and leaves the last of it to the interpreter. The
-//! charges in between are then mere arithmetic, which folds.
+//! charges in between are then mere arithmetic, which folds. Before the guard gives up it asks the runtime for more,
+//! since a store that is to yield now and then hands its fuel out in parts.
 
 use super::*;
 use crate::abi::StoreCells;
@@ -61,13 +62,14 @@ impl Builder<'_, '_> {
     pub(super) fn charge(&mut self, cost: u32) -> Built {
         let Some(Fuel { left, since_guard }) = self.fuel else { return Ok(()) };
         let since_guard = if since_guard.is_some() { since_guard } else { self.guard_fuel(left)? };
+        let left = self.fuel.map_or(left, |refilled| refilled.left);
         let (left, since_guard) =
             (self.binary_with(BinaryOp::I64Sub, left, cost.into()), since_guard.map(|spent| spent + cost));
         self.fuel = Some(Fuel { left, since_guard });
         if let Some(spent) = since_guard {
             self.reserve.amount = self.reserve.amount.max(spent);
         } else {
-            self.require_fuel(left);
+            self.require_fuel(left)?;
         }
         Ok(())
     }
@@ -90,14 +92,42 @@ impl Builder<'_, '_> {
         };
         let left = self.binary(BinaryOp::I64Sub, left, cost);
         self.fuel = Some(Fuel::unguarded(left));
-        self.require_fuel(left);
-        Ok(())
+        self.require_fuel(left)
     }
 
-    fn require_fuel(&mut self, left: Value) {
+    fn require_fuel(&mut self, left: Value) -> Built {
         self.store_fuel();
-        let suffices = self.binary_with(BinaryOp::I64GeS, left, 0);
-        self.require(suffices, TrapCode::OutOfFuel);
+        let is_overdrawn = self.binary_with(BinaryOp::I64LtS, left, 0);
+        let needed = self.graph.constant(0, Kind::I64);
+        self.call_runtime_if(is_overdrawn, Builtin::Refuel, &[needed], |_| Ok(()))
+    }
+
+    /// Calls a builtin that may change the fuel, out of the way. `then` builds what follows it there.
+    fn call_runtime_if(
+        &mut self,
+        condition: Value,
+        builtin: Builtin,
+        args: &[Value],
+        then: impl FnOnce(&mut Self) -> Built,
+    ) -> Built {
+        if self.block.is_none() {
+            return Ok(());
+        }
+        let join = self.graph.new_block(self.frequency());
+        let is_polled = self.polled_block == self.block;
+        let jump = |this: &mut Self| this.end(Terminator::Jump(join, this.fuel.iter().map(|fuel| fuel.left).collect()));
+        let rare = self.fork(condition, 0.0);
+        self.aside(rare, |this| {
+            this.store_fuel();
+            this.effect(Op::Builtin(builtin), args);
+            this.reload_fuel();
+            then(this).map(|()| jump(this))
+        })?;
+        jump(self);
+        self.block = Some(join);
+        self.fuel = self.fuel.map(|_| Fuel::unguarded(self.graph.new_param(join, Kind::I64)));
+        self.polled_block = self.block.filter(|_| is_polled);
+        Ok(())
     }
 
     /// Only where code is hot enough to pay for an exit.
@@ -105,21 +135,28 @@ impl Builder<'_, '_> {
         let function = &self.body.function;
         let is_hot = self.request.has_profiles
             && function.count(self.body.pc) >= function.calls().min(MIN_BRANCH_SAMPLES as f32);
-        let Some(state) = (if is_hot && self.request.bets.branches { self.frame_state(self.body.pc)? } else { None })
-        else {
+        if !is_hot || !self.request.bets.branches || self.frame_state(self.body.pc)?.is_none() {
             return Ok(None);
-        };
+        }
         // A trap leaves the store's fuel as it was last written, which is to be no longer ago than this.
         self.store_fuel();
-        let suffices = self.binary(BinaryOp::I64GeS, left, self.reserve.placeholder);
-        let bet = self.bet(ExitReason::LowFuel, self.body.pc);
-        self.effect(Op::Guard { bet, state, may_hoist: false }, &[suffices]);
+        let needed = self.reserve.placeholder;
+        let is_low = self.binary(BinaryOp::I64LtS, left, needed);
+        self.call_runtime_if(is_low, Builtin::Refuel, &[needed], |this| {
+            let (Some(fuel), Some(state)) = (this.fuel, this.frame_state(this.body.pc)?) else {
+                unreachable!("the same frame had a state a moment ago")
+            };
+            let suffices = this.binary(BinaryOp::I64GeS, fuel.left, needed);
+            let bet = this.bet(ExitReason::LowFuel, this.body.pc);
+            this.effect(Op::Guard { bet, state, may_hoist: false }, &[suffices]);
+            Ok(())
+        })?;
         Ok(Some(0))
     }
 
     /// A unit's size bounds the work of its inlined entries, inlined returns and unrolled iterations. So they need no
     /// poll, unless the host or another frame may have run since the last one.
-    pub(super) fn poll(&mut self, site: PollSite) {
+    pub(super) fn poll(&mut self, site: PollSite) -> Built {
         let has_called = self.may_have_called && self.polled_block != self.block;
         let is_needed = match site {
             PollSite::Header => {
@@ -129,22 +166,35 @@ impl Builder<'_, '_> {
                 !is_bounded || has_called
             }
             PollSite::LongWay => true,
+            // A copy or a fill polls for itself, unless it turns out to be short.
+            PollSite::Bulk => false,
             PollSite::Call => has_called,
             PollSite::Return => has_called && self.body.caller.state.is_none(),
         };
-        if is_needed {
-            self.poll_now();
-        }
-    }
-
-    pub(super) fn poll_now(&mut self) {
-        if self.request.settings.interruption {
-            let (cells, place) = self.cell_place(Kind::I64, offset_of!(StoreCells, interrupted));
-            let interrupted = self.value(Op::Read(place), &[cells], Kind::I64);
-            // Any address tells zero from all ones, and Cranelift folds the load only into a comparison with a register.
-            let may_go_on = self.binary(BinaryOp::I64GeU, cells, interrupted);
+        if is_needed && site.can_resume() {
+            self.poll_and_resume()?;
+        } else if is_needed {
+            let is_interrupted = self.is_raised(offset_of!(StoreCells, interrupted));
+            let may_go_on = self.binary_with(BinaryOp::I32Eq, is_interrupted, 0);
             self.require(may_go_on, TrapCode::Interrupt);
             self.polled_block = self.block;
         }
+        Ok(())
+    }
+
+    pub(super) fn poll_and_resume(&mut self) -> Built {
+        if self.request.settings.interruption {
+            let has_passed = self.is_raised(offset_of!(StoreCells, deadline_passed));
+            self.call_runtime_if(has_passed, Builtin::Deadline, &[], |_| Ok(()))?;
+            self.polled_block = self.block;
+        }
+        Ok(())
+    }
+
+    fn is_raised(&mut self, flag: usize) -> Value {
+        let (cells, place) = self.cell_place(Kind::I64, flag);
+        let word = self.value(Op::Read(place), &[cells], Kind::I64);
+        // Any address tells zero from all ones, and Cranelift folds the load only into a comparison with a register.
+        self.binary(BinaryOp::I64LtU, cells, word)
     }
 }

@@ -181,7 +181,7 @@ impl<'r> Builder<'_, 'r> {
             Instr::Observe { .. } => self.bet_on_value(self.body.pc, self.body.pc)?,
             Instr::Fuel(cost) => self.charge(cost)?,
             Instr::FuelPerUnit { count, kind, per_unit } => self.charge_per_unit(count, kind, per_unit)?,
-            Instr::Poll(site) => self.poll(site),
+            Instr::Poll { site, .. } => self.poll(site)?,
 
             Instr::Jump(target) => self.jump(target)?,
             Instr::Branch { condition, target, likely } => self.branch(condition, target, likely)?,
@@ -231,8 +231,8 @@ impl<'r> Builder<'_, 'r> {
             Instr::Builtin { dst, result, builtin, args, .. } => {
                 let args = self.operands(args);
                 match (builtin, result) {
-                    (Builtin::MemoryCopy { dst, src }, _) => self.memory_copy(dst, src, &args),
-                    (Builtin::MemoryFill(memory), _) => self.memory_fill(memory, &args),
+                    (Builtin::MemoryCopy { dst, src }, _) => self.memory_copy(dst, src, &args)?,
+                    (Builtin::MemoryFill(memory), _) => self.memory_fill(memory, &args)?,
                     (Builtin::ArrayNew(ty), _) => self.define(dst, Op::NewArray(ty), &args, Kind::Gc),
                     (_, Some(kind)) => self.define(dst, Op::Builtin(builtin), &args, kind),
                     (_, None) => self.effect(Op::Builtin(builtin), &args),

@@ -4,8 +4,8 @@
 //! moves the two kinds of address in them: those of handlers, and those of the module's function cells.
 
 use super::{CellKind, ThreadedCode, UNTRANSLATED, translate};
+use crate::interpreter::Program;
 use crate::interpreter::encode::Output;
-use crate::tiering::ModuleCode;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use wager_compiler::bytecode::Bytecode;
@@ -17,7 +17,7 @@ const PLAIN_KINDS: [CellKind; 9] = {
 };
 
 /// What the addresses of handlers and of cells are relative to.
-fn origins(module: &ModuleCode) -> [u64; 2] {
+fn origins(module: &Program) -> [u64; 2] {
     [UNTRANSLATED as usize as u64, module.cells().as_ptr() as u64]
 }
 
@@ -30,7 +30,7 @@ fn relocate(words: &mut [u32], at: usize, distance: u64) -> Option<()> {
 }
 
 /// Five counts; the code; a bit for each word where a handler starts; the words of callees; the cells; the body.
-fn write(module: &ModuleCode, bytecode: &Bytecode, output: &mut Output, body: &[u8]) -> Vec<u8> {
+fn write(module: &Program, bytecode: &Bytecode, output: &mut Output, body: &[u8]) -> Vec<u8> {
     let (Output { words, handlers, callees, cells, .. }, origins) = (output, origins(module));
     for (places, origin) in [&*handlers, &*callees].into_iter().zip(origins) {
         places.iter().for_each(|&at| _ = relocate(words, at as usize, origin.wrapping_neg()));
@@ -56,7 +56,7 @@ fn take<'a>(rest: &mut &'a [u8], words: u32) -> Option<&'a [[u8; 4]]> {
 
 impl ThreadedCode {
     /// As [`Self::new`], with an image of the code before it has run.
-    pub fn with_image(module: &ModuleCode, func: FuncIndex) -> (Self, Vec<u8>) {
+    pub fn with_image(module: &Program, func: FuncIndex) -> (Self, Vec<u8>) {
         let body = module.source().body(func);
         translate(module, func, body, |bytecode, output| {
             (Self::of(module, func, bytecode, output), write(module, bytecode, output, body))
@@ -65,7 +65,7 @@ impl ThreadedCode {
 
     /// The image must be one that this build made of this function, under these settings: it is trusted as machine
     /// code is.
-    pub fn from_image(module: &ModuleCode, func: FuncIndex, mut image: &[u8]) -> Option<Self> {
+    pub fn from_image(module: &Program, func: FuncIndex, mut image: &[u8]) -> Option<Self> {
         let number = |bytes: &[u8; 4]| u32::from_ne_bytes(*bytes);
         let [instructions, frame_slots, length, callees, cells] =
             take(&mut image, 5)?.first_chunk()?.each_ref().map(number);

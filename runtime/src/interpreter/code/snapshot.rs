@@ -4,7 +4,7 @@
 //! none that holds a value.
 
 use super::{CellKind, Counter, ThreadedCode};
-use crate::tiering::ModuleCode;
+use crate::interpreter::Program;
 use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::module::TypeIndex;
 use wager_compiler::profile::{CallCell, ValueCell};
@@ -28,7 +28,7 @@ impl ThreadedCode {
     }
 
     /// The words that are not zero, each after the number of zeros before it.
-    pub fn snapshot(&self, module: &ModuleCode) -> Vec<(u32, u32)> {
+    pub fn snapshot(&self, module: &Program) -> Vec<(u32, u32)> {
         let (mut words, mut zeros) = (Vec::with_capacity(self.cells.len().min(64)), 0);
         let mut push = |word| if word == 0 { zeros += 1 } else { words.push((std::mem::take(&mut zeros), word)) };
         for &(kind, first) in &self.cells {
@@ -50,7 +50,7 @@ impl ThreadedCode {
     }
 
     /// The code must not have run yet. Whatever the snapshot holds, only profile cells are written.
-    pub fn restore(&self, module: &ModuleCode, snapshot: &[(u32, u32)]) {
+    pub fn restore(&self, module: &Program, snapshot: &[(u32, u32)]) {
         let mut rest = snapshot.iter().copied();
         let mut next = rest.next();
         for &(kind, first) in &self.cells {

@@ -4,7 +4,6 @@ use super::numeric::with_number;
 use super::*;
 use crate::interpreter::steps::call::{self, ANY_COUNT, ByRecord, Defined, Target};
 use crate::interpreter::steps::control::*;
-use crate::tiering::thresholds::{CALL_TICKS, MAX_RUN_WEIGHT};
 use wager_compiler::abi::{BINDING_RECORD, TrapCode};
 use wager_compiler::bytecode::ops::{Binary, BinaryOp, BinaryVisitor};
 use wager_compiler::profile::{CallCell, Count};
@@ -60,6 +59,12 @@ fn call_handler<T: Target>(is_tail: bool, arguments: usize) -> Handler {
     }
 }
 
+/// The most ticks that one call or iteration counts for. A large body is mostly paths that one run does not take.
+const MAX_RUN_WEIGHT: u32 = 64;
+
+/// Ticks that a call costs besides its body. Its caller is often compiled, so this includes crossing between tiers.
+const CALL_TICKS: u32 = 40;
+
 impl Encoder<'_> {
     #[inline]
     pub(super) fn control(&mut self, instr: &Instr) -> bool {
@@ -82,7 +87,12 @@ impl Encoder<'_> {
                 self.slot(count);
                 self.word(per_unit);
             }
-            Instr::Poll(_) => self.begin::<Poll>(),
+            Instr::Poll { site, .. } if site.can_resume() => {
+                self.begin::<Poll<true>>();
+                // A collection would not update a reference in one.
+                self.accumulators = [None; 3];
+            }
+            Instr::Poll { .. } => self.begin::<Poll<false>>(),
             Instr::Jump(target) => {
                 self.begin::<Jump>();
                 self.target(target);

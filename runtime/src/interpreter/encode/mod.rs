@@ -7,13 +7,15 @@ mod access;
 mod control;
 mod numeric;
 
-use super::code::{CellKind, Position, SlowInstr};
+use super::code::{CellKind, SlowInstr};
 use super::dispatch::{Handler, handler_of};
 use super::frame::{Argument, FRAME_HEADER_BYTES, SlotOffset};
 use super::machine::Step;
+use super::program::FunctionCell;
 use super::steps::operand::{Immediate, InAccumulator, InSlot};
 use super::steps::{control::Slow, numeric::Move, numeric::VectorConst};
-use crate::tiering::{FunctionCell, Settings, Speculation, Tier};
+use crate::exec::Position;
+use crate::settings::{Settings, Speculation, Tier};
 use crate::vm::ModuleSource;
 use wager_compiler::bytecode::*;
 use wager_compiler::module::Kind;

@@ -6,9 +6,9 @@
 use super::control::Counter;
 use super::operand::Source;
 use super::*;
-use crate::interpreter::EntryPoint;
+use crate::interpreter::FunctionCell;
+use crate::interpreter::code::EntryPoint;
 use crate::interpreter::frame::{Argument, Ip, ReturnTrailer};
-use crate::tiering::FunctionCell;
 use wager_compiler::abi::{FuncRecord, TableRecord, TrapCode, TypeId};
 use wager_compiler::bytecode::ops::Number;
 use wager_compiler::profile::CallCell;

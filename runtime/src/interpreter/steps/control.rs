@@ -3,7 +3,7 @@
 use super::operand::{InSlot, Source};
 use super::*;
 use std::sync::atomic::Ordering;
-use wager_compiler::abi::TrapCode;
+use wager_compiler::abi::{TRANSFER_OFFSET, TrapCode};
 use wager_compiler::bytecode::fuel::Cost;
 use wager_compiler::bytecode::ops::{Binary, Number};
 use wager_compiler::profile::Count;
@@ -51,6 +51,16 @@ impl Counter {
 }
 
 impl Machine {
+    /// Fuel is charged between any two instructions, so the accumulators wait in the transfer area.
+    #[inline(always)]
+    fn stop_for_fuel(&self) -> Stop {
+        // SAFETY: the context outlives the code that runs for it, and between instructions its transfer area is free.
+        unsafe {
+            self.context.at::<[u64; 3]>(TRANSFER_OFFSET).write([self.int, self.single.to_slot(), self.double.to_slot()])
+        };
+        Stop::FuelSpent
+    }
+
     /// Every cycle of execution passes a loop header or a function entry, and both check this.
     #[inline(always)]
     pub(super) fn check_native_stack(&self) -> Result<(), Stop> {
@@ -120,7 +130,7 @@ step! {
     Fuel |m| {
         let fuel = &raw mut (*m.context.cells()).fuel;
         *fuel -= i64::from(m.next::<u32>());
-        if *fuel < 0 { Err(TrapCode::OutOfFuel.into()) } else { Ok(()) }
+        if *fuel < 0 { Err(m.stop_for_fuel()) } else { Ok(()) }
     }
 }
 
@@ -128,16 +138,18 @@ step! {
     FuelPerUnit |m| {
         let fuel = &raw mut (*m.context.cells()).fuel;
         *fuel -= Cost::of_units(InSlot::read(m), m.next()) as i64;
-        if *fuel < 0 { Err(TrapCode::OutOfFuel.into()) } else { Ok(()) }
+        if *fuel < 0 { Err(m.stop_for_fuel()) } else { Ok(()) }
     }
 }
 
 step! {
-    Poll |m| {
-        if (*m.context.cells()).interrupted.load(Ordering::Relaxed) != 0 {
-            Err(TrapCode::Interrupt.into())
-        } else {
-            Ok(())
+    Poll[CAN_RESUME: bool] |m| {
+        let cells = m.context.cells();
+        let flag = if CAN_RESUME { &(*cells).deadline_passed } else { &(*cells).interrupted };
+        match flag.load(Ordering::Relaxed) {
+            0 => Ok(()),
+            _ if CAN_RESUME => Err(Stop::Deadline),
+            _ => Err(TrapCode::Interrupt.into()),
         }
     }
 }

@@ -16,7 +16,7 @@ pub(crate) use action::{Interrupted, catch_faults};
 pub(crate) use stack::SignalStack;
 pub(super) use thread::SignalSet;
 pub(crate) use wakeup::{Flag, with_wakeup};
-pub(crate) use writes::without_write_signals;
+pub use writes::without_write_signals;
 
 /// The signals that an instruction raises. If it raises one that is blocked, the system ends the process.
 const FAULTS: [libc::c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];

@@ -1,20 +1,23 @@
 //! Hand-written transitions between Rust and Cranelift's `tail` convention.
 //!
 //! No argument travels on the stack, so each stub serves every signature. Each keeps the chain of frame pointers.
+//! A stub that leads to Rust is generic over its handler, which a layer above supplies.
 
 use super::FrameLink;
-use crate::exec;
-use crate::vm::HostBody;
 use std::arch::naked_asm;
-use wager_compiler::abi::{INT_ARGUMENTS, VECTOR_ARGUMENTS};
 
 /// The argument registers. Results come back in the first of each class, and in `context`.
 #[repr(C, align(16))]
 #[derive(Default)]
 pub(crate) struct Registers {
     pub context: usize,
-    pub ints: [u64; INT_ARGUMENTS],
-    pub vectors: [[u64; 2]; VECTOR_ARGUMENTS],
+    pub ints: [u64; Self::INTS],
+    pub vectors: [[u64; 2]; Self::VECTORS],
+}
+
+impl Registers {
+    pub const INTS: usize = 5;
+    pub const VECTORS: usize = 8;
 }
 
 const _: () = assert!(std::mem::offset_of!(Registers, vectors) == 48 && size_of::<Registers>() == 176);
@@ -49,7 +52,7 @@ macro_rules! load_arguments {
 /// `frame`, for [`landing_of`]. Returns whether `code` returned; if so, its results are in `registers`.
 ///
 /// # Safety
-/// `code` follows the Wasm convention and `registers` hold its arguments.
+/// `code` follows the `tail` convention and `registers` hold its arguments.
 #[unsafe(naked)]
 pub(crate) unsafe extern "C" fn enter(code: usize, registers: *mut Registers, frame: *mut usize, stack: usize) -> bool {
     naked_asm!(
@@ -75,34 +78,40 @@ pub(crate) fn landing_of(frame_pointer: usize) -> Landing {
     Landing { pc: abandon_entry as *const () as usize, stack_pointer: frame_pointer - 40, frame_pointer }
 }
 
-/// Saves the arguments, calls `$handler` with them and its frame, restores them, and jumps where the handler says.
-macro_rules! forwarding_stub {
-    ($name:ident, $handler:path) => {
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            naked_asm!(
-                "test [rsp - {probe}], eax
-                 push rbp; mov rbp, rsp; sub rsp, 176
-                 mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx; mov [rsp + 32], r8
-                 mov [rsp + 40], r9
-                 .irp n, 0, 1, 2, 3, 4, 5, 6, 7
-                 movaps [rsp + 48 + 16 * \\n], xmm\\n
-                 .endr
-                 mov rdi, rsp; mov rsi, rbp; call {handler}
-                 test rax, rax; jnz 2f
-                 mov rcx, [rsp]; mov rax, [rsp + 8]; movaps xmm0, [rsp + 48]; leave; ret
-                 2: mov r10, rsp",
-                load_arguments!(),
-                "leave; jmp rax",
-                probe = const RUST_RESERVE_BYTES,
-                handler = sym $handler,
-            )
-        }
-    };
+/// Serves a stub that can stand in for a function of any signature.
+pub(crate) trait Forwarded {
+    /// Gives the code to jump to with the arguments that it leaves in `registers`, or [`RETURN`].
+    ///
+    /// # Safety
+    /// Only the stub calls this, with its arguments and the link to its caller's frame.
+    unsafe extern "C" fn serve(registers: &mut Registers, exit: *const FrameLink) -> usize;
 }
 
-forwarding_stub!(entry, exec::on_entry);
-forwarding_stub!(deopt, exec::on_deopt);
+/// Saves the arguments, calls the handler with them and its frame, restores them, and jumps where the handler says.
+#[unsafe(naked)]
+unsafe extern "C" fn forward<H: Forwarded>() {
+    naked_asm!(
+        "test [rsp - {probe}], eax
+         push rbp; mov rbp, rsp; sub rsp, 176
+         mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx; mov [rsp + 32], r8
+         mov [rsp + 40], r9
+         .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+         movaps [rsp + 48 + 16 * \\n], xmm\\n
+         .endr
+         mov rdi, rsp; mov rsi, rbp; call {handler}
+         test rax, rax; jnz 2f
+         mov rcx, [rsp]; mov rax, [rsp + 8]; movaps xmm0, [rsp + 48]; leave; ret
+         2: mov r10, rsp",
+        load_arguments!(),
+        "leave; jmp rax",
+        probe = const RUST_RESERVE_BYTES,
+        handler = sym H::serve,
+    )
+}
+
+pub(crate) fn forwarding_stub<H: Forwarded>() -> usize {
+    forward::<H> as *const () as usize
+}
 
 /// What the handler of a forwarding stub gives to return the results in its registers.
 pub(crate) const RETURN: usize = 0;
@@ -120,9 +129,21 @@ pub(crate) fn unwind_to(landing: *const Landing, registers: &mut Registers) -> u
     unwind as *const () as usize
 }
 
-/// Preserves every register. Its handler gives a landing to go to, or null to return.
+/// Serves a stub that preserves every register.
+pub(crate) trait Preserved {
+    /// Gives a landing to go to, or null to return.
+    ///
+    /// # Safety
+    /// Only the stub calls this, with its one argument and the link to its caller's frame.
+    unsafe extern "C" fn serve(argument: usize, exit: *const FrameLink) -> *const Landing;
+}
+
+pub(crate) fn preserving_stub<H: Preserved>() -> usize {
+    preserve::<H> as *const () as usize
+}
+
 #[unsafe(naked)]
-unsafe extern "C" fn builtin() {
+unsafe extern "C" fn preserve<H: Preserved>() {
     naked_asm!(
         "test [rsp - {probe}], eax
          push rbp; mov rbp, rsp
@@ -137,39 +158,30 @@ unsafe extern "C" fn builtin() {
          .endr
          add rsp, 264; pop r11; pop r10; pop r9; pop r8; pop rdi; pop rsi; pop rdx; pop rcx; pop rax; pop rbp; ret",
         probe = const RUST_RESERVE_BYTES,
-        handler = sym exec::on_builtin,
+        handler = sym H::serve,
         unwind = sym unwind,
     )
 }
 
-/// Jumps to a host function whose body is a `B`. Cranelift's convention and C's agree on the integer arguments and on
+/// Serves a stub that leaves integer arguments in their registers.
+pub(crate) trait Direct {
+    /// # Safety
+    /// Only the stub calls this, with its arguments, and its caller's frame pointer and return address as bits.
+    unsafe extern "C" fn serve(first: usize, a: u64, b: u64, c: u64, d: u64, e: u64, frame: f64, pc: f64) -> u64;
+}
+
+/// Jumps to the handler. Cranelift's convention and C's agree on the integer arguments and on
 /// which registers are preserved. Those arguments take all of C's, so the caller's link goes in vector registers.
 #[unsafe(naked)]
-unsafe extern "C" fn host<B: HostBody>() {
+unsafe extern "C" fn direct<H: Direct>() {
     naked_asm!(
         "test [rsp - {probe}], eax
          movq xmm0, rbp; movq xmm1, [rsp]; jmp {handler}",
         probe = const RUST_RESERVE_BYTES,
-        handler = sym exec::on_host::<B>,
+        handler = sym H::serve,
     )
 }
 
-/// The code of a host function that can be called directly.
-pub(crate) fn host_stub<B: HostBody>() -> usize {
-    host::<B> as *const () as usize
-}
-
-const _: unsafe extern "C" fn(&mut Registers, *const FrameLink) -> usize = exec::on_entry;
-const _: unsafe extern "C" fn(&mut Registers, *const FrameLink) -> usize = exec::on_deopt;
-const _: unsafe extern "C" fn(usize, *const FrameLink) -> *const Landing = exec::on_builtin;
-
-pub(crate) fn stub_address(stub: wager_compiler::artifact::Stub) -> usize {
-    use wager_compiler::artifact::Stub;
-    (match stub {
-        Stub::Entry => entry as *const (),
-        Stub::Deopt => deopt as *const (),
-        Stub::Builtin => builtin as *const (),
-        Stub::Copy => libc::memmove as *const (),
-        Stub::Fill => libc::memset as *const (),
-    }) as usize
+pub(crate) fn direct_stub<H: Direct>() -> usize {
+    direct::<H> as *const () as usize
 }

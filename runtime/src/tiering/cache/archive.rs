@@ -5,6 +5,7 @@
 //! of the system fails its checksums.
 
 use super::key::Key;
+use crate::exec::encode;
 use crate::sys::{self, FileIdentity};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -184,8 +185,4 @@ impl<'a> Writer<'a> {
         sys::write_at(self.file, &header, 0)?;
         Ok(self.offset)
     }
-}
-
-pub(in crate::tiering) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).unwrap_or_else(|error| unreachable!("plain data failed to encode: {error}"))
 }

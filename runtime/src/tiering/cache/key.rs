@@ -1,6 +1,6 @@
 //! The name of an entry: a hash of all that its machine code depends on.
 
-use crate::tiering::Settings;
+use crate::settings::Settings;
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -42,7 +42,6 @@ impl Key {
             verify: _,
             cache_dir: _,
             cache_size_limit: _,
-            max_stack: _,
         } = settings;
         let context =
             (processor, features.bits(), code, tier, speculate, speculate_call_sites, stress, compile_only, lengths);

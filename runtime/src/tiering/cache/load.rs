@@ -3,10 +3,11 @@
 //! A small module, or one in memory, is named by a hash of all its bytes. A large file is named by what comes before
 //! its code, so that looking for an entry costs next to nothing; the entry's outline then vouches for the code.
 
-use super::archive::{Archive, Part, encode};
+use super::archive::{Archive, Part};
 use super::{Entry, Key, directory};
+use crate::exec::encode;
+use crate::settings::Settings;
 use crate::sys::PrivateDir;
-use crate::tiering::Settings;
 use crate::vm::{ModuleBytes, ModuleSource, Outline, UnreadBodies};
 use anyhow::Result;
 use std::sync::{Arc, Mutex, OnceLock};

@@ -11,11 +11,10 @@ mod records;
 mod restore;
 mod save;
 
-pub(super) use archive::encode;
 pub(crate) use directory::clear;
 pub(crate) use load::{Loaded, load};
 
-use super::Unit;
+use crate::exec::Unit;
 use crate::sys::FileIdentity;
 use archive::{Archive, Part};
 use key::Key;

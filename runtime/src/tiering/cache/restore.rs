@@ -2,13 +2,11 @@
 
 use super::archive::Part;
 use super::records::{ProfileRecord, UnitRecord};
-use crate::interpreter::ThreadedCode;
+use crate::exec::{SideTables, Unit, Watch};
+use crate::interpreter::{Function, ThreadedCode};
+use crate::tiering::ModuleCode;
 use crate::tiering::events::Event;
 use crate::tiering::link::UnlinkedCode;
-use crate::tiering::module::Function;
-use crate::tiering::side_tables::SideTables;
-use crate::tiering::watch::Watch;
-use crate::tiering::{ModuleCode, Unit};
 use crate::vm::lock;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,14 +1,15 @@
 //! Adds what this run has learned to the entry, as that is now: other processes may have added to it since it was read.
 
-use super::archive::{Archive, Index, Part, Writer, encode};
+use super::archive::{Archive, Index, Part, Writer};
 use super::records::{ProfileRecord, UnitRecord};
 use super::{Entry, directory};
-use crate::interpreter::ThreadedCode;
+use crate::exec::{Unit, encode};
+use crate::interpreter::{Function, ThreadedCode};
+use crate::settings::Tier;
 use crate::sys::PrivateDir;
+use crate::tiering::ModuleCode;
 use crate::tiering::link::unlinked_code;
-use crate::tiering::module::Function;
 use crate::tiering::thresholds::MIN_SAVED_TICKS;
-use crate::tiering::{ModuleCode, Tier, Unit};
 use crate::vm::lock;
 use anyhow::{Context, Result};
 use std::borrow::Cow;

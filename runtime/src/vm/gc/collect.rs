@@ -2,8 +2,7 @@
 
 use super::copy::{Copier, survivor};
 use super::heap::{Heap, HostValue, SLACK};
-use crate::exec;
-use crate::tiering::Stress;
+use crate::settings::Stress;
 use crate::vm::{Store, Unwind};
 use anyhow::Result;
 use wager_compiler::abi::{OBJECT_ALIGNMENT, OBJECT_HEADER_BYTES, TrapCode};
@@ -135,12 +134,9 @@ impl Store {
 
     /// Returns how many pages of tables it passed over.
     fn visit_roots(&mut self, visit: &mut dyn FnMut(&mut u32)) -> usize {
-        // SAFETY: a collection starts only in a builtin or in the host, where the store's frames are at safepoints.
-        // The cells are the store's, which is borrowed exclusively.
-        unsafe {
-            exec::visit_stack_roots(self.address(), visit);
-            visit(&mut (*self.cells()).exception);
-        }
+        (self.visit_frames)(self, visit);
+        // SAFETY: the cells are the store's, which is borrowed exclusively.
+        visit(unsafe { &mut (*self.cells()).exception });
         visit(&mut self.pending_exception);
         self.roots.visit(visit);
 

@@ -1,9 +1,11 @@
 //! How deep a guest and its host functions can go, and what that leaves behind.
 
 use super::{alone, status};
-use crate::support::{assert_traps, call, in_each_mode, in_each_mode_with, instantiate, modes, start, with_engine};
+use crate::support::{
+    assert_traps, call, exported_func, in_each_gc_mode, in_each_mode_with, instantiate, modes, start, with_engine,
+};
 use std::hint::black_box;
-use wager::{Config, Engine, Func, Ref, RefType, Result, Store, Table, TableType, Tier, Trap};
+use wager::{Caller, Config, Engine, Func, Ref, RefType, Result, Store, Table, TableType, Tier, Trap};
 
 /// No recursion gets further in 512 KiB of machine code's stack.
 const DEPTH: i32 = 32_768;
@@ -137,6 +139,15 @@ fn a_thread_keeps_few_pages_of_a_deep_recursion() -> Result<()> {
 
 #[test]
 fn a_host_function_has_8_mib_of_stack_at_any_depth() -> Result<()> {
+    assert_host_has(8 << 20, |config| config)
+}
+
+#[test]
+fn a_setting_gives_host_functions_more() -> Result<()> {
+    assert_host_has(40 << 20, |config| config.host_stack_size(40 << 20))
+}
+
+fn assert_host_has(bytes: usize, adjust: impl Fn(&mut Config) -> &mut Config) -> Result<()> {
     #[inline(never)]
     fn descend_to(floor: usize) -> u8 {
         let page = black_box([1u8; 4096]);
@@ -147,9 +158,9 @@ fn a_host_function_has_8_mib_of_stack_at_any_depth() -> Result<()> {
           (if (i32.eqz (i32.and (local.get 0) (i32.const 0x3fff))) (then (call $work)))
           (call $down (i32.add (local.get 0) (i32.const 1)))))"#;
     alone(|| {
-        in_each_mode(|engine| {
+        in_each_mode_with(adjust, |engine| {
             let mut store = Store::new(engine, ());
-            let work = Func::wrap(&mut store, || _ = descend_to(address_of(&black_box(0u8)) - (8 << 20)));
+            let work = Func::wrap(&mut store, move || _ = descend_to(address_of(&black_box(0u8)) - bytes));
             let instance = instantiate(&mut store, text, &[work.into()])?;
             for _ in 0..3 {
                 assert_traps(call::<_, ()>(&mut store, instance, "down", 0), Trap::StackOverflow);
@@ -161,4 +172,32 @@ fn a_host_function_has_8_mib_of_stack_at_any_depth() -> Result<()> {
 
 fn address_of(local: &u8) -> usize {
     std::ptr::from_ref(local) as usize
+}
+
+#[test]
+fn a_host_function_may_move_to_a_stack_of_its_own_and_call_back() -> Result<()> {
+    let text = r#"(module (import "" "" (func $away (param i32) (result i32))) (type $box (struct (field i32)))
+        (func $down (export "down") (param i32) (result i32) (i32.add (call $down (local.get 0)) (i32.const 1)))
+        (func (export "sum") (param $n i32) (result i32) (local $box (ref null $box))
+          (local.set $box (struct.new $box (local.get $n)))
+          (i32.add (call $away (local.get $n)) (struct.get $box 0 (local.get $box)))))"#;
+    in_each_gc_mode(|engine| {
+        let mut store = Store::new(engine, ());
+        let away = Func::wrap(&mut store, |mut caller: Caller<'_, ()>, n: i32| {
+            corosensei::on_stack(corosensei::stack::DefaultStack::new(256 << 10)?, || {
+                if n == 0 {
+                    let down = exported_func(&mut caller, "down").typed::<i32, i32>(&caller)?;
+                    assert_traps(down.call(&mut caller, 0), Trap::StackOverflow);
+                    return caller.gc(None).map(|()| 0);
+                }
+                exported_func(&mut caller, "sum").typed(&caller)?.call(&mut caller, n - 1)
+            })
+        });
+        let instance = instantiate(&mut store, text, &[away.into()])?;
+        for _ in 0..3 {
+            assert_eq!(call::<_, i32>(&mut store, instance, "sum", 10)?, 55);
+        }
+        assert_traps(call::<_, i32>(&mut store, instance, "sum", -1), Trap::StackOverflow);
+        Ok(())
+    })
 }

@@ -96,8 +96,6 @@ pub(crate) struct Settings {
     pub cache_dir: Option<PathBuf>,
     /// Bytes.
     pub cache_size_limit: u64,
-    /// Bytes of stack for Wasm code, in each tier.
-    pub max_stack: usize,
 }
 
 impl Default for Settings {
@@ -120,7 +118,6 @@ impl Default for Settings {
             verify: cfg!(debug_assertions),
             cache_dir: None,
             cache_size_limit: 2 << 30,
-            max_stack: 8 << 20,
         }
     }
 }

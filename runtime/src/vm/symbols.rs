@@ -1,6 +1,6 @@
 //! Source-level names: demangling, and the functions and lines that a module's DWARF sections give an address.
 
-use crate::vm::{ModuleSource, lock};
+use super::{ModuleSource, lock};
 use gimli::{EndianArcSlice, LittleEndian};
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -75,7 +75,7 @@ type Dwarf = addr2line::Context<Section>;
 
 /// A module's DWARF, read at the first look-up. Whatever is malformed in it counts as missing.
 #[derive(Default)]
-pub(super) struct DebugInfo(OnceLock<Option<Mutex<Dwarf>>>);
+pub(crate) struct DebugInfo(OnceLock<Option<Mutex<Dwarf>>>);
 
 impl DebugInfo {
     /// For the operator at `offset` in the module's bytes, innermost first.

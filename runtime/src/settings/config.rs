@@ -1,8 +1,6 @@
 //! The settings from which an engine is made.
 
-use crate::tiering::Settings;
-use crate::vm::Reservations;
-use crate::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
+use super::{CallSiteKind, DumpStage, Reservations, Settings, Speculation, StackSizes, Stress, Tier};
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -17,13 +15,14 @@ use std::path::PathBuf;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Config {
-    pub(super) settings: Settings,
-    pub(super) reservations: Reservations,
+    pub(crate) settings: Settings,
+    pub(crate) reservations: Reservations,
+    pub(crate) stack_sizes: StackSizes,
     pub(crate) allows_shared_memory: bool,
     /// Zero if backtraces are off.
-    pub(super) backtrace_frames: usize,
-    pub(super) backtrace_details: WasmBacktraceDetails,
-    pub(super) coredump_on_trap: bool,
+    pub(crate) backtrace_frames: usize,
+    pub(crate) backtrace_details: WasmBacktraceDetails,
+    pub(crate) coredump_on_trap: bool,
 }
 
 /// Whether backtraces show source lines from a module's DWARF sections.
@@ -48,6 +47,7 @@ impl Config {
         Self {
             settings: Settings::default(),
             reservations: Reservations::default(),
+            stack_sizes: StackSizes::default(),
             allows_shared_memory: true,
             backtrace_frames: usize::MAX,
             backtrace_details: WasmBacktraceDetails::Enable,
@@ -74,7 +74,26 @@ impl Config {
     ///
     /// A guest that is called from a host function shares the stack of the outermost guest, whatever its own engine says.
     pub fn max_wasm_stack(&mut self, size: usize) -> &mut Self {
-        self.settings.max_stack = size;
+        self.stack_sizes.guest = size;
+        self
+    }
+
+    /// Raises the bytes of stack that a host function has, however deep the guest is, from 8 MiB. Pages that are never
+    /// touched cost nothing, so a smaller size is taken as 8 MiB.
+    pub fn host_stack_size(&mut self, size: usize) -> &mut Self {
+        self.stack_sizes.host = size.max(StackSizes::USUAL);
+        self
+    }
+
+    /// Wasmtime's name for [`host_stack_size`](Self::host_stack_size). Async calls and others have the same stacks.
+    #[cfg(feature = "async")]
+    pub fn async_stack_size(&mut self, size: usize) -> &mut Self {
+        self.host_stack_size(size)
+    }
+
+    /// Does nothing, as in Wasmtime: every engine takes async calls.
+    #[cfg(feature = "async")]
+    pub fn async_support(&mut self, _enable: bool) -> &mut Self {
         self
     }
 

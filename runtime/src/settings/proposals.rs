@@ -1,6 +1,6 @@
 //! The settings that say which proposals a module may use.
 
-use crate::Config;
+use super::Config;
 use wasmparser::WasmFeatures;
 
 macro_rules! switches {

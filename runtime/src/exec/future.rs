@@ -1,0 +1,125 @@
+//! The future of an async call, each poll of which resumes a fiber. [`super::suspension`] has the other half.
+
+use super::Fiber;
+use super::stacks::Stacks;
+use super::suspension::{Block, Right, StoreKey};
+use super::thread::Thread;
+use crate::settings::StackSizes;
+use crate::vm::Unwind;
+use corosensei::stack::{Stack, StackPointer};
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::{self, NonNull};
+use std::task::{Context, Poll};
+
+/// What a fiber is resumed with: the context of the poll that is under way, or nothing if its future is dropped.
+type Resume = Option<NonNull<Context<'static>>>;
+
+/// A fiber's native stack.
+struct NativeStack {
+    top: StackPointer,
+    bottom: StackPointer,
+}
+
+// SAFETY: `Call` keeps the stacks while it has the coroutine. They are aligned, and have a guard region below them.
+unsafe impl Stack for NativeStack {
+    fn base(&self) -> StackPointer {
+        self.top
+    }
+
+    fn limit(&self) -> StackPointer {
+        self.bottom
+    }
+}
+
+impl NativeStack {
+    fn of(stacks: &Stacks) -> Self {
+        let address = |address| StackPointer::new(address).unwrap_or_else(|| unreachable!("nothing is mapped at zero"));
+        Self { top: address(stacks.origin()), bottom: address(stacks.base()) }
+    }
+}
+
+/// Work that has been given a fiber. If it is dropped halfway, each of its waits fails until it has ended.
+struct Call<W, R> {
+    coroutine: Coroutine<Resume, (), std::thread::Result<R>, NativeStack>,
+    /// Nothing once the work has ended.
+    fiber: Option<NonNull<Fiber>>,
+    work: PhantomData<W>,
+}
+
+// SAFETY: the work and its result are `Send`, and the rights of `suspension` keep all else off a suspended fiber.
+unsafe impl<W: Send, R: Send> Send for Call<W, R> {}
+
+impl<W: FnOnce() -> R, R> Call<W, R> {
+    fn new(fiber: Box<Fiber>, store: StoreKey, work: W) -> Self {
+        let fiber = NonNull::from(Box::leak(fiber));
+        // SAFETY: the fiber is freed only once the coroutine has ended.
+        let Fiber { suspension, stacks, .. } = unsafe { fiber.as_ref() };
+        let start = move |yielder: &Yielder<Resume, ()>, first: Resume| {
+            let resume = Cell::new(first);
+            let block: &Block<'_> = &|poll| {
+                while let Some(mut context) = resume.get() {
+                    // SAFETY: the poll that passed this context lasts until the fiber is suspended again.
+                    if poll(unsafe { context.as_mut() }).is_ready() {
+                        return true;
+                    }
+                    resume.set(yielder.suspend(()));
+                }
+                false
+            };
+            suspension.block.set(ptr::from_ref(&block) as usize);
+            suspension.with_right(Right::Runtime(store), || catch_unwind(AssertUnwindSafe(work)))
+        };
+        // SAFETY: the coroutine runs only when the `Call` is polled or dropped, and so while all that `W` borrows
+        // is live.
+        let coroutine = unsafe { Coroutine::with_stack_unchecked(NativeStack::of(stacks), start) };
+        Self { coroutine, fiber: Some(fiber), work: PhantomData }
+    }
+}
+
+impl<W, R> Call<W, R> {
+    fn resume(&mut self, thread: &Thread, with: Resume) -> Poll<std::thread::Result<R>> {
+        let Some(fiber) = self.fiber else { unreachable!("a call is not resumed after its end") };
+        // SAFETY: the fiber is this call's own until the coroutine has ended.
+        match thread.run(unsafe { fiber.as_ref() }, || self.coroutine.resume(with)) {
+            CoroutineResult::Yield(()) => Poll::Pending,
+            CoroutineResult::Return(outcome) => {
+                self.fiber = None;
+                // SAFETY: `new` leaked this box, and nothing runs on the fiber any more.
+                thread.release(unsafe { Box::from_raw(fiber.as_ptr()) });
+                Poll::Ready(outcome)
+            }
+        }
+    }
+}
+
+impl<W, R> Drop for Call<W, R> {
+    fn drop(&mut self) {
+        if self.fiber.is_some() {
+            Thread::with(|thread| {
+                // The guest only unwinds from here, which causes no fault.
+                let _signal_stack = thread.prepare();
+                _ = self.resume(thread, None);
+            });
+        }
+    }
+}
+
+/// Runs `work` on a fiber, where the runtime may wait for futures. A panic comes out as [`Unwind::Panic`].
+pub(crate) async fn on_fiber<R>(store: StoreKey, sizes: StackSizes, work: impl FnOnce() -> R) -> Result<R, Unwind> {
+    let mut unstarted = Some(work);
+    let mut call = None;
+    std::future::poll_fn(|context| {
+        Thread::with(|thread| {
+            let _signal_stack = thread.prepare()?;
+            if let Some(work) = unstarted.take() {
+                call = Some(Call::new(thread.take_fiber(sizes)?, store, work));
+            }
+            let Some(call) = &mut call else { unreachable!("the first poll has started the call") };
+            call.resume(thread, Some(NonNull::from(context).cast())).map(|outcome| outcome.map_err(Unwind::Panic))
+        })
+    })
+    .await
+}

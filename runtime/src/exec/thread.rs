@@ -1,0 +1,134 @@
+//! The little that belongs to a thread and not to a fiber: which fiber it runs, and whether it is ready for faults.
+
+use super::Fiber;
+use crate::settings::StackSizes;
+use crate::sys::{self, SignalStack, fork};
+use crate::vm::{self, Unwind};
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::ptr;
+
+/// Calls from one place in the host that see to the thread's signals. A thread can block them or lose its signal stack
+/// at any time, but finding that out takes two system calls, which a hot call cannot afford.
+const CHECKED_CALLS: u8 = u8::MAX;
+
+/// How many places are told apart, by their stack pointers.
+const CALL_PLACES: usize = 1024;
+
+/// Has no destructor and needs no initializing, so a signal handler may read it.
+pub(super) struct Thread {
+    running: Cell<*const Fiber>,
+    /// Spares the next call the pool's lock.
+    idle: ManuallyDrop<Cell<Option<Box<Fiber>>>>,
+    /// Whether [`IdleOwner`] is going to free `idle`.
+    can_keep_idle: Cell<bool>,
+    checked_calls: [Cell<u8>; CALL_PLACES],
+}
+
+thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            running: Cell::new(ptr::null()),
+            idle: ManuallyDrop::new(Cell::new(None)),
+            can_keep_idle: Cell::new(false),
+            checked_calls: [const { Cell::new(0) }; _],
+        }
+    };
+
+    static IDLE_OWNER: IdleOwner = const { IdleOwner };
+}
+
+struct IdleOwner;
+
+impl Drop for IdleOwner {
+    fn drop(&mut self) {
+        Thread::with(|thread| {
+            thread.can_keep_idle.set(false);
+            drop(thread.idle.take());
+        });
+    }
+}
+
+/// The compiler takes a function to stay on one thread, and would keep this address across a suspension.
+#[inline(never)]
+fn locate() -> *const Thread {
+    std::hint::black_box(THREAD.with(ptr::from_ref))
+}
+
+impl Thread {
+    /// The running fiber must not be suspended during `action`, which may then go on in another thread.
+    #[inline(always)]
+    pub fn with<T>(action: impl FnOnce(&Self) -> T) -> T {
+        // SAFETY: the value has no destructor, so it lasts as long as the thread. Only `suspension` suspends a fiber,
+        // and never beneath this function: a call that is not async takes that right away for as long as it lasts.
+        action(unsafe { &*locate() })
+    }
+
+    /// The innermost fiber that this thread has entered. A host function may since have moved to a stack of its own.
+    #[inline(always)]
+    pub fn fiber(&self) -> Option<&Fiber> {
+        // SAFETY: `run` sets the pointer only while it borrows the fiber, and whoever asks runs within that.
+        unsafe { self.running.get().as_ref() }
+    }
+
+    /// The fiber whose stack the caller is on.
+    #[inline(always)]
+    pub fn fiber_underfoot(&self) -> Option<&Fiber> {
+        self.fiber().filter(|fiber| fiber.stacks.holds(sys::stack_pointer()))
+    }
+
+    /// Makes `fiber` the one whose faults this thread handles, while `switch` runs code on it.
+    #[inline(always)]
+    pub fn run<T>(&self, fiber: &Fiber, switch: impl FnOnce() -> T) -> T {
+        let outer = self.running.replace(fiber);
+        let result = switch();
+        self.running.set(outer);
+        result
+    }
+
+    #[inline(always)]
+    pub fn take_fiber(&self, sizes: StackSizes) -> Result<Box<Fiber>, Unwind> {
+        match self.idle.take() {
+            Some(idle) if idle.stacks.has(sizes) && self.running.get().is_null() => Ok(idle),
+            idle => Fiber::take(sizes, self.fiber(), idle),
+        }
+    }
+
+    /// Takes back a fiber whose call has ended.
+    #[inline(always)]
+    pub fn release(&self, mut fiber: Box<Fiber>) {
+        if fiber.reset() {
+            let spare = if self.can_keep_idle.get() { self.idle.replace(Some(fiber)) } else { Some(fiber) };
+            spare.into_iter().for_each(Fiber::give_back);
+        }
+    }
+
+    /// Comes before each switch to a fiber. What it gives must be kept until the thread is back.
+    #[inline(always)]
+    pub fn prepare(&self) -> anyhow::Result<Option<SignalStack>> {
+        let calls = &self.checked_calls[sys::stack_pointer() / 16 % CALL_PLACES];
+        if calls.get() == CHECKED_CALLS && self.can_keep_idle.get() {
+            return Ok(None);
+        }
+        calls.set(calls.get().saturating_add(1));
+        self.prepare_fully()
+    }
+
+    #[cold]
+    fn prepare_fully(&self) -> anyhow::Result<Option<SignalStack>> {
+        // On a thread that is ending, this fails.
+        self.can_keep_idle.set(IDLE_OWNER.try_with(|_| ()).is_ok());
+        fork::pause_with(fork::Stage::Calls, || Box::new(check_next_calls));
+        vm::resume_timeouts()?;
+        // SAFETY: `on_fault` asks only to be called for a fault of its own thread. It takes no lock and allocates nothing.
+        let signal_stack = unsafe { sys::catch_faults(super::fault::on_fault) };
+        anyhow::Context::context(signal_stack, "cannot reserve a stack for signals")
+    }
+}
+
+/// A child has to start the timer again.
+fn check_next_calls(side: fork::Side) {
+    if side == fork::Side::Child {
+        Thread::with(|thread| thread.checked_calls.iter().for_each(|calls| calls.set(0)));
+    }
+}

@@ -1,0 +1,155 @@
+//! A module's functions as the interpreter knows them, and what it asks of the layer that decides about tiers.
+
+use super::code::{EntryPoint, ThreadedCode};
+use super::steps::control::Counter;
+use crate::exec::{History, Unit};
+use crate::settings::Settings;
+use crate::vm::{self, Engine, Instance, ModuleSource};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use wager_compiler::abi::TypeId;
+use wager_compiler::bytecode::LoopId;
+use wager_compiler::deopt::Exit;
+use wager_compiler::module::{FuncIndex, Signature, TypeIndex};
+
+/// Serves all the module's instances, on all threads.
+pub(crate) struct Program {
+    engine: Engine,
+    source: Arc<ModuleSource>,
+    /// One for each defined function.
+    cells: Box<[FunctionCell]>,
+    /// Whether the profiles are going to be saved.
+    is_cached: bool,
+    types_by_id: OnceLock<FxHashMap<TypeId, TypeIndex>>,
+}
+
+/// How to call a function. Kept small, because most functions never run.
+pub(crate) struct FunctionCell {
+    pub entry_point: EntryPoint,
+    machine_code: AtomicUsize,
+    pub func: FuncIndex,
+    /// A copy, which spares each crossing between tiers a cache miss.
+    ty: TypeIndex,
+    state: OnceLock<Box<Function>>,
+}
+
+/// A function that has been called, or inlined.
+pub(crate) struct Function {
+    pub code: ThreadedCode,
+    /// The work that the interpreter has done for it. The queue watches this.
+    pub ticks: Arc<AtomicU64>,
+    pub history: Mutex<History>,
+}
+
+/// Owns a [`Program`], and moves its functions between the tiers.
+pub(crate) trait Policy: vm::Code {
+    fn program(&self) -> &Program;
+
+    /// Translates the function if that has not been done. Its body has been read.
+    fn function(&self, func: FuncIndex) -> &Function;
+
+    /// The same for one that is about to be interpreted, whose body may not have been.
+    fn called_function(&self, func: FuncIndex) -> Result<&Function>;
+
+    /// Gives a function that is called for the first time something to run.
+    fn prepare(&self, cell: &FunctionCell) -> Result<()>;
+
+    /// The counter at the function's entry is due.
+    fn on_calls(&self, cell: &FunctionCell, counter: &Counter);
+
+    /// The counter at a loop's header is due. Gives the machine code that takes over the frame there, if there is any.
+    /// `frame_ticks` is the work that the frame's loops have done.
+    fn on_iterations(&self, cell: &FunctionCell, id: LoopId, counter: &Counter, frame_ticks: &mut u64)
+    -> Option<usize>;
+
+    /// Compiled code has left through this exit.
+    fn on_deopt(&self, unit: &Unit, exit: &Exit, instance: &Instance);
+
+    /// The function's interpreted frames are filling the stack.
+    fn on_deep_recursion(&self, func: FuncIndex, is_interrupted: &dyn Fn() -> bool);
+}
+
+impl FunctionCell {
+    #[inline]
+    pub fn machine_code(&self) -> Option<usize> {
+        Some(self.machine_code.load(Ordering::Acquire)).filter(|&code| code != 0)
+    }
+
+    pub fn set_machine_code(&self, code: usize) {
+        self.machine_code.store(code, Ordering::Release);
+        self.entry_point.set_compiled();
+    }
+
+    /// Nothing, if it has never been called or inlined.
+    #[inline]
+    pub fn function(&self) -> Option<&Function> {
+        self.state.get().map(Box::as_ref)
+    }
+
+    #[inline]
+    pub fn function_or(&self, make: impl FnOnce() -> Function) -> &Function {
+        self.state.get_or_init(|| Box::new(make()))
+    }
+
+    /// For a function that has an interpreted frame.
+    #[inline]
+    pub(super) fn code(&self) -> &ThreadedCode {
+        &self.function().unwrap_or_else(|| unreachable!("a function is translated before it has a frame")).code
+    }
+}
+
+impl Program {
+    pub fn new(engine: &Engine, source: Arc<ModuleSource>, is_cached: bool) -> Self {
+        let cell = |(func, declared): (FuncIndex, &wager_compiler::module::Function)| FunctionCell {
+            entry_point: EntryPoint::default(),
+            machine_code: 0.into(),
+            func,
+            ty: declared.ty,
+            state: OnceLock::new(),
+        };
+        let mut cells = Vec::with_capacity(source.info.funcs.len() - source.info.imported.funcs as usize);
+        cells.extend(source.info.funcs.iter().skip(source.info.imported.funcs as usize).map(cell));
+        Self { engine: engine.clone(), source, cells: cells.into(), is_cached, types_by_id: OnceLock::new() }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        self.engine.settings()
+    }
+
+    #[inline]
+    pub fn source(&self) -> &Arc<ModuleSource> {
+        &self.source
+    }
+
+    pub fn is_cached(&self) -> bool {
+        self.is_cached
+    }
+
+    pub fn cells(&self) -> &[FunctionCell] {
+        &self.cells
+    }
+
+    /// `func` must be a defined function.
+    #[inline]
+    pub fn cell(&self, func: FuncIndex) -> &FunctionCell {
+        &self.cells[(func.as_u32() - self.source.info.imported.funcs) as usize]
+    }
+
+    #[inline]
+    pub fn signature(&self, cell: &FunctionCell) -> &Signature {
+        self.source.info.signature(cell.ty)
+    }
+
+    pub fn type_with_id(&self, id: TypeId) -> Option<TypeIndex> {
+        let by_id =
+            || self.source.type_ids.iter().map(|(ty, &id)| (id, self.source.info.types[ty].canonical)).collect();
+        self.types_by_id.get_or_init(by_id).get(&id).copied()
+    }
+}

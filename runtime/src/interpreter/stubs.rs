@@ -1,0 +1,100 @@
+//! The two ways from machine code into the interpreter: a call to a function that has no code, and a failed guard.
+
+use super::activation::Activation;
+use super::program::{FunctionCell, Policy};
+use crate::exec::{self, Fiber, Next, PlacedExit, Unit};
+use crate::sys::{self, FrameLink, Registers};
+use crate::vm::{Context, Instance};
+use std::marker::PhantomData;
+use wager_compiler::abi::FuncRecord;
+use wager_compiler::deopt::ExitId;
+use wager_compiler::module::FuncIndex;
+
+/// The code of a function that has none of its own, in a module whose [`crate::vm::Code`] is a `P`.
+pub(crate) fn entry_stub<P: Policy>() -> usize {
+    sys::forwarding_stub::<Call<P>>()
+}
+
+/// Where the exits of such a module lead.
+pub(crate) fn deopt_stub<P: Policy>() -> usize {
+    sys::forwarding_stub::<Deopt<P>>()
+}
+
+/// What a function's thunk leaves in the context's `callee`. Being odd, it is not the address of a record.
+pub(crate) fn callee_by_index(func: FuncIndex) -> i32 {
+    2 * func.as_u32() as i32 + 1
+}
+
+/// # Safety
+/// The context is that of a live instance, whose module's code is a `P`.
+#[inline(always)]
+unsafe fn instance_and_policy<'a, P: Policy>(context: Context) -> (&'a Instance, &'a P) {
+    // SAFETY: these are the caller's conditions. A checked downcast would cost each crossing a call.
+    unsafe {
+        let instance = context.instance().unwrap_unchecked();
+        (instance, &*std::sync::Arc::as_ptr(&instance.module().code).cast::<P>())
+    }
+}
+
+struct Call<P>(PhantomData<P>);
+
+impl<P: Policy> sys::Forwarded for Call<P> {
+    unsafe extern "C" fn serve(registers: &mut Registers, exit: *const FrameLink) -> usize {
+        // SAFETY: only the records and thunks of a `P` lead here. Their caller has passed the callee's context and
+        // arguments, and has named the callee in that context.
+        let outcome = unsafe {
+            let context = Context::from_address(registers.context);
+            Fiber::serve(context, exit, |fiber, entry| {
+                let (_, policy) = instance_and_policy::<P>(context);
+                let program = policy.program();
+                let callee = (*context.header()).callee;
+                let record = callee.is_multiple_of(2).then_some(callee as *mut FuncRecord);
+                let function = match record {
+                    Some(record) => &*((*record).cell as *const FunctionCell),
+                    None => program.cell(FuncIndex::from_u32(callee as u32 / 2)),
+                };
+                if let Some(code) = function.machine_code() {
+                    if let Some(record) = record {
+                        (*record).code = code;
+                    }
+                    return Ok(Next::Jump(code));
+                }
+                let activation = Activation::new(policy, fiber, context, entry.slots, program.signature(function));
+                entry.interpret(&activation, || activation.call(function, registers))
+            })
+        };
+        Next::conclude(outcome, registers)
+    }
+}
+
+/// The compiled frame is gone, and its live values are in the transfer area.
+struct Deopt<P>(PhantomData<P>);
+
+impl<P: Policy> sys::Forwarded for Deopt<P> {
+    unsafe extern "C" fn serve(registers: &mut Registers, exit: *const FrameLink) -> usize {
+        // SAFETY: only the code of a `P` leads here. It has passed its instance's context, its own start, and one of
+        // its exits.
+        let outcome = unsafe {
+            let context = Context::from_address(registers.context);
+            Fiber::serve(context, exit, |fiber, entry| {
+                let (instance, policy) = instance_and_policy::<P>(context);
+                let source = policy.program().source();
+                let unit = Unit::starting_at(registers.ints[0] as usize);
+                let placed @ PlacedExit { exit, .. } = unit.artifact.exit(ExitId::from_u32(registers.ints[1] as u32));
+                // Code from the cache has run without the bodies that the interpreter needs now.
+                let mut funcs = exit.frames.iter().map(|frame| frame.func).chain([unit.key.func, exit.bet.func]);
+                funcs.try_for_each(|func| source.fetch_body(func)).map_err(exec::raise_between_frames)?;
+                policy.on_deopt(unit, exit, instance);
+                // A record is not told of newer code, so this is where it finds out.
+                let newer = policy.program().cell(unit.key.func).machine_code().filter(|&code| code != unit.start);
+                if let (Some(code), None) = (newer, unit.key.osr) {
+                    source.records_of(unit.key.func).for_each(|offset| (*context.at::<FuncRecord>(offset)).code = code);
+                }
+                let signature = source.info.func_signature(unit.key.func);
+                let activation = Activation::new(policy, fiber, context, entry.slots, signature);
+                entry.interpret(&activation, || activation.resume(placed, registers))
+            })
+        };
+        Next::conclude(outcome, registers)
+    }
+}
