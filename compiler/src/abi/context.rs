@@ -1,13 +1,14 @@
 //! The instance context: all the state that Wasm code reaches without calling the runtime.
 //!
-//! The context pointer addresses the *end* of this state, and every field lies at a negative offset:
+//! Every field lies at a negative offset from the context pointer, beyond a guard region:
 //!
 //! ```text
-//! | function records | imports, tables, memories, tags, type ids | globals | transfer area | header | memory 0 ...
-//!                                                                                                    ^ context
+//! | function records | type ids, tags, imports, tables, memories | globals | transfer area | header | guard | memory 0
+//!                                                                                           context pointer ^
 //! ```
 //!
-//! An instance's own first memory starts exactly at the pointer, so one register serves as context and heap base.
+//! An instance's own first memory starts exactly at the pointer, so one register serves as context and heap base. A
+//! context without such a memory has the same offsets, and nothing of its own lies at its pointer or in its guard.
 
 use super::CodeSettings;
 use crate::module::{FuncIndex, GlobalIndex, MemoryIndex, ModuleInfo, TableIndex, TagIndex, TypeIndex};
@@ -19,7 +20,11 @@ pub const WASM_PAGE_BYTES: u64 = 1 << 16;
 /// Inaccessible bytes after the 4 GiB of a 32-bit memory. Accesses at smaller static offsets need no check.
 pub const MEMORY_GUARD_BYTES: u64 = 32 << 20;
 
-/// Sits directly below every context pointer, that of a store's host functions included.
+/// Inaccessible bytes before every memory. If a miscompiled access has a small negative offset, it faults here and does
+/// not reach the context. The distance is fixed, so it is part of each field's offset and costs no instruction.
+pub const CONTEXT_GUARD_BYTES: usize = 32 << 20;
+
+/// The last part of every context, that of a store's host functions included.
 #[repr(C)]
 #[derive(Debug, Default)]
 pub struct ContextHeader {
@@ -49,13 +54,14 @@ pub struct ContextHeader {
     pub zero: u64,
 }
 
-pub const HEADER_BYTES: usize = size_of::<ContextHeader>();
+/// The offset from the context pointer of the [`ContextHeader`].
+pub const HEADER_OFFSET: i32 = -((CONTEXT_GUARD_BYTES + size_of::<ContextHeader>()) as i32);
 
 /// The offset from the context pointer of a [`ContextHeader`] field.
 #[macro_export]
 macro_rules! header_offset {
     ($field:ident) => {
-        ::std::mem::offset_of!($crate::abi::ContextHeader, $field) as i32 - $crate::abi::HEADER_BYTES as i32
+        ::std::mem::offset_of!($crate::abi::ContextHeader, $field) as i32 + $crate::abi::HEADER_OFFSET
     };
 }
 
@@ -64,10 +70,10 @@ macro_rules! header_offset {
 pub const TRANSFER_SLOTS: usize = 2048;
 
 /// The offset from the context pointer of the transfer area's slot 0. Slots ascend from there.
-pub const TRANSFER_OFFSET: i32 = -(FIXED_CONTEXT_BYTES as i32);
+pub const TRANSFER_OFFSET: i32 = -((CONTEXT_GUARD_BYTES + FIXED_CONTEXT_BYTES) as i32);
 
-/// The bytes below the pointer that every context has.
-pub const FIXED_CONTEXT_BYTES: usize = HEADER_BYTES + 8 * TRANSFER_SLOTS;
+/// The bytes before the guard that every context has.
+pub const FIXED_CONTEXT_BYTES: usize = size_of::<ContextHeader>() + 8 * TRANSFER_SLOTS;
 
 /// The state of a store that Wasm code reads and writes directly. Its address never changes.
 #[repr(C)]
@@ -166,10 +172,10 @@ impl ContextLayout {
         }
     }
 
-    /// All the bytes below the context pointer.
+    /// The size of the context, without the guard.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.func_records.unsigned_abs() as usize
+        self.func_records.unsigned_abs() as usize - CONTEXT_GUARD_BYTES
     }
 
     /// Sixteen bytes: the value of a defined global, zero-extended, or the address of an imported global's value.

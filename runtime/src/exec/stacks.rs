@@ -14,7 +14,7 @@
 //! then the spare parts are inaccessible, and the lower one is part of the guard.
 
 use crate::settings::StackSizes;
-use crate::sys::memory::{GRANULE, Mapping};
+use crate::sys::memory::{GRANULE, Mapping, Usage};
 use crate::sys::{self, RUST_RESERVE_BYTES};
 use std::cell::Cell;
 use std::io;
@@ -124,6 +124,9 @@ impl Layout {
 impl Stacks {
     pub fn new(sizes: StackSizes) -> io::Result<Self> {
         let (layout, mapping) = Layout::reserve(sizes)?;
+        // Memories are marked alike. So the system can merge their guards with those of a stack next to them, which
+        // matters because it limits the number of mappings.
+        mapping.expect(0..mapping.addresses().len(), Usage::Sparse);
         mapping.commit(layout.accessible(layout.first_limits()))?;
         Ok(Self {
             mapping,

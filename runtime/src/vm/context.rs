@@ -4,7 +4,7 @@ use super::{Instance, Store};
 use anyhow::{Context as _, Result};
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
-use wager_compiler::abi::{ContextHeader, HEADER_BYTES, StoreCells};
+use wager_compiler::abi::{CONTEXT_GUARD_BYTES, ContextHeader, FIXED_CONTEXT_BYTES, HEADER_OFFSET, StoreCells};
 
 /// The context of an instance, or of a store's host functions. It is laid out by [`wager_compiler::abi`].
 #[repr(transparent)]
@@ -32,7 +32,7 @@ impl Context {
 
     #[inline(always)]
     pub fn header(self) -> *mut ContextHeader {
-        self.at(-(HEADER_BYTES as i32))
+        self.at(HEADER_OFFSET)
     }
 
     #[inline(always)]
@@ -65,15 +65,14 @@ pub(super) struct ContextAllocation {
 
 impl ContextAllocation {
     pub fn new(bytes: usize) -> Result<Self> {
-        let layout = Layout::from_size_align(bytes.max(HEADER_BYTES), 16)?.pad_to_align();
+        let layout = Layout::from_size_align(bytes.max(FIXED_CONTEXT_BYTES), 16)?.pad_to_align();
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).context("out of memory for an instance")?;
         Ok(Self { start, layout })
     }
 
     pub fn context(&self) -> Context {
-        // SAFETY: one past the end of the allocation is in bounds.
-        Context(unsafe { self.start.add(self.layout.size()) })
+        Context(self.start.map_addr(|start| start.saturating_add(self.layout.size() + CONTEXT_GUARD_BYTES)))
     }
 }
 

@@ -1,6 +1,11 @@
 //! Linear memories. Each sets aside all the address space that it can ever use, so its base never moves.
 //!
 //! Only the pages that a guest touches take memory, unless what it has touched so far is dense.
+//!
+//! ```text
+//! | context, if it is an instance's first | guard | accessible bytes | room to grow | guard, unless code checks bounds |
+//!                                                 ^ base             ^ length       ^ capacity
+//! ```
 
 use super::Engine;
 use super::footprint::Room;
@@ -13,7 +18,7 @@ use anyhow::{Context as _, Result, ensure};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
-use wager_compiler::abi::{MEMORY_GUARD_BYTES, MemoryRecord, TrapCode, WASM_PAGE_BYTES};
+use wager_compiler::abi::{CONTEXT_GUARD_BYTES, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode, WASM_PAGE_BYTES};
 
 const PAGE: usize = WASM_PAGE_BYTES as usize;
 const FOUR_GIB: usize = 1 << 32;
@@ -32,7 +37,7 @@ pub(crate) struct Memory {
     /// Before the mapping, so that it ends first.
     density: DensityWatch,
     mapping: Mapping,
-    /// Where in the mapping the memory starts. What comes before is its instance's context.
+    /// Where in the mapping the memory starts. Before it are the guard and any context.
     start: usize,
     growing: Mutex<Prefault>,
     pub(super) waiters: Waiters,
@@ -79,14 +84,15 @@ impl Memory {
         Ok(())
     }
 
-    /// A zeroed memory with at least `context_bytes` accessible before its base. `limit` is the store's total.
+    /// A zeroed memory with at least `context_bytes` accessible before its guard. `limit` is the store's total.
     pub fn new(engine: &Engine, ty: MemoryType, context_bytes: usize, limit: Option<usize>) -> Result<Arc<Self>> {
         ensure!(!ty.shared || engine.config().allows_shared_memory, "`Config::shared_memory` is switched off");
         let minimum = ty.limits.minimum;
         let initial = bytes_of(minimum);
         ensure!(initial <= maximum_bytes(ty.limits), "a memory's minimum of {minimum} pages exceeds its maximum");
 
-        let start = context_bytes.next_multiple_of(GRANULE);
+        let context_end = context_bytes.next_multiple_of(GRANULE);
+        let start = context_end + CONTEXT_GUARD_BYTES;
         let mut capacity = wanted_capacity(engine, ty, limit);
         let mapping = if is_guarded(engine, ty) {
             // The last granule catches a wide access that starts at the end of the guard.
@@ -102,7 +108,10 @@ impl Memory {
             mapping.expect(0..start + capacity, Usage::Sparse);
             mapping
         };
-        mapping.commit(0..start + initial).with_context(|| format!("cannot allocate a memory of {minimum} pages"))?;
+        mapping.commit(0..context_end).context("out of memory for an instance")?;
+        mapping
+            .commit(start..start + initial)
+            .with_context(|| format!("cannot allocate a memory of {minimum} pages"))?;
         let memory = Self {
             record: MemoryRecord { base: mapping.base() as usize + start, length: initial.into() },
             ty,
@@ -145,8 +154,9 @@ impl Memory {
 
     /// Announces that the whole context is about to be written.
     pub(super) fn prepare_context(&self) {
-        if self.start > GRANULE {
-            self.mapping.expect(0..self.start, Usage::WrittenNow);
+        let context_end = self.start - CONTEXT_GUARD_BYTES;
+        if context_end > GRANULE {
+            self.mapping.expect(0..context_end, Usage::WrittenNow);
         }
     }
 

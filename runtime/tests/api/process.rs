@@ -6,6 +6,7 @@
 #[cfg(feature = "cranelift")]
 mod code_space;
 mod floats;
+mod guards;
 #[cfg(feature = "cranelift")]
 mod seccomp;
 mod signals;
