@@ -1,7 +1,7 @@
 //! Loading modules, and what they import and export.
 
 use crate::error::Context as _;
-use crate::tiering::ModuleCode;
+use crate::tiering::{self, ModuleCode};
 use crate::vm::{DebugInfo, ModuleBytes};
 use crate::{Engine, ExternType, Module, Result, format_err};
 use std::fmt;
@@ -63,7 +63,7 @@ impl Module {
     /// # Errors
     /// If code has to be read from a [file](Self::from_file) that has been overwritten.
     pub fn compile_all(&self, progress: impl FnMut(usize, usize) + Send) -> Result<()> {
-        self.code().compile_all(progress)
+        tiering::compile_all(self.code(), progress)
     }
 
     /// Adds the profiles and the code that the module has by now to the [cache](crate::Config::cache_dir), if there is

@@ -1,11 +1,12 @@
 //! The Wasm frames of a store, as the guest would list them: the same whatever was compiled or inlined.
 
-use super::entry::{Entry, Waiting, walk};
+use super::frames::{Fault, Waiting, walk};
 use super::thread::Thread;
-use super::{Fiber, Unit};
+use super::{Entry, Fiber, Unit};
 use crate::vm::{ModuleSource, Store, Unwind};
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use wager_compiler::abi::TrapCode;
 use wager_compiler::artifact::PositionId;
 use wager_compiler::module::FuncIndex;
 
@@ -26,7 +27,7 @@ impl Frame {
     }
 }
 
-pub(super) fn push_compiled(frames: &mut Vec<Frame>, unit: &Unit, position: Option<PositionId>) {
+fn push_compiled(frames: &mut Vec<Frame>, unit: &Unit, position: Option<PositionId>) {
     frames.extend(unit.artifact.inlined_frames(position).map(|at| Frame::new(&unit.source, at.func, at.offset)));
 }
 
@@ -37,6 +38,31 @@ fn push_waiting(frames: &mut Vec<Frame>, waiting: Waiting<'_>) -> ControlFlow<()
     }
     frames.truncate(MAX_FRAMES);
     if frames.len() < MAX_FRAMES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+}
+
+/// The trap that a fault in `unit` stands for, and the frames that it has ended.
+pub(super) fn of_fault<'a>(
+    fault: &Fault,
+    unit: Option<&Unit>,
+    callers: impl Iterator<Item = (&'a Unit, usize)>,
+) -> (TrapCode, Vec<Frame>) {
+    let site = unit.and_then(|unit| unit.artifact.trap_at(unit.offset_of(fault.pc)));
+    let code = match site {
+        _ if fault.is_stack_overflow => TrapCode::StackOverflow,
+        Some(site) => site.code,
+        None => {
+            eprintln!("wager: compiled code faulted at {:#x}, where no trap is expected", fault.pc);
+            std::process::abort()
+        }
+    };
+    let mut frames = Vec::new();
+    if let Some(unit) = unit {
+        push_compiled(&mut frames, unit, site.and_then(|site| site.position));
+    }
+    for (unit, return_address) in callers {
+        push_compiled(&mut frames, unit, unit.call_returning_to(return_address).position);
+    }
+    (code, frames)
 }
 
 /// The store's frames, innermost first.

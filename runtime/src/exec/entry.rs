@@ -1,20 +1,15 @@
-//! Calls from Rust into machine code, and the frames that they lead to.
-//!
-//! A fiber links its entries, innermost first. A store knows the fiber that last entered its code, and that fiber's
-//! entry knows the one before. So a walk finds all of a store's frames, also those of fibers that are suspended or
-//! blocked on another thread, and needs no thread-local and no lock.
+//! Calls from Rust into machine code. A fiber links these entries, innermost first, and each knows where its code
+//! last came back to Rust. That is all that [`super::frames`] needs to find every frame.
 
+use super::Fiber;
 use super::backtrace::Frame;
 use super::thread::Thread;
-use super::{Fiber, Unit};
 use crate::sys::{self, FrameLink, Landing, Registers};
 use crate::vm::{Context, Store, Unwind};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::ops::ControlFlow;
 use std::ptr;
 use wager_compiler::abi::{FuncRecord, StoreCells, TrapCode};
-use wager_compiler::artifact::CallSite;
 use wager_compiler::module::Signature;
 
 /// The interpreter's frames between two stretches of machine code.
@@ -31,11 +26,11 @@ pub(crate) trait InterpretedFrames {
 pub(crate) struct Entry {
     previous: usize,
     /// Those of the store whose code runs.
-    pub(super) cells: *mut StoreCells,
+    cells: *mut StoreCells,
     /// If this is the store's first entry on its fiber: the fiber that the store was on before, or zero.
     outer_fiber: usize,
     /// The frame of the entry itself, where the chain of compiled frames ends.
-    pub(super) frame_pointer: Cell<usize>,
+    frame_pointer: Cell<usize>,
     /// The link to the frame from which the code last came back to Rust.
     exit: Cell<*const FrameLink>,
     /// The interpreter, while it runs for that frame.
@@ -54,30 +49,6 @@ pub(crate) struct Failure {
     pub frames: Vec<Frame>,
 }
 
-/// A part of a store's stack that is waiting for Rust.
-pub(super) enum Waiting<'a> {
-    Interpreted(&'a dyn InterpretedFrames),
-    Compiled(CompiledFrame<'a>),
-}
-
-/// A frame of machine code that waits at a call.
-pub(super) struct CompiledFrame<'a> {
-    pub unit: &'a Unit,
-    pub call: &'a CallSite,
-    frame_pointer: usize,
-}
-
-impl CompiledFrame<'_> {
-    fn stack_pointer(&self) -> usize {
-        self.frame_pointer - self.call.frame_bytes as usize
-    }
-
-    fn handler(&self) -> Option<Landing> {
-        let pc = self.unit.start + self.call.handler? as usize;
-        Some(Landing { pc, stack_pointer: self.stack_pointer(), frame_pointer: self.frame_pointer })
-    }
-}
-
 /// Calls a function of Wasm or of the host. Arguments are in `slots`, and results replace them.
 ///
 /// # Safety
@@ -90,10 +61,18 @@ pub(crate) unsafe fn call(
     signature: &Signature,
     slots: &mut [u64],
 ) -> Result<(), Box<Failure>> {
+    let cells = store.cells();
+    // SAFETY: the record's context is the store's, and the store is borrowed, so none of its code runs. Without a
+    // fiber it has no frame either, so no caller has any of its code in hand.
+    unsafe {
+        let instance = Context::from_address((*record).context).instance();
+        if let Some(instance) = instance.filter(|instance| instance.keeps_replaced_code() && (*cells).fiber == 0) {
+            super::release_replaced_code(instance);
+        }
+    }
     let mut registers = Registers::default();
     // SAFETY: the record and the slots are as the caller vouches.
     let code = unsafe { super::prepare_call(record, signature, None, slots.as_ptr(), &mut registers) };
-    let cells = store.cells();
     let sizes = store.stack_sizes;
     // The thread is not borrowed during this call, since the fiber may be async and move to another.
     if let Some(fiber) = Thread::with(|thread| thread.fiber_underfoot().map(ptr::from_ref)) {
@@ -228,6 +207,17 @@ impl Fiber {
         if has_returned { Ok(()) } else { Err(entry.failure.take().unwrap_or_else(|| self.trap_of_fault(&entry))) }
     }
 
+    /// For an entry that a fault has just ended.
+    #[cold]
+    fn trap_of_fault(&self, entry: &Entry) -> Unwind {
+        let fault = self.fault.get();
+        // SAFETY: since the fault, the thread has only returned to here.
+        let (unit, callers) = unsafe { fault.units() };
+        let (code, frames) = super::backtrace::of_fault(&fault, unit, callers);
+        self.remember(frames, entry);
+        Unwind::Trap(code)
+    }
+
     /// Runs `serve` for a stub that this context's code has called. Gives its result, or the place to unwind to.
     ///
     /// # Safety
@@ -260,39 +250,29 @@ impl Entry {
         outcome
     }
 
-    fn interpreter(&self) -> Option<&dyn InterpretedFrames> {
+    pub(super) fn cells(&self) -> *mut StoreCells {
+        self.cells
+    }
+
+    pub(super) fn outer_fiber(&self) -> usize {
+        self.outer_fiber
+    }
+
+    pub(super) fn frame_pointer(&self) -> usize {
+        self.frame_pointer.get()
+    }
+
+    pub(super) fn exit(&self) -> *const FrameLink {
+        self.exit.get()
+    }
+
+    pub(super) fn interpreter(&self) -> Option<&dyn InterpretedFrames> {
         // SAFETY: `interpret` keeps the frames borrowed for as long as the pointer is set.
         self.interpreter.get().map(|frames| unsafe { &*frames })
     }
 
     pub(super) fn interpreted_depth(&self) -> usize {
         self.interpreter().map_or(0, |frames| frames.depth())
-    }
-
-    /// For each compiled frame above `link`: the address that it will be returned to at, and its frame pointer.
-    ///
-    /// # Safety
-    /// `link` is this entry's own frame pointer, or that of a frame within it that outlives the iterator.
-    pub(super) unsafe fn frames_above(&self, mut link: *const FrameLink) -> impl Iterator<Item = (usize, usize)> {
-        let end = self.frame_pointer.get();
-        std::iter::from_fn(move || {
-            if link as usize == end {
-                return None;
-            }
-            // SAFETY: compiled code and the stubs keep the chain, and it leads to the entry.
-            let FrameLink { caller, return_address } = unsafe { link.read() };
-            link = caller;
-            (caller as usize != end).then_some((return_address, caller as usize))
-        })
-    }
-
-    fn compiled_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
-        // SAFETY: Rust has an entry in hand only once its code has come back through `serve`, which set the exit.
-        unsafe { self.frames_above(self.exit.get()) }.map(|(return_address, frame_pointer)| {
-            // SAFETY: a store keeps the code of its frames.
-            let Some(unit) = (unsafe { Unit::containing(return_address) }) else { unreachable!("unknown code") };
-            CompiledFrame { unit, call: unit.call_returning_to(return_address), frame_pointer }
-        })
     }
 
     /// The nearest handler among the compiled frames for an exception, and otherwise the entry itself.
@@ -306,48 +286,13 @@ impl Entry {
         }));
         self.landing.as_ptr()
     }
+}
 
-    /// As [`walk`], for the store of this entry, which need not be linked any more.
-    pub(super) fn walk_store(&self, visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) {
-        // SAFETY: the store is lent to the entry's call, whose own Rust code is asking.
-        _ = unsafe { walk_from(self.cells, visit) };
+impl Thread {
+    /// The innermost fiber that this thread has entered. A host function may since have moved to a stack of its own.
+    #[inline(always)]
+    pub(super) fn fiber(&self) -> Option<&Fiber> {
+        // SAFETY: `run` sets the pointer only while it borrows the fiber, and whoever asks runs within that.
+        unsafe { self.running().as_ref() }
     }
-}
-
-/// Visits the store's frames on all its fibers, innermost first.
-pub(super) fn walk(store: &Store, visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) {
-    // SAFETY: the store is borrowed, so none of its code is running.
-    _ = unsafe { walk_from(store.cells(), visit) };
-}
-
-/// # Safety
-/// The cells are those of a live store, none of whose code runs during this call.
-unsafe fn walk_from(cells: *mut StoreCells, mut visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
-    // SAFETY: the store is live.
-    let mut next = unsafe { (*cells).fiber };
-    // SAFETY: a fiber is named only while a call waits on it. One whose future was leaked is leaked too.
-    while let Some(fiber) = unsafe { (std::mem::take(&mut next) as *const Fiber).as_ref() } {
-        for entry in fiber.entries().filter(|entry| entry.cells == cells) {
-            entry.interpreter().map_or(ControlFlow::Continue(()), |frames| visit(Waiting::Interpreted(frames)))?;
-            entry.compiled_frames().map(Waiting::Compiled).try_for_each(&mut visit)?;
-            next = entry.outer_fiber;
-        }
-    }
-    ControlFlow::Continue(())
-}
-
-/// Visits each GC reference in the store's Wasm frames. It may be null or an i31.
-pub(crate) fn visit_stack_roots(store: &mut Store, visit: &mut dyn FnMut(&mut u32)) {
-    walk(store, |waiting| {
-        match waiting {
-            Waiting::Interpreted(frames) => frames.visit_roots(visit),
-            Waiting::Compiled(frame) => {
-                for &root in &frame.call.roots {
-                    // SAFETY: the frame waits at a call, for which the compiler has recorded where its references are.
-                    visit(unsafe { &mut *((frame.stack_pointer() + root as usize) as *mut u32) });
-                }
-            }
-        }
-        ControlFlow::Continue(())
-    });
 }

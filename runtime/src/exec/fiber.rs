@@ -5,7 +5,7 @@
 
 use super::backtrace::Frame;
 use super::entry::Entry;
-use super::fault::Fault;
+use super::frames::Fault;
 use super::stacks::{StackLimits, Stacks};
 use super::suspension::Suspension;
 use crate::settings::StackSizes;

@@ -2,7 +2,7 @@
 
 use super::Fiber;
 use super::stacks::Stacks;
-use super::suspension::{Block, Right, StoreKey};
+use super::suspension::{Right, StoreKey};
 use super::thread::Thread;
 use crate::settings::StackSizes;
 use crate::vm::Unwind;
@@ -16,6 +16,9 @@ use std::task::{Context, Poll};
 
 /// What a fiber is resumed with: the context of the poll that is under way, or nothing if its future is dropped.
 type Resume = Option<NonNull<Context<'static>>>;
+
+/// Polls until the poll is ready or the call is dropped, and suspends the fiber in between.
+type Block<'a> = dyn Fn(&mut dyn FnMut(&mut Context<'_>) -> Poll<()>) + 'a;
 
 /// A fiber's native stack.
 struct NativeStack {
@@ -63,11 +66,10 @@ impl<W: FnOnce() -> R, R> Call<W, R> {
                 while let Some(mut context) = resume.get() {
                     // SAFETY: the poll that passed this context lasts until the fiber is suspended again.
                     if poll(unsafe { context.as_mut() }).is_ready() {
-                        return true;
+                        return;
                     }
                     resume.set(yielder.suspend(()));
                 }
-                false
             };
             suspension.block.set(ptr::from_ref(&block) as usize);
             suspension.with_right(Right::Runtime(store), || catch_unwind(AssertUnwindSafe(work)))
@@ -105,6 +107,20 @@ impl<W, R> Drop for Call<W, R> {
             });
         }
     }
+}
+
+/// Runs the [`Block`] of the fiber that the caller is on. Returns `false` at once if it lacks the right.
+pub(super) fn block(needed: Right, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> bool {
+    let fiber = Thread::with(|thread| thread.fiber_underfoot().map(ptr::from_ref));
+    // SAFETY: a fiber outlives all that runs on its stack.
+    let suspension = fiber.map(|fiber| unsafe { &(*fiber).suspension });
+    let Some(suspension) = suspension.filter(|it| it.right() == needed && needed != Right::Nobody) else {
+        return false;
+    };
+    // SAFETY: only `Call::new` grants a right, and only while the reference that it has set is live.
+    let block = unsafe { *(suspension.block.get() as *const &Block<'_>) };
+    suspension.with_right(Right::Nobody, || block(poll));
+    true
 }
 
 /// Runs `work` on a fiber, where the runtime may wait for futures. A panic comes out as [`Unwind::Panic`].

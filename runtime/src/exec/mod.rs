@@ -10,8 +10,8 @@
 mod backtrace;
 mod crossing;
 mod entry;
-mod fault;
 mod fiber;
+mod frames;
 #[cfg(feature = "async")]
 mod future;
 mod history;
@@ -24,8 +24,9 @@ mod unit;
 
 pub(crate) use backtrace::{Frame, capture_backtrace, raise, raise_between_frames};
 pub(crate) use crossing::{Next, builtin_stub, call_host, host_stub, prepare_call, run_builtin, signature};
-pub(crate) use entry::{Entry, Failure, InterpretedFrames, call, visit_stack_roots};
+pub(crate) use entry::{Entry, Failure, InterpretedFrames, call};
 pub(crate) use fiber::Fiber;
+pub(crate) use frames::{release_replaced_code, visit_stack_roots};
 pub(crate) use history::{History, Progress};
 pub(crate) use marshal::transfer_area;
 pub(crate) use side_tables::{PlacedExit, Position, SideTables, encode};

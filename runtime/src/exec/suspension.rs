@@ -6,12 +6,14 @@
 //! runtime, as it works for the async call itself, and the guest that this call entered, with its async host functions.
 //! A blocking call that the host makes in between takes both rights away until it returns.
 
+#[cfg(feature = "async")]
+use super::future::block;
 use super::thread::Thread;
 use crate::vm::Store;
 use anyhow::{Result, bail};
 use std::cell::Cell;
 use std::pin::pin;
-use std::task::{Context, Poll};
+use std::task::Poll;
 use wager_compiler::abi::StoreCells;
 
 /// Names a store while it is borrowed for something else.
@@ -36,18 +38,21 @@ pub(super) enum Right {
     Guest(StoreKey),
 }
 
-/// Polls until the poll is ready, and suspends the fiber in between. Returns `false` if the call is dropped first.
-pub(super) type Block<'a> = dyn Fn(&mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> bool + 'a;
-
 /// A fiber's part in an async call, if it has one.
 #[derive(Default)]
 pub(super) struct Suspension {
     right: Cell<Right>,
-    /// The address of a reference to the call's [`Block`], which lives on the fiber's own stack.
+    /// The address of a reference to the call's way of waiting, which lives on the fiber's own stack.
+    #[cfg(feature = "async")]
     pub block: Cell<usize>,
 }
 
 impl Suspension {
+    #[inline(always)]
+    pub fn right(&self) -> Right {
+        self.right.get()
+    }
+
     #[inline(always)]
     pub fn with_right<T>(&self, right: Right, run: impl FnOnce() -> T) -> T {
         struct Restore<'a>(&'a Cell<Right>, Right);
@@ -81,18 +86,18 @@ impl Suspension {
 }
 
 fn block_on<F: Future + Send>(needed: Right, what: &str, future: F) -> Result<F::Output> {
-    let fiber = Thread::with(|thread| thread.fiber_underfoot().map(std::ptr::from_ref));
-    // SAFETY: a fiber outlives all that runs on its stack.
-    let suspension = fiber.map(|fiber| unsafe { &(*fiber).suspension });
-    let Some(suspension) = suspension.filter(|suspension| suspension.right.get() == needed) else {
-        bail!("{what} needs an async call, such as `call_async` or `instantiate_async`");
-    };
-    // SAFETY: only `on_fiber` grants a right, and only while the reference that it has set is live.
-    let block = unsafe { *(suspension.block.get() as *const &Block<'_>) };
     let mut future = pin!(future);
     let mut output = None;
-    suspension.with_right(Right::Nobody, || block(&mut |cx| future.as_mut().poll(cx).map(|it| output = Some(it))));
+    if !block(needed, &mut |cx| future.as_mut().poll(cx).map(|it| output = Some(it))) {
+        bail!("{what} needs an async call, such as `call_async` or `instantiate_async`");
+    }
     output.ok_or_else(|| anyhow::anyhow!("the call's future was dropped"))
+}
+
+/// Without async calls, nobody has the right to wait.
+#[cfg(not(feature = "async"))]
+fn block(_: Right, _: &mut dyn FnMut(&mut std::task::Context<'_>) -> Poll<()>) -> bool {
+    false
 }
 
 /// Waits on behalf of the store's guest, for a host function or a yield that `what` names.
@@ -122,5 +127,5 @@ pub(super) fn yield_now(store: StoreKey) -> Result<()> {
 /// Whether the caller is the work of one of the store's async calls.
 pub(crate) fn is_called_from_future(store: &Store) -> bool {
     let right = Right::Runtime(StoreKey::of(store));
-    Thread::with(|thread| thread.fiber_underfoot().is_some_and(|fiber| fiber.suspension.right.get() == right))
+    Thread::with(|thread| thread.fiber_underfoot().is_some_and(|fiber| fiber.suspension.right() == right))
 }

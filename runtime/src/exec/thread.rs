@@ -49,26 +49,21 @@ impl Drop for IdleOwner {
     }
 }
 
-/// The compiler takes a function to stay on one thread, and would keep this address across a suspension.
-#[inline(never)]
-fn locate() -> *const Thread {
-    std::hint::black_box(THREAD.with(ptr::from_ref))
-}
-
 impl Thread {
-    /// The running fiber must not be suspended during `action`, which may then go on in another thread.
-    #[inline(always)]
+    /// The running fiber must not be suspended during `action`, which could then go on in another thread. Only
+    /// `suspension` suspends a fiber, and a call that is not async takes that right away for as long as it lasts.
+    ///
+    /// The compiler takes a function to stay on one thread. Inlined, this would keep the thread's address across a
+    /// suspension between two uses.
+    #[inline(never)]
     pub fn with<T>(action: impl FnOnce(&Self) -> T) -> T {
-        // SAFETY: the value has no destructor, so it lasts as long as the thread. Only `suspension` suspends a fiber,
-        // and never beneath this function: a call that is not async takes that right away for as long as it lasts.
-        action(unsafe { &*locate() })
+        THREAD.with(action)
     }
 
-    /// The innermost fiber that this thread has entered. A host function may since have moved to a stack of its own.
+    /// Null, or the fiber that [`Self::run`] is borrowing.
     #[inline(always)]
-    pub fn fiber(&self) -> Option<&Fiber> {
-        // SAFETY: `run` sets the pointer only while it borrows the fiber, and whoever asks runs within that.
-        unsafe { self.running.get().as_ref() }
+    pub fn running(&self) -> *const Fiber {
+        self.running.get()
     }
 
     /// The fiber whose stack the caller is on.
@@ -120,9 +115,7 @@ impl Thread {
         self.can_keep_idle.set(IDLE_OWNER.try_with(|_| ()).is_ok());
         fork::pause_with(fork::Stage::Calls, || Box::new(check_next_calls));
         vm::resume_timeouts()?;
-        // SAFETY: `on_fault` asks only to be called for a fault of its own thread. It takes no lock and allocates nothing.
-        let signal_stack = unsafe { sys::catch_faults(super::fault::on_fault) };
-        anyhow::Context::context(signal_stack, "cannot reserve a stack for signals")
+        anyhow::Context::context(super::frames::catch_faults(), "cannot reserve a stack for signals")
     }
 }
 

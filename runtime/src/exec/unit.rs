@@ -1,14 +1,14 @@
-//! Machine code that has been placed in memory, and how to find it from an address.
+//! Machine code that has been placed in memory.
 
 use super::side_tables::SideTables;
 use crate::sys::{BLOCK_PREFIX_BYTES, CodeBlock};
-use crate::vm::ModuleSource;
-use std::sync::Arc;
+use crate::vm::{Engine, ModuleSource};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use wager_compiler::abi::{UNIT_PREFIX_BYTES, WatchCell, WatchHeader};
 use wager_compiler::artifact::{CallSite, UnitKey};
 
-/// Lives as long as its module, even when replaced: some frame may still be running it.
+/// One compiled function, or one that starts at a loop. It is freed once it has been replaced and no frame runs it.
 #[repr(C)]
 pub(crate) struct Unit {
     /// First, so that the code finds it at the unit's address.
@@ -25,29 +25,21 @@ pub(crate) struct Unit {
     /// Its function's ticks when it was installed, plus those that stress has caused since.
     pub ticks_at_install: AtomicU64,
     pub has_deoptimized: AtomicBool,
+    /// Set when it is replaced, to the engine that counts it once it is freed.
+    pub retired_by: OnceLock<Engine>,
+}
+
+impl Drop for Unit {
+    fn drop(&mut self) {
+        if let Some(engine) = self.retired_by.get() {
+            engine.lock_stats().freed_code_bytes += self.bytes as u64;
+        }
+    }
 }
 
 const _: () = assert!(UNIT_PREFIX_BYTES == BLOCK_PREFIX_BYTES);
 
 impl Unit {
-    /// Takes no lock. Gives nothing for a thunk, a stub or Rust's code.
-    ///
-    /// # Safety
-    /// `pc` is where a frame runs or will be returned to, and the code of that frame is kept for `'a`.
-    pub unsafe fn containing<'a>(pc: usize) -> Option<&'a Self> {
-        let prefix = CodeBlock::start_of(pc)? - UNIT_PREFIX_BYTES;
-        // SAFETY: the block that holds a live `pc` is the one found. Its prefix is null, or the unit that owns it.
-        unsafe { (*(prefix as *const *const Self)).as_ref() }
-    }
-
-    /// # Safety
-    /// `start` is that of a unit whose module outlives `'a`.
-    #[inline]
-    pub unsafe fn starting_at<'a>(start: usize) -> &'a Self {
-        // SAFETY: the linker wrote the prefix, and the module keeps the unit.
-        unsafe { &**((start - UNIT_PREFIX_BYTES) as *const *const Self) }
-    }
-
     pub fn offset_of(&self, pc: usize) -> u32 {
         (pc - self.start) as u32
     }

@@ -39,15 +39,12 @@ impl Activation<'_> {
         }
     }
 
-    /// Rebuilds the frames of compiled code that has left through `exit`, and goes on as [`Self::call`] does.
+    /// Rebuilds the frames of compiled code that has left through `exit`. The machine is at an instruction, with every
+    /// slot and accumulator that the instruction may read.
     ///
     /// # Safety
     /// The thread is running Wasm, and the transfer area holds the exit's values.
-    pub unsafe fn resume(
-        &self,
-        PlacedExit { exit, positions }: &PlacedExit,
-        registers: &mut Registers,
-    ) -> Result<Next, Unwind> {
+    pub(super) unsafe fn rebuild(&self, PlacedExit { exit, positions }: &PlacedExit) -> Result<Machine, Unwind> {
         let mut machine = self.machine(self.final_ip(), self.bottom);
         let mut frame = self.first_frame();
         for (state, &position) in exit.frames.iter().zip(positions) {
@@ -65,8 +62,7 @@ impl Activation<'_> {
             }
             frame = frame.above(8 * slots + FRAME_HEADER_BYTES);
         }
-        // SAFETY: the machine is at an instruction, with every slot and accumulator that the instruction may read.
-        unsafe { self.drive(machine, registers) }
+        Ok(machine)
     }
 
     fn check_room(&self, frame: Frame, slots: usize) -> Result<(), Unwind> {
@@ -129,7 +125,7 @@ impl Activation<'_> {
 
     /// # Safety
     /// The machine is at the start of an instruction, in a frame of this activation.
-    unsafe fn drive(&self, mut machine: Machine, registers: &mut Registers) -> Result<Next, Unwind> {
+    pub(super) unsafe fn drive(&self, mut machine: Machine, registers: &mut Registers) -> Result<Next, Unwind> {
         let first_memory = self.module.source().info.memories.keys().next().map(|memory| self.memory(memory));
         loop {
             if let Some(memory) = first_memory {

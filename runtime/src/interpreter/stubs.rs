@@ -85,14 +85,16 @@ impl<P: Policy> sys::Forwarded for Deopt<P> {
                 let mut funcs = exit.frames.iter().map(|frame| frame.func).chain([unit.key.func, exit.bet.func]);
                 funcs.try_for_each(|func| source.fetch_body(func)).map_err(exec::raise_between_frames)?;
                 policy.on_deopt(unit, exit, instance);
-                // A record is not told of newer code, so this is where it finds out.
-                let newer = policy.program().cell(unit.key.func).machine_code().filter(|&code| code != unit.start);
-                if let (Some(code), None) = (newer, unit.key.osr) {
-                    source.records_of(unit.key.func).for_each(|offset| (*context.at::<FuncRecord>(offset)).code = code);
-                }
                 let signature = source.info.func_signature(unit.key.func);
                 let activation = Activation::new(policy, fiber, context, entry.slots, signature);
-                entry.interpret(&activation, || activation.resume(placed, registers))
+                entry.interpret(&activation, || {
+                    let machine = activation.rebuild(placed)?;
+                    // A record is not told of newer code, so this is where it finds out. The unit is not used again.
+                    if instance.has_missed_replacements() {
+                        exec::release_replaced_code(instance);
+                    }
+                    activation.drive(machine, registers)
+                })
             })
         };
         Next::conclude(outcome, registers)

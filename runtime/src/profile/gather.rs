@@ -3,7 +3,7 @@
 use super::*;
 use crate::Module;
 use crate::exec::Unit;
-use crate::tiering::{Happening, ModuleCode, Record};
+use crate::tiering::{LogRecord, LoggedEvent, ModuleCode};
 use crate::vm::DisplayName;
 use rustc_hash::FxHashSet;
 use wager_compiler::artifact::UnitKey;
@@ -43,7 +43,7 @@ impl Module {
                 code: units.iter().map(|unit: &std::sync::Arc<Unit>| code(module, unit)).collect(),
             })
         };
-        let (records, dropped_events) = module.log.read();
+        let (records, dropped_events) = module.reporter.log.read();
         Profile {
             time: None,
             functions: known.iter().zip(&units).filter_map(function).collect(),
@@ -100,17 +100,17 @@ fn code(module: &ModuleCode, unit: &Unit) -> Code {
     }
 }
 
-fn event(module: &ModuleCode, Record { time, key, happening }: Record) -> Event {
+fn event(module: &ModuleCode, LogRecord { time, key, event }: LogRecord) -> Event {
     Event {
         microseconds: time.as_micros() as u64,
         function: symbol(module, key.func),
         loop_offset: loop_offset(module, key),
-        kind: match happening {
-            Happening::Compile { generation, duration } => {
+        kind: match event {
+            LoggedEvent::Compile { generation, duration } => {
                 EventKind::Compile { generation, duration_microseconds: duration.as_micros() as u64 }
             }
-            Happening::FailedCompile(reason) => EventKind::FailedCompile { reason },
-            Happening::Deopt(bet) => EventKind::Deopt {
+            LoggedEvent::FailedCompile(reason) => EventKind::FailedCompile { reason },
+            LoggedEvent::Deopt(bet) => EventKind::Deopt {
                 reason: bet.reason.to_string(),
                 site_function: symbol(module, bet.func),
                 site_offset: offset(module, bet.func, bet.site),

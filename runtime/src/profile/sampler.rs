@@ -50,6 +50,7 @@ impl Sampler {
     /// # Errors
     /// If the thread already has a sampler, or the process has another handler for `SIGPROF`.
     pub fn start(module: &Module) -> Result<Self> {
+        module.code().linker.keep_replaced_code();
         let start = Arc::new(Start { module: module.clone(), earlier_work: module.code().work().collect() });
         let timer = sys::SampleTimer::start().context("cannot sample")?;
         Ok(Self { start, shared: sys::SharedSamples::of(&timer), timer })
@@ -82,7 +83,7 @@ impl Start {
         let mut shares = FxHashMap::<u32, f64>::default();
 
         // A sample may be of another module's code, or of code that is gone, so only this module's units are searched.
-        let units = code.linked_units();
+        let units = code.linker.units();
         let own = samples.iter().filter_map(|&pc| {
             let before = &units[..units.partition_point(|unit| unit.start <= pc)];
             before.last().filter(|unit| pc < unit.start + unit.bytes)

@@ -1,6 +1,6 @@
 //! Compiles a whole module ahead of its use.
 
-use super::ModuleCode;
+use super::{ModuleCode, compile};
 use crate::exec::Progress;
 use crate::settings::Tier;
 use crate::sys::{threads, with_standard_floats};
@@ -12,62 +12,57 @@ use std::time::Duration;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::module::FuncIndex;
 
-impl ModuleCode {
-    /// Tells `progress` how many functions have been dealt with, and how many there are.
-    pub fn compile_all(&self, progress: impl FnMut(usize, usize) + Send) -> anyhow::Result<()> {
-        if self.settings().tier == Tier::Interpreter {
-            return Ok(());
-        }
-        let mut funcs: Vec<_> = self.cells().iter().map(|cell| cell.func).collect();
-        // The largest go first, so that no core is left with one of them at the end.
-        funcs.sort_by_key(|&func| std::cmp::Reverse(self.source().info.funcs[func].body.len()));
-        let (next, progress) = (AtomicUsize::new(0), Mutex::new((0, progress)));
-        let work = || {
-            while let Some(&func) = funcs.get(next.fetch_add(1, Relaxed)) {
-                with_standard_floats(|| self.compile_if_missing(func));
-                let (done, progress) = &mut *lock(&progress);
-                *done += 1;
-                progress(*done, funcs.len());
-            }
-        };
-        threads::run_in_parallel("wager-compiler", funcs.len(), &work);
-        funcs
-            .iter()
-            .filter(|&&func| self.cell(func).machine_code().is_none())
-            .try_for_each(|&func| self.source().fetch_body(func))
+/// Tells `progress` how many functions have been dealt with, and how many there are.
+pub(crate) fn compile_all(module: &ModuleCode, progress: impl FnMut(usize, usize) + Send) -> anyhow::Result<()> {
+    if module.settings().tier == Tier::Interpreter {
+        return Ok(());
     }
+    let mut funcs: Vec<_> = module.cells().iter().map(|cell| cell.func).collect();
+    // The largest go first, so that no core is left with one of them at the end.
+    funcs.sort_by_key(|&func| std::cmp::Reverse(module.source().info.funcs[func].body.len()));
+    let (next, progress) = (AtomicUsize::new(0), Mutex::new((0, progress)));
+    let work = || {
+        while let Some(&func) = funcs.get(next.fetch_add(1, Relaxed)) {
+            with_standard_floats(|| compile_if_missing(module, func));
+            let (done, progress) = &mut *lock(&progress);
+            *done += 1;
+            progress(*done, funcs.len());
+        }
+    };
+    threads::run_in_parallel("wager-compiler", funcs.len(), &work);
+    funcs
+        .iter()
+        .filter(|&&func| module.cell(func).machine_code().is_none())
+        .try_for_each(|&func| module.source().fetch_body(func))
+}
 
-    /// Waits for the code of a function whose interpreted frames are filling the stack.
-    pub fn compile_to_save_stack(&self, func: FuncIndex, is_interrupted: impl Fn() -> bool) {
-        if self.settings().tier == Tier::Interpreter || self.cell(func).machine_code().is_some() {
-            return;
-        }
-        if !self.settings().code.interruption {
-            return self.compile_if_missing(func);
-        }
-        // Nothing interrupts a compile, so a guest that may have a deadline leaves it to another thread.
-        let function = self.function(func);
-        self.request(UnitKey { func, osr: None }, function, lock(&function.history));
-        while lock(&function.history).state(None).progress == Progress::Requested && !is_interrupted() {
-            thread::sleep(Duration::from_millis(1));
-        }
+/// Waits for the code of a function whose interpreted frames are filling the stack.
+pub(super) fn compile_to_save_stack(module: &ModuleCode, func: FuncIndex, is_interrupted: impl Fn() -> bool) {
+    if module.settings().tier == Tier::Interpreter || module.cell(func).machine_code().is_some() {
+        return;
     }
+    if !module.settings().code.interruption {
+        return compile_if_missing(module, func);
+    }
+    // Nothing interrupts a compile, so a guest that may have a deadline leaves it to another thread.
+    let function = module.function(func);
+    compile::request(module, UnitKey { func, osr: None }, function, lock(&function.history));
+    while lock(&function.history).state(None).progress == Progress::Requested && !is_interrupted() {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
 
-    fn compile_if_missing(&self, func: FuncIndex) {
-        let key = UnitKey { func, osr: None };
-        if !self.settings().may_compile(func)
-            || self.restore_unit(key).is_some()
-            || self.source().fetch_body(func).is_err()
-        {
-            return;
-        }
-        let mut history = lock(&self.function(func).history);
-        let state = history.state(None);
-        // A function that is queued is compiled here too: the queue may not get to it before the process ends.
-        if state.unit.is_none() && state.progress != Progress::Abandoned {
-            state.progress = Progress::Requested;
-            drop(history);
-            self.compile(key);
-        }
+fn compile_if_missing(module: &ModuleCode, func: FuncIndex) {
+    let key = UnitKey { func, osr: None };
+    if !module.settings().may_compile(func) || module.restore_code(func) || module.source().fetch_body(func).is_err() {
+        return;
+    }
+    let mut history = lock(&module.function(func).history);
+    let state = history.state(None);
+    // A function that is queued is compiled here too: the queue may not get to it before the process ends.
+    if state.unit.is_none() && state.progress != Progress::Abandoned {
+        state.progress = Progress::Requested;
+        drop(history);
+        compile::compile(module, key);
     }
 }

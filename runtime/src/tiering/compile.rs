@@ -1,18 +1,19 @@
 //! Runs the compiler on one unit, and installs what it makes.
 
-use super::ModuleCode;
 use super::events::Event;
-use super::link::{Linker, UnlinkedCode};
+use super::link::UnlinkedCode;
 use super::thresholds::{MAX_KEPT_BYTECODE, MAX_POSTPONED_TICKS};
-use crate::exec::{Position, Progress, SideTables, Unit, Watch};
-use crate::interpreter::Encoding;
+use super::watch::watch_limit;
+use super::{ModuleCode, queue};
+use crate::exec::{History, Position, Progress, SideTables, Unit, Watch};
+use crate::interpreter::{Encoding, Function};
 use crate::settings::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
 use crate::vm::lock;
 use anyhow::{Result, anyhow};
 use elsa::FrozenMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard};
 use std::time::Instant;
 use wager_compiler::artifact::{Artifact, UnitKey};
 use wager_compiler::bytecode::Bytecode;
@@ -61,58 +62,75 @@ impl Functions for Sources<'_> {
     }
 }
 
-impl ModuleCode {
-    /// A compile that fails is counted, and leaves in service whatever was there.
-    pub(super) fn compile(&self, key: UnitKey) {
-        let started = Instant::now();
-        let function = self.function(key.func);
-        let (generation, specializes) = lock(&function.history).state(key.osr).next_unit();
-        let is_stored = self.is_cached() && !specializes;
+/// Has the unit compiled, here or in the background, unless that is under way or not allowed.
+pub(super) fn request(module: &ModuleCode, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
+    let state = history.state(key.osr);
+    if !state.progress.allows_request(function.ticks.load(Relaxed)) || !module.settings().may_compile(key.func) {
+        return;
+    }
+    state.progress = Progress::Requested;
+    drop(history);
+    if module.settings().compiles_in_place() || !queue::push(module, key, function) {
+        compile(module, key);
+    }
+}
+
+/// A compile that fails is counted, and leaves in service whatever was there.
+pub(super) fn compile(module: &ModuleCode, key: UnitKey) {
+    let started = Instant::now();
+    let function = module.function(key.func);
+    let (generation, specializes) = lock(&function.history).state(key.osr).next_unit();
+    let compilation = Compilation { module, function, key, generation, is_stored: module.is_cached() && !specializes };
+    match compilation.run() {
+        Ok((unit, artifact)) => module.reporter.report(Event::Compiled(&unit, &artifact, started.elapsed())),
+        Err(error) => {
+            // Only a want of code space is an I/O error. Each wait for more is as long as all the work before it,
+            // up to a bound, so few compiles are wasted.
+            let ticks = function.ticks.load(Relaxed);
+            let later =
+                error.is::<std::io::Error>().then(|| Progress::Postponed(ticks + ticks.min(MAX_POSTPONED_TICKS)));
+            lock(&function.history).state(key.osr).progress = later.unwrap_or(Progress::Abandoned);
+            module.reporter.report(Event::CompileFailed(key, &error));
+        }
+    }
+}
+
+/// The making of one unit.
+struct Compilation<'a> {
+    module: &'a ModuleCode,
+    function: &'a Function,
+    key: UnitKey,
+    generation: u32,
+    is_stored: bool,
+}
+
+impl Compilation<'_> {
+    fn run(&self) -> Result<(Arc<Unit>, Artifact)> {
         let compiled = catch_unwind(AssertUnwindSafe(|| {
-            let sources = Sources { module: self, passing: FrozenMap::new(), is_stored };
-            let mut artifact = match self.run_compiler(&sources, key, generation, true) {
-                Err(CompileError::OverBudget(_)) => self.run_compiler(&sources, key, generation, false),
+            let sources = Sources { module: self.module, passing: FrozenMap::new(), is_stored: self.is_stored };
+            let mut artifact = match self.run_compiler(&sources, true) {
+                Err(CompileError::OverBudget(_)) => self.run_compiler(&sources, false),
                 outcome => outcome,
             }?;
-            let (code, relocations) = (std::mem::take(&mut artifact.code), std::mem::take(&mut artifact.relocations));
+            let code = std::mem::take(&mut artifact.code);
+            let relocations = std::mem::take(&mut artifact.relocations);
             let tables = SideTables::of(&mut artifact, |exit| sources.place(exit));
             Ok::<_, CompileError>((code, relocations, tables, artifact))
         }));
-        let installed = match compiled {
-            Ok(Ok((code, relocations, tables, artifact))) => {
-                let watch = Watch::new(artifact.watched.len(), self.watch_limit(code.len()));
-                let unlinked = UnlinkedCode { code: &code, relocations: &relocations, tables, watch };
-                self.install(key, generation, unlinked, is_stored).map(|unit| (unit, artifact))
-            }
-            Ok(Err(error)) => Err(error.into()),
-            Err(_) => Err(anyhow!("the compiler panicked")),
-        };
-        match installed {
-            Ok((unit, artifact)) => self.report(Event::Compiled(&unit, &artifact, started.elapsed())),
-            Err(error) => {
-                // Only a want of code space is an I/O error. Each wait for more is as long as all the work before it,
-                // up to a bound, so few compiles are wasted.
-                let ticks = function.ticks.load(Relaxed);
-                let later =
-                    error.is::<std::io::Error>().then(|| Progress::Postponed(ticks + ticks.min(MAX_POSTPONED_TICKS)));
-                lock(&function.history).state(key.osr).progress = later.unwrap_or(Progress::Abandoned);
-                self.report(Event::CompileFailed(key, &error));
-            }
-        }
+        let (code, relocations, tables, artifact) = compiled.map_err(|_| anyhow!("the compiler panicked"))??;
+        let watch = Watch::new(artifact.watched.len(), watch_limit(self.module.settings(), code.len()));
+        let unit = self.install(UnlinkedCode { code: &code, relocations: &relocations, tables, watch })?;
+        Ok((unit, artifact))
     }
 
     /// An ambitious compile inlines, unrolls and bets. The other kind only translates.
-    fn run_compiler(
-        &self,
-        sources: &Sources<'_>,
-        key: UnitKey,
-        generation: u32,
-        is_ambitious: bool,
-    ) -> Result<Artifact, CompileError> {
-        let (source, settings) = (self.source(), self.settings());
+    fn run_compiler(&self, sources: &Sources<'_>, is_ambitious: bool) -> Result<Artifact, CompileError> {
+        let Self { module, function, key, generation, .. } = *self;
+        let source = module.source();
+        let settings = module.settings();
         let on = |kind| is_ambitious && settings.speculates(kind);
         let on_calls = |kind| on(Speculation::Calls) && settings.speculate_call_sites.contains(&kind);
-        let dump = |stage: Stage, text: &dyn std::fmt::Display| self.dump(key, stage.title(), text);
+        let dump = |stage: Stage, text: &dyn std::fmt::Display| module.reporter.dump(key, stage.title(), text);
         let stages = [
             (DumpStage::Graph, Stage::BuiltGraph),
             (DumpStage::Graph, Stage::OptimizedGraph),
@@ -135,10 +153,10 @@ impl ModuleCode {
                 polymorphic_calls: on_calls(CallSiteKind::Polymorphic),
                 megamorphic_calls: on_calls(CallSiteKind::Megamorphic),
             },
-            watches: self.is_cached(),
+            watches: module.is_cached(),
             may_grow: is_ambitious,
             // A function that is compiled ahead of its use may never have run.
-            has_profiles: settings.tier == Tier::Tiered && self.function(key.func).ticks.load(Relaxed) > 0,
+            has_profiles: settings.tier == Tier::Tiered && function.ticks.load(Relaxed) > 0,
             trusts_any_profile: settings.stress.contains(&Stress::TierUp),
             stress_deopt: is_ambitious && settings.stress.contains(&Stress::Deopt),
             verify: settings.verify,
@@ -151,33 +169,27 @@ impl ModuleCode {
         })
     }
 
-    pub(super) fn link(&self, key: UnitKey, generation: u32, code: UnlinkedCode<'_>) -> std::io::Result<Arc<Unit>> {
-        match &mut *lock(&self.linker) {
-            Some(linker) => linker,
-            vacant => vacant.insert(Linker::new()?),
-        }
-        .link(self.source(), key, generation, code)
-    }
-
-    fn install(&self, key: UnitKey, generation: u32, code: UnlinkedCode<'_>, is_stored: bool) -> Result<Arc<Unit>> {
+    fn install(&self, code: UnlinkedCode<'_>) -> Result<Arc<Unit>> {
+        let Self { module, function, key, generation, is_stored } = *self;
         let relocations = code.relocations;
-        let unit = self.link(key, generation, code)?;
-        let function = self.function(key.func);
-        unit.ticks_at_install.store(function.ticks.load(Relaxed), Relaxed);
-        if let Some(entry) = self.cache.as_ref().filter(|_| is_stored) {
-            entry.add_unit(&unit, relocations);
-        }
+        // Two threads may compile one unit. Under this lock, the linker and the history agree on which came last.
         let mut history = lock(&function.history);
+        let unit = module.linker.link(module.source(), key, generation, code)?;
+        unit.ticks_at_install.store(function.ticks.load(Relaxed), Relaxed);
+        if let Some(cache) = module.cache.as_ref().filter(|_| is_stored) {
+            cache.add_unit(&unit, relocations);
+        }
         let state = history.state(key.osr);
         state.progress = Progress::Idle;
-        state.is_specialized = self.is_cached() && !is_stored;
+        state.is_specialized = module.is_cached() && !is_stored;
         let replaced = state.unit.replace(unit.clone());
-        match key.osr {
-            None => self.cell(key.func).set_machine_code(unit.start),
-            Some(id) => _ = function.code.loop_counter(self, id).inspect(|counter| counter.make_due_within(1)),
+        if key.osr.is_none() {
+            module.cell(key.func).set_machine_code(unit.start);
+        } else if let Some(counter) = key.osr.and_then(|id| function.code.loop_counter(module, id)) {
+            counter.make_due_within(1);
         }
         if let Some(replaced) = replaced {
-            replaced.watch.retire();
+            module.linker.retire(replaced, module.engine());
         }
         Ok(unit)
     }

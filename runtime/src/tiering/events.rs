@@ -1,11 +1,12 @@
 //! What tiering tells the outside: statistics, the log, the trace, dumps and the perf map.
 
-use super::{Happening, ModuleCode};
+use super::log::{Log, LoggedEvent};
 use crate::exec::Unit;
-use crate::vm::DisplayName;
+use crate::settings::Settings;
+use crate::vm::{DisplayName, Engine, ModuleSource};
 use std::fmt::{self, Display};
 use std::io::Write;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 use wager_compiler::artifact::{Artifact, UnitKey};
 use wager_compiler::deopt::{Exit, ExitReason};
@@ -15,9 +16,13 @@ use wager_compiler::module::FuncIndex;
 pub(super) enum Event<'a> {
     Compiled(&'a Unit, &'a Artifact, Duration),
     CompileFailed(UnitKey, &'a anyhow::Error),
-    Restored { unit: &'a Unit, is_first_of_function: bool },
+    Restored {
+        unit: &'a Unit,
+        is_first_of_function: bool,
+    },
     OsrEntry(UnitKey),
-    Deopt(UnitKey, &'a Exit),
+    /// The function gives the offset of the bet in the module, which may take a translation to find.
+    Deopt(UnitKey, &'a Exit, &'a dyn Fn() -> u32),
 }
 
 /// Diagnostics must not disturb the guest, so a closed or full stderr is ignored.
@@ -25,7 +30,22 @@ fn print(text: fmt::Arguments<'_>) {
     _ = crate::sys::without_file_size_signal(|| std::io::stderr().write_all(text.to_string().as_bytes()));
 }
 
-impl ModuleCode {
+/// Reports the events of one module.
+pub(crate) struct Reporter {
+    engine: Engine,
+    source: Arc<ModuleSource>,
+    pub log: Log,
+}
+
+impl Reporter {
+    pub(super) fn new(engine: &Engine, source: &Arc<ModuleSource>) -> Self {
+        Self { engine: engine.clone(), source: source.clone(), log: Log::new() }
+    }
+
+    fn settings(&self) -> &Settings {
+        self.engine.settings()
+    }
+
     pub(super) fn report(&self, event: Event<'_>) {
         self.count(event);
         if self.settings().record_events {
@@ -44,7 +64,7 @@ impl ModuleCode {
     }
 
     fn count(&self, event: Event<'_>) {
-        let stats = &mut *self.engine().lock_stats();
+        let stats = &mut *self.engine.lock_stats();
         match event {
             Event::Compiled(unit, artifact, time) => {
                 stats.compilations += 1;
@@ -77,10 +97,10 @@ impl ModuleCode {
     fn record(&self, event: Event<'_>) {
         match event {
             Event::Compiled(unit, _, duration) => {
-                self.log.add(unit.key, Happening::Compile { generation: unit.generation, duration });
+                self.log.add(unit.key, LoggedEvent::Compile { generation: unit.generation, duration });
             }
-            Event::CompileFailed(key, error) => self.log.add(key, Happening::FailedCompile(format!("{error:#}"))),
-            Event::Deopt(key, exit) => self.log.add(key, Happening::Deopt(exit.bet)),
+            Event::CompileFailed(key, error) => self.log.add(key, LoggedEvent::FailedCompile(format!("{error:#}"))),
+            Event::Deopt(key, exit, _) => self.log.add(key, LoggedEvent::Deopt(exit.bet)),
             _ => {}
         }
     }
@@ -102,18 +122,18 @@ impl ModuleCode {
             Event::CompileFailed(key, error) => format!("compile failed for {}: {error:#}", self.unit_name(key)),
             Event::Restored { unit, .. } => format!("load {} from the cache", self.unit_name(unit.key)),
             Event::OsrEntry(key) => format!("osr entry into {}", self.unit_name(key)),
-            Event::Deopt(key, Exit { bet, .. }) => format!(
+            Event::Deopt(key, Exit { bet, .. }, offset) => format!(
                 "deopt from {}: {} in {} at offset {:#x}",
                 self.unit_name(key),
                 bet.reason,
                 self.func_name(bet.func),
-                self.source().info.funcs[bet.func].body.start + self.bytecode(bet.func).offsets[bet.site],
+                offset(),
             ),
         }
     }
 
     fn func_name(&self, func: FuncIndex) -> String {
-        match self.source().func_name(func) {
+        match self.source.func_name(func) {
             Some(name) => format!("{func} <{}>", DisplayName(name)),
             None => func.to_string(),
         }
@@ -125,9 +145,5 @@ impl ModuleCode {
 
     pub(super) fn dump(&self, key: UnitKey, title: &str, text: &dyn Display) {
         print(format_args!("== {title} of {}\n{text}\n", self.unit_name(key)));
-    }
-
-    pub(super) fn dump_bytecode(&self, func: FuncIndex) {
-        self.dump(UnitKey { func, osr: None }, "bytecode", self.bytecode(func));
     }
 }

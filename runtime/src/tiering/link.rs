@@ -1,16 +1,18 @@
 //! Places a module's machine code, and keeps its calls pointing at the best code for each function.
 //!
 //! A call to a function that has no code yet goes to the function's thunk, which leads to the interpreter. When code
-//! arrives, the thunk and the calls are redirected to it, so a hot call is a direct one.
+//! arrives, the thunk and the calls are redirected to it, so a hot call is a direct one. Code that has been replaced
+//! is handed to the module's [`Retirements`], which free it once no instance can reach it.
 
 use super::ModuleCode;
 use crate::exec::{self, SideTables, Unit, Watch};
 use crate::interpreter::{self, callee_by_index};
 use crate::sys::{self, CodeBlock, CodeSpace};
-use crate::vm::{ModuleSource, lock};
+use crate::vm::{Engine, ModuleSource, RetiredCode, Retirements, lock};
 use rustc_hash::FxHashMap;
 use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use wager_compiler::abi::CODE_ALIGNMENT;
 use wager_compiler::artifact::{Relocation, Stub, Symbol, UnitKey};
 use wager_compiler::header_offset;
@@ -24,17 +26,19 @@ struct Callee {
     thunk: Option<CodeBlock>,
     /// The displacements to redirect, each as its unit and its offset there.
     calls: Vec<(Weak<Unit>, u32)>,
+    /// Whether a call has failed to be redirected. It may lead to any older code, so none of that can be freed.
+    has_stale_call: bool,
 }
 
 impl Callee {
     /// A call that cannot be redirected goes on to the older code or the thunk, which is slower but still right.
     fn redirect_calls(&mut self, code: usize) {
         if let Some(thunk) = &self.thunk {
-            _ = thunk.redirect(sys::THUNK_JUMP_FIELD, code);
+            self.has_stale_call |= thunk.redirect(sys::THUNK_JUMP_FIELD, code).is_err();
         }
         self.calls.retain(|(caller, offset)| {
             let Some(caller) = caller.upgrade() else { return false };
-            _ = caller.block.redirect(*offset as usize, code);
+            self.has_stale_call |= caller.block.redirect(*offset as usize, code).is_err();
             true
         });
     }
@@ -58,16 +62,77 @@ fn stub_address(stub: Stub) -> usize {
     }
 }
 
-pub(super) struct Linker {
-    space: CodeSpace,
-    callees: FxHashMap<FuncIndex, Callee>,
-    units: Vec<Arc<Unit>>,
+/// Owns a module's machine code. It takes no code space until there is some.
+pub(crate) struct Linker {
+    placement: Mutex<Option<Placement>>,
+    pub(super) retirements: Retirements,
+    keeps_replaced_code: AtomicBool,
 }
 
 impl Linker {
-    pub fn new() -> io::Result<Self> {
+    pub(super) fn new(keeps_replaced_code: bool) -> Self {
+        Self {
+            placement: Mutex::default(),
+            retirements: Retirements::default(),
+            keeps_replaced_code: keeps_replaced_code.into(),
+        }
+    }
+
+    /// Places a unit. If it is for a function's start, the module's calls to that function lead to it from now on.
+    pub(super) fn link(
+        &self,
+        source: &Arc<ModuleSource>,
+        key: UnitKey,
+        generation: u32,
+        code: UnlinkedCode<'_>,
+    ) -> io::Result<Arc<Unit>> {
+        match &mut *lock(&self.placement) {
+            Some(placement) => placement,
+            vacant => vacant.insert(Placement::new()?),
+        }
+        .link(source, key, generation, code)
+    }
+
+    /// Gives up a unit whose successor has been linked and put into service.
+    pub(super) fn retire(&self, unit: Arc<Unit>, engine: &Engine) {
+        unit.retired_by.get_or_init(|| engine.clone());
+        unit.watch.retire();
+        if let Some(placement) = &mut *lock(&self.placement) {
+            // Calls to final code are not listed. It is replaced only if two threads have compiled it at once.
+            let has_stale_call = !unit.artifact.has_exits
+                || placement.callees.get(&unit.key.func).is_some_and(|callee| callee.has_stale_call);
+            if !has_stale_call && !self.keeps_replaced_code.load(Relaxed) {
+                placement.units.remove(&unit.start);
+            }
+        }
+        self.retirements.add(RetiredCode { func: unit.key.func, start: unit.start, _owner: unit });
+    }
+
+    /// For a profiler, to which an address must always mean the same code.
+    pub fn keep_replaced_code(&self) {
+        self.keeps_replaced_code.store(true, Relaxed);
+    }
+
+    /// The units that are in service or kept, by their address.
+    pub fn units(&self) -> Vec<Arc<Unit>> {
+        let placement = lock(&self.placement);
+        let mut units: Vec<_> = placement.iter().flat_map(|placement| placement.units.values().cloned()).collect();
+        units.sort_unstable_by_key(|unit| unit.start);
+        units
+    }
+}
+
+struct Placement {
+    space: CodeSpace,
+    callees: FxHashMap<FuncIndex, Callee>,
+    /// By their start.
+    units: FxHashMap<usize, Arc<Unit>>,
+}
+
+impl Placement {
+    fn new() -> io::Result<Self> {
         let space = CodeSpace::new(&Stub::ALL.map(stub_address), CODE_ALIGNMENT as usize)?;
-        Ok(Self { space, callees: FxHashMap::default(), units: Vec::new() })
+        Ok(Self { space, callees: FxHashMap::default(), units: FxHashMap::default() })
     }
 
     /// Where a call whose displacement is `offset` into a unit is to lead, and whether to redirect it later.
@@ -91,7 +156,7 @@ impl Linker {
         Ok((callee.thunk.insert(thunk).start(), can_redirect))
     }
 
-    pub fn link(
+    fn link(
         &mut self,
         source: &Arc<ModuleSource>,
         key: UnitKey,
@@ -130,9 +195,10 @@ impl Linker {
             generation,
             ticks_at_install: 0.into(),
             has_deoptimized: false.into(),
+            retired_by: OnceLock::new(),
         });
         unit.block.write(Arc::as_ptr(&unit) as usize, &image)?;
-        self.units.push(unit.clone());
+        self.units.insert(start, unit.clone());
         for (func, offset) in to_redirect {
             self.callees.entry(func).or_default().calls.push((Arc::downgrade(&unit), offset));
         }
@@ -151,13 +217,4 @@ pub(super) fn unlinked_code(unit: &Unit, relocations: &[Relocation]) -> Vec<u8> 
     let mut code = unit.block.read();
     relocations.iter().for_each(|relocation| code[relocation.offset as usize..][..4].fill(0));
     code
-}
-
-impl ModuleCode {
-    /// All its units that are in memory, in service or not, by their address.
-    pub fn linked_units(&self) -> Vec<Arc<Unit>> {
-        let mut units = lock(&self.linker).as_ref().map_or_else(Vec::new, |linker| linker.units.clone());
-        units.sort_unstable_by_key(|unit| unit.start);
-        units
-    }
 }

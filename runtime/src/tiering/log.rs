@@ -10,14 +10,14 @@ use wager_compiler::deopt::Bet;
 const MAX_RECORDS: usize = 10_000;
 
 #[derive(Clone)]
-pub(crate) struct Record {
+pub(crate) struct LogRecord {
     pub time: Duration,
     pub key: UnitKey,
-    pub happening: Happening,
+    pub event: LoggedEvent,
 }
 
 #[derive(Clone)]
-pub(crate) enum Happening {
+pub(crate) enum LoggedEvent {
     Compile { generation: u32, duration: Duration },
     FailedCompile(String),
     Deopt(Bet),
@@ -26,7 +26,7 @@ pub(crate) enum Happening {
 pub(crate) struct Log {
     origin: Instant,
     /// The records, and how many compiles and how many deopts there have been.
-    state: Mutex<(Vec<Record>, [usize; 2])>,
+    state: Mutex<(Vec<LogRecord>, [usize; 2])>,
 }
 
 impl Log {
@@ -34,12 +34,12 @@ impl Log {
         Self { origin: Instant::now(), state: Mutex::default() }
     }
 
-    pub(super) fn add(&self, key: UnitKey, happening: Happening) {
+    pub(super) fn add(&self, key: UnitKey, event: LoggedEvent) {
         let (records, counts) = &mut *lock(&self.state);
-        let count = &mut counts[usize::from(matches!(happening, Happening::Deopt(_)))];
+        let count = &mut counts[usize::from(matches!(event, LoggedEvent::Deopt(_)))];
         *count += 1;
         if *count <= MAX_RECORDS {
-            records.push(Record { time: self.origin.elapsed(), key, happening });
+            records.push(LogRecord { time: self.origin.elapsed(), key, event });
         }
     }
 
@@ -48,7 +48,7 @@ impl Log {
     }
 
     /// The records, and how many more there would be without a bound.
-    pub fn read(&self) -> (Vec<Record>, u64) {
+    pub fn read(&self) -> (Vec<LogRecord>, u64) {
         let (records, [compiles, deopts]) = &*lock(&self.state);
         (records.clone(), (compiles + deopts - records.len()) as u64)
     }

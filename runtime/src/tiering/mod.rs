@@ -1,4 +1,8 @@
 //! When and how code moves between the interpreter and the compiler.
+//!
+//! A [`ModuleCode`] holds the parts, each of which has one job. The interpreter's counters and the exits of compiled
+//! code report to `policy`, which decides what to compile. `queue` orders those compiles, `compile` runs one, and `link`
+//! places its code. `cache` keeps code between runs, and `events` tells the user.
 
 mod ahead;
 pub(crate) mod cache;
@@ -12,5 +16,6 @@ mod queue;
 mod thresholds;
 mod watch;
 
-pub(crate) use log::{Happening, Record};
+pub(crate) use ahead::compile_all;
+pub(crate) use log::{LogRecord, LoggedEvent};
 pub(crate) use module::ModuleCode;

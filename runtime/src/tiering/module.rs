@@ -1,25 +1,30 @@
 //! A module's code in every tier. It serves all the module's instances, on all threads.
 
-use super::cache;
+use super::cache::{self, ModuleCache};
+use super::events::Reporter;
 use super::link::Linker;
-use super::log::Log;
+use super::policy::{self, FunctionPolicy};
+use super::{ahead, compile};
 use crate::exec::Unit;
-use crate::interpreter::{self, Encoding, Function, FunctionCell, Program, ThreadedCode};
-use crate::vm::{self, Engine, LoadedModule, ModuleBytes, ModuleSource};
+use crate::interpreter::{self, Counter, Encoding, Function, FunctionCell, Policy, Program, ThreadedCode};
+use crate::settings::Tier;
+use crate::vm::{self, Engine, Instance, LoadedModule, ModuleBytes, ModuleSource, Retirements, lock};
 use anyhow::Result;
 use std::any::Any;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
-use wager_compiler::bytecode::Bytecode;
+use wager_compiler::artifact::UnitKey;
+use wager_compiler::bytecode::{Bytecode, LoopId};
+use wager_compiler::deopt::Exit;
 use wager_compiler::module::FuncIndex;
 use wager_compiler::profile::FunctionProfile;
 
 pub(crate) struct ModuleCode {
     pub(super) this: Weak<Self>,
     pub program: Program,
-    pub(super) linker: Mutex<Option<Linker>>,
-    pub log: Log,
-    pub(super) cache: Option<cache::Entry>,
+    pub linker: Linker,
+    pub reporter: Reporter,
+    pub(super) cache: Option<ModuleCache>,
 }
 
 impl std::ops::Deref for ModuleCode {
@@ -40,9 +45,66 @@ impl vm::Code for ModuleCode {
         std::ptr::from_ref(self.cell(func)) as usize
     }
 
+    fn retirements(&self) -> &Retirements {
+        &self.linker.retirements
+    }
+
     fn unload(&self) {
         // The cache is disposable, and there is no one to tell.
         _ = self.save();
+    }
+}
+
+impl Policy for ModuleCode {
+    #[inline]
+    fn program(&self) -> &Program {
+        &self.program
+    }
+
+    fn function(&self, func: FuncIndex) -> &Function {
+        Self::function(self, func)
+    }
+
+    fn called_function(&self, func: FuncIndex) -> Result<&Function> {
+        Self::called_function(self, func)
+    }
+
+    fn prepare(&self, cell: &FunctionCell) -> Result<()> {
+        if self.restore_code(cell.func) {
+            return Ok(());
+        }
+        let key = UnitKey { func: cell.func, osr: None };
+        let function = self.called_function(cell.func)?;
+        if self.settings().dumps_bytecode_of(cell.func) {
+            self.reporter.dump(key, "bytecode", self.bytecode(cell.func));
+        }
+        if self.settings().tier == Tier::Compiler {
+            compile::request(self, key, function, lock(&function.history));
+        }
+        cell.entry_point.set_interpreted(&function.code);
+        Ok(())
+    }
+
+    fn on_calls(&self, cell: &FunctionCell, counter: &Counter) {
+        FunctionPolicy::new(self, cell.func).on_calls(cell, counter);
+    }
+
+    fn on_iterations(
+        &self,
+        cell: &FunctionCell,
+        id: LoopId,
+        counter: &Counter,
+        frame_ticks: &mut u64,
+    ) -> Option<usize> {
+        FunctionPolicy::new(self, cell.func).on_iterations(cell, id, counter, frame_ticks)
+    }
+
+    fn on_deopt(&self, unit: &Unit, exit: &Exit, instance: &Instance) {
+        policy::on_deopt(self, unit, exit, instance);
+    }
+
+    fn on_deep_recursion(&self, func: FuncIndex, is_interrupted: &dyn Fn() -> bool) {
+        ahead::compile_to_save_stack(self, func, is_interrupted);
     }
 }
 
@@ -53,12 +115,15 @@ impl ModuleCode {
         LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))
     }
 
-    fn new(engine: &Engine, source: &Arc<ModuleSource>, cache: Option<cache::Entry>) -> Arc<Self> {
+    fn new(engine: &Engine, source: &Arc<ModuleSource>, cache: Option<ModuleCache>) -> Arc<Self> {
         if let Some(entry) = &cache {
             entry.outline_in_background(source);
         }
         let program = Program::new(engine, source.clone(), cache.is_some());
-        Arc::new_cyclic(|this| Self { this: this.clone(), program, linker: Mutex::default(), log: Log::new(), cache })
+        // A perf map cannot say that an address has come to mean other code.
+        let linker = Linker::new(engine.settings().perf_map);
+        let reporter = Reporter::new(engine, source);
+        Arc::new_cyclic(|this| Self { this: this.clone(), program, linker, reporter, cache })
     }
 
     pub fn of(module: &LoadedModule) -> &Self {
@@ -79,16 +144,34 @@ impl ModuleCode {
             return Ok(self.function_from(func, || code));
         }
         self.source().fetch_body(func)?;
-        Ok(self.function_from(func, || self.translate_for_cache(func)))
+        Ok(self.function_from(func, || match &self.cache {
+            Some(cache) => cache.translate(self, func),
+            None => ThreadedCode::new(self, func),
+        }))
     }
 
     #[inline]
     fn function_from(&self, func: FuncIndex, code: impl FnOnce() -> ThreadedCode) -> &Function {
         self.cell(func).function_or(|| {
             let function = Function { code: code(), ticks: Arc::default(), history: Mutex::default() };
-            self.restore_function(func, &function);
+            if let Some(cache) = &self.cache {
+                cache.restore_function(self, func, &function);
+            }
             function
         })
+    }
+
+    fn restore_threaded(&self, func: FuncIndex) -> Option<ThreadedCode> {
+        self.cache.as_ref()?.restore_threaded(self, func)
+    }
+
+    /// Puts the cache's code for the function's start into service, if there is any.
+    pub(super) fn restore_code(&self, func: FuncIndex) -> bool {
+        self.cache.as_ref().is_some_and(|cache| cache.restore_unit(self, UnitKey { func, osr: None }).is_some())
+    }
+
+    pub fn save(&self) -> Result<()> {
+        self.cache.as_ref().map_or(Ok(()), |cache| cache.save(self))
     }
 
     pub fn bytecode(&self, func: FuncIndex) -> &Bytecode {
@@ -102,7 +185,7 @@ impl ModuleCode {
     pub(super) fn profile_by(&self, func: FuncIndex, encoding: &Encoding, conceals: bool) -> FunctionProfile {
         let function = self.function(func);
         let mut profile = function.code.read_profile(self, encoding, conceals);
-        let history = crate::vm::lock(&function.history);
+        let history = lock(&function.history);
         profile.failed_bets = history.failed_bets.clone();
         profile.compiled_loops = history.units().filter_map(|unit| unit.key.osr).collect();
         profile
@@ -111,9 +194,9 @@ impl ModuleCode {
     pub fn reset_profiles(&self) {
         for function in self.cells().iter().filter_map(FunctionCell::function) {
             function.code.write_profile(self, &FunctionProfile::default());
-            crate::vm::lock(&function.history).failed_bets.clear();
+            lock(&function.history).failed_bets.clear();
         }
-        self.log.clear();
+        self.reporter.log.clear();
     }
 
     /// The functions that have been called or inlined, each with its ticks.
@@ -123,7 +206,7 @@ impl ModuleCode {
 
     /// The function's machine code that is in service.
     pub fn units(&self, func: FuncIndex) -> Vec<Arc<Unit>> {
-        let history = crate::vm::lock(&self.function(func).history);
+        let history = lock(&self.function(func).history);
         history.units().cloned().collect()
     }
 }

@@ -3,6 +3,7 @@
 //! One queue and its threads serve all the engines of the process.
 
 use super::ModuleCode;
+use super::policy::hot_ticks;
 use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_COMPILER_THREADS};
 use crate::exec::Progress;
 use crate::interpreter::Function;
@@ -64,7 +65,7 @@ pub(super) fn shares_the_only_core() -> bool {
 }
 
 /// Threads start when first needed, and only a fork ever waits for them. Returns `false` if there is no thread to do the job.
-pub(super) fn push(module: &ModuleCode, key: UnitKey, function: &Function, heat: u64) -> bool {
+pub(super) fn push(module: &ModuleCode, key: UnitKey, function: &Function) -> bool {
     fork::pause_with(fork::Stage::Compiler, pause_for_fork);
     let mut state = lock(&STATE);
     if state.idle_threads == 0 && state.threads < (cores() - 1).clamp(1, MAX_COMPILER_THREADS) {
@@ -79,7 +80,7 @@ pub(super) fn push(module: &ModuleCode, key: UnitKey, function: &Function, heat:
         key,
         ticks: function.ticks.clone(),
         ticks_seen: function.ticks.load(Relaxed),
-        heat: heat as f64,
+        heat: hot_ticks(module.settings(), function, 0) as f64,
         cost: f64::from(function.code.instructions + COMPILE_OVERHEAD),
     });
     if state.idle_threads > 0 {
@@ -94,7 +95,7 @@ fn work() {
     leave_signals_to_the_host();
     while let Some(job) = next_job() {
         if let Some(module) = job.module.upgrade() {
-            module.compile(job.key);
+            super::compile::compile(&module, job.key);
         }
     }
 }

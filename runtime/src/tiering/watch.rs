@@ -8,6 +8,7 @@
 use super::ModuleCode;
 use super::thresholds::{HOT_TICKS, WATCH_TICKS, WATCH_TICKS_PER_BYTE};
 use crate::exec::Unit;
+use crate::settings::{Settings, Stress};
 use crate::vm::Instance;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wager_compiler::abi::{self, WatchCell};
@@ -32,27 +33,25 @@ fn observed(cell: &WatchCell, kind: Kind, instance: &Instance) -> Observed<u128>
     }
 }
 
-impl ModuleCode {
-    /// The work after which a unit of this size is specialized.
-    pub(super) fn watch_limit(&self, bytes: usize) -> u64 {
-        if self.is_stressed() {
-            1
-        } else if self.settings().compiles_in_place() {
-            HOT_TICKS
-        } else {
-            WATCH_TICKS + WATCH_TICKS_PER_BYTE * bytes as u64
-        }
+/// The work after which a unit of this size is specialized.
+pub(super) fn watch_limit(settings: &Settings, bytes: usize) -> u64 {
+    if settings.stress.contains(&Stress::TierUp) {
+        1
+    } else if settings.compiles_in_place() {
+        HOT_TICKS
+    } else {
+        WATCH_TICKS + WATCH_TICKS_PER_BYTE * bytes as u64
     }
+}
 
-    /// Moves what the unit has seen into the profiles, and says whether there may still be something to bet on.
-    pub(super) fn record_watched(&self, unit: &Unit, instance: &Instance) -> bool {
-        let mut is_any_constant = false;
-        for (&WatchedSite { func, site, kind }, cell) in unit.artifact.watched.iter().zip(&unit.watch.cells) {
-            if self.source().fetch_body(func).is_ok() {
-                let seen = observed(cell, kind, instance);
-                is_any_constant |= self.function(func).code.widen_value(self, site, seen) != Observed::Generic;
-            }
+/// Moves what the unit has seen into the profiles, and says whether there may still be something to bet on.
+pub(super) fn record_watched(module: &ModuleCode, unit: &Unit, instance: &Instance) -> bool {
+    let mut is_any_constant = false;
+    for (&WatchedSite { func, site, kind }, cell) in unit.artifact.watched.iter().zip(&unit.watch.cells) {
+        if module.source().fetch_body(func).is_ok() {
+            let seen = observed(cell, kind, instance);
+            is_any_constant |= module.function(func).code.widen_value(module, site, seen) != Observed::Generic;
         }
-        is_any_constant
     }
+    is_any_constant
 }

@@ -1,6 +1,7 @@
 //! An instance: the owner of a context, and the typed view of what is in it.
 
 use super::context::ContextAllocation;
+use super::retirement::CodeHold;
 use super::table::ELEMENT_BYTES;
 use super::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,6 +22,7 @@ pub(crate) struct Instance {
     /// As their exporters declared them, which can be more precise than the imports.
     pub(super) imported_global_types: Vec<GlobalType>,
     pub(super) segments: RefCell<Segments>,
+    pub(super) code_hold: CodeHold,
 }
 
 /// What keeps a context allocated.
@@ -92,6 +94,36 @@ impl Instance {
         globals.find(|&global| {
             info.constant_object(global).is_some() && self.read::<u32>(self.layout.global(global)) == object
         })
+    }
+
+    /// Whether the module has replaced code since the last [`Self::release_replaced_code`].
+    #[inline]
+    pub fn has_missed_replacements(&self) -> bool {
+        self.code_hold.is_behind()
+    }
+
+    #[inline]
+    pub fn keeps_replaced_code(&self) -> bool {
+        self.code_hold.keeps_any()
+    }
+
+    /// Points the records that lead to replaced code at the entry stub again, which finds the new code.
+    ///
+    /// # Safety
+    /// None of the store's code runs during this call, and `has_frame` holds for the start of all code that is going
+    /// to be returned to, jumped to or read, other than through a record.
+    pub unsafe fn release_replaced_code(&self, has_frame: impl Fn(usize) -> bool) {
+        let module = self.module();
+        let forget = |retired: &RetiredCode| {
+            for offset in module.source().records_of(retired.func) {
+                // SAFETY: the offset is that of one of this instance's records, which no code is reading.
+                let record = unsafe { &mut *self.context.at::<FuncRecord>(offset) };
+                if record.code == retired.start {
+                    record.code = module.code.entry_stub();
+                }
+            }
+        };
+        self.code_hold.catch_up(forget, has_frame);
     }
 
     pub(super) fn type_id(&self, ty: TypeIndex) -> TypeId {
@@ -173,7 +205,7 @@ impl Drop for Instance {
         if let ContextRoom::BeforeMemory(memory) = &mut self.room
             && let Some(memory) = memory.take()
         {
-            self.module().recycle(memory);
+            self.module().recycle(memory, self.code_hold.position());
         }
     }
 }

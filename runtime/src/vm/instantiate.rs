@@ -131,12 +131,15 @@ impl Store {
         let module = handle.vm();
         let ModuleSource { info, layout, .. } = &**module.source();
         let first = MemoryIndex::from_u32(0);
-        let mut is_fresh = true;
+        let code_hold = module.code.retirements().hold();
+        // Of the context's last instance, if it has had one.
+        let mut retirements_read = None;
         let room = if info.memories.is_valid(first) && info.memory_is_at_context(first) {
             self.admit_memory(info.memories[first].into())?;
             let limit = self.total_limit();
-            let idle = module.take_idle_memory().and_then(|memory| memory.reuse(&module.engine, limit));
-            is_fresh = idle.is_none();
+            let idle = module.take_idle_memory().and_then(|(memory, position)| {
+                memory.reuse(&module.engine, limit).inspect(|_| retirements_read = Some(position))
+            });
             let memory = idle.map_or_else(|| new_memory(module, first, layout.bytes(), limit), Ok)?;
             self.count_memory(&memory);
             ContextRoom::BeforeMemory(Some(memory))
@@ -160,10 +163,12 @@ impl Store {
             memories: Vec::new(),
             imported_global_types: Vec::new(),
             segments: Default::default(),
+            code_hold,
         };
-        if is_fresh {
+        if retirements_read != Some(instance.code_hold.position()) {
             instance.write_records();
-        } else {
+        }
+        if retirements_read.is_some() {
             // They hold another store's values, and those of reference type are roots before they are initialized.
             info.globals.keys().for_each(|global| instance.write(layout.global(global), 0u128));
         }

@@ -37,6 +37,7 @@ pub(crate) trait Code: Any + Send + Sync {
     fn entry_stub(&self) -> usize;
     /// The `cell` of a defined function's record.
     fn cell_address(&self, func: FuncIndex) -> usize;
+    fn retirements(&self) -> &Retirements;
     /// The module and all its instances are gone.
     fn unload(&self);
 }
@@ -61,8 +62,9 @@ pub(crate) struct LoadedModule {
     pub(super) instantiation_fuel: u64,
     /// Positions in `ModuleInfo::exports`.
     exports_by_name: Box<[u32]>,
-    /// Each has been reset, and the context before it still has its function records and type ids.
-    idle: Mutex<Vec<Arc<Memory>>>,
+    /// Each has been reset, and the context before it still has its function records and type ids. The number is
+    /// the position among the module's retirements up to which those records are right.
+    idle: Mutex<Vec<(Arc<Memory>, u64)>>,
 }
 
 /// A segment of functions, in a form that fills a table by adding the context pointer to each entry.
@@ -172,19 +174,19 @@ impl LoadedModule {
         }
     }
 
-    pub(super) fn take_idle_memory(&self) -> Option<Arc<Memory>> {
+    pub(super) fn take_idle_memory(&self) -> Option<(Arc<Memory>, u64)> {
         lock(&self.idle).pop().inspect(|_| _ = IDLE.fetch_sub(1, Relaxed))
     }
 
     /// Takes back the memory at an instance's context, which saves the next instance all its system calls.
-    pub(super) fn recycle(&self, mut memory: Arc<Memory>) {
+    pub(super) fn recycle(&self, mut memory: Arc<Memory>, retirements_read: u64) {
         // Where address space is limited, what an idle memory holds may be just what another needs.
         let has_room = self.engine.reservations().process_limit.is_none()
             && IDLE.load(Relaxed) < MAX_IDLE
             && lock(&self.idle).len() < MAX_IDLE_PER_MODULE;
         if has_room && Arc::get_mut(&mut memory).is_some_and(Memory::reset) {
             IDLE.fetch_add(1, Relaxed);
-            lock(&self.idle).push(memory);
+            lock(&self.idle).push((memory, retirements_read));
         }
     }
 }

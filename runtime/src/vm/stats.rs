@@ -24,6 +24,8 @@ pub struct Stats {
     pub compile_microseconds: u64,
     /// Machine code emitted.
     pub code_bytes: u64,
+    /// Machine code that was replaced, and has been freed.
+    pub freed_code_bytes: u64,
     /// Why the system gave no memory for machine code, unless a compile has succeeded since. The code is interpreted
     /// meanwhile, and is compiled again if it stays hot.
     #[serde(skip)]

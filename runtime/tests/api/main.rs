@@ -20,6 +20,8 @@ mod mutation;
 mod process;
 mod profiles;
 mod recycling;
+#[cfg(feature = "cranelift")]
+mod replaced_code;
 mod residency;
 #[cfg(feature = "cranelift")]
 mod speculation;

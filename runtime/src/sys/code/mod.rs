@@ -23,7 +23,7 @@ mod starts;
 
 pub(crate) use segment::show_code_to_perf;
 
-use super::{BRANCH_ADDEND, VENEER_BYTES, displacement};
+use super::{BRANCH_ADDEND, BREAKPOINT, VENEER_BYTES, displacement};
 use arena::{Arena, STARTS};
 use pool::Pool;
 use std::io;
@@ -120,6 +120,10 @@ impl Drop for CodeBlock {
     fn drop(&mut self) {
         self.space.with_pool(|pool, arena| {
             arena.starts.remove(self.start());
+            if cfg!(debug_assertions) {
+                // So that a test which runs freed code fails at once.
+                _ = arena.segment_at(self.range.start).write(self.start(), &[&vec![BREAKPOINT; self.bytes]]);
+            }
             pool.give_back(arena, self.range.clone());
         });
     }

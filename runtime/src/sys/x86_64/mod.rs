@@ -12,7 +12,7 @@ pub use floats::with_standard_floats;
 pub(super) use instructions::store_at_once;
 pub(crate) use instructions::{is_under_valgrind, keep_branch, stack_pointer};
 pub(crate) use patch::{BRANCH_ADDEND, THUNK_BYTES, THUNK_JUMP_FIELD, can_patch_while_running, displacement, thunk};
-pub(super) use patch::{VENEER_BYTES, constant_function, veneer};
+pub(super) use patch::{BREAKPOINT, VENEER_BYTES, constant_function, veneer};
 pub(crate) use stubs::*;
 
 /// What a frame pointer points to.

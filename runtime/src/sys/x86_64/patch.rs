@@ -17,6 +17,9 @@ pub(crate) const BRANCH_ADDEND: i32 = -4;
 
 pub(crate) const VENEER_BYTES: usize = 32;
 
+/// An instruction of one byte that stops the process.
+pub(crate) const BREAKPOINT: u8 = 0xcc;
+
 /// Code that checks for room on the stack and jumps to any address.
 pub(crate) fn veneer(target: usize) -> Vec<u8> {
     let probe = [[0x85, 0x84, 0x24].as_slice(), &(-(RUST_RESERVE_BYTES as i32)).to_le_bytes()].concat();

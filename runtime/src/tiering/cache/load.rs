@@ -4,7 +4,7 @@
 //! its code, so that looking for an entry costs next to nothing; the entry's outline then vouches for the code.
 
 use super::archive::{Archive, Part};
-use super::{Entry, Key, directory};
+use super::{Key, ModuleCache, directory};
 use crate::exec::encode;
 use crate::settings::Settings;
 use crate::sys::PrivateDir;
@@ -18,11 +18,11 @@ pub(crate) struct Loaded {
     pub info: ModuleInfo,
     /// Set if the code has not been read.
     pub unread: Option<UnreadBodies>,
-    pub entry: Option<Entry>,
+    pub entry: Option<ModuleCache>,
 }
 
 pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loaded> {
-    let mut entry = Entry::find(settings, bytes);
+    let mut entry = ModuleCache::find(settings, bytes);
     if let Some((info, unread)) = entry.as_ref().and_then(|entry| entry.recognize_file(bytes)) {
         return Ok(Loaded { info, unread: Some(unread), entry });
     }
@@ -43,7 +43,7 @@ pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loade
     Ok(Loaded { info, unread: None, entry })
 }
 
-impl Entry {
+impl ModuleCache {
     fn find(settings: &Settings, bytes: &ModuleBytes) -> Option<Self> {
         // Stored code has no stages to show.
         let directory = settings.cache_dir.clone().filter(|_| settings.dump.is_empty())?;

@@ -21,11 +21,14 @@ use key::Key;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use wager_compiler::bytecode::LoopId;
 use wager_compiler::module::FuncIndex;
 
+type LinkedUnit = (Option<LoopId>, Weak<Unit>);
+
 /// One loaded module's view of its entry.
-pub(crate) struct Entry {
+pub(crate) struct ModuleCache {
     directory: PathBuf,
     key: Key,
     /// The entry as it was when the module was loaded.
@@ -33,8 +36,8 @@ pub(crate) struct Entry {
     /// The encoded outline, which tells apart the modules that have this key. Empty if the key covers the whole module.
     outline: Arc<OnceLock<Vec<u8>>>,
     identity: Option<FileIdentity>,
-    /// The stored units that have been linked.
-    linked: Mutex<FxHashMap<FuncIndex, Vec<Arc<Unit>>>>,
+    /// The stored units that have been linked. One that has been replaced since may be gone.
+    linked: Mutex<FxHashMap<FuncIndex, Vec<LinkedUnit>>>,
     /// The code that has been made since the last save.
     unsaved: Mutex<BTreeMap<Part, save::Unsaved>>,
 }

@@ -1,5 +1,6 @@
 //! Brings stored code and profiles into service, a function at a time.
 
+use super::ModuleCache;
 use super::archive::Part;
 use super::records::{ProfileRecord, UnitRecord};
 use crate::exec::{SideTables, Unit, Watch};
@@ -7,54 +8,54 @@ use crate::interpreter::{Function, ThreadedCode};
 use crate::tiering::ModuleCode;
 use crate::tiering::events::Event;
 use crate::tiering::link::UnlinkedCode;
+use crate::tiering::watch::watch_limit;
 use crate::vm::lock;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::module::FuncIndex;
 
-impl ModuleCode {
+impl ModuleCache {
     /// Links the stored unit, the first time that it is asked for. The function need not have been translated.
-    pub(in crate::tiering) fn restore_unit(&self, key: UnitKey) -> Option<Arc<Unit>> {
-        let entry = self.cache.as_ref()?;
-        let bytes = entry.stored.as_ref()?.read(Part::Unit(key.func, key.osr))?;
-        let mut linked = lock(&entry.linked);
+    pub(in crate::tiering) fn restore_unit(&self, module: &ModuleCode, key: UnitKey) -> Option<Arc<Unit>> {
+        let bytes = self.stored.as_ref()?.read(Part::Unit(key.func, key.osr))?;
+        let mut linked = lock(&self.linked);
         let units = linked.entry(key.func).or_default();
-        if let Some(unit) = units.iter().find(|unit| unit.key == key) {
-            return Some(unit.clone());
+        if let Some((_, unit)) = units.iter().find(|(osr, _)| *osr == key.osr) {
+            return unit.upgrade();
         }
         let (record, rest) = postcard::take_from_bytes::<UnitRecord<'_>>(&bytes).ok()?;
         let (code, tables) = rest.split_at_checked(record.code_bytes)?;
         let tables = SideTables::encoded(tables, record.has_exits);
-        let watch = Watch::new(record.watched_sites, self.watch_limit(code.len()));
+        let watch = Watch::new(record.watched_sites, watch_limit(module.settings(), code.len()));
         let unlinked = UnlinkedCode { code, relocations: &record.relocations, tables, watch };
-        let unit = self.link(key, record.generation, unlinked).ok()?;
+        let unit = module.linker.link(module.source(), key, record.generation, unlinked).ok()?;
         unit.ticks_at_install.store(record.ticks_at_install, Relaxed);
         if key.osr.is_none() {
-            self.cell(key.func).set_machine_code(unit.start);
+            module.cell(key.func).set_machine_code(unit.start);
         }
-        self.report(Event::Restored { unit: &unit, is_first_of_function: units.is_empty() });
-        units.push(unit.clone());
+        module.reporter.report(Event::Restored { unit: &unit, is_first_of_function: units.is_empty() });
+        units.push((key.osr, Arc::downgrade(&unit)));
         Some(unit)
     }
 
-    pub(in crate::tiering) fn restore_threaded(&self, func: FuncIndex) -> Option<ThreadedCode> {
-        ThreadedCode::from_image(self, func, &self.cache.as_ref()?.stored.as_ref()?.read(Part::Threaded(func))?)
+    pub(in crate::tiering) fn restore_threaded(&self, module: &ModuleCode, func: FuncIndex) -> Option<ThreadedCode> {
+        ThreadedCode::from_image(module, func, &self.stored.as_ref()?.read(Part::Threaded(func))?)
     }
 
     /// Gives a function that has just been translated the state that earlier runs left it in. All its stored units are
     /// linked before anything can compile it, so none of them ever replaces a newer one.
-    pub(in crate::tiering) fn restore_function(&self, func: FuncIndex, function: &Function) {
-        let Some(stored) = self.cache.as_ref().and_then(|entry| entry.stored.as_ref()) else { return };
+    pub(in crate::tiering) fn restore_function(&self, module: &ModuleCode, func: FuncIndex, function: &Function) {
+        let Some(stored) = &self.stored else { return };
         let record = stored.read(Part::Profile(func)).and_then(|bytes| postcard::from_bytes(&bytes).ok());
         let ProfileRecord { ticks, cells, failed_bets, deoptimized } = record.unwrap_or_default();
         if !cells.is_empty() {
-            function.code.restore(self, &cells);
+            function.code.restore(module, &cells);
             function.ticks.store(ticks, Relaxed);
         }
         let mut history = lock(&function.history);
         history.failed_bets = failed_bets;
-        for unit in stored.units_of(func).filter_map(|osr| self.restore_unit(UnitKey { func, osr })) {
+        for unit in stored.units_of(func).filter_map(|osr| self.restore_unit(module, UnitKey { func, osr })) {
             unit.has_deoptimized.store(deoptimized.contains(&unit.key.osr), Relaxed);
             // The unit may have been installed after the profile was taken, or by another process.
             unit.ticks_at_install.fetch_min(function.ticks.load(Relaxed), Relaxed);

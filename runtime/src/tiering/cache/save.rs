@@ -2,10 +2,10 @@
 
 use super::archive::{Archive, Index, Part, Writer};
 use super::records::{ProfileRecord, UnitRecord};
-use super::{Entry, directory};
+use super::{ModuleCache, directory};
 use crate::exec::{Unit, encode};
 use crate::interpreter::{Function, ThreadedCode};
-use crate::settings::Tier;
+use crate::settings::{Stress, Tier};
 use crate::sys::PrivateDir;
 use crate::tiering::ModuleCode;
 use crate::tiering::link::unlinked_code;
@@ -52,7 +52,7 @@ impl Unsaved {
     }
 }
 
-impl Entry {
+impl ModuleCache {
     /// Keeps a unit for the next save.
     pub(in crate::tiering) fn add_unit(&self, unit: &Arc<Unit>, relocations: &[Relocation]) {
         let head = encode(&UnitRecord {
@@ -130,60 +130,58 @@ impl Entry {
         })?;
         directory::trim(&dir, limit)
     }
-}
 
-impl ModuleCode {
     /// Threaded code is several times the size of its module, so it is kept only once the module has come back.
-    pub(in crate::tiering) fn translate_for_cache(&self, func: FuncIndex) -> ThreadedCode {
-        let entry =
-            self.cache.as_ref().filter(|entry| entry.stored.is_some() && self.settings().tier != Tier::Compiler);
-        let Some(entry) = entry else { return ThreadedCode::new(self, func) };
-        let (code, image) = ThreadedCode::with_image(self, func);
-        lock(&entry.unsaved).insert(Part::Threaded(func), Unsaved::Encoded(image));
+    pub(in crate::tiering) fn translate(&self, module: &ModuleCode, func: FuncIndex) -> ThreadedCode {
+        if self.stored.is_none() || module.settings().tier == Tier::Compiler {
+            return ThreadedCode::new(module, func);
+        }
+        let (code, image) = ThreadedCode::with_image(module, func);
+        lock(&self.unsaved).insert(Part::Threaded(func), Unsaved::Encoded(image));
         code
     }
 
     /// Takes what has been compiled by now, and waits for nothing that is being compiled.
-    pub fn save(&self) -> Result<()> {
-        let Some(entry) = &self.cache else { return Ok(()) };
-        let failed = || format!("cannot write to the cache in `{}`", entry.directory.display());
-        if self.source().has_changed() {
-            let removed = PrivateDir::open(&entry.directory).and_then(|it| it.remove(&directory::file_name(entry.key)));
+    pub(in crate::tiering) fn save(&self, module: &ModuleCode) -> Result<()> {
+        let failed = || format!("cannot write to the cache in `{}`", self.directory.display());
+        if module.source().has_changed() {
+            let removed = PrivateDir::open(&self.directory).and_then(|it| it.remove(&directory::file_name(self.key)));
             return removed.with_context(failed);
         }
-        let mut records = std::mem::take(&mut *lock(&entry.unsaved));
-        if self.settings().tier == Tier::Tiered {
-            for cell in self.cells() {
-                let record = cell.function().and_then(|function| self.profile_record(function));
+        let mut records = std::mem::take(&mut *lock(&self.unsaved));
+        if module.settings().tier == Tier::Tiered {
+            for cell in module.cells() {
+                let record = cell.function().and_then(|function| profile_record(module, function));
                 if let Some(record) = record.filter(|record| *record != ProfileRecord::default()) {
                     records.insert(Part::Profile(cell.func), Unsaved::Encoded(encode(&record)));
                 }
             }
         }
-        let outline = entry.outline.get_or_init(|| encode(&self.source().outline()));
-        let outcome = entry.write(self, outline, &records);
+        let outline = self.outline.get_or_init(|| encode(&module.source().outline()));
+        let outcome = self.write(module, outline, &records);
         if outcome.is_err() {
             // The code waits for another try, unless newer has come.
             records.retain(|part, _| !matches!(part, Part::Profile(_)));
-            let mut unsaved = lock(&entry.unsaved);
+            let mut unsaved = lock(&self.unsaved);
             records.append(&mut unsaved);
             *unsaved = records;
         }
         outcome.with_context(failed)
     }
+}
 
-    fn profile_record(&self, function: &Function) -> Option<ProfileRecord> {
-        let ticks = function.ticks.load(Relaxed) + function.code.unreported_ticks();
-        let history = lock(&function.history);
-        if ticks < MIN_SAVED_TICKS && !self.is_stressed() && history.failed_bets.is_empty() {
-            return None;
-        }
-        let deoptimized = history.units().filter(|unit| unit.has_deoptimized.load(Relaxed));
-        Some(ProfileRecord {
-            ticks,
-            cells: function.code.snapshot(self),
-            failed_bets: history.failed_bets.clone(),
-            deoptimized: deoptimized.map(|unit| unit.key.osr).collect(),
-        })
+fn profile_record(module: &ModuleCode, function: &Function) -> Option<ProfileRecord> {
+    let ticks = function.ticks.load(Relaxed) + function.code.unreported_ticks();
+    let history = lock(&function.history);
+    if ticks < MIN_SAVED_TICKS && !module.settings().stress.contains(&Stress::TierUp) && history.failed_bets.is_empty()
+    {
+        return None;
     }
+    let deoptimized = history.units().filter(|unit| unit.has_deoptimized.load(Relaxed));
+    Some(ProfileRecord {
+        ticks,
+        cells: function.code.snapshot(module),
+        failed_bets: history.failed_bets.clone(),
+        deoptimized: deoptimized.map(|unit| unit.key.osr).collect(),
+    })
 }

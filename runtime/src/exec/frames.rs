@@ -1,0 +1,224 @@
+//! Reads native frames: those that wait for Rust, and those that a fault has interrupted.
+//!
+//! Compiled code keeps a chain of frame pointers, which ends at its entry. The word before a unit's code names the
+//! unit, and the unit records each call's frame size, handler and references. So a walk takes no lock.
+//!
+//! A store knows the fiber that last entered its code, and that fiber's entry knows the one before. So a walk finds all
+//! of a store's frames, also those of fibers that are suspended or blocked on another thread.
+
+use super::backtrace::MAX_FRAMES;
+use super::thread::Thread;
+use super::{Entry, Fiber, InterpretedFrames, Unit};
+use crate::settings::StackSizes;
+use crate::sys::{self, CodeBlock, FrameLink, Interrupted, Landing, SignalStack};
+use crate::vm::{Instance, Store};
+use rustc_hash::FxHashSet;
+use std::ops::ControlFlow;
+use wager_compiler::abi::{StoreCells, UNIT_PREFIX_BYTES};
+use wager_compiler::artifact::CallSite;
+
+impl Unit {
+    /// Gives nothing for a thunk, a stub or Rust's code.
+    ///
+    /// # Safety
+    /// `pc` is where a frame runs or will be returned to, and the code of that frame is kept for `'a`.
+    unsafe fn containing<'a>(pc: usize) -> Option<&'a Self> {
+        let prefix = CodeBlock::start_of(pc)? - UNIT_PREFIX_BYTES;
+        // SAFETY: the block that holds a live `pc` is the one found. Its prefix is null, or the unit that owns it.
+        unsafe { (*(prefix as *const *const Self)).as_ref() }
+    }
+
+    /// # Safety
+    /// `start` is that of a unit which is kept for `'a`. One that has just been running is kept until its instance
+    /// next [releases](release_replaced_code) code.
+    #[inline]
+    pub unsafe fn starting_at<'a>(start: usize) -> &'a Self {
+        // SAFETY: the linker wrote the unit's address to the prefix.
+        unsafe { &**((start - UNIT_PREFIX_BYTES) as *const *const Self) }
+    }
+}
+
+/// A part of a store's stack that is waiting for Rust.
+pub(super) enum Waiting<'a> {
+    Interpreted(&'a dyn InterpretedFrames),
+    Compiled(CompiledFrame<'a>),
+}
+
+/// A frame of machine code that waits at a call.
+pub(super) struct CompiledFrame<'a> {
+    pub unit: &'a Unit,
+    pub call: &'a CallSite,
+    frame_pointer: usize,
+}
+
+impl CompiledFrame<'_> {
+    fn stack_pointer(&self) -> usize {
+        self.frame_pointer - self.call.frame_bytes as usize
+    }
+
+    /// Where the frame catches an exception.
+    pub fn handler(&self) -> Option<Landing> {
+        let pc = self.unit.start + self.call.handler? as usize;
+        Some(Landing { pc, stack_pointer: self.stack_pointer(), frame_pointer: self.frame_pointer })
+    }
+}
+
+impl Entry {
+    /// For each compiled frame above `link`: the address that it will be returned to at, and its frame pointer.
+    ///
+    /// # Safety
+    /// `link` is this entry's own frame pointer, or that of a frame within it that outlives the iterator.
+    unsafe fn frames_above(&self, mut link: *const FrameLink) -> impl Iterator<Item = (usize, usize)> {
+        let end = self.frame_pointer();
+        std::iter::from_fn(move || {
+            if link as usize == end {
+                return None;
+            }
+            // SAFETY: compiled code and the stubs keep the chain, and it leads to the entry.
+            let FrameLink { caller, return_address } = unsafe { link.read() };
+            link = caller;
+            (caller as usize != end).then_some((return_address, caller as usize))
+        })
+    }
+
+    pub(super) fn compiled_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
+        // SAFETY: Rust has an entry in hand only once its code has come back through `serve`, which set the exit.
+        unsafe { self.frames_above(self.exit()) }.map(|(return_address, frame_pointer)| {
+            // SAFETY: an instance keeps the code that its store's frames are in.
+            let Some(unit) = (unsafe { Unit::containing(return_address) }) else { unreachable!("unknown code") };
+            CompiledFrame { unit, call: unit.call_returning_to(return_address), frame_pointer }
+        })
+    }
+
+    /// As [`walk`], for the store of this entry, which need not be linked any more.
+    pub(super) fn walk_store(&self, visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) {
+        // SAFETY: the store is lent to the entry's call, whose own Rust code is asking.
+        _ = unsafe { walk_from(self.cells(), visit) };
+    }
+}
+
+/// Visits the store's frames on all its fibers, innermost first.
+pub(super) fn walk(store: &Store, visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) {
+    // SAFETY: the store is borrowed, so none of its code is running.
+    _ = unsafe { walk_from(store.cells(), visit) };
+}
+
+/// # Safety
+/// The cells are those of a live store, none of whose code runs during this call.
+unsafe fn walk_from(cells: *mut StoreCells, mut visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
+    // SAFETY: the store is live.
+    let mut next = unsafe { (*cells).fiber };
+    // SAFETY: a fiber is named only while a call waits on it. One whose future was leaked is leaked too.
+    while let Some(fiber) = unsafe { (std::mem::take(&mut next) as *const Fiber).as_ref() } {
+        for entry in fiber.entries().filter(|entry| entry.cells() == cells) {
+            entry.interpreter().map_or(ControlFlow::Continue(()), |frames| visit(Waiting::Interpreted(frames)))?;
+            entry.compiled_frames().map(Waiting::Compiled).try_for_each(&mut visit)?;
+            next = entry.outer_fiber();
+        }
+    }
+    ControlFlow::Continue(())
+}
+
+/// Visits each GC reference in the store's Wasm frames. It may be null or an i31.
+pub(crate) fn visit_stack_roots(store: &mut Store, visit: &mut dyn FnMut(&mut u32)) {
+    walk(store, |waiting| {
+        match waiting {
+            Waiting::Interpreted(frames) => frames.visit_roots(visit),
+            Waiting::Compiled(frame) => {
+                for &root in &frame.call.roots {
+                    // SAFETY: the frame waits at a call, for which the compiler has recorded where its references are.
+                    visit(unsafe { &mut *((frame.stack_pointer() + root as usize) as *mut u32) });
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    });
+}
+
+/// Lets go of the instance's replaced code, except what its store's frames are in.
+///
+/// # Safety
+/// - None of the store's code runs during this call.
+/// - The caller uses no unit and no address of code afterwards that it has obtained before.
+#[cold]
+pub(crate) unsafe fn release_replaced_code(instance: &Instance) {
+    let mut running = FxHashSet::default();
+    let note = |waiting: Waiting<'_>| {
+        if let Waiting::Compiled(frame) = waiting {
+            running.insert(frame.unit.start);
+        }
+        ControlFlow::Continue(())
+    };
+    // SAFETY: the store outlives its instance, and is at rest. The walk finds all its frames. Compiled code loads a
+    // record's address of code just before it calls it, so no frame holds one in a register.
+    unsafe {
+        _ = walk_from(instance.context.cells(), note);
+        instance.release_replaced_code(|start| running.contains(&start));
+    }
+}
+
+/// What the signal handler notes of a fault. The return addresses are about to be overwritten.
+#[derive(Clone, Copy)]
+pub(super) struct Fault {
+    pub pc: usize,
+    pub is_stack_overflow: bool,
+    callers: [usize; MAX_FRAMES],
+    depth: usize,
+}
+
+impl Fault {
+    pub const NONE: Self = Self { pc: 0, is_stack_overflow: false, callers: [0; MAX_FRAMES], depth: 0 };
+
+    /// The unit that faulted, and then each caller with its return address.
+    ///
+    /// # Safety
+    /// The store whose code faulted has released no code since, and releases none while the result is in use.
+    pub unsafe fn units(&self) -> (Option<&Unit>, impl Iterator<Item = (&Unit, usize)>) {
+        // SAFETY: each address is that of a frame of that store.
+        let unit_of = |pc: usize| unsafe { Unit::containing(pc) };
+        (unit_of(self.pc), self.callers[..self.depth].iter().filter_map(move |&pc| Some((unit_of(pc)?, pc))))
+    }
+}
+
+/// Makes this thread's faults in Wasm end in traps, for as long as the result is kept.
+pub(super) fn catch_faults() -> std::io::Result<Option<SignalStack>> {
+    // SAFETY: `on_fault` asks only to be called for a fault of its own thread. It takes no lock and allocates nothing.
+    unsafe { sys::catch_faults(on_fault) }
+}
+
+/// Returns whether the fault has been dealt with: it was Wasm's and the innermost entry is going to return, or a host
+/// function has been given more stack.
+///
+/// # Safety
+/// Only for the handler of a fault that this thread has just caused at `address`.
+unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
+    let pc = interrupted.pc();
+    // Rust that overflows the stack faults next to its stack pointer, not this far from it.
+    let is_probe = address.wrapping_add(sys::RUST_RESERVE_BYTES) == interrupted.stack_pointer();
+    let is_wasms = is_probe || sys::is_generated_code(pc);
+    // In a shared library, a thread's first use of its locals may allocate. So the address is tested before any.
+    if !is_wasms && address.abs_diff(interrupted.stack_pointer()) >= StackSizes::USUAL {
+        return false;
+    }
+    Thread::with(|thread| {
+        let Some(fiber) = thread.fiber() else { return false };
+        let is_stack_overflow = fiber.stacks.is_overflow(address);
+        if !is_wasms {
+            return is_stack_overflow && fiber.stacks.lend_to_host();
+        }
+        let Some(entry) = fiber.entries().next().filter(|_| is_stack_overflow || !is_probe) else { return false };
+        // SAFETY: a probe comes first in a stub, so the return address is on top of the stack.
+        let innermost = is_probe.then(|| unsafe { *(interrupted.stack_pointer() as *const usize) });
+        // SAFETY: the thread was running the entry's code, so the frame pointer starts a chain that ends at the entry.
+        let outer = unsafe { entry.frames_above(interrupted.frame_pointer()) };
+        let mut fault = Fault { pc, is_stack_overflow, ..Fault::NONE };
+        for caller in innermost.into_iter().chain(outer.map(|(caller, _)| caller)).take(MAX_FRAMES) {
+            fault.callers[fault.depth] = caller;
+            fault.depth += 1;
+        }
+        fiber.fault.set(fault);
+        // SAFETY: only frames of generated code, which have nothing to drop, lie between the fault and the entry.
+        unsafe { interrupted.redirect(sys::landing_of(entry.frame_pointer())) };
+        true
+    })
+}
