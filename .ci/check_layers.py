@@ -26,8 +26,6 @@ class Crate:
     # The other crates that a layer may not name.
     banned_crates: dict[str, set[str]] = field(default_factory=dict)
     max_unsafe_files: int = 0
-    # Uses that break the rules and have yet to be removed, as (from, to).
-    tolerated: set[tuple[str, str]] = field(default_factory=set)
 
 
 CRATES = [
@@ -204,8 +202,7 @@ def problems(crate: Crate, repository: Path) -> Iterator[str]:
         yield f"{crate.folder}: give {', '.join(sorted(unknown))} a place among the layers in {Path(__file__).name}"
         return
     for place, layer, used in broken_rules(crate, sources, root):
-        if (layer, used) not in crate.tolerated:
-            yield f"{place}: {layer} may not use {used}"
+        yield f"{place}: {layer} may not use {used}"
 
 
 def main() -> int:
