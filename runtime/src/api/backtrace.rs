@@ -55,7 +55,7 @@ impl WasmBacktrace {
 /// The store's first instance of the frame's module. Compiled frames do not say which of several they run for.
 pub(super) fn instance_of<'a>(store: &'a vm::Store, frame: &exec::Frame) -> Option<&'a vm::Instance> {
     let runs_frame = |instance: &&vm::Instance| Arc::ptr_eq(instance.module().source(), &frame.module);
-    store.instances().map(|instance| store.get(instance)).find(runs_frame)
+    store.entities.instances().find(runs_frame)
 }
 
 impl fmt::Display for WasmBacktrace {

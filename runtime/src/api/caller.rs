@@ -1,36 +1,29 @@
 //! What a host function gets to see of the store and of the instance that called it.
 
-use super::store::StoreInner;
-use crate::vm::{self, Context};
+use super::crossing::StoreInner;
+use crate::vm::{self, Handle};
 use crate::{AsContext, AsContextMut, Extern, ModuleExport, StoreContext, StoreContextMut};
 
 /// The store, as lent to a host function. GC references that are made through it last until that function returns.
 pub struct Caller<'a, T: 'static> {
     store: &'a mut StoreInner<T>,
-    /// The instance is the store's, so it is safe to reach from wherever the store is.
-    context: Option<usize>,
+    /// Nothing if the host made the call.
+    instance: Option<Handle<vm::Instance>>,
 }
 
 impl<'a, T> Caller<'a, T> {
-    /// # Safety
-    /// `store` must be part of a `Store<T>`, and `context` must be one of its contexts.
     #[inline]
-    pub(super) unsafe fn new(store: &'a mut vm::Store, context: Option<Context>) -> Self {
-        Self {
-            // SAFETY: the caller's promise.
-            store: unsafe { StoreInner::containing(store) },
-            context: context.map(Context::address),
-        }
+    pub(super) fn new(store: &'a mut StoreInner<T>, instance: Option<Handle<vm::Instance>>) -> Self {
+        Self { store, instance }
     }
 
     #[cfg(feature = "async")]
     pub(super) fn reborrow(&mut self) -> Caller<'_, T> {
-        Caller { store: self.store, context: self.context }
+        Caller { store: self.store, instance: self.instance }
     }
 
     fn instance(&self) -> Option<&vm::Instance> {
-        // SAFETY: the address is that of a context of the borrowed store.
-        unsafe { Context::from_address(self.context?) }.instance()
+        Some(self.store.vm.get(self.instance?))
     }
 
     /// An export of the instance that made the call; `None` also if the host made it.

@@ -46,25 +46,26 @@ impl<T> Numbering<T> {
 
 impl WasmCoreDump {
     pub(super) fn new(store: &vm::Store, frames: &[exec::Frame]) -> Self {
-        let (mut modules, mut instances) = (Numbering::new(), Numbering::new());
-        let (mut memories, mut globals) = (Numbering::new(), Numbering::new());
-        let members = store.instances().map(|handle| {
-            let instance = store.get(handle);
-            instances.position(instance.context.address(), Instance(handle));
+        let mut modules = Numbering::new();
+        let mut instances = Numbering::new();
+        let mut memories = Numbering::new();
+        let mut globals = Numbering::new();
+        let members = store.entities.instances().map(|instance| {
+            instances.position(instance.handle().pointer().addr(), Instance(instance.handle()));
             let info = instance.module().info();
             let own_memories = info.memories.keys().map(|index| instance.memory(index));
             let own_globals = info.globals.keys().map(|index| instance.global(index));
             (
                 modules.position(instance.module().id as usize, instance.module.clone()),
                 own_memories.map(|memory| memories.position(memory.pointer().addr(), memory)).collect(),
-                own_globals.map(|global| globals.position(global.value.pointer().addr(), Global(global))).collect(),
+                own_globals.map(|global| globals.position(global.value().pointer().addr(), Global(global))).collect(),
             )
         });
         let members = members.collect();
         let own_frames = frames.iter().filter_map(|frame| instance_of(store, frame));
         Self {
             backtrace: WasmBacktrace::new(store, frames),
-            frame_instances: own_frames.map(|instance| instances.1[&instance.context.address()]).collect(),
+            frame_instances: own_frames.map(|instance| instances.1[&instance.handle().pointer().addr()]).collect(),
             modules: modules.0,
             instances: instances.0,
             members,
@@ -126,13 +127,13 @@ impl WasmCoreDump {
                 shared,
                 page_size_log2: None,
             });
-            let bytes = if shared { &[] } else { store.memory_data(memory) };
+            let bytes = if shared { &[] } else { store.entities.memory_data(memory) };
             contents.push(segments::Contents { bytes, is_64: limits.is_64 });
         }
         let mut globals = encode::GlobalSection::new();
         for Global(global) in &self.globals {
-            let (val_type, value) = encode_value(global.ty.content, *store.get(global.value));
-            globals.global(encode::GlobalType { val_type, mutable: global.ty.mutable, shared: false }, &value);
+            let (val_type, value) = encode_value(global.ty().content, *store.get(global.value()));
+            globals.global(encode::GlobalType { val_type, mutable: global.ty().mutable, shared: false }, &value);
         }
         dump.section(&memories).section(&globals);
         let mut dump = dump.finish();

@@ -90,10 +90,10 @@ impl Extern {
         match item {
             vm::Extern::Func(func) => Func(func).into(),
             vm::Extern::Table(table) => Table(table).into(),
-            vm::Extern::Memory(memory) if store.get(memory).ty().shared => {
-                SharedMemory { memory: store.get(memory).share(), engine: store.engine.clone() }.into()
-            }
-            vm::Extern::Memory(memory) => Memory(memory).into(),
+            vm::Extern::Memory(memory) => match store.entities.shared_memory(memory) {
+                Some(shared) => SharedMemory { memory: shared.clone(), engine: store.engine.clone() }.into(),
+                None => Memory(memory).into(),
+            },
             vm::Extern::Global(global) => Global(global).into(),
             vm::Extern::Tag(store, id) => Tag { store, id }.into(),
         }
@@ -102,10 +102,10 @@ impl Extern {
     /// Fails unless it is the store's, or is a shared memory of the store's engine.
     pub(super) fn check_store(&self, store: &vm::Store) -> Result<()> {
         let owner = match self {
-            Self::Func(func) => func.0.store,
-            Self::Global(global) => global.0.value.store,
-            Self::Table(table) => table.0.store,
-            Self::Memory(memory) => memory.0.store,
+            Self::Func(func) => func.0.store(),
+            Self::Global(global) => global.0.value().store(),
+            Self::Table(table) => table.0.store(),
+            Self::Memory(memory) => memory.0.store(),
             Self::SharedMemory(memory) => return store.engine.ensure_same(&memory.engine, "shared memory"),
             Self::Tag(tag) => tag.store,
         };
@@ -120,7 +120,7 @@ impl Extern {
             Self::Global(global) => vm::Extern::Global(global.0),
             Self::Table(table) => vm::Extern::Table(table.0),
             Self::Memory(memory) => vm::Extern::Memory(memory.0),
-            Self::SharedMemory(shared) => vm::Extern::Memory(store.add_memory(shared.memory.clone())),
+            Self::SharedMemory(shared) => vm::Extern::Memory(store.entities.add_shared_memory(&shared.memory)),
             Self::Tag(tag) => vm::Extern::Tag(tag.store, tag.id),
         })
     }
@@ -162,23 +162,22 @@ impl Global {
     pub fn new(mut store: impl AsContextMut, ty: GlobalType, val: Val) -> Result<Self> {
         let store = vm_of_mut(&mut store);
         let ty = vm::GlobalType { content: ty.content().to_vm_in(&store.engine)?, mutable: ty.mutability().is_var() };
-        let bits = val.to_bits(store, ty.content)?;
-        Ok(Self(store.add_global(ty, bits)))
+        let value = val.to_typed_bits(store, ty.content)?;
+        Ok(Self(store.new_global(ty, value)))
     }
 
     /// The global's type.
     pub fn ty(&self, store: impl AsContext) -> GlobalType {
         let store = vm_of(&store);
-        store.assert_owns(self.0.value.store);
-        GlobalType::from_vm(&store.engine, self.0.ty)
+        store.assert_owns(self.0.value().store());
+        GlobalType::from_vm(&store.engine, self.0.ty())
     }
 
     /// The global's value.
     pub fn get(&self, mut store: impl AsContextMut) -> Val {
         let store = vm_of_mut(&mut store);
-        let bits = *store.get(self.0.value);
-        // SAFETY: a global holds a value of its type.
-        unsafe { Val::from_bits(store, self.0.ty.content, bits) }
+        let value = store.entities.global_value(self.0);
+        Val::from_typed_bits(store, value)
     }
 
     /// Changes the global's value.
@@ -187,9 +186,9 @@ impl Global {
     /// If the global is immutable, or the value does not have its type or is of another store.
     pub fn set(&self, mut store: impl AsContextMut, val: Val) -> Result<()> {
         let store = vm_of_mut(&mut store);
-        store.assert_owns(self.0.value.store);
-        ensure!(self.0.ty.mutable, "an immutable global cannot be set");
-        store.set_global(self.0, val.to_bits(store, self.0.ty.content)?);
+        store.assert_owns(self.0.value().store());
+        ensure!(self.0.ty().mutable, "an immutable global cannot be set");
+        store.set_global(self.0, val.to_typed_bits(store, self.0.ty().content)?);
         Ok(())
     }
 }
@@ -209,8 +208,7 @@ impl Tag {
     pub fn new(mut store: impl AsContextMut, ty: &TagType) -> Result<Self> {
         let store = vm_of_mut(&mut store);
         store.engine.ensure_same(ty.ty().engine(), "tag type")?;
-        store.keep_type(ty.ty().registered().id);
-        Ok(Self { store: store.id, id: store.add_tag(ty.ty().registered().id) })
+        Ok(Self { store: store.id, id: store.new_tag(ty.ty().registered().id) })
     }
 
     /// The tag's type.

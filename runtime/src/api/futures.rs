@@ -2,7 +2,8 @@
 //!
 //! The futures are `Send` and need no particular executor. Dropping one unwinds its call, and the store still works.
 
-use super::host::{self, Closure};
+use super::crossing::{typed_host_func, untyped_host_func};
+use super::host::Closure;
 use super::store::{vm_of, vm_of_mut};
 use super::trap;
 use crate::exec::{self, StoreKey};
@@ -131,7 +132,7 @@ where
     fn into_func(self, engine: &Engine) -> Result<HostFunc> {
         let wait =
             move |caller: Caller<'_, T>, params| wait_for(StoreKey::of(vm_of(&caller)), (self.0)(caller, params));
-        host::typed(engine, wait).map(mark_async)
+        typed_host_func(engine, wait).map(mark_async)
     }
 }
 
@@ -147,7 +148,7 @@ where
         let wait = move |mut caller: Caller<'_, T>, params: &[Val], results: &mut [Val]| {
             wait_for(StoreKey::of(vm_of(&caller)), func(caller.reborrow(), params, results))?
         };
-        host::untyped(engine, ty, wait).map(mark_async)
+        untyped_host_func(engine, ty, wait).map(mark_async)
     }
 }
 

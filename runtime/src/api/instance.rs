@@ -1,10 +1,13 @@
 //! Instances: matching a module's imports, starting it, and finding its exports.
 
+use super::crossing::{call_untyped, ensure_can_finish};
 use super::store::{vm_of, vm_of_mut};
 use super::trap;
 use crate::error::Context as _;
-use crate::vm::{self, Handle, HostFunc};
-use crate::*;
+use crate::vm::{self, Handle, HostFunc, HostFuncs, Imports};
+use crate::{AsContextMut, Error, Export, Extern, ExternType, Func, Global, Memory, Module, ModuleExport, Result};
+use crate::{SharedMemory, StoreContext, StoreContextMut, Table, Tag, TypedFunc, WasmParams, WasmResults, ensure};
+use anyhow::anyhow;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use wager_compiler::module::{Entity, Import, Printable};
@@ -15,31 +18,28 @@ pub struct Instance(pub(crate) Handle<vm::Instance>);
 
 impl Instance {
     /// Instantiates a module and runs its start function. `imports` are in the order of [`Module::imports`]; a
-    /// [`Linker`] finds them by name instead.
+    /// [`Linker`](crate::Linker) finds them by name instead.
     ///
     /// # Errors
     /// If an import is missing, mistyped or of another store; if a limit or the address space does not allow the
     /// instance; or if a segment or the start function traps.
     pub fn new(mut store: impl AsContextMut, module: &Module, imports: &[Extern]) -> Result<Self> {
         let store = vm_of_mut(&mut store);
-        store.engine.ensure_same(module.engine(), "module")?;
+        let mut bound = Imports::new(store, module)?;
         let wanted = &module.vm().info().imports;
         ensure!(imports.len() == wanted.len(), "expected {} imports, got {}", wanted.len(), imports.len());
-        let imports = imports.iter().zip(wanted).map(|(item, import)| bind(store, module, import, item));
-        let imports = imports.collect::<Result<Vec<_>>>()?;
-        // SAFETY: the engine and each import were just checked.
-        unsafe { Self::start(store, module, &imports) }
+        for (item, import) in imports.iter().zip(wanted) {
+            let item = import_into(store, import, item)?;
+            bound.push(store, item).map_err(|found| mismatch(module, import, found))?;
+        }
+        Self::start(store, &bound)
     }
 
-    /// # Safety
-    /// The module must be of the store's engine, and `imports` must be of the store and match the module's.
-    unsafe fn start(store: &mut vm::Store, module: &Module, imports: &[vm::Extern]) -> Result<Self> {
-        super::func::ensure_can_finish(store)?;
-        // SAFETY: the caller's promise.
-        let instance =
-            unsafe { store.instantiate(module, imports) }.map_err(|unwind| trap::into_error(store, unwind))?;
-        if let Some(start) = module.vm().info().start {
-            Func(store.get(instance).func(start)).call_in(store, &[], &mut [])?;
+    fn start(store: &mut vm::Store, imports: &Imports<'_>) -> Result<Self> {
+        ensure_can_finish(store)?;
+        let instance = imports.instantiate(store).map_err(|unwind| trap::into_error(store, unwind))?;
+        if let Some(start) = imports.module().vm().info().start {
+            call_untyped(store, Func(store.get(instance).func(start)), &[], &mut [])?;
         }
         Ok(Self(instance))
     }
@@ -120,30 +120,30 @@ impl Instance {
     }
 }
 
-/// Checks that `item` is the store's and satisfies the import.
-fn bind(store: &mut vm::Store, module: &Module, import: &Import, item: &Extern) -> Result<vm::Extern> {
-    let item =
-        item.to_vm(store).with_context(|| format!("cannot import {}", qualified(&import.module, &import.name)))?;
-    check_import(module, import, store.extern_type(item))?;
-    Ok(item)
+/// Fails unless `item` can be used in this store.
+fn import_into(store: &mut vm::Store, import: &Import, item: &Extern) -> Result<vm::Extern> {
+    item.to_vm(store).with_context(|| format!("cannot import {}", qualified(&import.module, &import.name)))
 }
 
-/// `actual` must be a type of the module's engine.
-pub(super) fn check_import(module: &Module, import: &Import, actual: vm::ExternType) -> Result<()> {
-    let (engine, wanted) = (module.engine(), module.vm().entity_type(import.entity));
-    if !actual.matches(wanted, engine.types()) {
-        let [expected, found] = [wanted, actual].map(|ty| ExternType::from_vm(engine, ty));
-        let name = qualified(&import.module, &import.name);
-        bail!("incompatible import type for {name}: expected {expected}, found {found}");
-    }
-    Ok(())
+/// `found` must be a type of the module's engine.
+pub(super) fn check_import(module: &Module, import: &Import, found: vm::ExternType) -> Result<()> {
+    let matches = found.matches(module.vm().entity_type(import.entity), module.engine().types());
+    if matches { Ok(()) } else { Err(mismatch(module, import, found)) }
+}
+
+#[cold]
+fn mismatch(module: &Module, import: &Import, found: vm::ExternType) -> Error {
+    let expected = ExternType::from_vm(module.engine(), module.vm().entity_type(import.entity));
+    let found = ExternType::from_vm(module.engine(), found);
+    let name = qualified(&import.module, &import.name);
+    anyhow!("incompatible import type for {name}: expected {expected}, found {found}")
 }
 
 pub(super) fn qualified(module: &str, name: &str) -> String {
     format!("`{}::{}`", Printable(module), Printable(name))
 }
 
-/// A module whose imports a [`Linker`] has resolved, ready to be instantiated in many stores.
+/// A module whose imports a [`Linker`](crate::Linker) has resolved, ready to be instantiated in many stores.
 pub struct InstancePre<T> {
     module: Module,
     /// For each import; `None` stands for the next of the host functions.
@@ -153,9 +153,7 @@ pub struct InstancePre<T> {
 }
 
 impl<T: 'static> InstancePre<T> {
-    /// # Safety
-    /// The host functions must be made for the module's engine and for data of type `T`, and match their imports.
-    pub(super) unsafe fn new(module: &Module, items: Vec<Option<Extern>>, host_funcs: Vec<Arc<HostFunc>>) -> Self {
+    pub(super) fn new(module: &Module, items: Vec<Option<Extern>>, host_funcs: Vec<Arc<HostFunc>>) -> Self {
         Self { module: module.clone(), items: items.into(), host_funcs: host_funcs.into(), data: PhantomData }
     }
 
@@ -170,18 +168,16 @@ impl<T: 'static> InstancePre<T> {
     /// As for [`Instance::new`].
     pub fn instantiate(&self, mut store: impl AsContextMut<Data = T>) -> Result<Instance> {
         let store = vm_of_mut(&mut store);
-        store.engine.ensure_same(self.module.engine(), "module")?;
-        // SAFETY: the store has the engine and the type of data that `new` requires.
-        let mut host_funcs = unsafe { store.add_host_funcs(self.host_funcs.clone())? };
-        let mut imports = Vec::with_capacity(self.items.len());
+        let mut imports = Imports::new(store, &self.module)?;
+        let mut host_funcs = HostFuncs::add(store, self.host_funcs.clone())?;
         for (item, import) in self.items.iter().zip(&self.module.vm().info().imports) {
-            imports.push(match item {
-                Some(item) => bind(store, &self.module, import, item)?,
+            let item = match item {
+                Some(item) => import_into(store, import, item)?,
                 None => vm::Extern::Func(host_funcs.next().expect("each gap has its host function")),
-            });
+            };
+            imports.push(store, item).map_err(|found| mismatch(&self.module, import, found))?;
         }
-        // SAFETY: `new` vouches for the host functions, and the rest were just checked.
-        unsafe { Instance::start(store, &self.module, &imports) }
+        Instance::start(store, &imports)
     }
 }
 

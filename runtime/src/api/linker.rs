@@ -1,11 +1,14 @@
 //! Resolving imports by name.
 
-use super::host;
+use super::crossing::untyped_host_func;
 use super::instance::{check_import, qualified};
 use super::store::{vm_of, vm_of_mut};
 use crate::error::Context as _;
 use crate::vm::{self, HostFunc};
-use crate::*;
+use crate::{
+    AsContext, AsContextMut, Caller, Engine, Extern, ExternType, Func, FuncType, ImportType, Instance, InstancePre,
+    IntoFunc, Module, Result, Val, ensure,
+};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
@@ -131,7 +134,7 @@ impl<T: 'static> Linker<T> {
         ty: FuncType,
         func: impl Fn(Caller<'_, T>, &[Val], &mut [Val]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<&mut Self> {
-        self.insert(module, name, Definition::Host(Arc::new(host::untyped(&self.engine, ty, func)?)))
+        self.insert(module, name, Definition::Host(Arc::new(untyped_host_func(&self.engine, ty, func)?)))
     }
 
     /// Defines a host function, as [`Func::wrap`] makes one.
@@ -217,11 +220,12 @@ impl<T: 'static> Linker<T> {
     /// If an import is unknown or mistyped. Memories and tables can still grow, so they are checked at instantiation.
     pub fn instantiate_pre(&self, module: &Module) -> Result<InstancePre<T>> {
         self.engine.ensure_same(module.engine(), "module")?;
-        let (mut items, mut host_funcs) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut host_funcs = Vec::new();
         for (ty, import) in module.imports().zip(&module.vm().info().imports) {
             match self.find(&import.module, &import.name).ok_or_else(|| UnknownImportError::new(&ty))? {
                 Definition::Host(func) => {
-                    check_import(module, import, vm::ExternType::Func(func.ty.id))?;
+                    check_import(module, import, vm::ExternType::Func(func.ty().id))?;
                     host_funcs.push(func.clone());
                     items.push(None);
                 }
@@ -236,8 +240,7 @@ impl<T: 'static> Linker<T> {
                 }
             }
         }
-        // SAFETY: the linker's host functions are made for its engine and for `T`, and were just checked.
-        Ok(unsafe { InstancePre::new(module, items, host_funcs) })
+        Ok(InstancePre::new(module, items, host_funcs))
     }
 
     /// A definition, as something of this store.
@@ -248,8 +251,7 @@ impl<T: 'static> Linker<T> {
         let store = vm_of_mut(&mut store);
         self.engine.ensure_same(&store.engine, "store")?;
         match self.require(module, name)? {
-            // SAFETY: the linker's host functions are made for its engine and for `T`.
-            Definition::Host(func) => Ok(unsafe { Func::add(store, func.clone())? }.into()),
+            Definition::Host(func) => Ok(Func::add(store, func.clone())?.into()),
             Definition::Extern(item, _) => item.check_store(store).map(|()| item.clone()),
         }
     }

@@ -1,6 +1,7 @@
 //! Linear memories, as the host sees them: slices for those of one store, and cells for shared ones.
 
-use super::store::{StoreInner, vm_of, vm_of_mut};
+use super::crossing::StoreInner;
+use super::store::{vm_of, vm_of_mut};
 use crate::error::Context as _;
 use crate::vm::{self, Handle};
 use crate::{
@@ -8,6 +9,8 @@ use crate::{
 };
 use std::cell::UnsafeCell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use wager_compiler::abi::WASM_PAGE_BYTES;
 
@@ -36,9 +39,7 @@ impl Memory {
     /// # Errors
     /// If the type is shared or invalid, a limit forbids it, or there is no address space for it.
     pub fn new(mut store: impl AsContextMut, ty: MemoryType) -> Result<Self> {
-        let store = vm_of_mut(&mut store);
-        ensure!(!ty.is_shared(), "a shared memory is made by `SharedMemory::new`");
-        store.new_memory(ty.0).map(Self)
+        vm_of_mut(&mut store).new_memory(ty.0).map(Self)
     }
 
     /// The type that the memory was made with.
@@ -62,7 +63,7 @@ impl Memory {
 
     /// All the bytes.
     pub fn data<'a, T: 'static>(&self, store: impl Into<StoreContext<'a, T>>) -> &'a [u8] {
-        store.into().0.vm.memory_data(self.0)
+        store.into().0.vm.entities.memory_data(self.0)
     }
 
     /// All the bytes.
@@ -76,7 +77,7 @@ impl Memory {
         store: impl Into<StoreContextMut<'a, T>>,
     ) -> (&'a mut [u8], &'a mut T) {
         let StoreInner { vm, data } = store.into().0;
-        (vm.memory_data_mut(self.0), data)
+        (vm.entities.memory_data_mut(self.0), data)
     }
 
     /// The address of the first byte, which never changes.
@@ -126,7 +127,7 @@ impl SharedMemory {
     /// If the type is not shared or is invalid, or there is no address space for it.
     pub fn new(engine: &Engine, ty: MemoryType) -> Result<Self> {
         ensure!(ty.is_shared(), "a memory that is not shared is made by `Memory::new`");
-        Ok(Self { memory: vm::Memory::new(engine, ty.0, 0, None)?, engine: engine.clone() })
+        Ok(Self { memory: Arc::new(vm::Memory::new(engine, ty.0, 0, None)?), engine: engine.clone() })
     }
 
     /// The type that the memory was made with.
@@ -151,8 +152,27 @@ impl SharedMemory {
 
     /// All the bytes, which other threads may be changing.
     pub fn data(&self) -> &[UnsafeCell<u8>] {
-        // SAFETY: the memory neither moves nor shrinks, and cells allow it to change.
-        unsafe { std::slice::from_raw_parts(self.memory.base().cast(), self.memory.len()) }
+        self.memory.cells()
+    }
+
+    /// Fills `buffer` with the bytes from `offset` on. Each byte is read atomically, but not all of them at once.
+    pub fn read(&self, offset: usize, buffer: &mut [u8]) -> Result<(), MemoryAccessError> {
+        for (cell, byte) in self.atomics(offset, buffer.len())?.iter().zip(buffer) {
+            *byte = cell.load(Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Copies `buffer` to the bytes from `offset` on, likewise. If it does not fit, nothing is written.
+    pub fn write(&self, offset: usize, buffer: &[u8]) -> Result<(), MemoryAccessError> {
+        for (cell, &byte) in self.atomics(offset, buffer.len())?.iter().zip(buffer) {
+            cell.store(byte, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn atomics(&self, offset: usize, length: usize) -> Result<&[AtomicU8], MemoryAccessError> {
+        self.memory.atomic_bytes().get(offset..).and_then(|rest| rest.get(..length)).ok_or(MemoryAccessError)
     }
 
     /// As [`Memory::grow`], without a limiter.

@@ -1,10 +1,14 @@
 //! The safe embedding API. It checks types and stores, and leaves the work to [`crate::vm`].
+//!
+//! Two modules give types to what the runtime holds untyped: [`marshal`] to values, and [`crossing`] to calls and to the
+//! embedder's data. The others are safe code on top of those.
 
 #[cfg(feature = "async")]
 mod async_limiter;
 mod backtrace;
 mod caller;
 mod coredump;
+mod crossing;
 mod engine;
 mod externs;
 mod func;
@@ -16,9 +20,9 @@ mod instance;
 mod interruption;
 mod limits;
 mod linker;
+mod marshal;
 mod memory;
 mod module;
-mod shared_access;
 mod store;
 mod table;
 mod trap;

@@ -1,7 +1,8 @@
 //! The store with the embedder's data, and the borrows of it that the rest of the API takes.
 
+use super::crossing::StoreInner;
 use crate::{Caller, Engine, ExnRef, GcHeapOutOfMemory, ResourceLimiter, Result, Rooted, ThrownException, ensure};
-use crate::{UpdateDeadline, exec, vm};
+use crate::{UpdateDeadline, vm};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -19,23 +20,6 @@ pub struct Store<T: 'static>(Box<StoreInner<T>>, Invariant<T>);
 /// }
 /// ```
 type Invariant<T> = std::marker::PhantomData<fn(T) -> T>;
-
-/// Starts with the part that Wasm code knows, so that its address leads back to the whole.
-#[repr(C)]
-pub(crate) struct StoreInner<T> {
-    pub vm: vm::Store,
-    pub data: T,
-}
-
-impl<T> StoreInner<T> {
-    /// # Safety
-    /// `store` must be part of a `Store<T>`, and be borrowed exclusively for `'a`.
-    #[inline]
-    pub unsafe fn containing<'a>(store: *mut vm::Store) -> &'a mut Self {
-        // SAFETY: the store is this struct's first field.
-        unsafe { &mut *store.cast() }
-    }
-}
 
 /// A shared borrow of a [`Store`].
 pub struct StoreContext<'a, T: 'static>(pub(crate) &'a StoreInner<T>);
@@ -71,10 +55,7 @@ pub(super) fn vm_of_mut(store: &mut impl AsContextMut) -> &mut vm::Store {
 impl<T> Store<T> {
     /// Makes an empty store.
     pub fn new(engine: &Engine, data: T) -> Self {
-        Self(
-            Box::new(StoreInner { vm: vm::Store::new(engine, exec::visit_stack_roots), data }),
-            std::marker::PhantomData,
-        )
+        Self(StoreInner::new(engine, data), std::marker::PhantomData)
     }
 
     /// Drops everything in the store but the embedder's data.
@@ -91,40 +72,17 @@ impl<T> Store<T> {
     /// store.limiter(|limits| limits);
     /// assert!(Memory::new(&mut store, MemoryType::new(17, None)).is_err());
     /// ```
-    pub fn limiter(&mut self, mut limiter: impl (FnMut(&mut T) -> &mut dyn ResourceLimiter) + Send + Sync + 'static) {
-        let find = move |store: *mut vm::Store| -> *mut dyn ResourceLimiter {
-            // SAFETY: the store that calls this is the one that it is set on, and is borrowed exclusively. The cast
-            // only forgets the lifetime, which the store ties to that borrow again.
-            unsafe {
-                let data = &mut (*store.cast::<StoreInner<T>>()).data;
-                std::mem::transmute::<&mut dyn ResourceLimiter, *mut dyn ResourceLimiter>(limiter(data))
-            }
-        };
-        // SAFETY: the limiter is borrowed from the store's own data.
-        unsafe { self.0.vm.set_limiter(Box::new(find)) };
+    pub fn limiter(&mut self, limiter: impl (FnMut(&mut T) -> &mut dyn ResourceLimiter) + Send + Sync + 'static) {
+        self.0.set_limiter(limiter);
     }
 
     /// Like [`limiter`](Self::limiter), for one whose decisions are futures. The store then takes only async calls.
     #[cfg(feature = "async")]
     pub fn limiter_async(
         &mut self,
-        mut limiter: impl (FnMut(&mut T) -> &mut dyn crate::ResourceLimiterAsync) + Send + Sync + 'static,
+        limiter: impl (FnMut(&mut T) -> &mut dyn crate::ResourceLimiterAsync) + Send + Sync + 'static,
     ) {
-        use super::async_limiter::Waiting;
-
-        // Uninitialized as far as the language knows, since the borrow in it is stale between uses.
-        let mut room = std::sync::Mutex::new(std::mem::MaybeUninit::<Waiting<'static>>::uninit());
-        let find = move |store: *mut vm::Store| -> *mut dyn ResourceLimiter {
-            let room = room.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
-            // SAFETY: as in `limiter`.
-            room.write(unsafe {
-                let StoreInner { vm, data } = StoreInner::<T>::containing(store);
-                std::mem::transmute::<Waiting<'_>, Waiting<'static>>(Waiting(exec::StoreKey::of(vm), limiter(data)))
-            })
-        };
-        self.0.vm.requires_async = true;
-        // SAFETY: the limiter is borrowed from the store's own data, and its stand-in lives in the closure.
-        unsafe { self.0.vm.set_limiter(Box::new(find)) };
+        self.0.set_async_limiter(limiter);
     }
 }
 
@@ -220,14 +178,9 @@ macro_rules! exclusive_methods {
         /// A guest that is blocked in a wait or in WASI is then ended only by a [timeout](Self::set_timeout).
         pub fn epoch_deadline_callback(
             &mut self,
-            mut callback: impl FnMut(StoreContextMut<'_, T>) -> Result<UpdateDeadline> + Send + Sync + 'static,
+            callback: impl FnMut(StoreContextMut<'_, T>) -> Result<UpdateDeadline> + Send + Sync + 'static,
         ) {
-            let typed = move |store: &mut vm::Store| {
-                // SAFETY: the store that calls this is the one that it is set on, whose data is a `T`.
-                let inner = unsafe { StoreInner::containing(store) };
-                callback(StoreContextMut(inner))
-            };
-            vm_of_mut(self).deadlines.set_callback(Some(Box::new(typed)));
+            self.as_context_mut().0.set_epoch_callback(callback);
         }
 
         /// Has the guest yield at the epoch deadline, and then go on until `delta` more ticks have passed. The store then

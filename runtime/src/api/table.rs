@@ -3,8 +3,8 @@
 use super::store::{vm_of, vm_of_mut};
 use super::trap;
 use crate::error::Context as _;
-use crate::vm::{self, Handle, Interruption};
-use crate::{AsContext, AsContextMut, Ref, Result, TableType, Trap, Val, ensure};
+use crate::vm::{self, Handle};
+use crate::{AsContext, AsContextMut, Ref, Result, TableType, Trap, Val};
 
 /// A table in a store.
 #[derive(Clone, Copy, Debug)]
@@ -18,8 +18,8 @@ impl Table {
     pub fn new(mut store: impl AsContextMut, ty: TableType, init: Ref) -> Result<Self> {
         let store = vm_of_mut(&mut store);
         let ty = ty.to_vm_in(&store.engine)?;
-        let bits = Val::from(init).to_bits(store, vm::ValType::Ref(ty.element))?;
-        Ok(Self(store.add_table(ty, bits as u64, 0)?))
+        let value = Val::from(init).to_typed_bits(store, vm::ValType::Ref(ty.element))?;
+        Ok(Self(store.new_table(ty, value)?))
     }
 
     /// The type that the table was made with.
@@ -36,9 +36,8 @@ impl Table {
     /// The element at `index`; `None` if that is out of bounds.
     pub fn get(&self, mut store: impl AsContextMut, index: u64) -> Option<Ref> {
         let store = vm_of_mut(&mut store);
-        let bits = store.table_mut(self.0).range(index, 1).ok()?[0];
-        // SAFETY: a table holds values of its element type.
-        unsafe { Val::from_bits(store, self.element_type(store), bits.into()) }.ref_()
+        let element = store.entities.table_element(self.0, index)?;
+        Val::from_typed_bits(store, element).ref_()
     }
 
     /// Changes the element at `index`.
@@ -55,9 +54,8 @@ impl Table {
     /// As for [`set`](Self::set).
     pub fn fill(&self, mut store: impl AsContextMut, dst: u64, val: Ref, len: u64) -> Result<()> {
         let store = vm_of_mut(&mut store);
-        let bits = Val::from(val).to_bits(store, self.element_type(store))?;
-        store.table_mut(self.0).range(dst, len).map_err(Trap::from_code)?.fill(bits as u64);
-        Ok(())
+        let value = Val::from(val).to_typed_bits(store, store.element_type(self.0))?;
+        Ok(store.fill_table(self.0, dst, value, len).map_err(Trap::from_code)?)
     }
 
     /// Appends `delta` copies of `init`, and returns the old size.
@@ -66,9 +64,9 @@ impl Table {
     /// If `init` is not an element for this table, or the table would be larger than its maximum or a limit allows.
     pub fn grow(&self, mut store: impl AsContextMut, delta: u64, init: Ref) -> Result<u64> {
         let store = vm_of_mut(&mut store);
-        let bits = Val::from(init).to_bits(store, self.element_type(store))?;
+        let value = Val::from(init).to_typed_bits(store, store.element_type(self.0))?;
         store
-            .grow_table(self.0, delta, bits as u64, Interruption::NEVER)
+            .grow_table(self.0, delta, value)
             .map_err(|unwind| trap::into_error(store, unwind))?
             .with_context(|| format!("cannot grow the table by {delta} elements"))
     }
@@ -86,14 +84,6 @@ impl Table {
         len: u64,
     ) -> Result<()> {
         let store = vm_of_mut(&mut store);
-        let fits = src_table.element_type(store).matches(dst_table.element_type(store), store.engine.types());
-        ensure!(fits, "type mismatch: the source table's elements do not fit the destination");
-        Ok(store
-            .copy_table((dst_table.0, dst_index), (src_table.0, src_index), len, Interruption::NEVER)
-            .map_err(Trap::from_code)?)
-    }
-
-    fn element_type(&self, store: &vm::Store) -> vm::ValType {
-        vm::ValType::Ref(store.get(self.0).ty().element)
+        Ok(store.copy_table((dst_table.0, dst_index), (src_table.0, src_index), len)?.map_err(Trap::from_code)?)
     }
 }

@@ -1,9 +1,9 @@
-//! Values whose type is known only at run time, and their passage to and from raw bits.
+//! Values whose type is known only at run time.
 
 use super::store::vm_of;
 use crate::vm;
 use crate::{AnyRef, ArrayRef, AsContext, ExnRef, ExternRef, Func, HeapType, RefType, Result, Rooted, StructRef};
-use crate::{ValType, bail, ensure};
+use crate::{ValType, bail};
 
 /// A 128-bit vector.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -137,68 +137,23 @@ impl Val {
     }
 
     fn exact_type(&self, store: &vm::Store) -> Result<vm::ValType> {
-        Ok(match self.untyped_bits(store)? {
-            (bits, vm::ValType::Ref(ty)) => vm::ValType::Ref(store.exact_type(bits as u64, ty.heap)),
-            (_, ty) => ty,
-        })
-    }
-
-    /// The bits, and the most general type that the value has.
-    #[inline]
-    fn untyped_bits(&self, store: &vm::Store) -> Result<(u128, vm::ValType)> {
-        use super::typed::Value;
-        fn split<T: Value>(value: T, store: &vm::Store) -> Result<(u128, vm::ValType)> {
-            Ok((value.to_bits(store)?, T::TYPE))
-        }
-        match *self {
-            Self::I32(value) => split(value, store),
-            Self::I64(value) => split(value, store),
-            Self::F32(bits) => Ok((bits.into(), vm::ValType::F32)),
-            Self::F64(bits) => Ok((bits.into(), vm::ValType::F64)),
-            Self::V128(value) => split(value, store),
-            Self::FuncRef(func) => split(func, store),
-            Self::ExternRef(value) => split(value, store),
-            Self::AnyRef(value) => split(value, store),
-            Self::ExnRef(value) => split(value, store),
-        }
+        Ok(self.general_bits(store)?.exact_type(store))
     }
 
     /// The bits of a value that must be of this store and have type `ty`. They are good until the next collection.
     #[inline]
-    pub(super) fn to_bits(self, store: &vm::Store, ty: vm::ValType) -> Result<u128> {
-        let (bits, general) = self.untyped_bits(store)?;
-        let matches = match (general, ty) {
-            (vm::ValType::Ref(general), vm::ValType::Ref(ty)) => {
-                general.heap == ty.heap.top() && store.has_type(bits as u64, ty)
-            }
-            _ => general == ty,
-        };
-        if !matches {
+    pub(super) fn to_typed_bits(self, store: &vm::Store, ty: vm::ValType) -> Result<vm::TypedBits> {
+        let Some(value) = self.general_bits(store)?.cast(store, ty) else {
             let [expected, found] = [ty, self.exact_type(store)?].map(|ty| ValType::from_vm(&store.engine, ty));
             bail!("type mismatch: expected {expected}, found {found}");
-        }
-        Ok(bits)
+        };
+        Ok(value)
     }
 
-    /// # Safety
-    /// `bits` must be a value of this store, of type `ty`.
+    /// The same, without their type.
     #[inline]
-    pub(super) unsafe fn from_bits(store: &mut vm::Store, ty: vm::ValType, bits: u128) -> Self {
-        use super::typed::Value;
-        // SAFETY: each arm reads the bits as the hierarchy of `ty`.
-        unsafe {
-            match Self::zero(ty) {
-                Self::I32(_) => Self::I32(bits as i32),
-                Self::I64(_) => Self::I64(bits as i64),
-                Self::F32(_) => Self::F32(bits as u32),
-                Self::F64(_) => Self::F64(bits as u64),
-                Self::V128(_) => Self::V128(bits.into()),
-                Self::FuncRef(_) => Self::FuncRef(Value::from_bits(store, bits)),
-                Self::ExternRef(_) => Self::ExternRef(Value::from_bits(store, bits)),
-                Self::AnyRef(_) => Self::AnyRef(Value::from_bits(store, bits)),
-                Self::ExnRef(_) => Self::ExnRef(Value::from_bits(store, bits)),
-            }
-        }
+    pub(super) fn to_bits(self, store: &vm::Store, ty: vm::ValType) -> Result<u128> {
+        Ok(self.to_typed_bits(store, ty)?.bits(store, ty))
     }
 
     /// Zero or null, whether or not the type has null.
@@ -212,33 +167,6 @@ impl Val {
             vm::ValType::V128 => Self::V128(V128(0)),
             vm::ValType::Ref(ty) => Ref::null_of(ty.heap).into(),
         }
-    }
-
-    /// Writes values that must have these types to consecutive slots.
-    pub(super) fn write_all(
-        store: &vm::Store,
-        what: &str,
-        values: &[Self],
-        types: &[vm::ValType],
-        mut slots: &mut [u64],
-    ) -> Result<()> {
-        ensure!(values.len() == types.len(), "expected {} {what}s, got {}", types.len(), values.len());
-        for (position, (value, &ty)) in values.iter().zip(types).enumerate() {
-            let bits = value.to_bits(store, ty).map_err(|error| error.context(format!("bad {what} {position}")))?;
-            super::typed::write_slots(&mut slots, ty, bits);
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    /// The slots must hold values of this store, of these types.
-    pub(super) unsafe fn read_all(
-        store: &mut vm::Store,
-        types: &[vm::ValType],
-        mut slots: &[u64],
-    ) -> impl Iterator<Item = Self> {
-        // SAFETY: the caller's promise.
-        types.iter().map(move |&ty| unsafe { Self::from_bits(store, ty, super::typed::read_slots(&mut slots, ty)) })
     }
 }
 

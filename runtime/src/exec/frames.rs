@@ -152,7 +152,7 @@ pub(crate) unsafe fn release_replaced_code(instance: &Instance) {
     // SAFETY: the store outlives its instance, and is at rest. The walk finds all its frames. Compiled code loads a
     // record's address of code just before it calls it, so no frame holds one in a register.
     unsafe {
-        _ = walk_from(instance.context.cells(), note);
+        _ = walk_from(instance.cells(), note);
         instance.release_replaced_code(|start| running.contains(&start));
     }
 }

@@ -1,30 +1,27 @@
-//! The operations that both tiers leave to the runtime.
+//! The operations that both tiers leave to the runtime, because they are rare, slow, or may allocate.
+//!
+//! Operands and results are raw 64-bit slots. Every range is checked here, but the types are taken on trust from
+//! validation, for which a [`BuiltinCall`] stands.
 
-use super::{Context, Instance, Interruption, Object, Store, Unwind};
+use super::context::BuiltinCall;
+use super::{Instance, Interruption, Object, Store, Unwind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use wager_compiler::abi::{Builtin, TrapCode, TypeId};
 use wager_compiler::module::{ElemIndex, Kind, MemoryIndex, Storage};
 
-/// Runs a builtin on the operands in `slots`, and leaves its result in the first.
-///
-/// # Safety
-/// `context` must be that of a running instance, and the builtin and its operands must be as validation of that
-/// instance's module requires. If the builtin may collect, the store's frames must be ready to have their roots visited.
 #[inline]
-pub(crate) unsafe fn run_builtin(context: Context, builtin: Builtin, slots: &mut [u64; 6]) -> Result<(), Unwind> {
-    // SAFETY: the context is an instance's, and its store is lent to the code that is calling.
-    let (instance, store) = unsafe { (context.instance().unwrap_unchecked(), context.store()) };
-    // SAFETY: the cells live as long as the store, and this borrows their atomic field alone.
-    let flag = unsafe { &(*context.cells()).interrupted };
-    let interruption = if store.deadlines.is_interruptible { Interruption::by(flag) } else { Interruption::NEVER };
+pub(super) fn run(call: BuiltinCall<'_>, interruption: Interruption<'_>) -> Result<(), Unwind> {
+    let (store, instance, builtin, slots) = call.into_parts();
     let [a, b, c, ..] = *slots;
     match builtin {
         // Hot, and free of the embedder's code.
         Builtin::MemoryCopy { dst, src } => {
-            Ok(store.get(instance.memory(dst)).copy(a, store.get(instance.memory(src)), b, c, interruption)?)
+            Ok(store.entities.copy_memory((instance.memory(dst), a), (instance.memory(src), b), c, interruption)?)
         }
-        Builtin::MemoryFill(memory) => Ok(store.get(instance.memory(memory)).fill(a, b as u8, c, interruption)?),
+        Builtin::MemoryFill(memory) => {
+            Ok(store.entities.fill_memory(instance.memory(memory), a, b as u8, c, interruption)?)
+        }
         _ => run_catching(store, instance, builtin, slots, interruption),
     }
 }
@@ -41,12 +38,12 @@ fn run_catching(
     // Code does not poll between builtins, though each may make a system call, collect or unwind.
     interruption.poll()?;
     let operands = *slots;
-    slots[0] = catch_unwind(AssertUnwindSafe(|| run(store, instance, builtin, operands, interruption)))
+    slots[0] = catch_unwind(AssertUnwindSafe(|| run_rare(store, instance, builtin, operands, interruption)))
         .map_err(Unwind::Panic)??;
     Ok(())
 }
 
-fn run(
+fn run_rare(
     store: &mut Store,
     instance: &Instance,
     builtin: Builtin,
@@ -56,16 +53,16 @@ fn run(
     let [a, b, c, d, e, _] = operands;
     let failure = |is_64| if is_64 { u64::MAX } else { u32::MAX.into() };
     match builtin {
-        Builtin::MemoryCopy { .. } | Builtin::MemoryFill(_) => unreachable!("`run_builtin` does these itself"),
+        Builtin::MemoryCopy { .. } | Builtin::MemoryFill(_) => unreachable!("`run` does these itself"),
         Builtin::Refuel | Builtin::Deadline => unreachable!("the layer above does these, since they can suspend"),
         Builtin::MemoryGrow(memory) => {
             let memory = instance.memory(memory);
             return Ok(store.grow_memory(memory, a)?.unwrap_or(failure(store.get(memory).ty().limits.is_64)));
         }
         Builtin::MemoryInit(memory, data) => {
-            store.get(instance.memory(memory)).write(a, instance.data(data, b, c)?, interruption)?
+            store.entities.write_memory(instance.memory(memory), a, instance.data(data, b, c)?, interruption)?
         }
-        Builtin::DataDrop(data) => _ = instance.segments.borrow_mut().dropped_data.insert(data),
+        Builtin::DataDrop(data) => instance.drop_data(data),
         Builtin::AtomicNotify(memory) => {
             let address = a.checked_add(c).ok_or(TrapCode::MemoryOutOfBounds)?;
             return Ok(store.get(instance.memory(memory)).notify(address, b as u32)?.into());
@@ -76,19 +73,19 @@ fn run(
         Builtin::TableGrow(table) => {
             let table = instance.table(table);
             return Ok(store
-                .grow_table(table, b, a, interruption)?
+                .grow_table_with_bits(table, b, a, interruption)?
                 .unwrap_or(failure(store.get(table).ty().limits.is_64)));
         }
-        Builtin::TableFill(table) => store.table_mut(instance.table(table)).fill(a, b, c, interruption)?,
+        Builtin::TableFill(table) => store.entities.table_mut(instance.table(table)).fill(a, b, c, interruption)?,
         Builtin::TableCopy { dst, src } => {
-            store.copy_table((instance.table(dst), a), (instance.table(src), b), c, interruption)?
+            store.entities.copy_table((instance.table(dst), a), (instance.table(src), b), c, interruption)?
         }
         Builtin::TableInit(table, elem) => {
             let source = instance.element_range(elem, b, c)?;
             instance.copy_elements(
                 elem,
                 source.start,
-                store.table_mut(instance.table(table)).range(a, c)?,
+                store.entities.table_mut(instance.table(table)).range(a, c)?,
                 interruption,
             )?;
         }
@@ -124,9 +121,7 @@ fn run(
             init_from_elements(instance, non_null(store, a)?, b, elem, c, d, interruption)?
         }
         Builtin::Throw => {
-            let exception = non_null(store, a)?.reference();
-            // SAFETY: the cells are the store's, which is borrowed exclusively.
-            unsafe { (*store.cells()).exception = exception };
+            *store.cells.exception_mut() = non_null(store, a)?.reference();
             return Err(Unwind::Exception);
         }
     }

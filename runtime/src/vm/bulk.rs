@@ -43,57 +43,26 @@ impl<'a> Interruption<'a> {
         })
     }
 
-    /// # Safety
-    /// As for [`std::ptr::write_bytes`].
+    /// Whether so many bytes take more than one piece.
     #[inline(always)]
-    pub unsafe fn fill(self, to: *mut u8, byte: u8, count: usize) -> Result<(), TrapCode> {
-        // SAFETY: both ways write just the caller's bytes.
-        unsafe {
-            if self.0.is_some() && count > PIECE_BYTES {
-                return self.fill_in_pieces(to, byte, count);
-            }
-            self.poll()?;
-            to.write_bytes(byte, count);
-        }
-        Ok(())
+    pub(super) fn splits(self, bytes: usize) -> bool {
+        self.0.is_some() && bytes > PIECE_BYTES
     }
 
-    /// # Safety
-    /// As for [`std::ptr::copy`]: the two may overlap.
-    #[inline(always)]
-    pub unsafe fn copy(self, to: *mut u8, from: *const u8, count: usize) -> Result<(), TrapCode> {
-        // SAFETY: both ways read and write just the caller's bytes.
-        unsafe {
-            if self.0.is_some() && count > PIECE_BYTES {
-                return self.copy_in_pieces(to, from, count);
-            }
-            self.poll()?;
-            to.copy_from(from, count);
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    /// As for [`Self::fill`].
-    #[inline(never)]
-    unsafe fn fill_in_pieces(self, to: *mut u8, byte: u8, count: usize) -> Result<(), TrapCode> {
-        self.in_pieces(count, 1, |start, len| {
-            // SAFETY: the piece lies within the `count` bytes.
-            unsafe { to.add(start).write_bytes(byte, len) };
-            Ok(())
-        })
-    }
-
-    /// # Safety
-    /// As for [`Self::copy`].
-    #[inline(never)]
-    unsafe fn copy_in_pieces(self, to: *mut u8, from: *const u8, count: usize) -> Result<(), TrapCode> {
-        // Upwards, a piece would overwrite what later ones have yet to read.
-        let goes_down = to.addr().wrapping_sub(from.addr()) < count;
-        self.in_pieces(count, 1, |done, len| {
-            let start = if goes_down { count - done - len } else { done };
-            // SAFETY: the piece lies within the `count` bytes of each.
-            unsafe { to.add(start).copy_from(from.add(start), len) };
+    /// Like [`in_pieces`](Self::in_pieces), for a copy between ranges that may overlap. Gives `work` each piece's
+    /// distance from the start of both, in an order in which no piece overwrites what a later one has yet to read.
+    #[inline]
+    pub(super) fn in_overlapping_pieces(
+        self,
+        to: usize,
+        from: usize,
+        count: usize,
+        item_bytes: usize,
+        mut work: impl FnMut(usize, usize),
+    ) -> Result<(), TrapCode> {
+        let goes_down = to.wrapping_sub(from) < count;
+        self.in_pieces(count, item_bytes, |done, len| {
+            work(if goes_down { count - done - len } else { done }, len);
             Ok(())
         })
     }

@@ -63,7 +63,8 @@ impl ModuleBytes {
         if is_large && file.read_exact_at(&mut header, 0).is_ok() && Parser::is_core_wasm(&header) {
             let mut buffer = SparseBuffer::new(metadata.len() as usize)?;
             buffer.range_to_fill(0..header.len()).copy_from_slice(&header);
-            let (modified, identity) = (metadata.modified().ok(), FileIdentity::of(&file));
+            let modified = metadata.modified().ok();
+            let identity = FileIdentity::of(&file);
             let mut sparse = SparseFile {
                 buffer,
                 file,

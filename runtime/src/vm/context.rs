@@ -1,10 +1,27 @@
-//! The context pointer that Wasm code runs with, and the memory below it.
+//! The raw state that Wasm code shares with Rust, and by which running code finds its instance and its store.
+//!
+//! ```text
+//!                                              context pointer v
+//! | an instance's fields | transfer area | header |   guard    | memory 0 ...
+//!                                           |- instance
+//!                                           |- store
+//!                                           '- cells: fuel, interruption flags, GC cursor, exception
+//! ```
+//!
+//! A context lies in the mapping of its instance's first memory, or else in a [`ContextAllocation`]. Outside `vm`, only
+//! [`Context::from_address`] gives one, so that function's conditions cover the methods that read the header.
 
-use super::{Instance, Store};
+use super::interrupt::Signal;
+use super::{Instance, Interruption, Store, Unwind, builtins};
 use anyhow::{Context as _, Result};
 use std::alloc::{self, Layout};
+use std::cell::UnsafeCell;
 use std::ptr::NonNull;
-use wager_compiler::abi::{CONTEXT_GUARD_BYTES, ContextHeader, FIXED_CONTEXT_BYTES, HEADER_OFFSET, StoreCells};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use wager_compiler::abi::{
+    Builtin, CONTEXT_GUARD_BYTES, ContextHeader, FIXED_CONTEXT_BYTES, HEADER_OFFSET, StoreCells,
+};
 
 /// The context of an instance, or of a store's host functions. It is laid out by [`wager_compiler::abi`].
 #[repr(transparent)]
@@ -13,7 +30,8 @@ pub(crate) struct Context(NonNull<u8>);
 
 impl Context {
     /// # Safety
-    /// `address` must be a context pointer, and the result must be used only while its store is alive.
+    /// - `address` is a context pointer, and its header is written before anything reads it.
+    /// - The result, and any instance that it gives, is used only while its store is alive.
     #[inline(always)]
     pub unsafe fn from_address(address: usize) -> Self {
         // SAFETY: no context is at address zero.
@@ -48,15 +66,17 @@ impl Context {
     }
 
     /// # Safety
-    /// The store must have been lent to running code, and no other reference to it may be used during `'a`.
+    /// - The store has been lent to running code.
+    /// - No other reference to it is used during `'a`.
     #[inline]
     pub unsafe fn store<'a>(self) -> &'a mut Store {
-        // SAFETY: the header holds the store's address, and the caller vouches for exclusive access.
+        // SAFETY: the header holds the address of the store, which does not move. The borrow is exclusive, as required.
         unsafe { &mut *((*self.header()).store as *mut Store) }
     }
 }
 
-/// Zeroed room for a context that has no memory at its pointer.
+/// Zeroed room for a context that has no memory at its pointer. That pointer lies beyond the allocation by the size of
+/// the guard, so that all contexts have the same offsets.
 #[derive(Debug)]
 pub(super) struct ContextAllocation {
     start: NonNull<u8>,
@@ -81,4 +101,89 @@ impl Drop for ContextAllocation {
         // SAFETY: `new` allocated it with this layout.
         unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
     }
+}
+
+/// A store's cells as any thread may see them, which is only their atomic flags.
+#[derive(Debug, Default)]
+pub(super) struct SharedCells(UnsafeCell<StoreCells>);
+
+// SAFETY: the fields that are not atomic are reached only through the one `Cells`, and by code that it is lent to.
+unsafe impl Sync for SharedCells {}
+
+impl SharedCells {
+    #[inline]
+    pub fn interrupted(&self) -> &AtomicU64 {
+        // SAFETY: this borrows the atomic field alone.
+        unsafe { &(*self.0.get()).interrupted }
+    }
+
+    pub fn deadline_passed(&self) -> &AtomicU64 {
+        // SAFETY: this borrows the atomic field alone.
+        unsafe { &(*self.0.get()).deadline_passed }
+    }
+}
+
+/// The owner of a store's cells. Wasm code uses them too, but never while Rust is using the store.
+#[derive(Default)]
+pub(super) struct Cells(Arc<Signal>);
+
+impl Cells {
+    pub fn signal(&self) -> &Arc<Signal> {
+        &self.0
+    }
+
+    #[inline]
+    pub fn pointer(&self) -> *mut StoreCells {
+        self.0.cells.0.get()
+    }
+
+    /// The fuel that code may spend before it asks the runtime for more. It is negative once it is overdrawn.
+    pub fn fuel(&self) -> i64 {
+        // SAFETY: the field is written only through `&mut self`, or by code that the store is lent to.
+        unsafe { (*self.pointer()).fuel }
+    }
+
+    pub fn fuel_mut(&mut self) -> &mut i64 {
+        // SAFETY: this borrows the one field, which no other thread touches, for as long as its owner is borrowed.
+        unsafe { &mut (*self.pointer()).fuel }
+    }
+
+    /// The exception in flight, or null.
+    pub fn exception_mut(&mut self) -> &mut u32 {
+        // SAFETY: as in `fuel_mut`.
+        unsafe { &mut (*self.pointer()).exception }
+    }
+}
+
+/// A builtin whose operands have the types that validation requires. Only [`run_builtin`] makes one.
+pub(super) struct BuiltinCall<'a> {
+    store: &'a mut Store,
+    instance: &'a Instance,
+    builtin: Builtin,
+    slots: &'a mut [u64; 6],
+}
+
+impl<'a> BuiltinCall<'a> {
+    #[inline(always)]
+    pub fn into_parts(self) -> (&'a mut Store, &'a Instance, Builtin, &'a mut [u64; 6]) {
+        (self.store, self.instance, self.builtin, self.slots)
+    }
+}
+
+/// Runs a builtin on the operands in `slots`, and leaves its result in the first.
+///
+/// # Safety
+/// - `context` is that of an instance, whose code has been lent the store and is calling.
+/// - The builtin and its operands are as validation of that instance's module requires.
+/// - If the builtin may collect, the store's frames are ready to have their roots visited.
+#[inline]
+pub(crate) unsafe fn run_builtin(context: Context, builtin: Builtin, slots: &mut [u64; 6]) -> Result<(), Unwind> {
+    // SAFETY: the context is an instance's, so its header names one.
+    let instance = unsafe { context.instance().unwrap_unchecked() };
+    // SAFETY: the code that has been lent the store waits until this returns.
+    let store = unsafe { context.store() };
+    // SAFETY: the cells live as long as the store, and this borrows their atomic field alone.
+    let flag = unsafe { &(*context.cells()).interrupted };
+    let interruption = if store.deadlines.is_interruptible { Interruption::by(flag) } else { Interruption::NEVER };
+    builtins::run(BuiltinCall { store, instance, builtin, slots }, interruption)
 }

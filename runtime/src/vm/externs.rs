@@ -1,11 +1,17 @@
-//! Functions, tables, memories, globals and tags, as a store hands them out and takes them in.
+//! Making, growing and changing the memories, tables, globals and tags of a store.
+//!
+//! Growth asks the limiter and may collect garbage to find room, so it needs the whole store. What the API calls takes
+//! values as [`TypedBits`], and so checks them. Raw bits come only from validated code, within `vm`.
 
+use super::footprint::Room;
 use super::memory::bytes_of;
-use super::store::Stable;
-use super::*;
-use anyhow::{Context as _, Result};
-use std::sync::Arc;
-use wager_compiler::abi::{FuncRecord, TypeClass, TypeId};
+use super::{
+    ExternType, Global, GlobalType, Handle, Interruption, Limits, Memory, MemoryType, RefType, Store, StoreId,
+};
+use super::{Table, TableType, TypedBits, Unwind, ValType};
+use anyhow::{Context as _, Result, anyhow, ensure};
+use wager_compiler::abi::{FuncRecord, TrapCode, TypeId};
+use wager_compiler::module::Kind;
 
 /// A store's first few tables are allocated up to a length at which that is quicker than mapping them ...
 const FEW_TABLES: usize = 16;
@@ -24,29 +30,25 @@ pub(crate) enum Extern {
     Tag(StoreId, u32),
 }
 
-/// A global is only sixteen bytes in a context, so its handle carries its type.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Global {
-    pub value: Handle<u128>,
-    pub ty: GlobalType,
-}
-
 impl Store {
     /// The type that import matching sees, in which the minimum size is the current one.
+    #[inline]
     pub(crate) fn extern_type(&self, item: Extern) -> ExternType {
         match item {
             Extern::Func(func) => ExternType::Func(self.get(func).type_id),
             Extern::Table(table) => {
-                let (ty, minimum) = (self.get(table).ty(), self.get(table).len());
-                ExternType::Table(TableType { limits: Limits { minimum, ..ty.limits }, ..ty })
+                let table = self.get(table);
+                let ty = table.ty();
+                ExternType::Table(TableType { limits: Limits { minimum: table.len(), ..ty.limits }, ..ty })
             }
             Extern::Memory(memory) => {
-                let (ty, minimum) = (self.get(memory).ty(), self.get(memory).pages());
-                ExternType::Memory(MemoryType { limits: Limits { minimum, ..ty.limits }, ..ty })
+                let memory = self.get(memory);
+                let ty = memory.ty();
+                ExternType::Memory(MemoryType { limits: Limits { minimum: memory.pages(), ..ty.limits }, ..ty })
             }
             Extern::Global(global) => {
-                self.assert_owns(global.value.store);
-                ExternType::Global(global.ty)
+                self.assert_owns(global.value().store());
+                ExternType::Global(global.ty())
             }
             Extern::Tag(store, tag) => {
                 self.assert_owns(store);
@@ -55,89 +57,87 @@ impl Store {
         }
     }
 
+    /// Finds room for `bytes` more of memories or tables. That may take a collection, since the GC heap holds more than
+    /// it needs while it may. The outer error is the limiter's own.
+    pub(super) fn make_room(&mut self, bytes: usize) -> Result<Room> {
+        let Some(total) = self.footprint.total_limit() else { return Ok(Ok(())) };
+        if let Some(left) = total.checked_sub(self.footprint.bytes_beside_heap(&self.entities).saturating_add(bytes)) {
+            if self.footprint.gc_heap_limit().is_some() || self.heap_capacity() <= left {
+                return Ok(Ok(()));
+            }
+            self.collect_within(0, left)?;
+            if self.heap_capacity() <= left {
+                return Ok(Ok(()));
+            }
+        }
+        Ok(Err(anyhow!("`StoreLimitsBuilder::total_size` allows {total} bytes for all memory and tables together")))
+    }
+
+    /// The same for elements that are to hold `value`, which is updated if its object moves.
+    fn make_room_for_elements(&mut self, count: u64, ty: RefType, value: &mut u64) -> Result<Room> {
+        let scope = self.roots.scope();
+        let root = (ValType::Ref(ty).kind() == Kind::Gc).then(|| self.roots.push(*value as u32));
+        let room = self.make_room(Table::bytes_of(count));
+        if let Some(root) = root {
+            *value = self.roots.at(root).into();
+        }
+        self.roots.close(scope);
+        room
+    }
+
     /// Asks the limits for a memory that is about to be made for this store.
     pub(super) fn admit_memory(&mut self, ty: MemoryType) -> Result<()> {
         let pages = ty.limits.minimum;
-        Memory::admit(ty, self.limiter())?;
+        Memory::admit(ty, self.footprint.limiter())?;
         self.make_room(bytes_of(pages))?.with_context(|| format!("no room for a memory of {pages} pages"))
     }
 
-    /// A memory of the host's own, which is not shared.
+    /// A memory of the host's own.
     pub(crate) fn new_memory(&mut self, ty: MemoryType) -> Result<Handle<Memory>> {
+        ensure!(!ty.shared, "a shared memory is made by `SharedMemory::new`");
         self.admit_memory(ty)?;
-        let limit = self.total_limit();
-        Ok(self.add_memory(Memory::new(&self.engine, ty, 0, limit)?))
-    }
-
-    /// Counts a memory towards the store's total.
-    pub(super) fn count_memory(&mut self, memory: &Arc<Memory>) {
-        if !memory.ty().shared {
-            self.unshared_bytes += memory.len();
-        } else if !self.shared_memories.iter().any(|known| Arc::ptr_eq(known, memory)) {
-            self.shared_memories.push(memory.clone());
-        }
-    }
-
-    pub(crate) fn add_memory(&mut self, memory: Arc<Memory>) -> Handle<Memory> {
-        let pointer = Arc::as_ptr(&memory);
-        self.count_memory(&memory);
-        if !memory.ty().shared {
-            self.memories.push(memory);
-        }
-        // SAFETY: `self.memories` or `self.shared_memories` now keeps it.
-        unsafe { Handle::new(self.id, pointer) }
-    }
-
-    /// The bytes of a memory that is not shared.
-    #[inline]
-    pub(crate) fn memory_data(&self, memory: Handle<Memory>) -> &[u8] {
-        let memory = self.get(memory);
-        // SAFETY: the bytes are accessible, and only this store can change them, through `&mut self`.
-        unsafe { std::slice::from_raw_parts(memory.base(), memory.len()) }
-    }
-
-    /// The bytes of a memory that is not shared.
-    #[inline]
-    pub(crate) fn memory_data_mut(&mut self, memory: Handle<Memory>) -> &mut [u8] {
-        let memory = self.get(memory);
-        // SAFETY: the bytes are accessible, and only this store can reach them.
-        unsafe { std::slice::from_raw_parts_mut(memory.base(), memory.len()) }
+        let memory = Memory::new(&self.engine, ty, 0, self.footprint.total_limit())?;
+        self.footprint.taken.unshared_bytes += memory.len();
+        Ok(self.entities.add_memory(memory))
     }
 
     /// May collect.
     pub(crate) fn grow_memory(&mut self, memory: Handle<Memory>, delta: u64) -> Result<Option<u64>> {
-        self.assert_owns(memory.store);
+        self.assert_owns(memory.store());
         let room = self.make_room(bytes_of(delta))?;
-        // SAFETY: the store keeps the memory, which is not part of what the limiter borrows.
-        let memory = unsafe { &*memory.pointer() };
-        let old = memory.grow(delta, self.limiter(), room)?;
+        let memory = self.entities.get(memory);
+        let old = memory.grow(delta, self.footprint.limiter(), room)?;
         if old.is_some() && !memory.ty().shared {
-            self.unshared_bytes += bytes_of(delta);
+            self.footprint.taken.unshared_bytes += bytes_of(delta);
         }
         Ok(old)
     }
 
-    /// `initial` must be a value of this store, of the table's element type. `filled` is how many elements are about to
-    /// be written. May collect.
-    pub(crate) fn add_table(&mut self, ty: TableType, mut initial: u64, filled: usize) -> Result<Handle<Table>> {
-        let length = ty.limits.minimum;
-        Table::admit(ty, self.limiter())?;
-        self.make_room_for_elements(length, ty.element, &mut initial)?
-            .with_context(|| format!("no room for a table of {length} elements"))?;
-        let max_allocated = (2 * filled).max(if self.tables.len() < FEW_TABLES { SHORT_TABLE } else { TINY_TABLE });
-        let table = Stable::new(Box::new(Table::new(ty, initial, max_allocated)?));
-        self.unshared_bytes += Table::bytes_of(length);
-        let pointer = table.pointer();
-        self.keep_types_of(ValType::Ref(ty.element));
-        self.tables.push(table);
-        // SAFETY: `self.tables` now keeps it.
-        Ok(unsafe { Handle::new(self.id, pointer) })
+    /// A table of the host's own. May collect.
+    pub(crate) fn new_table(&mut self, ty: TableType, initial: TypedBits) -> Result<Handle<Table>> {
+        self.new_table_with_bits(ty, initial.bits(self, ValType::Ref(ty.element)) as u64, 0)
     }
 
-    pub(crate) fn table_mut(&mut self, table: Handle<Table>) -> &mut Table {
-        self.assert_owns(table.store);
-        // SAFETY: the store keeps the table, and is borrowed exclusively.
-        unsafe { &mut *table.pointer() }
+    /// `filled` is how many elements are about to be written. May collect.
+    pub(super) fn new_table_with_bits(
+        &mut self,
+        ty: TableType,
+        mut initial: u64,
+        filled: usize,
+    ) -> Result<Handle<Table>> {
+        let length = ty.limits.minimum;
+        Table::admit(ty, self.footprint.limiter())?;
+        self.make_room_for_elements(length, ty.element, &mut initial)?
+            .with_context(|| format!("no room for a table of {length} elements"))?;
+        let short = if self.entities.table_count() < FEW_TABLES { SHORT_TABLE } else { TINY_TABLE };
+        let table = Table::new(ty, initial, short.max(2 * filled))?;
+        self.footprint.taken.unshared_bytes += Table::bytes_of(length);
+        self.keep_types_of(ValType::Ref(ty.element));
+        Ok(self.entities.add_table(table))
+    }
+
+    pub(crate) fn element_type(&self, table: Handle<Table>) -> ValType {
+        ValType::Ref(self.get(table).ty().element)
     }
 
     /// May collect.
@@ -145,78 +145,72 @@ impl Store {
         &mut self,
         table: Handle<Table>,
         delta: u64,
+        value: TypedBits,
+    ) -> Result<Option<u64>, Unwind> {
+        let bits = value.bits(self, self.element_type(table));
+        self.grow_table_with_bits(table, delta, bits as u64, Interruption::NEVER)
+    }
+
+    /// May collect.
+    pub(super) fn grow_table_with_bits(
+        &mut self,
+        table: Handle<Table>,
+        delta: u64,
         mut value: u64,
         interruption: Interruption<'_>,
     ) -> Result<Option<u64>, Unwind> {
         let room = self.make_room_for_elements(delta, self.get(table).ty().element, &mut value)?;
-        // SAFETY: as in `table_mut`, since `get` checked the owner; the table is not part of what the limiter borrows.
-        let old = unsafe { &mut *table.pointer() }.grow(delta, value, self.limiter(), room, interruption)?;
+        let old = self.entities.table_mut(table).grow(delta, value, self.footprint.limiter(), room, interruption)?;
         if old.is_some() {
-            self.unshared_bytes += Table::bytes_of(delta);
+            self.footprint.taken.unshared_bytes += Table::bytes_of(delta);
         }
         Ok(old)
     }
 
+    pub(crate) fn fill_table(
+        &mut self,
+        table: Handle<Table>,
+        start: u64,
+        value: TypedBits,
+        count: u64,
+    ) -> Result<(), TrapCode> {
+        let bits = value.bits(self, self.element_type(table));
+        self.entities.table_mut(table).fill(start, bits as u64, count, Interruption::NEVER)
+    }
+
+    /// Each table comes with its first index. The outer error is that of types which do not fit.
     pub(crate) fn copy_table(
         &mut self,
-        (target, to): (Handle<Table>, u64),
-        (source, from): (Handle<Table>, u64),
+        target: (Handle<Table>, u64),
+        source: (Handle<Table>, u64),
         count: u64,
-        interruption: Interruption<'_>,
-    ) -> Result<(), TrapCode> {
-        self.assert_owns(target.store);
-        self.assert_owns(source.store);
-        // SAFETY: the store keeps both tables, and is borrowed exclusively.
-        unsafe { Table::copy((target.pointer(), to), (source.pointer(), from), count, interruption) }
+    ) -> Result<Result<(), TrapCode>> {
+        let fits = self.element_type(source.0).matches(self.element_type(target.0), self.engine.types());
+        ensure!(fits, "type mismatch: the source table's elements do not fit the destination");
+        Ok(self.entities.copy_table(target, source, count, Interruption::NEVER))
     }
 
-    /// `bits` must be a value of this store, of the global's type.
-    pub(crate) fn add_global(&mut self, ty: GlobalType, bits: u128) -> Global {
-        let value = Stable::new(Box::new(bits));
-        let pointer = value.pointer();
+    /// A global of the host's own.
+    pub(crate) fn new_global(&mut self, ty: GlobalType, value: TypedBits) -> Global {
+        let bits = value.bits(self, ty.content);
         self.keep_types_of(ty.content);
-        self.globals.push((value, ty));
-        // SAFETY: `self.globals` now keeps it.
-        Global { value: unsafe { Handle::new(self.id, pointer) }, ty }
+        self.entities.add_global(ty, bits)
     }
 
-    /// `bits` must be a value of this store, of the global's type.
-    pub(crate) fn set_global(&mut self, global: Global, bits: u128) {
-        self.assert_owns(global.value.store);
-        // SAFETY: the store keeps the value, and is borrowed exclusively.
-        unsafe { global.value.pointer().write(bits) };
+    /// # Panics
+    /// If the global is immutable, since code relies on the value of such a one.
+    pub(crate) fn set_global(&mut self, global: Global, value: TypedBits) {
+        assert!(global.ty().mutable);
+        *self.entities.global_mut(global.value()) = value.bits(self, global.ty().content);
     }
 
-    /// The store must keep the type registered.
-    pub(crate) fn add_tag(&mut self, ty: TypeId) -> u32 {
-        self.tags.push(ty);
-        self.tags.len() as u32 - 1
+    /// A tag of the host's own. Returns its id.
+    pub(crate) fn new_tag(&mut self, ty: TypeId) -> u32 {
+        self.keep_type(ty);
+        self.entities.add_tag(ty)
     }
 
     pub(crate) fn tag_type(&self, tag: u32) -> TypeId {
-        self.tags[tag as usize]
-    }
-
-    /// The most precise type of `bits`, a reference of this store in the hierarchy of `heap`.
-    pub(crate) fn exact_type(&self, bits: u64, heap: HeapType) -> RefType {
-        let heap = match heap.top() {
-            _ if bits == 0 => heap.bottom(),
-            // SAFETY: a function reference that is not null is the address of a record that the store keeps.
-            HeapType::Func => HeapType::Concrete(unsafe { (*(bits as *const FuncRecord)).type_id }, TypeClass::Func),
-            HeapType::Any => self.any_type(bits as u32),
-            top => top,
-        };
-        RefType { nullable: bits == 0, heap }
-    }
-
-    /// Whether `bits`, a reference of this store in the hierarchy of `ty`, has that type.
-    pub(crate) fn has_type(&self, bits: u64, ty: RefType) -> bool {
-        let actual = self.exact_type(bits, ty.heap);
-        (ty.nullable || !actual.nullable) && actual.heap.matches(ty.heap, |sub, sup| self.is_subtype(sub, sup))
-    }
-
-    /// Takes no lock, since `sub` is the type of something in this store.
-    pub(super) fn is_subtype(&self, sub: TypeId, sup: TypeId) -> bool {
-        std::iter::successors(Some(sub), |&id| self.type_def(id).declaration.supertype).any(|id| id == sup)
+        self.entities.tag_type(tag)
     }
 }

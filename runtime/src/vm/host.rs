@@ -1,9 +1,14 @@
 //! Host functions: how they get a record in a store, and how Wasm code calls them.
+//!
+//! A [`HostFunc`] belongs to no store, so that one linker can serve many. Its body takes the store without the type of
+//! the embedder's data, and its arguments as raw slots. The data's type and the engine are checked once, when the
+//! function enters a store's [`HostFuncs`], so that a call checks nothing.
 
 use super::context::ContextAllocation;
-use super::store::Stable;
+use super::entities::Stable;
 use super::{Context, Handle, RegisteredType, Store, Unwind};
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
+use std::any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use wager_compiler::abi::{FIXED_CONTEXT_BYTES, FuncRecord};
@@ -26,7 +31,9 @@ impl<B: Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + Send + Sync 
 
 /// A host function that belongs to no store yet.
 pub(crate) struct HostFunc {
-    pub(crate) ty: RegisteredType,
+    ty: RegisteredType,
+    /// The type of the embedder's data that the body expects.
+    data_type: any::TypeId,
     body: Box<dyn HostBody>,
     /// The stub that machine code calls.
     code: usize,
@@ -35,9 +42,17 @@ pub(crate) struct HostFunc {
 }
 
 impl HostFunc {
-    /// `code` is a stub for this type of body.
-    pub(crate) fn new(ty: RegisteredType, body: impl HostBody, code: usize) -> Self {
-        Self { ty, body: Box::new(body), code, is_async: false }
+    /// A function for stores whose data is a `T`. The body is called only in those, with arguments of type `ty`.
+    ///
+    /// # Safety
+    /// - `code` is a stub for this type of body and for this signature.
+    /// - If the body succeeds, it leaves values of its store in the slots, of the result types of `ty`.
+    pub unsafe fn new<T: 'static>(ty: RegisteredType, body: impl HostBody, code: usize) -> Self {
+        Self { ty, data_type: any::TypeId::of::<T>(), body: Box::new(body), code, is_async: false }
+    }
+
+    pub fn ty(&self) -> &RegisteredType {
+        &self.ty
     }
 }
 
@@ -51,25 +66,48 @@ pub(crate) struct HostRecord {
 }
 
 /// Functions that entered a store together, at the cost of one allocation and one reference count.
-pub(super) struct HostBatch {
+struct HostBatch {
     records: Stable<[HostRecord]>,
     /// The index that follows the last record's.
     end: u32,
     _funcs: Arc<[Arc<HostFunc>]>,
 }
 
-impl Store {
-    /// Gives each function a record.
-    ///
+/// The host functions of one store.
+pub(crate) struct HostFuncs {
+    data_type: any::TypeId,
+    batches: Vec<HostBatch>,
+    /// The context that all their records name. It is made with the first.
+    context: Option<ContextAllocation>,
+}
+
+// SAFETY: the raw pointers lead only to what this owns, and a body is `Send` and `Sync`.
+unsafe impl Send for HostFuncs {}
+
+impl HostFuncs {
     /// # Safety
-    /// The functions must be of this store's engine, and expect its type of embedder's data.
-    pub(crate) unsafe fn add_host_funcs(
-        &mut self,
+    /// The store that is given this stays in one place, with data of type `T` where bodies for that type look for it.
+    pub unsafe fn for_data<T: 'static>() -> Self {
+        Self { data_type: any::TypeId::of::<T>(), batches: Vec::new(), context: None }
+    }
+
+    pub(super) fn context(&self) -> Option<Context> {
+        self.context.as_ref().map(ContextAllocation::context)
+    }
+
+    /// Gives each function a record in the store, unless one is for another engine or another type of data.
+    pub fn add(
+        store: &mut Store,
         funcs: Arc<[Arc<HostFunc>]>,
     ) -> Result<impl Iterator<Item = Handle<FuncRecord>> + use<>> {
-        let context = if funcs.is_empty() { 0 } else { self.host_context()?.address() };
-        self.requires_async |= funcs.iter().any(|func| func.is_async);
-        let first = self.host_funcs.last().map_or(0, |batch| batch.end);
+        for func in &*funcs {
+            let fits = func.data_type == store.host_funcs.data_type && func.ty.is_of(store.engine.types());
+            ensure!(fits, "the host function was made for another engine, or for another type of store");
+            store.requires_async |= func.is_async;
+        }
+        let context = if funcs.is_empty() { 0 } else { Self::ensure_context(store)?.address() };
+        let batches = &mut store.host_funcs.batches;
+        let first = batches.last().map_or(0, |batch| batch.end);
         let records = funcs.iter().zip(first..).map(|(func, index)| HostRecord {
             record: FuncRecord { code: func.code, context, cell: 0, type_id: func.ty.id, index },
             func: Arc::as_ptr(func),
@@ -77,27 +115,28 @@ impl Store {
         });
         let batch =
             HostBatch { records: Stable::new(records.collect()), end: first + funcs.len() as u32, _funcs: funcs };
-        let (store, records) = (self.id, batch.records.pointer());
+        let records = batch.records.pointer();
         if !records.is_empty() {
-            self.host_funcs.push(batch);
+            batches.push(batch);
         }
-        // SAFETY: the index is in bounds, and `self.host_funcs` keeps the records.
-        Ok((0..records.len()).map(move |i| unsafe { Handle::new(store, records.cast::<HostRecord>().add(i).cast()) }))
+        let id = store.id;
+        // SAFETY: the index is in bounds, a `HostRecord` starts with its `FuncRecord`, and the store keeps the batch.
+        Ok((0..records.len()).map(move |i| unsafe { Handle::new(id, records.cast::<HostRecord>().add(i).cast()) }))
     }
 
-    fn host_context(&mut self) -> Result<Context> {
-        if let Some(allocation) = &self.host_context {
-            return Ok(allocation.context());
+    fn ensure_context(store: &mut Store) -> Result<Context> {
+        if let Some(context) = store.host_funcs.context() {
+            return Ok(context);
         }
-        let context = self.host_context.insert(ContextAllocation::new(FIXED_CONTEXT_BYTES)?).context();
-        // SAFETY: the allocation ends with room for a header.
-        unsafe { context.header().write(self.context_header(0)) };
+        let context = store.host_funcs.context.insert(ContextAllocation::new(FIXED_CONTEXT_BYTES)?).context();
+        // SAFETY: the allocation ends with room for a header, and no record names it yet.
+        unsafe { context.header().write(store.context_header(0)) };
         Ok(context)
     }
 }
 
 /// # Safety
-/// `record` must be that of a host function, in a store that lives for `'a`.
+/// `record` is that of a host function, in a store that lives for `'a`.
 #[inline]
 unsafe fn host_func<'a>(record: *const FuncRecord) -> &'a HostFunc {
     // SAFETY: such a record is the start of a `HostRecord`, whose batch keeps the function.
@@ -105,31 +144,36 @@ unsafe fn host_func<'a>(record: *const FuncRecord) -> &'a HostFunc {
 }
 
 /// # Safety
-/// `record` must be that of a host function, in a store that lives for `'a`.
+/// `record` is that of a host function, in a store that lives for `'a`.
 #[inline]
 pub(crate) unsafe fn host_signature<'a>(record: *const FuncRecord) -> &'a Signature {
-    // SAFETY: the caller's promise.
+    // SAFETY: `host_func` has the same conditions.
     unsafe { &host_func(record).ty.signature }
 }
 
 /// Runs a host function on the arguments in `slots`, and leaves its results there.
 ///
 /// # Safety
-/// `record` must be that of a host function of the running store, `caller` a context of that store, and `slots` must
-/// hold arguments of the function's type and have room for its results.
+/// - `record` is that of a host function, whose store has been lent to the code that is calling.
+/// - `caller` is a context of that store.
+/// - `slots` hold arguments of the function's type, and have room for its results.
 #[inline]
 pub(crate) unsafe fn call_host(
     record: *const FuncRecord,
     caller: Option<Context>,
     slots: &mut [u64],
 ) -> Result<(), Unwind> {
-    // SAFETY: the record is a host function's, and the store is lent to the code that is calling.
-    let (func, store) = unsafe { (host_func(record), Context::from_address((*record).context).store()) };
-    run_host(&*func.body, store, caller, slots)
+    // SAFETY: the record is a host function's, so it leads to that function's body and to the context of its store,
+    // which is lent to the code that waits here.
+    unsafe { run_host(&*host_func(record).body, Context::from_address((*record).context).store(), caller, slots) }
 }
 
+/// The same, for a caller that has found the body and the store.
+///
+/// # Safety
+/// The body is that of a host function of this store, and `caller` and `slots` are as for [`call_host`].
 #[inline(always)]
-pub(crate) fn run_host(
+pub(crate) unsafe fn run_host(
     body: &(impl HostBody + ?Sized),
     store: &mut Store,
     caller: Option<Context>,
@@ -150,7 +194,6 @@ fn host_failure(store: &mut Store, error: Error) -> Unwind {
     if store.pending_exception == 0 || !error.is::<ThrownException>() {
         return Unwind::Host(error);
     }
-    // SAFETY: the cells are the store's, which is borrowed exclusively.
-    unsafe { (*store.cells()).exception = std::mem::take(&mut store.pending_exception) };
+    *store.cells.exception_mut() = std::mem::take(&mut store.pending_exception);
     Unwind::Exception
 }

@@ -1,43 +1,42 @@
 //! An instance: the owner of a context, and the typed view of what is in it.
+//!
+//! This file alone writes and reads the fields that [`ContextLayout`] places. [`Instance::create`] binds every function,
+//! memory, table, global and tag before anything else sees the instance, and each accessor checks its index.
 
 use super::context::ContextAllocation;
+use super::instantiate::Initializer;
 use super::retirement::CodeHold;
-use super::table::ELEMENT_BYTES;
-use super::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use super::segments::Segments;
+use super::{Context, Extern, Global, GlobalType, Handle, Imports, Interruption, LoadedModule, Memory, Module};
+use super::{ModuleSource, RetiredCode, Store, StoreId, Table, Unwind};
+use anyhow::{Context as _, Result};
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 use std::sync::Arc;
-use wager_compiler::abi::{Binding, ContextLayout, FuncRecord, TypeId};
-use wager_compiler::module::*;
+use wager_compiler::abi::{Binding, ContextLayout, FuncRecord, StoreCells, TypeId};
+use wager_compiler::module::{Entity, FuncIndex, GlobalIndex, MemoryIndex, TableIndex, TagIndex, TypeIndex};
 
 pub(crate) struct Instance {
-    pub context: Context,
+    context: Context,
     pub module: Module,
-    pub store: StoreId,
-    /// A copy, to spare builtins a chain of loads.
-    pub(super) layout: ContextLayout,
-    pub(super) room: ContextRoom,
+    store: StoreId,
+    /// These two are copies, to spare builtins a chain of loads.
+    layout: ContextLayout,
+    memory_count: usize,
+    room: ContextRoom,
     /// The defined memories that are not at the context.
-    pub(super) memories: Vec<Arc<Memory>>,
+    memories: Vec<Arc<Memory>>,
     /// As their exporters declared them, which can be more precise than the imports.
-    pub(super) imported_global_types: Vec<GlobalType>,
+    imported_global_types: Vec<GlobalType>,
     pub(super) segments: RefCell<Segments>,
-    pub(super) code_hold: CodeHold,
+    code_hold: CodeHold,
 }
 
 /// What keeps a context allocated.
-pub(super) enum ContextRoom {
+enum ContextRoom {
     BeforeMemory(Option<Arc<Memory>>),
-    Alone(ContextAllocation),
-}
-
-/// The state of passive segments. The others count as dropped from the start.
-#[derive(Default)]
-pub(super) struct Segments {
-    pub dropped_data: FxHashSet<DataIndex>,
-    pub dropped_elements: FxHashSet<ElemIndex>,
-    /// The values of element segments whose items are expressions. GC references among them are roots.
-    pub values: FxHashMap<ElemIndex, Vec<u64>>,
+    Alone { _allocation: ContextAllocation },
 }
 
 impl Instance {
@@ -46,54 +45,88 @@ impl Instance {
         self.module.vm()
     }
 
-    /// Reads the field at an offset that the layout gave for an index of this module.
+    pub(super) fn store(&self) -> StoreId {
+        self.store
+    }
+
+    pub(super) fn context(&self) -> Context {
+        self.context
+    }
+
+    /// Those of its store.
+    pub fn cells(&self) -> *mut StoreCells {
+        self.context.cells()
+    }
+
     #[inline]
-    fn read<T>(&self, offset: i32) -> T {
-        // SAFETY: each caller passes the offset of a `T`, which instantiation wrote before anything could ask for it.
+    pub fn handle(&self) -> Handle<Self> {
+        // SAFETY: `create` is the only way to make an instance, and gives it to its store.
+        unsafe { Handle::new(self.store, self) }
+    }
+
+    /// # Safety
+    /// The layout gave `offset` for a `T`, with an index that the module has.
+    #[inline]
+    unsafe fn read<T>(&self, offset: i32) -> T {
+        // SAFETY: the field lies in the context, and `create` has written it.
         unsafe { self.context.at::<T>(offset).read() }
     }
 
-    #[inline]
-    fn handle<T>(&self, address: usize) -> Handle<T> {
-        // SAFETY: each caller passes the address of a `T` that is in the context or bound to it, and so is the store's.
-        unsafe { Handle::new(self.store, address as *const T) }
-    }
-
-    /// The function must be imported or escaping.
+    /// # Panics
+    /// Unless the function is imported or escaping. Like the accessors below, also if the module has no such index.
     pub fn func(&self, func: FuncIndex) -> Handle<FuncRecord> {
-        self.handle(match self.module().info().funcs[func].record {
-            Some(position) => self.context.at::<FuncRecord>(self.layout.func_record(position)) as usize,
-            None => self.read(self.layout.imported_func(func)),
-        })
+        let info = self.module().info();
+        let record = match info.funcs[func].record {
+            Some(position) => self.context.at::<FuncRecord>(self.layout.func_record(position)),
+            None => {
+                assert!(info.is_imported(func), "only a function that escapes has a record");
+                // SAFETY: the function is imported, so it has this field.
+                unsafe { self.read(self.layout.imported_func(func)) }
+            }
+        };
+        // SAFETY: the record is in this context, or is an import from the same store.
+        unsafe { Handle::new(self.store, record) }
     }
 
     #[inline]
     pub fn memory(&self, memory: MemoryIndex) -> Handle<Memory> {
-        self.handle(self.read::<Binding>(self.layout.memory(memory)).record)
+        assert!((memory.as_u32() as usize) < self.memory_count);
+        // SAFETY: the index exists, and its binding names a memory that this instance or its store keeps.
+        unsafe { Handle::new(self.store, self.read::<Binding>(self.layout.memory(memory)).record as *const Memory) }
     }
 
     pub(super) fn table(&self, table: TableIndex) -> Handle<Table> {
-        self.handle(self.read::<Binding>(self.layout.table(table)).record)
+        assert!(self.module().info().tables.is_valid(table));
+        // SAFETY: the index exists, and its binding names a table that the store keeps.
+        unsafe { Handle::new(self.store, self.read::<Binding>(self.layout.table(table)).record as *const Table) }
+    }
+
+    /// Where a global's bits are.
+    pub(super) fn global_value(&self, global: GlobalIndex) -> Handle<u128> {
+        assert!(self.module().info().globals.is_valid(global));
+        let offset = self.layout.global(global);
+        let is_imported = (global.as_u32() as usize) < self.imported_global_types.len();
+        // SAFETY: the index exists. The field holds a defined global's bits, or the address of those of an import from
+        // the same store.
+        unsafe {
+            Handle::new(self.store, if is_imported { self.read(offset) } else { self.context.at::<u128>(offset) })
+        }
     }
 
     pub fn global(&self, global: GlobalIndex) -> Global {
-        let offset = self.layout.global(global);
-        match self.imported_global_types.get(global.as_u32() as usize) {
-            Some(&ty) => Global { value: self.handle(self.read(offset)), ty },
-            None => {
-                let value = self.handle(self.context.at::<u128>(offset) as usize);
-                Global { value, ty: self.module().global_type(global) }
-            }
-        }
+        let imported = self.imported_global_types.get(global.as_u32() as usize).copied();
+        let ty = imported.unwrap_or_else(|| self.module().global_type(global));
+        // SAFETY: the type is that of the global's exporter, or of this module if it defines the global.
+        unsafe { Global::new(self.global_value(global), ty) }
     }
 
     /// The immutable global that was initialized with this object.
     pub fn global_holding(&self, object: u32) -> Option<GlobalIndex> {
         let info = self.module().info();
-        let mut globals = info.object_globals.clone().map(GlobalIndex::from_u32);
-        globals.find(|&global| {
-            info.constant_object(global).is_some() && self.read::<u32>(self.layout.global(global)) == object
-        })
+        let globals = info.object_globals.clone().map(GlobalIndex::from_u32);
+        let mut constants = globals.filter(|&global| info.constant_object(global).is_some());
+        // SAFETY: these are globals of the module, and a reference is the first four bytes of one.
+        constants.find(|&global| unsafe { self.read::<u32>(self.layout.global(global)) } == object)
     }
 
     /// Whether the module has replaced code since the last [`Self::release_replaced_code`].
@@ -127,76 +160,218 @@ impl Instance {
     }
 
     pub(super) fn type_id(&self, ty: TypeIndex) -> TypeId {
-        self.read(self.layout.type_id(ty))
+        self.module().source().type_ids[ty]
     }
 
-    /// The entity must be exported, or be the start function.
+    fn tag(&self, tag: TagIndex) -> u32 {
+        assert!(self.module().info().tags.is_valid(tag));
+        // SAFETY: the index exists.
+        unsafe { self.read(self.layout.tag(tag)) }
+    }
+
+    /// # Panics
+    /// For a function that is neither exported nor the start function.
     pub fn entity(&self, entity: Entity) -> Extern {
         match entity {
             Entity::Func(func) => Extern::Func(self.func(func)),
             Entity::Table(table) => Extern::Table(self.table(table)),
             Entity::Memory(memory) => Extern::Memory(self.memory(memory)),
             Entity::Global(global) => Extern::Global(self.global(global)),
-            Entity::Tag(tag) => Extern::Tag(self.store, self.read(self.layout.tag(tag))),
+            Entity::Tag(tag) => Extern::Tag(self.store, self.tag(tag)),
         }
     }
+}
 
-    /// `count` bytes of a data segment, as Wasm code sees it.
-    pub(super) fn data(&self, data: DataIndex, start: u64, count: u64) -> Result<&[u8], TrapCode> {
-        let source = self.module().source();
-        let dropped =
-            source.info.data[data].destination.is_some() || self.segments.borrow().dropped_data.contains(&data);
-        let contents = if dropped { &[] } else { source.data(data) };
-        Ok(&contents[checked_range(start, count, contents.len()).ok_or(TrapCode::MemoryOutOfBounds)?])
-    }
-
-    /// Checks that an element segment, as Wasm code sees it, has `count` items from `start`.
-    pub(super) fn element_range(&self, elem: ElemIndex, start: u64, count: u64) -> Result<Range<usize>, TrapCode> {
-        let segment = &self.module().info().elements[elem];
-        let segments = self.segments.borrow();
-        let len = match (&segment.mode, &segment.items) {
-            (ElementMode::Passive, ElementItems::Functions(funcs)) if !segments.dropped_elements.contains(&elem) => {
-                funcs.len()
-            }
-            _ => segments.values.get(&elem).map_or(0, Vec::len),
-        };
-        checked_range(start, count, len).ok_or(TrapCode::TableOutOfBounds)
-    }
-
-    /// Fills `out` with the items of an element segment from `start` on, which must exist.
-    pub(super) fn copy_elements(
-        &self,
-        elem: ElemIndex,
-        start: usize,
-        out: &mut [u64],
+impl Instance {
+    /// Does all of instantiation that changes nothing outside the instance. A failure leaves the store as it was, but
+    /// for garbage in its GC heap.
+    pub(super) fn create(
+        store: &mut Store,
+        imports: &Imports<'_>,
         interruption: Interruption<'_>,
-    ) -> Result<(), TrapCode> {
-        interruption.in_pieces(out.len(), ELEMENT_BYTES, |done, len| {
-            self.copy_piece(elem, start + done, &mut out[done..done + len]);
-            Ok(())
-        })
+    ) -> Result<Rc<Self>, Unwind> {
+        let checkpoint = store.entities.checkpoint();
+        let taken = store.footprint.taken;
+        let scope = store.roots.scope();
+        // A limiter or the destructor of a host value can panic.
+        let outcome = catch_unwind(AssertUnwindSafe(|| Self::build(store, imports, interruption)));
+        let outcome = outcome.unwrap_or_else(|panic| Err(Unwind::Panic(panic)));
+        if outcome.is_err() {
+            // SAFETY: no code of the instance has run, and nothing that was there before has been written to. So only
+            // what goes here refers to it, apart from GC objects that nothing leads to any more.
+            unsafe { store.entities.roll_back(checkpoint) };
+            store.footprint.taken = taken;
+            store.roots.close(scope);
+        }
+        outcome
     }
 
-    fn copy_piece(&self, elem: ElemIndex, start: usize, out: &mut [u64]) {
-        let range = start..start + out.len();
-        if let Some(values) = self.segments.borrow().values.get(&elem) {
-            return out.copy_from_slice(&values[range]);
+    fn build(store: &mut Store, imports: &Imports<'_>, interruption: Interruption<'_>) -> Result<Rc<Self>, Unwind> {
+        let module = imports.module();
+        let items = imports.items(store);
+        store.footprint.count_instance(module.vm().info())?;
+        if items.iter().any(|&item| matches!(item, Extern::Memory(memory) if store.get(memory).ty().shared)) {
+            store.make_room(0)?.context("no room for a shared memory")?;
         }
-        let list = &self.module().func_lists[elem];
-        let context = self.context.address() as u64;
-        for (out, &offset) in out.iter_mut().zip(&list.offsets[range.clone()]) {
-            *out = context.wrapping_add_signed(offset.into());
+        if module.vm().info().needs_heap {
+            store.ensure_heap()?;
         }
-        let first = list.imported.partition_point(|&position| position < start);
-        for &position in list.imported[first..].iter().take_while(|&&position| position < range.end) {
-            out[position - start] = self.read::<usize>(list.offsets[position]) as u64;
+        let mut instance = Self::allocate(store, module)?;
+        instance.bind_imports(store, module.vm(), items);
+        instance.define_entities(store, module.vm(), interruption)?;
+
+        let instance = Rc::new(instance);
+        // SAFETY: every context has room for a header, and no code runs with this one yet.
+        unsafe { instance.context.header().write(store.context_header(Rc::as_ptr(&instance) as usize)) };
+        store.entities.add_instance(instance.clone());
+        Initializer { store, instance: &instance, interruption }.initialize_own_state()?;
+        Ok(instance)
+    }
+
+    /// An instance whose context has what is the same for every use of its address: function records and type ids.
+    fn allocate(store: &mut Store, handle: &Module) -> Result<Self> {
+        let module = handle.vm();
+        let ModuleSource { info, layout, .. } = &**module.source();
+        let first = MemoryIndex::from_u32(0);
+        let code_hold = module.code.retirements().hold();
+        // Of the context's last instance, if it has had one.
+        let mut retirements_read = None;
+        let context;
+        let room = if info.memories.is_valid(first) && info.memory_is_at_context(first) {
+            store.admit_memory(info.memories[first].into())?;
+            let limit = store.footprint.total_limit();
+            let idle = module.take_idle_memory().and_then(|(memory, position)| {
+                let memory = memory.reuse(&module.engine, limit)?;
+                retirements_read = Some(position);
+                Some(memory)
+            });
+            let memory = idle.map_or_else(|| module.new_memory(first, layout.bytes(), limit), Ok)?;
+            store.footprint.taken.unshared_bytes += memory.len();
+            // SAFETY: the memory was made with room for this module's context, and the instance keeps it.
+            context = unsafe { Context::from_address(memory.base() as usize) };
+            ContextRoom::BeforeMemory(Some(memory))
+        } else {
+            let allocation = ContextAllocation::new(layout.bytes())?;
+            context = allocation.context();
+            ContextRoom::Alone { _allocation: allocation }
+        };
+        let mut instance = Self {
+            context,
+            module: handle.clone(),
+            store: store.id,
+            layout: layout.clone(),
+            memory_count: info.memories.len(),
+            room,
+            memories: Vec::new(),
+            imported_global_types: Vec::new(),
+            segments: RefCell::default(),
+            code_hold,
+        };
+        if retirements_read != Some(instance.code_hold.position()) {
+            instance.write_records(module);
+        }
+        if retirements_read.is_some() {
+            // They hold another store's values, and those of reference type are roots before they are initialized.
+            for global in info.globals.keys() {
+                // SAFETY: the global is the module's, and has sixteen bytes.
+                unsafe { instance.write(layout.global(global), 0u128) };
+            }
+        }
+        Ok(instance)
+    }
+
+    /// # Safety
+    /// The layout gave `offset` for a `T`, with an index that the module has.
+    unsafe fn write<T>(&mut self, offset: i32, value: T) {
+        // SAFETY: the field lies in the context, and no code runs with an instance that is borrowed exclusively.
+        unsafe { self.context.at::<T>(offset).write(value) }
+    }
+
+    fn write_records(&mut self, module: &LoadedModule) {
+        let ModuleSource { info, layout, type_ids, .. } = &**module.source();
+        for (ty, &id) in type_ids {
+            // SAFETY: the type is the module's.
+            unsafe { self.write(layout.type_id(ty), id) };
+        }
+        let code = module.code.entry_stub();
+        let context = self.context.address();
+        for (&func, position) in info.escaping_funcs.iter().zip(0..) {
+            let cell = module.code.cell_address(func);
+            let record =
+                FuncRecord { code, context, cell, type_id: type_ids[info.funcs[func].ty], index: func.as_u32() };
+            // SAFETY: the layout has a record for each escaping function.
+            unsafe { self.write(layout.func_record(position), record) };
         }
     }
 
-    pub(super) fn drop_elements(&self, elem: ElemIndex) {
-        let mut segments = self.segments.borrow_mut();
-        segments.values.remove(&elem);
-        segments.dropped_elements.insert(elem);
+    fn bind_imports(&mut self, store: &Store, module: &LoadedModule, items: &[Extern]) {
+        let layout = &module.source().layout;
+        for (import, &item) in module.info().imports.iter().zip(items) {
+            match (import.entity, item) {
+                (Entity::Func(index), Extern::Func(func)) => {
+                    // SAFETY: the module imports this function, so the field is the address of its record.
+                    unsafe { self.write(layout.imported_func(index), func.pointer()) }
+                }
+                (Entity::Table(index), Extern::Table(table)) => self.bind_table(index, store.get(table)),
+                (Entity::Memory(index), Extern::Memory(memory)) => self.bind_memory(index, store.get(memory).binding()),
+                (Entity::Global(index), Extern::Global(global)) => {
+                    // SAFETY: the module imports this global, so the field is the address of its value.
+                    unsafe { self.write(layout.global(index), global.value().pointer()) };
+                    self.imported_global_types.push(global.ty());
+                }
+                // SAFETY: the tag is the module's, and the field is its id.
+                (Entity::Tag(index), Extern::Tag(_, tag)) => unsafe { self.write(layout.tag(index), tag) },
+                _ => unreachable!("`Imports` takes only what matches"),
+            }
+        }
+    }
+
+    /// Makes the module's own memories, tables and tags, with nothing in them yet.
+    fn define_entities(
+        &mut self,
+        store: &mut Store,
+        module: &LoadedModule,
+        interruption: Interruption<'_>,
+    ) -> Result<(), Unwind> {
+        let ModuleSource { info, layout, type_ids, .. } = &**module.source();
+        for (index, &ty) in info.memories.iter().skip(info.imported.memories as usize) {
+            if let (0, ContextRoom::BeforeMemory(Some(memory))) = (index.as_u32(), &self.room) {
+                self.bind_memory(index, memory.binding());
+                continue;
+            }
+            store.admit_memory(ty.into())?;
+            let memory = module.new_memory(index, 0, store.footprint.total_limit())?;
+            if ty.shared {
+                store.entities.add_shared_memory(&memory);
+            } else {
+                store.footprint.taken.unshared_bytes += memory.len();
+            }
+            self.bind_memory(index, memory.binding());
+            self.memories.push(memory);
+        }
+        for index in info.tables.keys().skip(info.imported.tables as usize) {
+            interruption.poll()?;
+            let table = store.new_table_with_bits(module.table_type(index), 0, module.segment_items[index])?;
+            self.bind_table(index, store.get(table));
+        }
+        for (index, &ty) in info.tags.iter().skip(info.imported.tags as usize) {
+            let tag = store.entities.add_tag(type_ids[ty]);
+            // SAFETY: the tag is the module's, and the field is its id.
+            unsafe { self.write(layout.tag(index), tag) };
+        }
+        Ok(())
+    }
+
+    fn bind_memory(&mut self, index: MemoryIndex, binding: Binding) {
+        assert!((index.as_u32() as usize) < self.memory_count);
+        // SAFETY: the index exists.
+        unsafe { self.write(self.layout.memory(index), binding) };
+    }
+
+    fn bind_table(&mut self, index: TableIndex, table: &Table) {
+        assert!(self.module().info().tables.is_valid(index));
+        // SAFETY: the index exists.
+        unsafe { self.write(self.layout.table(index), table.binding()) };
     }
 }
 

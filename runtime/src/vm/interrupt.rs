@@ -3,28 +3,23 @@
 //! One flag says that the guest must end, and is seen everywhere, also in bulk work and in waits. The other is also
 //! raised for an epoch deadline after which the guest may go on. Code polls that one where it can be resumed.
 
+use super::context::SharedCells;
 use super::{Store, StoreId, lock};
 use crate::sys::fork;
 use anyhow::{Context as _, Result};
-use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-use wager_compiler::abi::StoreCells;
 
 /// A store's cells, of which other threads may raise the interruption flag.
 #[derive(Debug, Default)]
 pub(crate) struct Signal {
-    cells: UnsafeCell<StoreCells>,
+    pub(super) cells: SharedCells,
     state: Mutex<SignalState>,
 }
-
-// SAFETY: only the store touches the cells, but for the flag, which is atomic.
-unsafe impl Sync for Signal {}
 
 #[derive(Debug, Default)]
 struct SignalState {
@@ -60,14 +55,8 @@ enum Cause {
 }
 
 impl Signal {
-    #[inline]
-    pub fn cells(&self) -> *mut StoreCells {
-        self.cells.get()
-    }
-
     pub(super) fn flag(&self) -> &AtomicU64 {
-        // SAFETY: this borrows the atomic field alone.
-        unsafe { &(*self.cells()).interrupted }
+        self.cells.interrupted()
     }
 
     pub fn is_raised(&self) -> bool {
@@ -89,9 +78,10 @@ impl Signal {
         let [epoch, timeout] = state.expired;
         let word = |is_raised| if is_raised { u64::MAX } else { 0 };
         self.flag().store(word(timeout || epoch && !state.resumes_after_epoch), SeqCst);
-        // SAFETY: this borrows the atomic field alone.
-        unsafe { &(*self.cells()).deadline_passed }.store(word(timeout || epoch), Release);
-        state.sleeper.as_ref().inspect(|thread| thread.unpark());
+        self.cells.deadline_passed().store(word(timeout || epoch), Release);
+        if let Some(thread) = &state.sleeper {
+            thread.unpark();
+        }
     }
 }
 
@@ -196,28 +186,9 @@ pub(crate) struct Deadlines {
     callback: Option<EpochCallback>,
 }
 
-impl Store {
-    /// Asks the callback what to do about a deadline that has passed.
-    pub(crate) fn on_deadline(&mut self) -> Result<UpdateDeadline> {
-        let must_end = self.deadlines.signal.is_raised();
-        let Some(mut callback) = self.deadlines.callback.take_if(|_| !must_end) else {
-            return Ok(UpdateDeadline::Interrupt);
-        };
-        let scope = self.roots.scope();
-        let outcome = catch_unwind(AssertUnwindSafe(|| callback(self)));
-        self.roots.close(scope);
-        // The callback may have set another, or none.
-        if lock(&self.deadlines.signal.state).resumes_after_epoch {
-            self.deadlines.callback.get_or_insert(callback);
-        }
-        outcome.unwrap_or_else(|panic| resume_unwind(panic))
-    }
-}
-
 impl Deadlines {
     /// An interruptible store starts out expired, so that forgetting its deadline cannot let a guest run forever.
-    pub(super) fn new(store: StoreId, interruptible: bool) -> Self {
-        let signal = Arc::<Signal>::default();
+    pub(super) fn new(store: StoreId, signal: Arc<Signal>, interruptible: bool) -> Self {
         if interruptible {
             signal.set(Cause::Epoch, true);
         }
@@ -228,6 +199,18 @@ impl Deadlines {
     pub fn set_callback(&mut self, callback: Option<EpochCallback>) {
         self.signal.change(|state| state.resumes_after_epoch = callback.is_some());
         self.callback = callback;
+    }
+
+    /// Takes the callback out for a call, unless there is none or the guest must end.
+    pub(super) fn take_callback(&mut self) -> Option<EpochCallback> {
+        self.callback.take_if(|_| !self.signal.is_raised())
+    }
+
+    /// Puts the callback back after its call, unless it has set another, or none.
+    pub(super) fn restore_callback(&mut self, callback: EpochCallback) {
+        if lock(&self.signal.state).resumes_after_epoch {
+            self.callback.get_or_insert(callback);
+        }
     }
 
     /// The signal, once the store has been given a deadline that can pass.

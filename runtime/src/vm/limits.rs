@@ -59,3 +59,8 @@ pub trait ResourceLimiter: Send {
 
 /// The store's limiter, if it has one.
 pub(crate) type Limiter<'a> = Option<&'a mut dyn ResourceLimiter>;
+
+/// Leads to a store's limiter, which is somewhere in the embedder's data.
+pub(crate) trait FindLimiter: Send + Sync {
+    fn find(&mut self) -> &mut dyn ResourceLimiter;
+}

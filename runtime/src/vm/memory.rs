@@ -7,18 +7,18 @@
 //!                                                 ^ base             ^ length       ^ capacity
 //! ```
 
-use super::Engine;
+mod bytes;
+
 use super::footprint::Room;
 use super::limits::Limiter;
-use super::memory_image::MemoryImage;
 use super::wait::Waiters;
-use super::{Interruption, Limits, MemoryType, checked_range, lock};
-use crate::sys::memory::{DISCARD_RESTORES, DensityWatch, GRANULE, HUGE_PAGE_BYTES, Mapping, Prefault, Usage};
+use super::{Engine, Limits, MemoryType, checked_range, lock};
+use crate::sys::memory::{DensityWatch, GRANULE, HUGE_PAGE_BYTES, Mapping, Prefault, Usage};
 use anyhow::{Context as _, Result, ensure};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
-use wager_compiler::abi::{CONTEXT_GUARD_BYTES, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode, WASM_PAGE_BYTES};
+use wager_compiler::abi::{Binding, CONTEXT_GUARD_BYTES, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode, WASM_PAGE_BYTES};
 
 const PAGE: usize = WASM_PAGE_BYTES as usize;
 const FOUR_GIB: usize = 1 << 32;
@@ -26,11 +26,11 @@ const FOUR_GIB: usize = 1 << 32;
 /// Huge pages start this far into a memory, so that an instance which does little stays small.
 const HUGE_PAGES_FROM: usize = 8 << 20;
 
-/// Always in an `Arc`, and starts with its record: a `Binding` leads back to it.
+/// Starts with its record: a `Binding` leads back to it.
 #[repr(C)]
 #[derive(Debug)]
 pub(crate) struct Memory {
-    pub record: MemoryRecord,
+    record: MemoryRecord,
     ty: MemoryType,
     /// The most bytes that the memory can grow to.
     capacity: usize,
@@ -85,7 +85,7 @@ impl Memory {
     }
 
     /// A zeroed memory with at least `context_bytes` accessible before its guard. `limit` is the store's total.
-    pub fn new(engine: &Engine, ty: MemoryType, context_bytes: usize, limit: Option<usize>) -> Result<Arc<Self>> {
+    pub fn new(engine: &Engine, ty: MemoryType, context_bytes: usize, limit: Option<usize>) -> Result<Self> {
         ensure!(!ty.shared || engine.config().allows_shared_memory, "`Config::shared_memory` is switched off");
         let minimum = ty.limits.minimum;
         let initial = bytes_of(minimum);
@@ -123,7 +123,7 @@ impl Memory {
             waiters: Waiters::default(),
         };
         memory.watch_density(0..initial);
-        Ok(Arc::new(memory))
+        Ok(memory)
     }
 
     /// Prepares one that was [reset](Self::reset) for a store with this total limit, if its reservation suits that.
@@ -143,15 +143,6 @@ impl Memory {
         }
     }
 
-    /// Another owner of a memory that is borrowed.
-    pub fn share(&self) -> Arc<Self> {
-        // SAFETY: `new` is the only way to make a memory, and it puts it in an `Arc`.
-        unsafe {
-            Arc::increment_strong_count(self);
-            Arc::from_raw(self)
-        }
-    }
-
     /// Announces that the whole context is about to be written.
     pub(super) fn prepare_context(&self) {
         let context_end = self.start - CONTEXT_GUARD_BYTES;
@@ -160,28 +151,22 @@ impl Memory {
         }
     }
 
-    /// # Safety
-    /// Nothing may have used the memory yet.
-    pub(super) unsafe fn map_image(&self, image: &MemoryImage) -> Result<()> {
-        let range = self.start + image.range.start..self.start + image.range.end;
-        // SAFETY: the memory is unused, and an image is never written after it is made.
-        unsafe { self.mapping.map_private(range, &image.file) }.context("cannot map a module's data segments")
-    }
-
     /// Returns to the first size and contents, and says whether that worked.
     pub(super) fn reset(&mut self) -> bool {
         let initial = bytes_of(self.ty.limits.minimum);
-        let length = std::mem::replace(self.record.length.get_mut(), initial);
-        let grown = self.start + initial..self.start + length;
+        let length = self.len();
         self.density.end();
         self.growing = Mutex::default();
-        // SAFETY: both ranges are committed. Slices of the memory borrow it, and `self` is exclusive.
-        let is_reset = DISCARD_RESTORES
-            && unsafe { self.mapping.discard(self.start..grown.start).and(self.mapping.decommit(grown)) }.is_ok();
+        let is_reset = self.restore(initial);
         if length > initial.min(HUGE_PAGES_FROM) {
             self.mapping.expect(self.start..self.start + length, Usage::Sparse);
         }
         is_reset
+    }
+
+    /// How a context refers to it, for as long as it does not move.
+    pub(super) fn binding(&self) -> Binding {
+        Binding { record: std::ptr::from_ref(self) as usize, base: self.record.base }
     }
 
     /// The type as it was declared.
@@ -243,28 +228,11 @@ impl Memory {
         Ok(self.base().wrapping_add(range.start))
     }
 
-    #[inline]
-    pub(super) fn fill(&self, to: u64, byte: u8, count: u64, interruption: Interruption<'_>) -> Result<(), TrapCode> {
-        // SAFETY: the range is in bounds, and no slice of a memory is borrowed while its store runs. A shared memory
-        // may be raced on, as Wasm allows, but no reference to its bytes is ever made.
-        unsafe { interruption.fill(self.checked(to, count)?, byte, count as usize) }
-    }
-
-    #[inline]
-    pub(super) fn copy(
-        &self,
-        to: u64,
-        source: &Self,
-        from: u64,
-        count: u64,
-        interruption: Interruption<'_>,
-    ) -> Result<(), TrapCode> {
-        // SAFETY: as in `fill`, for both ranges.
-        unsafe { interruption.copy(self.checked(to, count)?, source.checked(from, count)?, count as usize) }
-    }
-
-    pub(super) fn write(&self, to: u64, bytes: &[u8], interruption: Interruption<'_>) -> Result<(), TrapCode> {
-        // SAFETY: as in `fill`.
-        unsafe { interruption.copy(self.checked(to, bytes.len() as u64)?, bytes.as_ptr(), bytes.len()) }
+    /// The same for an atomic access, which must be aligned too.
+    pub(super) fn atomic_address(&self, address: u64, bytes: u64) -> Result<*mut u8, TrapCode> {
+        if !address.is_multiple_of(bytes) {
+            return Err(TrapCode::HeapMisaligned);
+        }
+        self.checked(address, bytes)
     }
 }

@@ -17,9 +17,8 @@ const ZEROS: [u8; 4096] = [0; 4096];
 
 #[derive(Debug)]
 pub(super) struct MemoryImage {
-    pub file: File,
-    /// The addresses in the memory that the file covers.
-    pub range: Range<usize>,
+    file: File,
+    range: Range<usize>,
 }
 
 impl MemoryImage {
@@ -34,6 +33,15 @@ impl MemoryImage {
         // Without an image the segments are copied, so a lack of descriptors or a limit on file size is no error.
         let file = without_file_size_signal(|| write(&segments, &range, bytes)).ok()?;
         Some(Self { file, range })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// The addresses in the memory that the file covers.
+    pub fn range(&self) -> &Range<usize> {
+        &self.range
     }
 }
 

@@ -2,15 +2,17 @@
 
 use super::memory_image::MemoryImage;
 use super::types::Canonicalizer;
-use super::*;
+use super::{DebugInfo, Engine, ExternType, GlobalType, Limits, Memory, ModuleBytes, ModuleSource, TableType};
+use super::{Retirements, UnreadBodies, lock};
 use anyhow::Result;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use std::any::Any;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::instantiation_fuel;
-use wager_compiler::module::*;
+use wager_compiler::module::{DataIndex, DataSegment, ElemIndex, ElementItems, ElementMode, ElementSegment, Entity};
+use wager_compiler::module::{FuncIndex, GlobalIndex, Kind, MemoryIndex, ModuleInfo, TableIndex, TypeIndex};
 
 /// Memories of dropped instances that a module keeps for its next ones, and that all modules keep together. Each holds
 /// address space and a context, but no page of memory.
@@ -72,8 +74,8 @@ pub(crate) struct LoadedModule {
 pub(super) struct FuncList {
     /// From the context pointer: a defined function's record, or where an imported function's address is.
     pub offsets: Box<[i32]>,
-    /// The positions of the imported ones, ascending.
-    pub imported: Box<[usize]>,
+    /// The imported ones with their positions, ascending.
+    pub imported: Box<[(usize, FuncIndex)]>,
 }
 
 impl LoadedModule {
@@ -174,6 +176,21 @@ impl LoadedModule {
         }
     }
 
+    /// One that the module defines, with the contents of its image. The other arguments are those of [`Memory::new`].
+    pub(super) fn new_memory(
+        &self,
+        index: MemoryIndex,
+        context_bytes: usize,
+        limit: Option<usize>,
+    ) -> Result<Arc<Memory>> {
+        let mut memory = Memory::new(&self.engine, self.info().memories[index].into(), context_bytes, limit)?;
+        memory.prepare_context();
+        if let Some(image) = self.image.as_ref().filter(|_| index.as_u32() == 0) {
+            memory.map_image(image)?;
+        }
+        Ok(Arc::new(memory))
+    }
+
     pub(super) fn take_idle_memory(&self) -> Option<(Arc<Memory>, u64)> {
         lock(&self.idle).pop().inspect(|_| _ = IDLE.fetch_sub(1, Relaxed))
     }
@@ -207,7 +224,7 @@ impl FuncList {
         };
         Self {
             offsets: funcs.iter().map(offset).collect(),
-            imported: (0..funcs.len()).filter(|&position| source.info.is_imported(funcs[position])).collect(),
+            imported: funcs.iter().copied().enumerate().filter(|&(_, func)| source.info.is_imported(func)).collect(),
         }
     }
 }

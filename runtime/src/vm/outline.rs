@@ -28,7 +28,9 @@ pub(crate) struct Outline {
 impl Outline {
     /// The code must have been read.
     pub fn of(info: &ModuleInfo, bytes: &[u8]) -> Self {
-        let (mut bodies, mut groups, mut end) = (Vec::new(), Vec::<Range<u32>>::new(), 0);
+        let mut bodies = Vec::new();
+        let mut groups = Vec::<Range<u32>>::new();
+        let mut end = 0;
         for body in info.funcs.values().skip(info.imported.funcs as usize).map(|func| &func.body) {
             bodies.push((body.start - end, body.end - body.start));
             end = body.end;

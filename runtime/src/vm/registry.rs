@@ -3,27 +3,20 @@
 //! Groups are counted, and their ids are used again once no module, store or type handle needs them. Casts and the
 //! collector read one flat array that never moves, so they take no lock.
 
+mod table;
+
+pub(super) use table::Tracing;
+
 use super::types::Canonicalizer;
 use super::{Composite, Declaration, FieldType, ValType, lock};
-use crate::sys::memory::{GRANULE, Mapping};
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use wager_compiler::abi::{ARRAY_ELEMENTS_OFFSET, DISPLAY_DEPTH, StructLayout, TypeClass, TypeDisplay, TypeId};
+use table::{ENTRY_BYTES, MAX_TYPES, TypeTable};
+use wager_compiler::abi::{DISPLAY_DEPTH, StructLayout, TypeClass, TypeDisplay, TypeId};
 use wager_compiler::module::{Kind, ModuleInfo, Signature, Storage, TypeIndex};
-
-/// Distinct types that can be alive in one engine: a few more than one module may declare.
-const MAX_TYPES: usize = 1 << 20;
-const ENTRY_BYTES: usize = size_of::<Entry>();
-
-/// What lies at a [`TypeId`]'s offset in the array.
-#[repr(C)]
-struct Entry {
-    display: TypeDisplay,
-    tracing: Tracing,
-}
 
 /// Everything about a registered type.
 #[derive(Debug)]
@@ -41,23 +34,9 @@ pub(crate) struct TypeDef {
     group: TypeId,
 }
 
-/// What the collector needs to know of a type, in half a cache line.
-#[repr(C, align(32))]
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Tracing {
-    /// The object's size, without an array's elements.
-    pub bytes: u32,
-    /// Zero unless this is an array.
-    pub element_bytes: u32,
-    /// Bit `n` is set if 32-bit word `n` is a reference. For an array: not zero if its elements are.
-    pub references: u64,
-    pub has_far_references: bool,
-    def: *const TypeDef,
-}
-
 #[derive(Debug)]
 pub(crate) struct TypeRegistry {
-    entries: Mapping,
+    table: TypeTable,
     state: Mutex<State>,
 }
 
@@ -71,7 +50,6 @@ struct State {
     free: Vec<TypeId>,
     /// Entries of the array that have been used. Entry 0 is no type.
     used: usize,
-    committed_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -99,6 +77,12 @@ impl Drop for Registration {
 #[derive(Clone, Debug)]
 pub(crate) struct RegisteredType(Arc<(Arc<TypeDef>, Registration)>);
 
+impl RegisteredType {
+    pub(super) fn is_of(&self, registry: &Arc<TypeRegistry>) -> bool {
+        Arc::ptr_eq(&self.0.1.registry, registry)
+    }
+}
+
 impl std::ops::Deref for RegisteredType {
     type Target = TypeDef;
 
@@ -122,10 +106,8 @@ impl TypeRegistry {
     pub const HOST: TypeId = TypeId(ENTRY_BYTES as u32);
 
     pub fn new() -> Result<Arc<Self>> {
-        let entries = Mapping::reserve_for_growth(MAX_TYPES * ENTRY_BYTES, 0)
-            .context("cannot reserve address space for types")?;
         let state = Mutex::new(State { used: 1, ..State::default() });
-        let registry = Self { entries, state };
+        let registry = Self { table: TypeTable::new()?, state };
         let host = Declaration { is_final: true, supertype: None, composite: Composite::Host };
         registry.intern(&mut lock(&registry.state), [host].into())?;
         Ok(Arc::new(registry))
@@ -138,12 +120,7 @@ impl TypeRegistry {
 
     /// For `ContextHeader::type_displays`.
     pub fn displays_address(&self) -> usize {
-        self.entries.base() as usize
-    }
-
-    #[inline]
-    fn entry(&self, id: TypeId) -> *mut Entry {
-        self.entries.base().wrapping_add(id.0 as usize).cast()
+        self.table.address()
     }
 
     pub(super) fn register_module(
@@ -184,22 +161,6 @@ impl TypeRegistry {
         RegisteredType(Arc::new((state.defs[&id].clone(), Registration { registry: self.clone(), types: vec![id] })))
     }
 
-    /// # Safety
-    /// The type must stay registered for `'a`.
-    #[inline]
-    pub(super) unsafe fn tracing<'a>(&self, id: TypeId) -> &'a Tracing {
-        // SAFETY: `define` wrote the entry of every registered type, and it changes only after the type is released.
-        unsafe { &(*self.entry(id)).tracing }
-    }
-
-    /// # Safety
-    /// The type must stay registered for `'a`.
-    #[inline]
-    pub unsafe fn def<'a>(&self, id: TypeId) -> &'a TypeDef {
-        // SAFETY: the entry points into `State::defs`, which keeps the definition while the type is registered.
-        unsafe { &*self.tracing(id).def }
-    }
-
     pub fn is_subtype(&self, sub: TypeId, sup: TypeId) -> bool {
         sub == sup || {
             let state = lock(&self.state);
@@ -234,9 +195,7 @@ impl TypeRegistry {
         let fresh = state.used..state.used + count.saturating_sub(state.free.len());
         // Two entries are not for modules: that of no type, and that of host values.
         ensure!(fresh.end <= MAX_TYPES, "an engine can hold at most {} distinct types at a time", MAX_TYPES - 2);
-        let bytes = (fresh.end * ENTRY_BYTES).next_multiple_of(GRANULE);
-        self.entries.commit(state.committed_bytes..bytes)?;
-        state.committed_bytes = bytes;
+        self.table.make_room(fresh.end)?;
         state.used = fresh.end;
         let reused = state.free.drain(state.free.len() - (count - fresh.len())..);
         Ok(reused.chain(fresh.map(|entry| TypeId((entry * ENTRY_BYTES) as u32))).collect())
@@ -249,8 +208,7 @@ impl TypeRegistry {
         for ancestor in std::iter::successors(Some(&def), |def| state.defs.get(&def.declaration.supertype?)) {
             display.ancestors[ancestor.depth as usize] = ancestor.id;
         }
-        // SAFETY: `allocate_ids` committed the entry, and nobody reads that of an id that is not registered.
-        unsafe { self.entry(id).write(Entry { display, tracing: Tracing::new(&def) }) };
+        self.table.write(display, &def);
         state.defs.insert(id, def);
     }
 }
@@ -288,23 +246,6 @@ const NEAR_BYTES: u32 = 4 * u64::BITS;
 
 fn reference_offsets(layout: &StructLayout) -> impl Iterator<Item = u32> {
     layout.fields.iter().filter(|field| field.storage == Storage::Value(Kind::Gc)).map(|field| field.offset)
-}
-
-impl Tracing {
-    fn new(def: &Arc<TypeDef>) -> Self {
-        let (bytes, element_bytes, references) = match def.declaration.composite {
-            Composite::Array(element) => {
-                let element = element.storage();
-                (ARRAY_ELEMENTS_OFFSET, element.bytes(), u64::from(element.kind() == Kind::Gc))
-            }
-            _ => {
-                let near = reference_offsets(&def.layout).filter(|&offset| offset < NEAR_BYTES);
-                (def.layout.bytes, 0, near.fold(0, |mask, offset| mask | 1 << (offset / 4)))
-            }
-        };
-        let has_far_references = !def.far_references.is_empty();
-        Self { bytes, element_bytes, references, has_far_references, def: Arc::as_ptr(def) }
-    }
 }
 
 impl TypeDef {

@@ -3,21 +3,22 @@
 use super::footprint::Room;
 use super::limits::Limiter;
 use super::{Interruption, TableType, Unwind, ValType, checked_range};
-use crate::sys::memory::{PAGE_BYTES, SparseWords, is_zero};
+use crate::sys::memory::{PAGE_BYTES, SparseWords};
 use anyhow::{Context as _, Result, ensure};
 use std::ops::Range;
-use wager_compiler::abi::{TableRecord, TrapCode};
+use wager_compiler::abi::{Binding, TableRecord, TrapCode};
 use wager_compiler::module::Kind;
 
 /// The most elements in a table, as in web engines.
 const MAX_ELEMENTS: u64 = 10_000_000;
 pub(super) const ELEMENT_BYTES: usize = size_of::<u64>();
+const PAGE_ELEMENTS: usize = PAGE_BYTES / ELEMENT_BYTES;
 
 /// Starts with its record: a `Binding` leads back to it.
 #[repr(C)]
 #[derive(Debug)]
 pub(crate) struct Table {
-    pub record: TableRecord,
+    record: TableRecord,
     ty: TableType,
     /// Null beyond the length, and at least one longer, so that even an empty table has a readable element.
     elements: Elements,
@@ -98,6 +99,11 @@ impl Table {
         Ok(())
     }
 
+    /// How a context refers to it, for as long as it does not move.
+    pub(super) fn binding(&self) -> Binding {
+        Binding { record: std::ptr::from_ref(self) as usize, base: self.record.base }
+    }
+
     /// The type as it was declared.
     pub fn ty(&self) -> TableType {
         self.ty
@@ -156,7 +162,7 @@ impl Table {
         checked_range(start, count, self.len() as usize).ok_or(TrapCode::TableOutOfBounds)
     }
 
-    pub fn range(&mut self, start: u64, count: u64) -> Result<&mut [u64], TrapCode> {
+    pub(super) fn range(&mut self, start: u64, count: u64) -> Result<&mut [u64], TrapCode> {
         let range = self.checked(start, count)?;
         Ok(&mut self.elements.all()[range])
     }
@@ -181,28 +187,40 @@ impl Table {
 
     /// The elements in runs of a page, with `None` for a run of nulls, which must not be written lest it take memory.
     pub(super) fn pages(&mut self) -> impl Iterator<Item = Option<&mut [u64]>> {
-        self.elements().chunks_mut(PAGE_BYTES / ELEMENT_BYTES).map(|page| {
-            // SAFETY: these are the bytes of the elements, which have no padding.
-            let bytes = unsafe { std::slice::from_raw_parts(page.as_ptr().cast(), size_of_val(page)) };
-            (!is_zero(bytes)).then_some(page)
-        })
+        static NULLS: [u64; PAGE_ELEMENTS] = [0; PAGE_ELEMENTS];
+        self.elements().chunks_mut(PAGE_ELEMENTS).map(|page| (*page != NULLS[..page.len()]).then_some(page))
     }
 
-    /// `table.copy`, where the two tables may be one.
-    ///
-    /// # Safety
-    /// Both must be alive and not borrowed.
-    pub(super) unsafe fn copy(
-        (target, to): (*mut Self, u64),
-        (source, from): (*mut Self, u64),
+    /// `table.copy` within this table.
+    pub(super) fn copy_within(
+        &mut self,
+        to: u64,
+        from: u64,
         count: u64,
         interruption: Interruption<'_>,
     ) -> Result<(), TrapCode> {
-        // SAFETY: both tables are alive, and `checked` finds the elements to be within them.
-        unsafe {
-            let to = (*target).record.base + (*target).checked(to, count)?.start * ELEMENT_BYTES;
-            let from = (*source).record.base + (*source).checked(from, count)?.start * ELEMENT_BYTES;
-            interruption.copy(to as *mut u8, from as *const u8, Self::bytes_of(count))
-        }
+        let to = self.checked(to, count)?.start;
+        let from = self.checked(from, count)?.start;
+        let elements = self.elements.all();
+        interruption.in_overlapping_pieces(to, from, count as usize, ELEMENT_BYTES, |start, len| {
+            elements.copy_within(from + start..from + start + len, to + start);
+        })
+    }
+
+    /// `table.copy` from another table.
+    pub(super) fn copy_from(
+        &mut self,
+        to: u64,
+        source: &mut Self,
+        from: u64,
+        count: u64,
+        interruption: Interruption<'_>,
+    ) -> Result<(), TrapCode> {
+        let target = self.range(to, count)?;
+        let source = source.range(from, count)?;
+        interruption.in_pieces(target.len(), ELEMENT_BYTES, |start, len| {
+            target[start..start + len].copy_from_slice(&source[start..start + len]);
+            Ok(())
+        })
     }
 }

@@ -3,8 +3,6 @@
 use super::interrupt::Signal;
 use super::{Memory, lock};
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -32,13 +30,6 @@ pub(super) struct Queue {
 }
 
 impl Memory {
-    fn atomic_address(&self, address: u64, bytes: u64) -> Result<*mut u8, TrapCode> {
-        if !address.is_multiple_of(bytes) {
-            return Err(TrapCode::HeapMisaligned);
-        }
-        self.checked(address, bytes)
-    }
-
     pub fn notify(&self, address: u64, count: u32) -> Result<u32, TrapCode> {
         self.atomic_address(address, 4)?;
         let mut queue = lock(&self.waiters);
@@ -55,25 +46,18 @@ impl Memory {
         timeout: Option<Duration>,
         signal: Option<&Signal>,
     ) -> Result<WaitResult, TrapCode> {
-        let pointer = self.atomic_address(address, bytes)?;
-        if !self.ty().shared {
-            return Err(TrapCode::AtomicWaitNonSharedMemory);
-        }
         let queue = lock(&self.waiters);
-        // SAFETY: the address is aligned and in bounds.
-        let current = unsafe {
-            match bytes {
-                4 => AtomicU32::from_ptr(pointer.cast()).load(SeqCst).into(),
-                _ => AtomicU64::from_ptr(pointer.cast()).load(SeqCst),
-            }
-        };
-        if current != expected {
+        if self.load_for_wait(address, bytes)? != expected {
             return Ok(WaitResult::Mismatch);
         }
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        signal.inspect(|signal| signal.wake_on_interrupt(Some(thread::current())));
+        if let Some(signal) = signal {
+            signal.wake_on_interrupt(Some(thread::current()));
+        }
         let result = self.park(queue, address, deadline, signal);
-        signal.inspect(|signal| signal.wake_on_interrupt(None));
+        if let Some(signal) = signal {
+            signal.wake_on_interrupt(None);
+        }
         result
     }
 

@@ -104,7 +104,7 @@ impl ExternRef {
 
 /// Another root for the same reference, if it is of kind `T`.
 fn downcast<T: GcKind>(store: &vm::Store, root: Root) -> Result<Option<Rooted<T>>> {
-    let is_kind = store.has_type(store.resolve(root)?.into(), vm::RefType { nullable: false, heap: T::HEAP });
+    let is_kind = store.any_type(store.resolve(root)?).matches(T::HEAP, |sub, sup| sub == sup);
     Ok(is_kind.then(|| Rooted::from_root(root)))
 }
 

@@ -145,7 +145,8 @@ impl FuncType {
         results: impl IntoIterator<Item = ValType>,
     ) -> Result<Self> {
         // The lists keep the types that they name registered until this one is.
-        let (params, results): (Vec<_>, Vec<_>) = (params.into_iter().collect(), results.into_iter().collect());
+        let params: Vec<_> = params.into_iter().collect();
+        let results: Vec<_> = results.into_iter().collect();
         let convert = |types: &[ValType]| types.iter().map(|ty| ty.to_vm_in(engine)).collect::<Result<Vec<_>>>();
         Self::from_values(engine, &convert(&params)?, &convert(&results)?)
     }

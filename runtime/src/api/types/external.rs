@@ -280,7 +280,8 @@ impl MemoryTypeBuilder {
     /// If the sizes are out of order or beyond what addresses can reach, or a shared memory has no maximum.
     pub fn build(&self) -> Result<MemoryType> {
         let Limits { minimum, maximum, is_64 } = self.0.limits;
-        let (largest, addressable) = (maximum.unwrap_or(minimum), if is_64 { 1 << 48 } else { 1 << 16 });
+        let largest = maximum.unwrap_or(minimum);
+        let addressable = if is_64 { 1 << 48 } else { 1 << 16 };
         ensure!(minimum <= largest, "a memory's minimum size exceeds its maximum");
         ensure!(largest <= addressable, "such a memory has at most {addressable} pages");
         ensure!(maximum.is_some() || !self.0.shared, "a shared memory needs a maximum size");

@@ -20,12 +20,11 @@ impl Store {
         if self.heap.is_some() {
             return Ok(());
         }
-        let reservation = self.engine.reservations().gc_heap.min(self.heap_ceiling() as u64);
+        let reservation = self.engine.reservations().gc_heap.min(self.footprint.heap_ceiling() as u64);
         let heap = self.heap.insert(Heap::new(reservation)?);
         let (base, first) = (heap.base() as usize, heap.first);
         self.set_cursor(first);
-        let instances = self.instances().map(|instance| self.get(instance).context);
-        for context in instances.chain(self.host_context.as_ref().map(|allocation| allocation.context())) {
+        for context in self.contexts() {
             // SAFETY: the context is this store's, which is borrowed exclusively.
             unsafe { (*context.header()).heap_base = base };
         }
@@ -86,7 +85,7 @@ impl Store {
 
     /// Collects garbage, and returns whether `request` bytes can then be allocated.
     pub(crate) fn collect(&mut self, request: usize) -> Result<bool> {
-        let allowance = self.heap_allowance();
+        let allowance = self.footprint.heap_allowance(&self.entities);
         self.collect_within(request, allowance)
     }
 
@@ -126,7 +125,7 @@ impl Store {
         let heap = &raw mut *heap;
         self.set_cursor(end);
         // SAFETY: the heap is not part of what the limiter borrows.
-        let fits = unsafe { (*heap).plan(end, request, work, allowance, self.limiter()) };
+        let fits = unsafe { (*heap).plan(end, request, work, allowance, self.footprint.limiter()) };
         self.set_cursor(end);
         drop(dead);
         fits
@@ -146,31 +145,22 @@ impl Store {
             *value = reference.into();
         };
         let mut null_pages = 0;
-        // SAFETY: the store owns all that these pointers lead to, and none of it is borrowed during a collection.
-        // A reference is in the low half of a global.
-        unsafe {
-            for table in self.tables.iter().map(|table| &mut *table.pointer()).filter(|it| it.holds_gc_references()) {
-                for page in table.pages() {
-                    match page {
-                        Some(elements) => elements.iter_mut().for_each(&mut visit_wide),
-                        None => null_pages += 1,
-                    }
-                }
-            }
-            for (value, _) in self.globals.iter().filter(|(_, ty)| ty.content.kind() == Kind::Gc) {
-                visit_wide(&mut *value.pointer().cast());
-            }
-            for instance in self.instances.iter().map(|instance| &*instance.pointer()) {
-                for &global in &instance.module().gc_globals {
-                    visit_wide(&mut *instance.context.at(instance.layout.global(global)));
-                }
-                for (&elem, values) in &mut instance.segments.borrow_mut().values {
-                    if instance.module().info().elements[elem].kind == Kind::Gc {
-                        values.iter_mut().for_each(&mut visit_wide);
-                    }
+        for table in self.entities.tables_mut().filter(|table| table.holds_gc_references()) {
+            for page in table.pages() {
+                match page {
+                    Some(elements) => elements.iter_mut().for_each(&mut visit_wide),
+                    None => null_pages += 1,
                 }
             }
         }
+        for instance in self.entities.instances() {
+            for (&elem, values) in &mut instance.segments.borrow_mut().values {
+                if instance.module().info().elements[elem].kind == Kind::Gc {
+                    values.iter_mut().for_each(&mut visit_wide);
+                }
+            }
+        }
+        self.entities.visit_gc_globals(visit);
         null_pages
     }
 }

@@ -1,0 +1,289 @@
+//! Where control passes between the embedder's code and the runtime, which knows none of the embedder's types.
+//!
+//! On the way in, a call's arguments are checked against the function's type and become raw slots. On the way out, a
+//! host function, a limiter or an epoch callback gets the store back together with its data. That rests on the layout of
+//! [`StoreInner`], and on each of them being called only by a store with the type of data that it was made for.
+
+use super::host::WasmRet;
+use super::marshal::{Values, read_slots};
+use super::trap;
+use crate::vm::{self, Context, FindLimiter, Handle, HostFunc, HostFuncs, TypedBits, ValType};
+use crate::{Caller, Engine, Func, FuncType, ResourceLimiter, Result, StoreContextMut, UpdateDeadline, Val};
+use crate::{bail, ensure, exec};
+use smallvec::{SmallVec, smallvec};
+use std::marker::PhantomData;
+use wager_compiler::module::Signature;
+
+/// Starts with the part that Wasm code knows, so that its address leads back to the whole. It stays in its box.
+#[repr(C)]
+pub(crate) struct StoreInner<T> {
+    pub vm: vm::Store,
+    pub data: T,
+}
+
+impl<T: 'static> StoreInner<T> {
+    pub fn new(engine: &Engine, data: T) -> Box<Self> {
+        // SAFETY: the store goes into a box with its data, where `containing` finds that.
+        let host_funcs = unsafe { HostFuncs::for_data::<T>() };
+        Box::new(Self { vm: vm::Store::new(engine, host_funcs, exec::visit_stack_roots), data })
+    }
+
+    /// # Safety
+    /// - `store` is part of a `StoreInner<T>`.
+    /// - The exclusive borrow of `store` stands for one of the whole: nothing else is using the data.
+    #[inline]
+    unsafe fn containing(store: &mut vm::Store) -> &mut Self {
+        // SAFETY: the store is the first field of this struct, which is `repr(C)`.
+        unsafe { &mut *std::ptr::from_mut(store).cast() }
+    }
+
+    pub fn set_epoch_callback(
+        &mut self,
+        mut callback: impl FnMut(StoreContextMut<'_, T>) -> Result<UpdateDeadline> + Send + Sync + 'static,
+    ) {
+        self.vm.deadlines.set_callback(Some(Box::new(move |store| {
+            // SAFETY: only the store that this is set on calls it, while it is lent to Wasm code along with its data.
+            callback(StoreContextMut(unsafe { Self::containing(store) }))
+        })));
+    }
+
+    pub fn set_limiter(&mut self, find: impl (FnMut(&mut T) -> &mut dyn ResourceLimiter) + Send + Sync + 'static) {
+        self.vm.set_limiter(Box::new(BlockingLimiter { data: OwnData(&raw mut self.data), find }));
+    }
+
+    #[cfg(feature = "async")]
+    pub fn set_async_limiter(
+        &mut self,
+        find: impl (FnMut(&mut T) -> &mut dyn crate::ResourceLimiterAsync) + Send + Sync + 'static,
+    ) {
+        let store = exec::StoreKey::of(&self.vm);
+        let room = std::mem::MaybeUninit::uninit().into();
+        self.vm.requires_async = true;
+        self.vm.set_limiter(Box::new(AsyncLimiter { data: OwnData(&raw mut self.data), store, find, room }));
+    }
+}
+
+/// The data of the store that owns this.
+struct OwnData<T>(*mut T);
+
+// SAFETY: it goes only where its store goes, and that is `Send` only if the data is.
+unsafe impl<T> Send for OwnData<T> {}
+// SAFETY: a shared reference to it gives nothing.
+unsafe impl<T> Sync for OwnData<T> {}
+
+impl<T> OwnData<T> {
+    fn get(&mut self) -> &mut T {
+        // SAFETY: the data stays in its box for as long as the store can ask a limiter. `&mut self` comes from an
+        // exclusive borrow of the store, and nothing that may ask a limiter borrows the data beside that.
+        unsafe { &mut *self.0 }
+    }
+}
+
+struct BlockingLimiter<T, F> {
+    data: OwnData<T>,
+    find: F,
+}
+
+impl<T, F: (FnMut(&mut T) -> &mut dyn ResourceLimiter) + Send + Sync> FindLimiter for BlockingLimiter<T, F> {
+    fn find(&mut self) -> &mut dyn ResourceLimiter {
+        (self.find)(self.data.get())
+    }
+}
+
+#[cfg(feature = "async")]
+struct AsyncLimiter<T, F> {
+    data: OwnData<T>,
+    store: exec::StoreKey,
+    find: F,
+    /// Holds the blocking stand-in while that is lent out. It is uninitialized as far as the language knows, since the
+    /// borrow in it is stale between uses. The mutex is never locked, and only makes it `Sync`.
+    room: std::sync::Mutex<std::mem::MaybeUninit<super::async_limiter::Waiting<'static>>>,
+}
+
+#[cfg(feature = "async")]
+impl<T, F> FindLimiter for AsyncLimiter<T, F>
+where
+    F: (FnMut(&mut T) -> &mut dyn crate::ResourceLimiterAsync) + Send + Sync,
+{
+    fn find(&mut self) -> &mut dyn ResourceLimiter {
+        use super::async_limiter::Waiting;
+
+        let waiting = Waiting(self.store, (self.find)(self.data.get()));
+        // SAFETY: this only forgets the lifetime. The value is reached only through the result, which borrows `self`
+        // as the limiter does.
+        let waiting = unsafe { std::mem::transmute::<Waiting<'_>, Waiting<'static>>(waiting) };
+        self.room.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner).write(waiting)
+    }
+}
+
+/// # Safety
+/// `store` is part of a `StoreInner<T>` that has been lent to Wasm code as a whole.
+#[inline]
+unsafe fn caller<T>(store: &mut vm::Store, context: Option<Context>) -> Caller<'_, T> {
+    let instance = context.and_then(Context::instance).map(vm::Instance::handle);
+    // SAFETY: the store has this type of data, and the code that it is lent to waits for the host function.
+    Caller::new(unsafe { StoreInner::containing(store) }, instance)
+}
+
+/// A host function whose type is that of a closure.
+pub(super) fn typed_host_func<T: 'static, P: Values, R: WasmRet>(
+    engine: &Engine,
+    func: impl Fn(Caller<'_, T>, P) -> R + Send + Sync + 'static,
+) -> Result<HostFunc> {
+    let ty = FuncType::from_values(engine, P::TYPES, R::Values::TYPES)?;
+    let body = move |store: &mut vm::Store, context: Option<Context>, slots: &mut [u64]| {
+        // SAFETY: a body is called with arguments of its function's type, which was made of `P::TYPES`.
+        let params = unsafe { P::read(store, slots) };
+        // SAFETY: a body is called only in stores with the data that `HostFunc::new` is told of below.
+        let caller = unsafe { caller(store, context) };
+        func(caller, params).into_result()?.write(store, slots)
+    };
+    let code = exec::host_stub(&body, ty.registered().signature.plain.is_some());
+    // SAFETY: the stub was chosen for this body and signature. `write` checks the store of each result, and the
+    // function's type was made of their types.
+    Ok(unsafe { HostFunc::new::<T>(ty.registered().clone(), body, code) })
+}
+
+/// A host function whose results are checked at each call.
+pub(super) fn untyped_host_func<T: 'static>(
+    engine: &Engine,
+    ty: FuncType,
+    func: impl Fn(Caller<'_, T>, &[Val], &mut [Val]) -> Result<()> + Send + Sync + 'static,
+) -> Result<HostFunc> {
+    engine.ensure_same(ty.engine(), "function type")?;
+    let def = ty.registered().clone();
+    let body = move |store: &mut vm::Store, context: Option<Context>, slots: &mut [u64]| {
+        // SAFETY: a body is called with arguments of its function's type, which is `def`.
+        let mut values: SmallVec<[Val; 8]> = unsafe { Val::read_all(store, def.params(), slots) }.collect();
+        values.extend(def.results().iter().map(|&ty| Val::zero(ty)));
+        let (params, results) = values.split_at_mut(def.params().len());
+        // SAFETY: a body is called only in stores with the data that `HostFunc::new` is told of below.
+        func(unsafe { caller(store, context) }, params, results)?;
+        Val::write_all(store, "result", results, def.results(), slots)
+    };
+    let code = exec::host_stub(&body, false);
+    // SAFETY: the stub was chosen for this body, and serves any signature. `write_all` checks each result.
+    Ok(unsafe { HostFunc::new::<T>(ty.registered().clone(), body, code) })
+}
+
+/// Refuses a blocking call in a store that may have to wait for a future.
+#[inline(always)]
+pub(super) fn ensure_can_finish(store: &vm::Store) -> Result<()> {
+    ensure!(
+        !store.requires_async || exec::is_called_from_future(store),
+        "this store has an async host function, limiter or yield, so it requires that `*_async` functions are used"
+    );
+    Ok(())
+}
+
+/// # Safety
+/// - The function is the store's, and `signature` is its own.
+/// - `slots` hold its arguments, have room for its results, and number at least eight.
+#[inline(always)]
+unsafe fn call_raw(store: &mut vm::Store, func: Func, signature: &Signature, slots: &mut [u64]) -> Result<()> {
+    ensure_can_finish(store)?;
+    // SAFETY: `exec::call` has the same conditions, and needs no more than eight slots.
+    unsafe { exec::call(store, func.0.pointer(), signature, slots) }.map_err(|failure| trap::call_error(store, failure))
+}
+
+/// A call whose arguments are checked as it is made.
+pub(super) fn call_untyped(store: &mut vm::Store, func: Func, params: &[Val], results: &mut [Val]) -> Result<()> {
+    let def = store.type_def(store.get(func.0).type_id);
+    ensure!(results.len() == def.results().len(), "expected {} results, got {}", def.results().len(), results.len());
+    let mut slots: SmallVec<[u64; 16]> = smallvec![0; 2 * def.params().len().max(results.len()).max(4)];
+    Val::write_all(store, "argument", params, def.params(), &mut slots)?;
+    // SAFETY: `get` has checked that the function is the store's, and `write_all` the arguments. There are two slots for
+    // each value, and at least eight.
+    unsafe { call_raw(store, func, exec::signature(func.0.pointer()), &mut slots)? };
+    // SAFETY: the call has returned, and so has left results of its type.
+    let values = unsafe { Val::read_all(store, def.results(), &slots) };
+    results.iter_mut().zip(values).for_each(|(result, value)| *result = value);
+    Ok(())
+}
+
+/// A function whose type has been compared with Rust's.
+pub(super) struct CheckedFunc<Params, Results> {
+    func: Func,
+    /// Whether the function takes narrower references than `Params` can promise.
+    checks_references: bool,
+    /// Looking it up would take as long as the call.
+    signature: Handle<Signature>,
+    types: PhantomData<fn(Params) -> Results>,
+}
+
+impl<Params, Results> CheckedFunc<Params, Results> {
+    pub fn func(&self) -> &Func {
+        &self.func
+    }
+}
+
+impl<Params, Results> Clone for CheckedFunc<Params, Results> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
+impl<Params: Values, Results: Values> CheckedFunc<Params, Results> {
+    pub fn new(store: &vm::Store, func: Func) -> Result<Self> {
+        let def = store.type_def(store.get(func.0).type_id);
+        let all = |a: &[ValType], b: &[ValType], agree: &dyn Fn(ValType, ValType) -> bool| {
+            a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| agree(a, b))
+        };
+        let is_subtype = |sub: ValType, sup| sub.matches(sup, store.engine.types());
+        let could_match = |given, taken| match (given, taken) {
+            (ValType::Ref(given), ValType::Ref(taken)) => given.heap.top() == taken.heap.top(),
+            _ => given == taken,
+        };
+        if !all(Params::TYPES, def.params(), &could_match) || !all(def.results(), Results::TYPES, &is_subtype) {
+            let expected = FuncType::from_values(&store.engine, Params::TYPES, Results::TYPES)?;
+            bail!("type mismatch: expected {expected}, found {}", FuncType::from_id(&store.engine, def.id));
+        }
+        // SAFETY: the function is the store's, which keeps its module or its host function, and so its signature.
+        let signature = unsafe { Handle::new(store.id, exec::signature(func.0.pointer())) };
+        let checks_references = !all(Params::TYPES, def.params(), &is_subtype);
+        Ok(Self { func, checks_references, signature, types: PhantomData })
+    }
+
+    #[inline(always)]
+    pub fn call(&self, store: &mut vm::Store, params: Params) -> Result<Results> {
+        // Each value takes at most two slots.
+        if const { Params::TYPES.len() <= 4 && Results::TYPES.len() <= 4 } {
+            self.call_with::<{ 2 * 4 }>(store, params)
+        } else {
+            self.call_with::<{ 2 * 17 }>(store, params)
+        }
+    }
+
+    #[inline(always)]
+    fn call_with<const SLOTS: usize>(&self, store: &mut vm::Store, params: Params) -> Result<Results> {
+        assert!(const { SLOTS >= 8 && SLOTS >= 2 * Results::TYPES.len() });
+        let slots = &mut [0; SLOTS];
+        store.assert_owns(self.func.0.store());
+        params.write(store, slots)?;
+        if self.checks_references {
+            // SAFETY: `write` has just put values of these types there.
+            unsafe { check_references(store, self.func, Params::TYPES, slots)? };
+        }
+        // SAFETY: the function is the store's, which keeps the signature. `new` and the check above have compared the
+        // arguments with its type, and the number of slots is asserted.
+        unsafe { call_raw(store, self.func, &*self.signature.pointer(), slots)? };
+        // SAFETY: the call has left its results, whose types `new` has found to be subtypes of these.
+        Ok(unsafe { Results::read(store, slots) })
+    }
+}
+
+/// Checks arguments against the parameters of `func`.
+///
+/// # Safety
+/// The slots hold values of this store, of the `given` types.
+unsafe fn check_references(store: &vm::Store, func: Func, given: &[ValType], mut slots: &[u64]) -> Result<()> {
+    let taken = store.type_def(store.get(func.0).type_id).params();
+    for (position, (&given, &taken)) in given.iter().zip(taken).enumerate() {
+        // SAFETY: the slots hold these types in this order, and each read moves past its own.
+        let value = unsafe { TypedBits::new(store, given, read_slots(&mut slots, given)) };
+        if value.cast(store, taken).is_none() {
+            bail!("type mismatch: argument {position} is not a {}", crate::ValType::from_vm(&store.engine, taken));
+        }
+    }
+    Ok(())
+}
