@@ -1,45 +1,42 @@
 //! One stay in the interpreter: the frames that it has for one instance, between two stretches of machine code.
+//!
+//! The layers below see an activation as [`InterpretedFrames`], through which they take backtraces and find GC roots.
+//!
+//! An activation is *running* if:
+//!
+//! 1. Its context is that of a live instance of its program, and that store is lent to this thread.
+//! 2. Its fiber is the one that the thread runs on, and its bottom was the first free slot there.
+//! 3. It has not moved since it got its first frame, whose return address points into it.
 
 use super::code::{Encoding, ThreadedCode};
-use super::dispatch::{Handler, handler_of};
-use super::frame::{FRAME_HEADER_BYTES, Frame, Ip, ReturnTrailer, SlotOffset};
+use super::machine::frame::{Frame, FrameChain, WaitingFrame};
 use super::program::{FunctionCell, Policy, Program};
-use super::steps::call::Finished;
 use crate::exec::{self, Fiber, InterpretedFrames};
-use crate::vm::Context;
+use crate::sys::stack_pointer;
+use crate::vm::{Context, Unwind};
 use std::cell::Cell;
+use wager_compiler::abi::TrapCode;
 use wager_compiler::bytecode::{Instr, Pc};
-use wager_compiler::module::{FuncIndex, Kind, Signature, slot_count};
+use wager_compiler::module::{Kind, Signature, slot_count};
 
-/// The end of a call instruction and a stop, for the first frame to return to.
-#[repr(C)]
-struct FinalReturn {
-    trailer: ReturnTrailer,
-    stop: Handler,
-}
+/// The native stack is asked to grow once this little of it is left, which is before a stub's probe would trap.
+const NATIVE_MARGIN_BYTES: usize = 8 << 10;
 
-/// Must not move once it has a frame.
 pub(super) struct Activation<'a> {
     pub(super) module: &'a Program,
     pub(super) policy: &'a dyn Policy,
     pub(super) fiber: &'a Fiber,
     pub(super) context: Context,
-    /// Takes the first frame's results.
-    pub(super) bottom: Frame,
     /// That of the function which the first frame returns from.
     pub(super) signature: &'a Signature,
-    final_return: FinalReturn,
-    /// The innermost frame and its position, whenever the driver has called out.
-    pub(super) position: Cell<(Ip, Frame)>,
+    pub(super) chain: FrameChain,
     /// The first free slot, whenever the driver has called the host.
     pub(super) top: Cell<*mut u64>,
 }
 
-/// A frame that is waiting for the driver or for a callee.
+/// A waiting frame, with its position in the bytecode.
 pub(super) struct Suspended<'a> {
-    pub frame: Frame,
-    pub func: FuncIndex,
-    pub code: &'a ThreadedCode,
+    pub frame: WaitingFrame<'a>,
     pub encoding: &'a Encoding,
     pub pc: Pc,
 }
@@ -55,51 +52,52 @@ impl<'a> Activation<'a> {
         signature: &'a Signature,
     ) -> Self {
         let result_slots = if signature.plain.is_some() { 1 } else { slot_count(&signature.results) };
-        let frame_distance = 8 * result_slots + FRAME_HEADER_BYTES as u32;
-        let trailer = ReturnTrailer { results: SlotOffset(0), frame_distance };
-        Self {
-            module: policy.program(),
-            policy,
-            fiber,
-            context,
-            bottom: Frame(bottom),
-            signature,
-            final_return: FinalReturn { trailer, stop: handler_of::<Finished>() },
-            position: Cell::new((std::ptr::null(), Frame(bottom))),
-            top: Cell::new(bottom),
-        }
-    }
-
-    pub(super) fn first_frame(&self) -> Frame {
-        self.bottom.above(self.final_return.trailer.frame_distance as usize)
-    }
-
-    pub(super) fn final_ip(&self) -> Ip {
-        std::ptr::from_ref(&self.final_return).wrapping_byte_add(size_of::<ReturnTrailer>()).cast()
-    }
-
-    /// Each frame with its position and its function, innermost first.
-    pub(super) fn calls(&self) -> impl Iterator<Item = (Ip, Frame, &'a FunctionCell)> {
-        let mut position = self.position.get();
-        std::iter::from_fn(move || {
-            let (ip, frame) = position;
-            if ip.is_null() || ip == self.final_ip() {
-                return None;
-            }
-            // SAFETY: the driver keeps `position` at a live frame of a translated function, as are all its callers.
-            let (function, (caller_ip, caller, _)) = unsafe { (&*(*frame.header()).function, frame.caller()) };
-            position = (caller_ip, caller);
-            Some((ip, frame, function))
-        })
+        let chain = FrameChain::new(bottom, result_slots);
+        Self { module: policy.program(), policy, fiber, context, signature, chain, top: Cell::new(bottom) }
     }
 
     /// Innermost first.
-    pub(super) fn frames(&self) -> impl Iterator<Item = Suspended<'a>> {
-        self.calls().map(|(ip, frame, function)| {
-            let code = function.code();
+    pub(super) fn frames(&self) -> impl Iterator<Item = Suspended<'_>> {
+        self.chain.iter().map(|frame| {
+            let code = frame.function().code();
             let encoding = code.encoding(self.module);
-            Suspended { frame, func: function.func, code, encoding, pc: code.pc_before(encoding, ip) }
+            Suspended { frame, encoding, pc: code.pc_before(encoding, frame.ip()) }
         })
+    }
+
+    /// Grows the stacks until the frame has room for this many slots, or else traps.
+    #[inline]
+    pub(super) fn check_room(&self, frame: Frame, slots: usize) -> Result<(), Unwind> {
+        let end = frame.0 as usize + 8 * slots;
+        let limits = self.fiber.limits();
+        let is_tight = end > limits.slots || stack_pointer() < limits.native + NATIVE_MARGIN_BYTES;
+        if is_tight { self.make_room(end) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn make_room(&self, slots_end: usize) -> Result<(), Unwind> {
+        if stack_pointer() < self.fiber.limits().native + NATIVE_MARGIN_BYTES {
+            self.fiber.grow_native_stack();
+        }
+        while slots_end > self.fiber.limits().slots && self.fiber.grow_slot_stack() {}
+        let limits = self.fiber.limits();
+        let has_room = slots_end <= limits.slots && stack_pointer() >= limits.native;
+        if has_room { Ok(()) } else { Err(exec::raise(TrapCode::StackOverflow)) }
+    }
+
+    /// Whether a call should go to machine code. A call that crosses tiers and back takes many times the stack of one
+    /// that does not, so a deep recursion stays in the interpreter, which has a stack of its own.
+    #[inline(always)]
+    pub(super) fn may_cross(&self, frame: Frame) -> bool {
+        stack_pointer() > self.fiber.limits().native_halfway || frame == self.chain.first_frame()
+    }
+
+    /// Protects the frame from Wasm that a builtin may come to run, through a host value's destructor or a limiter.
+    #[inline]
+    pub(super) fn reserve<'f>(&self, function: &'f FunctionCell, frame: Frame) -> &'f ThreadedCode {
+        let code = function.code();
+        self.top.set(frame.0.wrapping_add(code.frame_slots as usize));
+        code
     }
 }
 
@@ -109,18 +107,18 @@ impl InterpretedFrames for Activation<'_> {
     }
 
     fn depth(&self) -> usize {
-        self.calls().count()
+        self.chain.iter().count()
     }
 
     fn push_frames(&self, frames: &mut Vec<exec::Frame>, most: usize) {
-        let place = |frame: Suspended<'_>| {
-            exec::Frame::new(self.module.source(), frame.func, frame.encoding.bytecode.offsets[frame.pc])
+        let place = |Suspended { frame, encoding, pc }| {
+            exec::Frame::new(self.module.source(), frame.function().func, encoding.bytecode.offsets[pc])
         };
         frames.extend(self.frames().take(most).map(place));
     }
 
     fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32)) {
-        for Suspended { frame, encoding: Encoding { bytecode, .. }, pc, .. } in self.frames() {
+        for Suspended { frame, encoding: Encoding { bytecode, .. }, pc } in self.frames() {
             let (Instr::Call { stack, .. }
             | Instr::Builtin { stack, .. }
             | Instr::New { stack, .. }
@@ -128,12 +126,12 @@ impl InterpretedFrames for Activation<'_> {
             else {
                 unreachable!("only calls, allocations and polls can reach the collector")
             };
+            let slots = frame.slots();
             for (slot, _) in bytecode.occupied_slots(stack).filter(|&(_, kind)| kind == Kind::Gc) {
-                // SAFETY: the slot is in the frame, and nothing else touches it while the frame is suspended.
-                let slot = unsafe { &mut *frame.slot(slot) };
-                let mut reference = *slot as u32;
+                let slot = &slots[slot.as_u32() as usize];
+                let mut reference = slot.get() as u32;
                 visit(&mut reference);
-                *slot = reference.into();
+                slot.set(reference.into());
             }
         }
     }

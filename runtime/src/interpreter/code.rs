@@ -1,23 +1,30 @@
 //! A function's threaded code, and the profiles that live in it.
+//!
+//! ```text
+//! | handler (two words) | operands ... | profile cell | result's slot | handler | ...
+//! ```
+//!
+//! An instruction has only the parts that it needs. All threads share the words, and only the cells ever change.
 
 mod image;
 mod snapshot;
 
-use super::dispatch::{Handler, handler_of};
+use super::Counter;
 use super::encode::{Encoder, Output};
-use super::frame::Ip;
+use super::machine::dispatch::{Handler, handler_of};
+use super::machine::frame::Ip;
+use super::machine::operand::ProfileCell;
 use super::program::Program;
-use super::steps::call::{Compiled, Foreign, Untranslated};
-use super::steps::control::Counter;
+use super::steps::control::{Compiled, Foreign, Untranslated};
 use crate::exec::Position;
 use crate::settings::Speculation;
 use std::cell::RefCell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use wager_compiler::abi::TypeId;
-use wager_compiler::bytecode::*;
+use wager_compiler::bytecode::{Bytecode, Instr, LoopId, Operand, Pc, TranslateOptions, Translator};
 use wager_compiler::module::{FuncIndex, Kind, TypeIndex};
-use wager_compiler::profile::*;
+use wager_compiler::profile::{CallCell, CallProfile, Count, FunctionProfile, Observed, SiteProfile, ValueCell};
 
 /// Where a call from the interpreter jumps to: a function's threaded code, or one instruction that stops.
 #[derive(Debug)]
@@ -128,7 +135,8 @@ thread_local! {
 #[inline(never)]
 fn translate<R>(module: &Program, func: FuncIndex, body: &[u8], keep: impl Fn(&Bytecode, &mut Output) -> R) -> R {
     let run = |(translator, output): &mut (Translator, Output)| {
-        let (source, settings) = (module.source(), module.settings());
+        let source = module.source();
+        let settings = module.settings();
         let options =
             TranslateOptions { settings: settings.code, observe_values: settings.speculates(Speculation::Values) };
         let bytecode = translator.translate(&source.info, func, body, options);
@@ -170,7 +178,8 @@ impl ThreadedCode {
     pub fn encode_again(&self, module: &Program) -> Encoding {
         let body = self.body.as_deref().unwrap_or_else(|| module.source().body(self.func));
         translate(module, self.func, body, |bytecode, output| {
-            let (positions, cells) = (output.positions.clone(), output.cells.clone());
+            let positions = output.positions.clone();
+            let cells = output.cells.clone();
             Encoding { bytecode: bytecode.clone(), positions, cells, slow: output.slow.drain(..).collect() }
         })
     }
@@ -193,11 +202,8 @@ impl ThreadedCode {
         Pc::from_u32(encoding.positions.partition_point(|position| (position.word as usize) < word) as u32 - 1)
     }
 
-    /// `T` must be one of the profile cells, which consist of nothing but `AtomicU32`s.
-    fn cell<T: Sync>(&self, word: u32) -> &T {
-        let words = &self.words[word as usize..][..size_of::<T>() / 4];
-        // SAFETY: the slice has the size and alignment of `T`, and any bits are a valid cell.
-        unsafe { &*words.as_ptr().cast() }
+    fn cell<T: ProfileCell>(&self, word: u32) -> &T {
+        T::over(&self.words[word as usize..])
     }
 
     /// Only for code that is profiled. It follows the first handler and the three bounds of the frame.

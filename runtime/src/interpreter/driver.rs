@@ -1,145 +1,60 @@
 //! Starts handlers, and does what they stop for: translating, tiering up, leaving the instance, and unwinding.
+//!
+//! Every unsafe method here requires that the activation is [running](super::activation), and that a machine which it
+//! takes is in a frame of that activation. Each lists only its further conditions.
 
 use super::activation::{Activation, Suspended};
-use super::code::ThreadedCode;
-use super::frame::{FRAME_HEADER_BYTES, Frame, Ip};
-use super::machine::{Machine, Stop};
-use super::program::FunctionCell;
-use super::steps::control::Counter;
-use super::steps::object::Allocation;
-use crate::exec::{self, Next, PlacedExit, Position};
+use super::code::{SlowInstr, ThreadedCode};
+use super::machine::frame::Frame;
+use super::machine::place::{Allocation, BoundMemory};
+use super::machine::{Machine, Stop, dispatch};
+use super::{Counter, FunctionCell, atomic};
+use crate::exec::{self, Next, Position};
 use crate::sys::{Registers, sampled_as};
 use crate::vm::Unwind;
-use std::sync::atomic::Ordering;
-use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, MemoryRecord, TrapCode};
-use wager_compiler::bytecode::ops::Number;
-use wager_compiler::bytecode::{Instr, LoopId};
+use std::sync::atomic::{Ordering, fence};
+use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, TableRecord, TrapCode, WASM_PAGE_BYTES};
+use wager_compiler::bytecode::{Instr, LoopId, Operand};
 use wager_compiler::module::{MemoryIndex, Signature, slot_count};
-
-/// The native stack is asked to grow once this little of it is left, which is before a stub's probe would trap.
-const NATIVE_MARGIN_BYTES: usize = 8 << 10;
 
 /// The innermost calls that are taken to make up one round of a recursion.
 const RECURSION_CALLS: usize = 16;
 
-impl Activation<'_> {
-    /// Runs a function of this instance on the arguments in `registers`, and leaves there its results or the
-    /// arguments of the machine code that is to take its place.
+impl Machine {
+    /// Moves to a position in `code`, and loads the accumulators that are in use there.
     ///
     /// # Safety
-    /// The thread is running Wasm, and the arguments suit the function.
-    pub unsafe fn call(&self, function: &FunctionCell, registers: &mut Registers) -> Result<Next, Unwind> {
-        let frame = self.first_frame();
-        self.check_room(frame, 0)?;
-        // SAFETY: the slack above the limit has room for a header and any arguments.
-        unsafe {
-            frame.begin(self.final_ip(), function);
-            registers.take_arguments(self.signature, frame.0);
-            self.drive(self.machine(function.entry_point.get(), frame), registers)
-        }
-    }
-
-    /// Rebuilds the frames of compiled code that has left through `exit`. The machine is at an instruction, with every
-    /// slot and accumulator that the instruction may read.
-    ///
-    /// # Safety
-    /// The thread is running Wasm, and the transfer area holds the exit's values.
-    pub(super) unsafe fn rebuild(&self, PlacedExit { exit, positions }: &PlacedExit) -> Result<Machine, Unwind> {
-        let mut machine = self.machine(self.final_ip(), self.bottom);
-        let mut frame = self.first_frame();
-        for (state, &position) in exit.frames.iter().zip(positions) {
-            let code = &self.policy.function(state.func).code;
-            let slots = code.frame_slots as usize;
-            self.check_room(frame, slots)?;
-            // SAFETY: the frame is free and within the stack, as just checked.
-            unsafe {
-                frame.begin(machine.ip, self.module.cell(state.func));
-                let slots = std::slice::from_raw_parts_mut(frame.0, slots);
-                slots.fill(0);
-                state.restore(exec::transfer_area(self.context), slots);
-                state.fuel(exec::transfer_area(self.context)).inspect(|&fuel| (*self.context.cells()).fuel = fuel);
-                Self::go_to(&mut machine, code, position, frame);
-            }
-            frame = frame.above(8 * slots + FRAME_HEADER_BYTES);
-        }
-        Ok(machine)
-    }
-
-    fn check_room(&self, frame: Frame, slots: usize) -> Result<(), Unwind> {
-        let end = frame.0 as usize + 8 * slots;
-        let limits = self.fiber.limits();
-        let is_tight = end > limits.slots || crate::sys::stack_pointer() < limits.native + NATIVE_MARGIN_BYTES;
-        if is_tight { self.make_room(end) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn make_room(&self, slots_end: usize) -> Result<(), Unwind> {
-        if crate::sys::stack_pointer() < self.fiber.limits().native + NATIVE_MARGIN_BYTES {
-            self.fiber.grow_native_stack();
-        }
-        while slots_end > self.fiber.limits().slots && self.fiber.grow_slot_stack() {}
-        let limits = self.fiber.limits();
-        let has_room = slots_end <= limits.slots && crate::sys::stack_pointer() >= limits.native;
-        if has_room { Ok(()) } else { Err(exec::raise(TrapCode::StackOverflow)) }
-    }
-
-    /// Starts the function again once there is room for its frame.
-    #[cold]
-    fn on_full_stack(&self, function: &FunctionCell, machine: &mut Machine) -> Result<(), Unwind> {
-        let code = function.code();
-        let old_limit = self.fiber.limits().slots;
-        self.check_room(machine.frame, code.frame_slots as usize)?;
-        if self.fiber.limits().slots > old_limit && self.fiber.has_outgrown_slot_stack() {
-            // Machine code keeps only the values that it needs, so it may go on where these frames could not.
-            // SAFETY: the cells live as long as the context, and this borrows only their atomic flag.
-            let interrupted = unsafe { &(*self.context.cells()).interrupted };
-            for (_, _, function) in self.calls().take(RECURSION_CALLS) {
-                self.policy.on_deep_recursion(function.func, &|| interrupted.load(Ordering::Relaxed) != 0);
-            }
-        }
-        machine.ip = code.start();
-        Ok(())
-    }
-
-    fn machine(&self, ip: Ip, frame: Frame) -> Machine {
-        let memory = std::ptr::null_mut();
-        Machine { ip, frame, memory, memory_bytes: 0, context: self.context, int: 0, single: 0.0, double: 0.0 }
-    }
-
-    /// # Safety
-    /// `frame` is a frame of `code`, with slack above it.
-    unsafe fn go_to(machine: &mut Machine, code: &ThreadedCode, position: Position, frame: Frame) {
+    /// The position is one of `code`, and `frame` has room for its slots and the slack.
+    pub(super) unsafe fn go_to(&mut self, code: &ThreadedCode, position: Position, frame: Frame) {
         // SAFETY: the encoder keeps only slots of the frame or its slack in accumulators.
-        let [int, single, double] =
-            position.accumulators().map(|slot| slot.map_or(0, |slot| unsafe { *frame.slot(slot) }));
-        (machine.ip, machine.frame) = (code.ip(position), frame);
-        (machine.int, machine.single, machine.double) = (int, f32::from_slot(single), f64::from_slot(double));
+        self.set_accumulators(position.accumulators().map(|slot| slot.map_or(0, |slot| unsafe { *frame.slot(slot) })));
+        self.ip = code.ip(position);
+        self.frame = frame;
     }
+}
 
-    pub(super) fn memory(&self, memory: MemoryIndex) -> &MemoryRecord {
-        // SAFETY: the instance binds each of its module's memories to a record that lives as long as the store.
-        unsafe {
-            &**self.context.at::<*const MemoryRecord>(self.module.source().layout.memory(memory) + BINDING_RECORD)
-        }
-    }
-
+impl Activation<'_> {
+    /// Runs until the first frame returns, or machine code is to take its place. Leaves in `registers` the results, or
+    /// that code's arguments.
+    ///
     /// # Safety
-    /// The machine is at the start of an instruction, in a frame of this activation.
+    /// The machine is at the start of an instruction, and is valid but for its memory.
     pub(super) unsafe fn drive(&self, mut machine: Machine, registers: &mut Registers) -> Result<Next, Unwind> {
-        let first_memory = self.module.source().info.memories.keys().next().map(|memory| self.memory(memory));
+        // SAFETY: the index is one of the module's.
+        let first_memory = self.module.source().info.memories.keys().next().map(|index| unsafe { self.memory(index) });
         loop {
             if let Some(memory) = first_memory {
-                (machine.memory, machine.memory_bytes) =
-                    (memory.base as *mut u8, memory.length.load(Ordering::Relaxed) as u64);
+                machine.memory = memory.base();
+                machine.memory_bytes = memory.bytes(Ordering::Relaxed);
             }
-            // SAFETY: `serve` and `catch` leave the machine at the start of an instruction, and `serve` is given the
-            // stop that left the machine as it is.
+            // SAFETY: the context is live. With its memory up to date the machine is valid, at first and each time
+            // that `serve` or `catch` lets it go on. `serve` gets the stop that left the machine as it is.
             unsafe {
                 // Each stop may have let another fiber run this instance, with limits of its own.
                 let limits = self.fiber.limits();
                 (*self.context.header()).slot_stack_limit = limits.slots;
                 (*self.context.header()).native_stack_floor = limits.native;
-                let stop = sampled_as(std::ptr::from_ref(self.module) as usize, || super::dispatch::run(&mut machine));
+                let stop = sampled_as(std::ptr::from_ref(self.module) as usize, || dispatch::run(&mut machine));
                 match self.serve(stop, &mut machine, registers) {
                     Ok(None) => {}
                     Ok(Some(next)) => return Ok(next),
@@ -150,7 +65,8 @@ impl Activation<'_> {
         }
     }
 
-    /// No accumulator is in use after any instruction that can stop, unless this sets it.
+    /// Gives nothing if the machine is to go on. No accumulator is in use after any instruction that can stop, unless
+    /// this sets it.
     ///
     /// # Safety
     /// The machine has just stopped for this reason.
@@ -162,15 +78,20 @@ impl Activation<'_> {
         registers: &mut Registers,
     ) -> Result<Option<Next>, Unwind> {
         let Machine { ip, frame, .. } = *machine;
-        self.position.set((ip, frame));
-        // SAFETY: each stop tells what the frame's header holds, and which operands precede `ip`.
+        // SAFETY: no handler runs until this returns, and the stop tells what state the machine is in:
+        // - The header names a defined function, except at `Finished`, where no frame is left, and at
+        //   `Foreign`, where it names a record. Neither walks the chain from here.
+        // - At a function's entry point the frame holds just the arguments, and nothing there can collect.
+        // - `ip` is past the instruction, so its last operands precede it: a counter, with a loop's id before that,
+        //   an allocation, or the index of a slow instruction.
         unsafe {
+            self.chain.pause_at(machine);
             let function = || &*(*frame.header()).function;
             match stop {
                 Stop::Trap(TrapCode::StackOverflow) => self.on_full_stack(function(), machine)?,
                 Stop::Trap(trap) => return Err(exec::raise(trap)),
                 Stop::Finished => {
-                    registers.put_results(self.context, self.signature, self.bottom.0);
+                    registers.put_results(self.context, self.signature, self.chain.bottom.0);
                     return Ok(Some(Next::Return));
                 }
                 Stop::Untranslated => {
@@ -195,7 +116,8 @@ impl Activation<'_> {
                     if let Some(code) =
                         self.policy.on_iterations(function(), id, &*counter, &mut (*frame.header()).loop_ticks)
                     {
-                        (registers.context, registers.ints[0]) = (self.context.address(), frame.0 as u64);
+                        registers.context = self.context.address();
+                        registers.ints[0] = frame.0 as u64;
                         return self.replace_frame(code, self.module.signature(function()), machine, registers);
                     }
                 }
@@ -204,14 +126,13 @@ impl Activation<'_> {
                     let allocation = ip.cast::<Allocation>().sub(1).read();
                     let mut slots = [allocation.bytes.into(), 0, 0, 0, 0, 0];
                     exec::run_builtin(self.fiber, self.context, Builtin::Allocate, &mut slots)?;
-                    allocation.finish(machine, slots[0]).map_err(exec::raise)?;
+                    machine.int = slots[0];
+                    allocation.finish(machine, slots[0] as u32).map_err(exec::raise)?;
                 }
                 Stop::FuelSpent => {
-                    let [int, single, double] = std::array::from_fn(|index| exec::transfer_area(self.context)[index]);
+                    let accumulators = std::array::from_fn(|index| exec::transfer_area(self.context)[index]);
                     exec::run_builtin(self.fiber, self.context, Builtin::Refuel, &mut [0; 6])?;
-                    machine.int = int;
-                    machine.single = f32::from_slot(single);
-                    machine.double = f64::from_slot(double);
+                    machine.set_accumulators(accumulators);
                 }
                 Stop::Deadline => {
                     self.reserve(function(), frame);
@@ -224,18 +145,75 @@ impl Activation<'_> {
         Ok(None)
     }
 
-    /// Whether a call should go to machine code. A call that crosses tiers and back takes many times the stack of one
-    /// that does not, so a deep recursion stays in the interpreter, which has a stack of its own.
-    #[inline(always)]
-    fn may_cross(&self, frame: Frame) -> bool {
-        crate::sys::stack_pointer() > self.fiber.limits().native_halfway || frame == self.first_frame()
+    /// # Safety
+    /// The module has this memory.
+    unsafe fn memory(&self, memory: MemoryIndex) -> BoundMemory<'_> {
+        // SAFETY: the context is of this module, so it binds the memory there, and its store outlives the activation.
+        unsafe { BoundMemory::new(self.context.at(self.module.source().layout.memory(memory) + BINDING_RECORD)) }
     }
 
-    /// Protects the frame from Wasm that a builtin may come to run, through a host value's destructor or a limiter.
-    fn reserve<'f>(&self, function: &'f FunctionCell, frame: Frame) -> &'f ThreadedCode {
+    /// Starts the function again once there is room for its frame.
+    ///
+    /// # Safety
+    /// The machine has stopped at the first instruction of `function`.
+    #[cold]
+    unsafe fn on_full_stack(&self, function: &FunctionCell, machine: &mut Machine) -> Result<(), Unwind> {
         let code = function.code();
-        self.top.set(frame.0.wrapping_add(code.frame_slots as usize));
-        code
+        let old_limit = self.fiber.limits().slots;
+        self.check_room(machine.frame, code.frame_slots as usize)?;
+        if self.fiber.limits().slots > old_limit && self.fiber.has_outgrown_slot_stack() {
+            // Machine code keeps only the values that it needs, so it may go on where these frames could not.
+            // SAFETY: the cells live as long as the context, and this borrows only their atomic flag.
+            let interrupted = unsafe { &(*self.context.cells()).interrupted };
+            for frame in self.chain.iter().take(RECURSION_CALLS) {
+                self.policy.on_deep_recursion(frame.function().func, &|| interrupted.load(Ordering::Relaxed) != 0);
+            }
+        }
+        machine.ip = code.start();
+        Ok(())
+    }
+
+    /// Executes an instruction that is too rare or too slow to deserve a handler.
+    ///
+    /// # Safety
+    /// The instruction belongs to the function that runs in `frame`, and the chain is paused there.
+    #[inline(never)]
+    unsafe fn execute(&self, SlowInstr { instr, args }: &SlowInstr, frame: Frame) -> Result<(), Unwind> {
+        let read = |operand: Operand, half: u32| match operand {
+            Operand::Const(bits) => [bits, 0][half as usize],
+            // SAFETY: the instruction is the frame's own, so its operands' slots are in the frame.
+            Operand::Slot(slot) | Operand::Last(slot) => unsafe { *frame.slot(slot.plus(half)) },
+        };
+        let mut slots = [0; 6];
+        let halves = args.iter().flat_map(|&(operand, kind)| (0..kind.slots()).map(move |half| read(operand, half)));
+        slots.iter_mut().zip(halves).for_each(|(slot, bits)| *slot = bits);
+        // SAFETY: validation has checked the instruction's indices and operands, and its result's slot is in the frame.
+        // A builtin that collects finds the frames through the chain.
+        unsafe {
+            match *instr {
+                Instr::Builtin { builtin, .. } => exec::run_builtin(self.fiber, self.context, builtin, &mut slots)?,
+                Instr::Throw(exception) => {
+                    slots[0] = read(exception, 0);
+                    exec::run_builtin(self.fiber, self.context, Builtin::Throw, &mut slots)?;
+                }
+                Instr::Atomic { op, place, .. } => {
+                    slots[0] = atomic::execute(op, self.memory(place.memory), place, &slots).map_err(exec::raise)?;
+                }
+                Instr::Fence => fence(Ordering::SeqCst),
+                Instr::MemorySize { memory, .. } => {
+                    slots[0] = self.memory(memory).bytes(Ordering::SeqCst) / WASM_PAGE_BYTES;
+                }
+                Instr::TableSize { table, .. } => {
+                    let record = self.module.source().layout.table(table) + BINDING_RECORD;
+                    slots[0] = (**self.context.at::<*const TableRecord>(record)).length;
+                }
+                _ => unreachable!("{instr:?} has a handler"),
+            }
+            if let Some(&mut dst) = { *instr }.dst_mut() {
+                *frame.slot(dst) = slots[0];
+            }
+        }
+        Ok(())
     }
 
     /// # Safety
@@ -251,7 +229,7 @@ impl Activation<'_> {
             unreachable!("machine code is published before it is announced")
         };
         let signature = self.module.signature(function);
-        // SAFETY: as the caller vouches.
+        // SAFETY: the frame holds arguments of this signature, which is also that of the function's machine code.
         unsafe {
             registers.put_arguments(self.context, signature, machine.frame.0);
             self.replace_frame(code, signature, machine, registers)
@@ -267,7 +245,8 @@ impl Activation<'_> {
         registers: &mut Registers,
     ) -> Result<Option<Next>, Unwind> {
         let frame = machine.frame;
-        // SAFETY: as the caller vouches; the slack has room for any arguments or results.
+        // SAFETY: the record is live and gives the signature of the arguments. The slack has room for any arguments
+        // or results, and `top` keeps them from Wasm that the host calls. The caller has slots for the results.
         unsafe {
             let signature = exec::signature(record);
             if (*record).cell != 0 {
@@ -292,18 +271,22 @@ impl Activation<'_> {
     /// The machine's frame has begun.
     #[inline(always)]
     unsafe fn pop_frame(&self, machine: &mut Machine) -> *mut u64 {
-        let results;
-        // SAFETY: as the caller vouches.
-        (machine.ip, machine.frame, results) = unsafe { machine.frame.caller() };
-        self.position.set((machine.ip, machine.frame));
-        results
+        // SAFETY: the frame has begun. Its caller is the end of the chain, or a whole frame that waits in a call.
+        unsafe {
+            let caller = machine.frame.caller();
+            machine.ip = caller.ip;
+            machine.frame = caller.frame;
+            self.chain.pause_at(machine);
+            caller.results
+        }
     }
 
     /// Lets machine code do the rest of the current frame's work. In place of the first frame it is jumped to, so that
     /// tail calls and repeated deopts use constant stack.
     ///
     /// # Safety
-    /// `registers` hold the arguments for `code`, which has the results of this signature.
+    /// - The machine's frame has begun, and returns the results of this signature.
+    /// - `registers` hold the arguments for `code`, which has those results too.
     #[inline(always)]
     unsafe fn replace_frame(
         &self,
@@ -313,10 +296,11 @@ impl Activation<'_> {
         registers: &mut Registers,
     ) -> Result<Option<Next>, Unwind> {
         let frame = machine.frame;
-        if frame == self.first_frame() {
+        if frame == self.chain.first_frame() {
             return Ok(Some(Next::Jump(code)));
         }
-        // SAFETY: as the caller vouches. The frame's slots are free for others once the code has read its arguments.
+        // SAFETY: the code gets its arguments, and gives results for which the caller's frame has slots. This frame's
+        // slots are free for others once the code has read what it needs from them.
         unsafe {
             let results = self.pop_frame(machine);
             self.fiber.enter(code, registers, frame.header().cast())?;
@@ -327,14 +311,19 @@ impl Activation<'_> {
     }
 
     /// Moves the machine to the nearest handler for the exception in flight, if this activation has one.
-    fn catch(&self, machine: &mut Machine) -> bool {
-        self.frames().any(|Suspended { frame, code, encoding, pc, .. }| {
+    ///
+    /// # Safety
+    /// The chain is paused at the machine.
+    unsafe fn catch(&self, machine: &mut Machine) -> bool {
+        self.frames().any(|Suspended { frame, encoding, pc }| {
             let Instr::Call { call, .. } = encoding.bytecode.instrs[pc] else { return false };
             let Some(handler) = encoding.bytecode.calls[call].handler else { return false };
-            // SAFETY: the frame is live, and the handler and its slot are its function's.
+            let position = encoding.positions[encoding.bytecode.labels[handler.label]];
+            // SAFETY: the store is lent to this thread. The frame has made a call, so it has all its room, and the
+            // handler and its slot are of the frame's own code.
             unsafe {
-                *frame.slot(handler.exception) = std::mem::take(&mut (*self.context.cells()).exception).into();
-                Self::go_to(machine, code, encoding.positions[encoding.bytecode.labels[handler.label]], frame);
+                *frame.frame().slot(handler.exception) = std::mem::take(&mut (*self.context.cells()).exception).into();
+                machine.go_to(frame.function().code(), position, frame.frame());
             }
             true
         })

@@ -1,7 +1,7 @@
 //! A module's functions as the interpreter knows them, and what it asks of the layer that decides about tiers.
 
+use super::Counter;
 use super::code::{EntryPoint, ThreadedCode};
-use super::steps::control::Counter;
 use crate::exec::{History, Unit};
 use crate::settings::Settings;
 use crate::vm::{self, Engine, Instance, ModuleSource};

@@ -1,10 +1,14 @@
 //! The two ways from machine code into the interpreter: a call to a function that has no code, and a failed guard.
+//!
+//! Each starts an activation, builds its first frames, and hands it to the driver.
 
 use super::activation::Activation;
+use super::machine::Machine;
+use super::machine::frame::FRAME_HEADER_BYTES;
 use super::program::{FunctionCell, Policy};
 use crate::exec::{self, Fiber, Next, PlacedExit, Unit};
 use crate::sys::{self, FrameLink, Registers};
-use crate::vm::{Context, Instance};
+use crate::vm::{Context, Instance, Unwind};
 use std::marker::PhantomData;
 use wager_compiler::abi::FuncRecord;
 use wager_compiler::deopt::ExitId;
@@ -29,7 +33,8 @@ pub(crate) fn callee_by_index(func: FuncIndex) -> i32 {
 /// The context is that of a live instance, whose module's code is a `P`.
 #[inline(always)]
 unsafe fn instance_and_policy<'a, P: Policy>(context: Context) -> (&'a Instance, &'a P) {
-    // SAFETY: these are the caller's conditions. A checked downcast would cost each crossing a call.
+    // SAFETY: an instance's context names it, and the code has this type. A checked downcast would cost each
+    // crossing a call.
     unsafe {
         let instance = context.instance().unwrap_unchecked();
         (instance, &*std::sync::Arc::as_ptr(&instance.module().code).cast::<P>())
@@ -98,5 +103,54 @@ impl<P: Policy> sys::Forwarded for Deopt<P> {
             })
         };
         Next::conclude(outcome, registers)
+    }
+}
+
+impl Activation<'_> {
+    /// Runs a function on the arguments in `registers`, as [`Self::drive`] does.
+    ///
+    /// # Safety
+    /// - The activation is running, and has no frame yet.
+    /// - The function is of its module and has its signature, and the arguments suit it.
+    unsafe fn call(&self, function: &FunctionCell, registers: &mut Registers) -> Result<Next, Unwind> {
+        let frame = self.chain.first_frame();
+        self.check_room(frame, 0)?;
+        // SAFETY: the slack above the limit has room for a header and any arguments. An entry point is an instruction
+        // that needs no more.
+        unsafe {
+            frame.begin(self.chain.final_ip(), function);
+            registers.take_arguments(self.signature, frame.0);
+            self.drive(Machine::new(self.context, function.entry_point.get(), frame), registers)
+        }
+    }
+
+    /// Rebuilds the frames of compiled code that has left through an exit. The machine is at an instruction, with every
+    /// slot and accumulator that the instruction may read.
+    ///
+    /// # Safety
+    /// - The activation is running, and has no frame yet.
+    /// - The exit is of its module's code, and the transfer area holds the exit's values.
+    unsafe fn rebuild(&self, PlacedExit { exit, positions }: &PlacedExit) -> Result<Machine, Unwind> {
+        let mut machine = Machine::new(self.context, self.chain.final_ip(), self.chain.bottom);
+        let mut frame = self.chain.first_frame();
+        for (state, &position) in exit.frames.iter().zip(positions) {
+            let code = &self.policy.function(state.func).code;
+            let slots = code.frame_slots as usize;
+            self.check_room(frame, slots)?;
+            // SAFETY: the frame is free and within the stack, as just checked. It returns to the position of the frame
+            // before it, which is just past a call.
+            unsafe {
+                frame.begin(machine.ip, self.module.cell(state.func));
+                let slots = std::slice::from_raw_parts_mut(frame.0, slots);
+                slots.fill(0);
+                state.restore(exec::transfer_area(self.context), slots);
+                if let Some(fuel) = state.fuel(exec::transfer_area(self.context)) {
+                    (*self.context.cells()).fuel = fuel;
+                }
+                machine.go_to(code, position, frame);
+            }
+            frame = frame.above(8 * slots + FRAME_HEADER_BYTES);
+        }
+        Ok(machine)
     }
 }

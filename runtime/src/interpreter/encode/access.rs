@@ -1,11 +1,18 @@
 //! Encodes accesses to memories, globals, tables and objects.
 
-use super::*;
-use crate::interpreter::steps::access::*;
-use crate::interpreter::steps::object::{Allocate, Demand, FieldAddress, TestFunc, TestObject};
-use crate::interpreter::steps::operand::Source;
+use super::{Encoder, Input, Producer, producer, with_source};
+use crate::interpreter::code::CellKind;
+use crate::interpreter::machine::dispatch::{Handler, handler_of};
+use crate::interpreter::machine::operand::{Immediate, InAccumulator, InSlot, Source};
+use crate::interpreter::machine::place::{
+    AnyMemory, ArrayElement, Demand, FirstMemory, ImportedGlobal, InContext, ObjectField, Place, TableElement,
+};
+use crate::interpreter::steps::access::{Bulk, Load, Store, VectorLoad, VectorStore};
+use crate::interpreter::steps::numeric::Move;
+use crate::interpreter::steps::object::{Allocate, FieldAddress, TestFunc, TestObject};
 use wager_compiler::abi::{BINDING_RECORD, Builtin, TrapCode, TypeClass};
-use wager_compiler::module::{FuncIndex, GlobalIndex, MemoryIndex, TableIndex, TypeIndex};
+use wager_compiler::bytecode::{Access, Cast, CastTarget, Instr, MemoryAccess, Operand, Slot, Span, object_layout};
+use wager_compiler::module::{FuncIndex, GlobalIndex, Kind, MemoryIndex, TableIndex, TypeIndex};
 use wager_compiler::profile::ValueCell;
 
 /// A [`Place`], with its operands.
@@ -241,13 +248,14 @@ impl Encoder<'_> {
         match target {
             CastTarget::I31 => demand.i31_passes = true,
             CastTarget::Eq => {
-                (demand.i31_passes, demand.classes) = (true, TypeClass::Struct as u8 | TypeClass::Array as u8)
+                demand.i31_passes = true;
+                demand.classes = TypeClass::Struct as u8 | TypeClass::Array as u8;
             }
             CastTarget::Struct => demand.classes = TypeClass::Struct as u8,
             CastTarget::Array => demand.classes = TypeClass::Array as u8,
             CastTarget::Object(ty) | CastTarget::Func(ty) => {
-                (demand.depth, demand.type_id) =
-                    (self.source.info.types[ty].depth as u8, self.source.layout.type_id(ty));
+                demand.depth = self.source.info.types[ty].depth as u8;
+                demand.type_id = self.source.layout.type_id(ty);
             }
         }
         let is_profiled = self.profiling.types && !matches!(target, CastTarget::Func(_) | CastTarget::I31);

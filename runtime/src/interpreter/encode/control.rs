@@ -1,11 +1,20 @@
 //! Encodes jumps, counters, calls and returns.
 
 use super::numeric::with_number;
-use super::*;
-use crate::interpreter::steps::call::{self, ANY_COUNT, ByRecord, Defined, Target};
-use crate::interpreter::steps::control::*;
+use super::{Encoder, Input, with_source};
+use crate::interpreter::Counter;
+use crate::interpreter::code::CellKind;
+use crate::interpreter::machine::call::{self, ANY_COUNT, ByRecord, Defined};
+use crate::interpreter::machine::dispatch::{Handler, handler_of};
+use crate::interpreter::machine::operand::{Immediate, InAccumulator, InSlot};
+use crate::interpreter::steps::control::{
+    Branch, CountRun, Fuel, FuelPerUnit, Jump, LoopHeader, Poll, Require, Switch,
+};
+use crate::interpreter::steps::object::Resolve;
 use wager_compiler::abi::{BINDING_RECORD, TrapCode};
 use wager_compiler::bytecode::ops::{Binary, BinaryOp, BinaryVisitor};
+use wager_compiler::bytecode::{Call, Callee, Condition, Instr, Label, LoopId, Operand, Slot};
+use wager_compiler::module::Kind;
 use wager_compiler::profile::{CallCell, Count};
 
 /// Calls with up to this many argument slots have a handler for their count.
@@ -45,7 +54,7 @@ impl BinaryVisitor for BranchHandler {
     }
 }
 
-fn call_handler<T: Target>(is_tail: bool, arguments: usize) -> Handler {
+fn call_handler<T: call::Callee>(is_tail: bool, arguments: usize) -> Handler {
     match arguments {
         _ if is_tail => handler_of::<call::TailCall<T>>(),
         0 => handler_of::<call::Call<T, 0>>(),
@@ -153,7 +162,8 @@ impl Encoder<'_> {
     }
 
     fn switch(&mut self, index: Operand, targets: &[Label]) {
-        let (index, profiled) = (self.input(index, Kind::I32), self.profiling.branches);
+        let index = self.input(index, Kind::I32);
+        let profiled = self.profiling.branches;
         self.begin_with(with_source!(index, A => {
             if profiled { handler_of::<Switch<A, true>>() } else { handler_of::<Switch<A, false>>() }
         }));
@@ -203,7 +213,7 @@ impl Encoder<'_> {
             Callee::Reference { reference, .. } => self.copy(unused, reference, Kind::Func),
             Callee::Table { table, ty, index } => {
                 let index = self.input(index, Kind::I64);
-                self.begin_with(with_source!(index, A => handler_of::<call::Resolve<A>>()));
+                self.begin_with(with_source!(index, A => handler_of::<Resolve<A>>()));
                 self.operand(index);
                 self.field(self.source.layout.table(table) + BINDING_RECORD);
                 self.field(self.source.layout.type_id(ty));

@@ -8,16 +8,15 @@ mod control;
 mod numeric;
 
 use super::code::{CellKind, SlowInstr};
-use super::dispatch::{Handler, handler_of};
-use super::frame::{Argument, FRAME_HEADER_BYTES, SlotOffset};
-use super::machine::Step;
+use super::machine::dispatch::{Handler, Instruction, handler_of};
+use super::machine::frame::{Argument, FRAME_HEADER_BYTES, SlotOffset};
+use super::machine::operand::{Immediate, InAccumulator};
 use super::program::FunctionCell;
-use super::steps::operand::{Immediate, InAccumulator, InSlot};
 use super::steps::{control::Slow, numeric::Move, numeric::VectorConst};
 use crate::exec::Position;
 use crate::settings::{Settings, Speculation, Tier};
 use crate::vm::ModuleSource;
-use wager_compiler::bytecode::*;
+use wager_compiler::bytecode::{Bytecode, Instr, Label, Operand, Pc, Slot};
 use wager_compiler::module::Kind;
 
 /// Which profiles the code is to keep.
@@ -61,7 +60,7 @@ enum Input {
     Immediate(u64, Kind),
 }
 
-/// Evaluates `$body` with `$name` as the [`super::steps::operand::Source`] type of an [`Input`].
+/// Evaluates `$body` with `$name` as the [`super::machine::operand::Source`] type of an [`Input`].
 macro_rules! with_source {
     ($input:expr, $name:ident => $body:expr) => {
         match $input {
@@ -220,8 +219,8 @@ impl<'a> Encoder<'a> {
         self.double_word(handler as usize as u64);
     }
 
-    fn begin<S: Step>(&mut self) {
-        self.begin_with(handler_of::<S>());
+    fn begin<I: Instruction>(&mut self) {
+        self.begin_with(handler_of::<I>());
     }
 
     /// Decides how the next instruction reads an operand. It must then read it that way.

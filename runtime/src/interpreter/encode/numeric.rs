@@ -1,12 +1,18 @@
 //! Encodes arithmetic, moves and value profiles.
 
-use super::*;
+use super::{Encoder, Input, Producer, producer, with_source};
+use crate::interpreter::code::CellKind;
+use crate::interpreter::machine::dispatch::{Handler, handler_of};
+use crate::interpreter::machine::operand::{Immediate, InAccumulator, InSlot};
 use crate::interpreter::steps::numeric as steps;
-use wager_compiler::bytecode::ops::*;
-use wager_compiler::module::GlobalIndex;
+use wager_compiler::bytecode::ops::{
+    Binary, BinaryOp, BinaryVisitor, Unary, UnaryOp, UnaryVisitor, Vector, VectorOp, VectorVisitor,
+};
+use wager_compiler::bytecode::{Operand, Slot};
+use wager_compiler::module::{GlobalIndex, Kind};
 use wager_compiler::profile::ValueCell;
 
-/// Evaluates `$body` with `$name` as the [`Number`] that holds a scalar kind.
+/// Evaluates `$body` with `$name` as the number type that holds a scalar kind.
 macro_rules! with_number {
     ($kind:expr, $name:ident => $body:expr) => {
         match $kind {
@@ -59,7 +65,11 @@ struct VectorHandler;
 impl VectorVisitor for VectorHandler {
     type Output = Handler;
     fn visit<Row: Vector>(self) -> Handler {
-        handler_of::<steps::Vector<Row>>()
+        if const { matches!(Row::OP.output(), Kind::V128) } {
+            handler_of::<steps::Vector<Row>>()
+        } else {
+            handler_of::<steps::VectorToScalar<Row>>()
+        }
     }
 }
 
@@ -113,7 +123,7 @@ impl Encoder<'_> {
             }
             _ => {
                 let src = self.input(src, kind);
-                let handlers = with_number!(kind, N => with_source!(src, A => producer!(D => Move<N, A, D>)));
+                let handlers = with_number!(kind, N => with_source!(src, A => producer!(D => steps::Move<N, A, D>)));
                 self.produce(handlers, dst, kind, |this| this.operand(src));
             }
         }
@@ -121,7 +131,8 @@ impl Encoder<'_> {
 
     pub(super) fn select(&mut self, dst: Slot, kind: Kind, condition: Operand, [a, b]: [Operand; 2]) {
         if kind == Kind::V128 {
-            let (a, b) = (self.in_slot(a, 0), self.in_slot(b, 2));
+            let a = self.in_slot(a, 0);
+            let b = self.in_slot(b, 2);
             let condition = self.input(condition, Kind::I32);
             self.begin_with(with_source!(condition, C => handler_of::<steps::VectorSelect<C>>()));
             self.operand(condition);
@@ -141,7 +152,8 @@ impl Encoder<'_> {
     }
 
     pub(super) fn forget_accumulators(&mut self) {
-        (self.accumulators, self.elidable) = ([None; 3], None);
+        self.accumulators = [None; 3];
+        self.elidable = None;
     }
 
     pub(super) fn vector(&mut self, dst: Slot, op: VectorOp, lane: u8, args: [Slot; 3]) {
@@ -161,9 +173,9 @@ impl Encoder<'_> {
 
     pub(super) fn observe(&mut self, slot: Slot, kind: Kind) {
         self.begin_with(match kind {
-            Kind::I32 | Kind::F32 => handler_of::<steps::ObserveBits<1>>(),
-            Kind::I64 | Kind::F64 => handler_of::<steps::ObserveBits<2>>(),
-            Kind::V128 => handler_of::<steps::ObserveBits<4>>(),
+            Kind::I32 | Kind::F32 => handler_of::<steps::ObserveScalar<1>>(),
+            Kind::I64 | Kind::F64 => handler_of::<steps::ObserveScalar<2>>(),
+            Kind::V128 => handler_of::<steps::ObserveVector>(),
             Kind::Func => handler_of::<steps::ObserveFunc>(),
             Kind::Gc => handler_of::<steps::ObserveGc>(),
         });

@@ -1,151 +1,79 @@
-//! Jumps, counters, and the checks that limit a guest.
+//! Jumps, counters, the checks that limit a guest, and the instructions that only stop.
 
-use super::operand::{InSlot, Source};
-use super::*;
+use super::step;
+use crate::interpreter::Counter;
+use crate::interpreter::machine::Stop;
+use crate::interpreter::machine::operand::{Case, In, InSlot, Label, Literal, Profile, Source, When};
 use std::sync::atomic::Ordering;
-use wager_compiler::abi::{TRANSFER_OFFSET, TrapCode};
+use wager_compiler::abi::TrapCode;
 use wager_compiler::bytecode::fuel::Cost;
 use wager_compiler::bytecode::ops::{Binary, Number};
 use wager_compiler::profile::Count;
 
-/// Counts the runs of a function's entry or a loop's header, and stops for the tiering policy now and then.
-#[repr(C)]
-pub(crate) struct Counter {
-    pub runs: Count,
-    /// The count at which to stop next.
-    due: Count,
-    /// The count at the last stop.
-    reported: Count,
-    /// The estimated instructions for one run.
-    pub(in crate::interpreter) weight: Count,
-}
-
-impl Counter {
-    /// Gives the ticks since the last report, and makes the next one due in about `interval` ticks.
-    pub fn report(&self, interval: u32) -> u64 {
-        let (runs, weight, ticks) = (self.runs.get(), self.weight.get(), self.unreported_ticks());
-        self.reported.set(runs);
-        self.due.set(runs.wrapping_add((interval / weight).max(1)));
-        ticks
-    }
-
-    pub fn unreported_ticks(&self) -> u64 {
-        // Threads that race can move the count backwards.
-        (self.runs.get().wrapping_sub(self.reported.get()) as i32).max(0) as u64 * u64::from(self.weight.get())
-    }
-
-    pub fn make_due_within(&self, runs: u32) {
-        if self.due.get().wrapping_sub(self.runs.get()) > runs {
-            self.due.set(self.runs.get().wrapping_add(runs));
-        }
-    }
-
-    pub fn restart_at(&self, runs: u32) {
-        [&self.runs, &self.due, &self.reported].into_iter().for_each(|count| count.set(runs));
-    }
-
-    #[inline(always)]
-    pub(super) fn tick(&self, stop: Stop) -> Result<(), Stop> {
-        if self.runs.increment().wrapping_sub(self.due.get()) as i32 >= 0 { Err(stop) } else { Ok(()) }
-    }
-}
-
-impl Machine {
-    /// Fuel is charged between any two instructions, so the accumulators wait in the transfer area.
-    #[inline(always)]
-    fn stop_for_fuel(&self) -> Stop {
-        // SAFETY: the context outlives the code that runs for it, and between instructions its transfer area is free.
-        unsafe {
-            self.context.at::<[u64; 3]>(TRANSFER_OFFSET).write([self.int, self.single.to_slot(), self.double.to_slot()])
-        };
-        Stop::FuelSpent
-    }
-
-    /// Every cycle of execution passes a loop header or a function entry, and both check this.
-    #[inline(always)]
-    pub(super) fn check_native_stack(&self) -> Result<(), Stop> {
-        // SAFETY: the context outlives the code that runs for it.
-        let floor = unsafe { (*self.context.header()).native_stack_floor };
-        if cfg!(threaded_dispatch) && crate::sys::stack_pointer() < floor { Err(Stop::StackSunk) } else { Ok(()) }
-    }
-}
-
 step! {
-    Jump |m| {
-        m.ip = m.next_target();
+    Jump |m, target: Label| {
+        m.jump(target);
         Ok(())
     }
 }
 
 step! {
-    Branch<Op: Binary, A: Source, B: Source>[NEGATED: bool, PROFILED: bool] |m| {
-        let holds = Op::apply(A::read(m), B::read(m))?.to_slot() != 0;
-        let target_word = m.ip;
-        m.next::<i32>();
-        let counts = PROFILED.then(|| m.next_cell::<[Count; 2]>());
+    Branch<Op: Binary, A: Source, B: Source>[NEGATED: bool, PROFILED: bool]
+    |m, a: In<A, Op::Input>, b: In<B, Op::Input>, target: Label, counts: When<PROFILED, Profile<[Count; 2]>>| {
+        let holds = Op::apply(a, b)?.to_slot() != 0;
         if holds != NEGATED {
-            counts.map(|[taken, _]| taken.increment());
-            m.ip = target_word;
-            m.ip = m.next_target();
+            if let Some([taken, _]) = counts {
+                taken.increment();
+            }
+            m.jump(target);
             crate::sys::keep_branch();
-        } else {
-            counts.map(|[_, not_taken]| not_taken.increment());
+        } else if let Some([_, not_taken]) = counts {
+            not_taken.increment();
         }
         Ok(())
     }
 }
 
 step! {
-    Switch<A: Source>[PROFILED: bool] |m| {
-        let index = A::read::<u32>(m).min(m.next()) as usize;
-        m.ip = m.ip.add(index * (1 + usize::from(PROFILED)));
-        let target = m.next_target();
-        if PROFILED {
-            m.next_cell::<Count>().increment();
+    Switch<A: Source>[PROFILED: bool] |m, (target, count): Case<A, PROFILED>| {
+        m.jump(target);
+        if let Some(count) = count {
+            count.increment();
         }
-        m.ip = target;
         Ok(())
     }
 }
 
 step! {
-    LoopHeader[PROFILED: bool] |m| {
-        if PROFILED {
-            // The loop's id is for the driver.
-            m.next::<u32>();
-            m.next_cell::<Counter>().tick(Stop::LoopCounter)?;
+    /// The loop's id is for the driver.
+    LoopHeader[PROFILED: bool] |m, _id: When<PROFILED, Literal<u32>>, counter: When<PROFILED, Profile<Counter>>| {
+        if counter.is_some_and(Counter::tick) {
+            return Err(Stop::LoopCounter);
         }
         m.check_native_stack()
     }
 }
 
 step! {
-    CountRun |m| {
-        m.next_cell::<Count>().increment();
+    CountRun |_, count: Profile<Count>| {
+        count.increment();
         Ok(())
     }
 }
 
 step! {
-    Fuel |m| {
-        let fuel = &raw mut (*m.context.cells()).fuel;
-        *fuel -= i64::from(m.next::<u32>());
-        if *fuel < 0 { Err(m.stop_for_fuel()) } else { Ok(()) }
-    }
+    Fuel |m, cost: Literal<u32>| { m.spend_fuel(cost.into()) }
 }
 
 step! {
-    FuelPerUnit |m| {
-        let fuel = &raw mut (*m.context.cells()).fuel;
-        *fuel -= Cost::of_units(InSlot::read(m), m.next()) as i64;
-        if *fuel < 0 { Err(m.stop_for_fuel()) } else { Ok(()) }
+    FuelPerUnit |m, units: In<InSlot, u64>, per_unit: Literal<u32>| {
+        m.spend_fuel(Cost::of_units(units, per_unit) as i64)
     }
 }
 
 step! {
     Poll[CAN_RESUME: bool] |m| {
-        let cells = m.context.cells();
-        let flag = if CAN_RESUME { &(*cells).deadline_passed } else { &(*cells).interrupted };
+        let flag = if CAN_RESUME { m.deadline_passed() } else { m.interrupted() };
         match flag.load(Ordering::Relaxed) {
             0 => Ok(()),
             _ if CAN_RESUME => Err(Stop::Deadline),
@@ -155,19 +83,21 @@ step! {
 }
 
 step! {
-    Require<A: Source> |m| {
-        if A::read::<u64>(m) == 0 {
-            return Err(TrapCode::from_u8(m.next::<u32>() as u8).unwrap_or(TrapCode::UnreachableCodeReached).into());
+    /// Traps if the value is zero.
+    Require<A: Source> |_, value: In<A, u64>, trap: Literal<u32>| {
+        if value == 0 {
+            return Err(TrapCode::from_u8(trap as u8).unwrap_or(TrapCode::UnreachableCodeReached).into());
         }
-        m.next::<u32>();
         Ok(())
     }
 }
 
 step! {
-    /// Its operand is for the driver.
-    Slow |m| {
-        m.next::<u32>();
-        Err(Stop::Slow)
-    }
+    /// Its operand tells the driver which instruction to execute.
+    Slow |_, _index: Literal<u32>| { Err(Stop::Slow) }
 }
+
+step! { Finished |_| { Err(Stop::Finished) } }
+step! { Untranslated |_| { Err(Stop::Untranslated) } }
+step! { Compiled |_| { Err(Stop::Compiled) } }
+step! { Foreign |_| { Err(Stop::Foreign) } }

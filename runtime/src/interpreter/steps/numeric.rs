@@ -1,108 +1,102 @@
 //! Arithmetic, moves and value profiles.
 
-use super::operand::{Sink, Source};
-use super::*;
-use wager_compiler::abi::{FuncRecord, is_object};
-use wager_compiler::bytecode::ops::{self, Number, V128, VectorInputs};
-use wager_compiler::module::{GlobalIndex, Kind};
+use super::step;
+use crate::interpreter::machine::call::FuncInSlot;
+use crate::interpreter::machine::operand::{
+    In, InSlot, Literal, Out, Profile, Sink, SlotOf, Source, Unaligned, VectorIn,
+};
+use crate::interpreter::machine::place::ObjectGlobals;
+use wager_compiler::abi::is_object;
+use wager_compiler::bytecode::ops::{self, Number, V128};
+use wager_compiler::module::GlobalIndex;
 use wager_compiler::profile::{Observed, ValueCell, global_of_object, object_in_global};
 
 step! {
-    Move<N: Number, A: Source, D: Sink> |m| {
-        let value: N = A::read(m);
-        D::write(m, value);
+    Move<N: Number, A: Source, D: Sink> |m, value: In<A, N>, dst: Out<D>| {
+        dst.write(m, value);
         Ok(())
     }
 }
 
 step! {
-    Select<C: Source, A: Source, B: Source, D: Sink> |m| {
-        let (condition, a, b): (bool, u64, u64) = (C::read(m), A::read(m), B::read(m));
-        D::write(m, std::hint::select_unpredictable(condition, a, b));
+    Select<C: Source, A: Source, B: Source, D: Sink>
+    |m, condition: In<C, bool>, a: In<A, u64>, b: In<B, u64>, dst: Out<D>| {
+        dst.write(m, std::hint::select_unpredictable(condition, a, b));
         Ok(())
     }
 }
 
 step! {
-    Unary<Op: ops::Unary, A: Source, D: Sink> |m| {
-        let result = Op::apply(A::read(m))?;
-        D::write(m, result);
+    Unary<Op: ops::Unary, A: Source, D: Sink> |m, a: In<A, Op::Input>, dst: Out<D>| {
+        dst.write(m, Op::apply(a)?);
         Ok(())
     }
 }
 
 step! {
-    Binary<Op: ops::Binary, A: Source, B: Source, D: Sink> |m| {
-        let result = Op::apply(A::read(m), B::read(m))?;
-        D::write(m, result);
-        Ok(())
-    }
-}
-
-impl Machine {
-    /// # Safety
-    /// The stream's next word names a vector's slots.
-    #[inline(always)]
-    pub(in crate::interpreter) unsafe fn next_vector(&mut self) -> *mut V128 {
-        // SAFETY: the caller vouches for the word.
-        unsafe { self.next_slot().cast() }
-    }
-}
-
-step! {
-    VectorConst |m| {
-        let value: V128 = m.next();
-        m.next_vector().write(value);
+    Binary<Op: ops::Binary, A: Source, B: Source, D: Sink> |m, a: In<A, Op::Input>, b: In<B, Op::Input>, dst: Out<D>| {
+        dst.write(m, Op::apply(a, b)?);
         Ok(())
     }
 }
 
 step! {
-    VectorMove |m| {
-        let value = m.next_vector().read();
-        m.next_vector().write(value);
+    VectorConst |_, value: Literal<V128>, dst: SlotOf<V128>| {
+        dst.set(value);
         Ok(())
     }
 }
 
 step! {
-    VectorSelect<C: Source> |m| {
-        let (condition, a, b): (bool, _, _) = (C::read(m), m.next_vector(), m.next_vector());
-        let value = if condition { a } else { b }.read();
-        m.next_vector().write(value);
+    VectorMove |_, src: SlotOf<V128>, dst: SlotOf<V128>| {
+        dst.set(src.get());
         Ok(())
     }
 }
 
 step! {
-    Vector<Op: ops::Vector> |m| {
-        let mut inputs = VectorInputs { lane: m.next::<u32>() as u8, ..VectorInputs::default() };
-        for (arg, &kind) in inputs.args.iter_mut().zip(const { Op::OP.inputs() }) {
-            *arg = if kind == Kind::V128 { m.next_vector().read() } else { V128::from_scalar(m.next_slot().read()) };
-        }
-        let result = Op::apply(inputs);
-        if const { matches!(Op::OP.output(), Kind::V128) } {
-            m.next_vector().write(result);
-        } else {
-            m.next_slot().write(result.scalar());
-        }
+    VectorSelect<C: Source> |_, condition: In<C, bool>, a: SlotOf<V128>, b: SlotOf<V128>, dst: SlotOf<V128>| {
+        dst.set(if condition { a } else { b }.get());
         Ok(())
     }
 }
 
 step! {
-    Shuffle |m| {
-        let result = ops::shuffle(m.next_vector().read(), m.next_vector().read(), m.next());
-        m.next_vector().write(result);
+    /// A SIMD operator whose result is a vector.
+    Vector<Op: ops::Vector> |_, inputs: VectorIn<Op>, dst: SlotOf<V128>| {
+        dst.set(Op::apply(inputs));
         Ok(())
     }
 }
 
 step! {
-    ObserveBits[WORDS: usize] |m| {
-        let (slot, cell) = (m.next_slot(), m.next_cell::<ValueCell<WORDS>>());
+    /// A SIMD operator whose result is a scalar.
+    VectorToScalar<Op: ops::Vector> |_, inputs: VectorIn<Op>, dst: SlotOf<u64>| {
+        dst.set(Op::apply(inputs).scalar());
+        Ok(())
+    }
+}
+
+step! {
+    Shuffle |_, a: SlotOf<V128>, b: SlotOf<V128>, lanes: Literal<V128>, dst: SlotOf<V128>| {
+        dst.set(ops::shuffle(a.get(), b.get(), lanes));
+        Ok(())
+    }
+}
+
+step! {
+    ObserveScalar[WORDS: usize] |_, slot: SlotOf<u64>, cell: Profile<ValueCell<WORDS>>| {
         if !cell.is_generic() {
-            cell.record(if WORDS > 2 { slot.cast::<u128>().read_unaligned() } else { slot.read().into() });
+            cell.record(slot.get().into());
+        }
+        Ok(())
+    }
+}
+
+step! {
+    ObserveVector |_, slot: SlotOf<Unaligned<u128>>, cell: Profile<ValueCell<4>>| {
+        if !cell.is_generic() {
+            cell.record(slot.get().0);
         }
         Ok(())
     }
@@ -110,12 +104,11 @@ step! {
 
 step! {
     /// A function is known by its index, which means the same in every instance that runs this code.
-    ObserveFunc |m| {
-        let (record, cell) = (m.next_slot().cast::<*const FuncRecord>().read(), m.next_cell::<ValueCell<1>>());
-        match record.as_ref() {
+    ObserveFunc |m, func: FuncInSlot, cell: Profile<ValueCell<1>>| {
+        match func.map(|func| func.own_index(m)) {
             None => cell.record(0),
-            Some(record) if record.context == m.context.address() => cell.record(u128::from(record.index) + 1),
-            Some(_) => cell.make_generic(),
+            Some(Some(index)) => cell.record(u128::from(index) + 1),
+            Some(None) => cell.make_generic(),
         }
         Ok(())
     }
@@ -123,21 +116,21 @@ step! {
 
 step! {
     /// Null and i31 are values. An object is known by the global that holds it, among those in a range.
-    ObserveGc |m| {
-        let reference = m.next_slot().read();
-        let (globals, first, end) = (m.next_field::<[u64; 2]>(), m.next::<u32>(), m.next::<u32>());
-        let cell = m.next_cell::<ValueCell<1>>();
-        let holds_it = |&global: &u32| (first..end).contains(&global) && (*globals.add(global as usize))[0] == reference;
+    ObserveGc |_, reference: In<InSlot, u64>, (indices, globals): ObjectGlobals, cell: Profile<ValueCell<1>>| {
+        let holds_it = |global: &u32| indices.contains(global) && globals[*global as usize].get()[0] == reference;
         let global = match cell.read() {
             Observed::Generic => return Ok(()),
             _ if !is_object(reference as u32) => {
                 cell.record(reference.into());
                 return Ok(());
             }
-            Observed::Uninitialized | Observed::Concealed { .. } => (first..end).find(holds_it),
+            Observed::Uninitialized | Observed::Concealed { .. } => indices.clone().find(holds_it),
             Observed::One { value, .. } => global_of_object(value).map(GlobalIndex::as_u32).filter(holds_it),
         };
-        global.map_or_else(|| cell.make_generic(), |global| cell.record(object_in_global(GlobalIndex::from_u32(global))));
+        match global {
+            Some(global) => cell.record(object_in_global(GlobalIndex::from_u32(global))),
+            None => cell.make_generic(),
+        }
         Ok(())
     }
 }

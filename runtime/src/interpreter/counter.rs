@@ -1,0 +1,47 @@
+//! The counters by which the tiering policy learns that a function or a loop is hot.
+
+use wager_compiler::profile::Count;
+
+/// Counts the runs of a function's entry or a loop's header, and stops for the tiering policy now and then.
+#[repr(C)]
+pub(crate) struct Counter {
+    pub runs: Count,
+    /// The count at which to stop next.
+    due: Count,
+    /// The count at the last stop.
+    reported: Count,
+    /// The estimated instructions for one run.
+    pub(super) weight: Count,
+}
+
+impl Counter {
+    /// Gives the ticks since the last report, and makes the next one due in about `interval` ticks.
+    pub fn report(&self, interval: u32) -> u64 {
+        let runs = self.runs.get();
+        let ticks = self.unreported_ticks();
+        self.reported.set(runs);
+        self.due.set(runs.wrapping_add((interval / self.weight.get()).max(1)));
+        ticks
+    }
+
+    pub fn unreported_ticks(&self) -> u64 {
+        // Threads that race can move the count backwards.
+        (self.runs.get().wrapping_sub(self.reported.get()) as i32).max(0) as u64 * u64::from(self.weight.get())
+    }
+
+    pub fn make_due_within(&self, runs: u32) {
+        if self.due.get().wrapping_sub(self.runs.get()) > runs {
+            self.due.set(self.runs.get().wrapping_add(runs));
+        }
+    }
+
+    pub fn restart_at(&self, runs: u32) {
+        [&self.runs, &self.due, &self.reported].into_iter().for_each(|count| count.set(runs));
+    }
+
+    /// Counts a run, and tells whether a report is due.
+    #[inline(always)]
+    pub(super) fn tick(&self) -> bool {
+        self.runs.increment().wrapping_sub(self.due.get()) as i32 >= 0
+    }
+}
