@@ -14,8 +14,8 @@ pub(crate) use super::process::PAGE_BYTES;
 pub(crate) use buffer::SparseBuffer;
 pub(crate) use claim::address_space_limit;
 pub(crate) use huge_pages::{DensityWatch, HUGE_PAGE_BYTES};
-pub(crate) use mapping::Mapping;
 pub(super) use mapping::ZeroedArray;
+pub(crate) use mapping::{Mapping, TwinRanges};
 pub(crate) use prefault::Prefault;
 pub(crate) use words::SparseWords;
 

@@ -4,7 +4,7 @@
 //! validation, for which a [`BuiltinCall`] stands.
 
 use super::context::BuiltinCall;
-use super::{Instance, Interruption, Object, Store, Unwind};
+use super::{Instance, Interruption, ObjectMut, Store, Unwind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use wager_compiler::abi::{Builtin, TrapCode, TypeId};
@@ -96,32 +96,32 @@ fn run_rare(
         Builtin::ArrayNewData(ty, data) => {
             let ty = instance.type_id(ty);
             let bytes = instance.data(data, a, b * u64::from(element(store, ty).bytes()))?;
-            let array = store.new_uninitialized_array(ty, b as u32)?;
+            let mut array = store.new_uninitialized_array(ty, b as u32)?;
             array.write_in_pieces(0, bytes, interruption)?;
             return Ok(array.reference().into());
         }
         Builtin::ArrayNewElem(ty, elem) => {
             instance.element_range(elem, a, b)?;
-            let array = store.new_uninitialized_array(instance.type_id(ty), b as u32)?;
-            init_from_elements(instance, array, 0, elem, a, b, interruption)?;
+            let mut array = store.new_uninitialized_array(instance.type_id(ty), b as u32)?;
+            init_from_elements(instance, &mut array, 0, elem, a, b, interruption)?;
             return Ok(array.reference().into());
         }
         Builtin::ArrayFill(_) => {
-            let array = non_null(store, a)?;
+            let mut array = store.object_mut(a as u32)?;
             let (value, count) = value_and_count(array.element(), &operands[2..]);
             array.fill_in_pieces(b, count, value, interruption)?;
         }
-        Builtin::ArrayCopy(_) => non_null(store, a)?.copy(b, non_null(store, c)?, d, e, interruption)?,
+        Builtin::ArrayCopy(_) => store.copy_array((a as u32, b), (c as u32, d), e, interruption)?,
         Builtin::ArrayInitData(_, data) => {
-            let array = non_null(store, a)?;
+            let mut array = store.object_mut(a as u32)?;
             array.check_range(b, d)?;
             array.write_in_pieces(b, instance.data(data, c, d * u64::from(array.element().bytes()))?, interruption)?;
         }
         Builtin::ArrayInitElem(_, elem) => {
-            init_from_elements(instance, non_null(store, a)?, b, elem, c, d, interruption)?
+            init_from_elements(instance, &mut store.object_mut(a as u32)?, b, elem, c, d, interruption)?
         }
         Builtin::Throw => {
-            *store.cells.exception_mut() = non_null(store, a)?.reference();
+            *store.cells.exception_mut() = store.object(a as u32).ok_or(TrapCode::NullReference)?.reference();
             return Err(Unwind::Exception);
         }
     }
@@ -140,10 +140,6 @@ fn wait(
     let timeout = (nanoseconds as i64 >= 0).then(|| Duration::from_nanos(nanoseconds));
     let signal = Some(&*store.deadlines.signal);
     Ok(store.get(instance.memory(memory)).wait(address, bytes, expected, timeout, signal)? as u64)
-}
-
-fn non_null(store: &Store, reference: u64) -> Result<Object, TrapCode> {
-    store.object(reference as u32).ok_or(TrapCode::NullReference)
 }
 
 fn element(store: &Store, array: TypeId) -> Storage {
@@ -168,19 +164,19 @@ fn new_filled_array(
     let (mut value, length) = value_and_count(element, operands);
     let scope = store.roots.scope();
     let root = (element.kind() == Kind::Gc).then(|| store.roots.push(value as u32));
-    let array = store.new_uninitialized_array(ty, length as u32);
+    let array = store.new_uninitialized_array(ty, length as u32).map(|array| array.reference());
     if let Some(root) = root {
         value = store.roots.at(root).into();
     }
     store.roots.close(scope);
     let array = array?;
     store.initialize_array(array, value, interruption)?;
-    Ok(array.reference().into())
+    Ok(array.into())
 }
 
 fn init_from_elements(
     instance: &Instance,
-    array: Object,
+    array: &mut ObjectMut<'_>,
     to: u64,
     elem: ElemIndex,
     from: u64,

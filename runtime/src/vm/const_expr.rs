@@ -90,21 +90,27 @@ impl Evaluator<'_> {
             ConstOp::StructNew(ty) => {
                 let object = self.store.new_struct(instance.type_id(ty))?;
                 let count = object.def().layout.fields.len();
-                (0..count).for_each(|field| object.set_field(field, self.peek(count - 1 - field)));
-                (count, object.reference())
+                let object = object.reference();
+                for field in 0..count {
+                    let value = self.peek(count - 1 - field);
+                    self.store.object_mut(object)?.set_field(field, value);
+                }
+                (count, object)
             }
             ConstOp::ArrayNew(ty) | ConstOp::ArrayNewDefault(ty) => {
                 let length = self.peek(0) as u32;
-                let array = self.store.new_uninitialized_array(instance.type_id(ty), length)?;
+                let array = self.store.new_uninitialized_array(instance.type_id(ty), length)?.reference();
                 let value = matches!(op, ConstOp::ArrayNew(_)).then(|| self.peek(1));
                 self.store.initialize_array(array, value.unwrap_or(0), self.interruption)?;
-                (1 + usize::from(value.is_some()), array.reference())
+                (1 + usize::from(value.is_some()), array)
             }
             ConstOp::ArrayNewFixed(ty, length) => {
                 let array = self.store.new_array(instance.type_id(ty), length)?;
-                (0..length)
-                    .try_for_each(|index| array.fill(index.into(), 1, self.peek((length - 1 - index) as usize)))?;
-                (length as usize, array.reference())
+                for index in 0..length {
+                    let value = self.peek((length - 1 - index) as usize);
+                    self.store.object_mut(array)?.fill(index.into(), 1, value)?;
+                }
+                (length as usize, array)
             }
         };
         Ok((consumed, Operand::Rooted(self.store.roots.push(reference))))

@@ -130,6 +130,12 @@ impl TypedBits {
         Self { store: store.id, ty, bits }
     }
 
+    /// A field, an element or a value of the payload of the store's object, if it has one at that index.
+    pub fn of_member(store: &Store, object: u32, index: usize) -> Option<Self> {
+        let (ty, bits) = store.object(object)?.member(index)?;
+        Some(Self { store: store.id, ty, bits })
+    }
+
     #[inline]
     pub fn ty(self) -> ValType {
         self.ty

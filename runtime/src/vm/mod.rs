@@ -40,7 +40,7 @@ pub(crate) use context::{Context, run_builtin};
 pub use engine::Engine;
 pub(crate) use entities::{Global, Handle, StoreId, TypedBits};
 pub(crate) use externs::Extern;
-pub(crate) use gc::{Object, Root, i31};
+pub(crate) use gc::{Object, ObjectMut, Root, i31};
 pub use host::ThrownException;
 pub(crate) use host::{HostBody, HostFunc, HostFuncs, HostRecord, call_host, host_signature, run_host};
 pub(crate) use instance::Instance;

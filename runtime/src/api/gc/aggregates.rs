@@ -5,9 +5,9 @@
 use super::references::allocation_error;
 use crate::api::store::{vm_of, vm_of_mut};
 use crate::error::Context as _;
-use crate::vm::{self, Object, Root, StoreId, TypeDef};
+use crate::vm::{self, Object, ObjectMut, Root, StoreId, TypeDef, TypedBits};
 use crate::*;
-use wager_compiler::abi::TypeId;
+use wager_compiler::abi::{TrapCode, TypeId};
 use wager_compiler::module::Storage;
 
 /// A type that a store keeps registered.
@@ -67,8 +67,18 @@ impl ExnRefPre {
     }
 }
 
-fn object(store: &vm::Store, root: Root) -> Result<Object> {
+fn object(store: &vm::Store, root: Root) -> Result<Object<'_>> {
     Ok(store.object(store.resolve(root)?).ok_or(Trap::NullReference)?)
+}
+
+fn object_mut(store: &mut vm::Store, reference: u32) -> Result<ObjectMut<'_>> {
+    Ok(store.object_mut(reference).map_err(Trap::from_code)?)
+}
+
+/// A field, an element or a value of a payload, if there is one at that index.
+fn member(store: &mut vm::Store, root: Root, index: usize) -> Result<Option<Val>> {
+    let value = TypedBits::of_member(store, store.resolve(root)?, index);
+    Ok(value.map(|value| Val::from_typed_bits(store, value)))
 }
 
 /// Makes a struct or an exception whose fields from `first` on are `values`, which must have these types.
@@ -78,12 +88,14 @@ fn new_with_fields(
     first: usize,
     types: impl ExactSizeIterator<Item = vm::ValType> + Clone,
     values: &[Val],
-) -> Result<Object> {
+) -> Result<u32> {
     ensure!(values.len() == types.len(), "expected {} fields, got {}", types.len(), values.len());
     values.iter().zip(types.clone()).try_for_each(|(value, ty)| value.to_bits(store, ty).map(drop))?;
-    let object = store.new_struct(def.id).map_err(|unwind| allocation_error(store, unwind))?;
+    let object = store.new_struct(def.id).map(|object| object.reference());
+    let object = object.map_err(|unwind| allocation_error(store, unwind))?;
     for ((value, ty), index) in values.iter().zip(types).zip(first..) {
-        object.set_field(index, value.to_bits(store, ty)?);
+        let bits = value.to_bits(store, ty)?;
+        object_mut(store, object)?.set_field(index, bits);
     }
     Ok(object)
 }
@@ -101,7 +113,7 @@ impl StructRef {
         let store = vm_of_mut(&mut store);
         let def = allocator.0.def(store)?;
         let object = new_with_fields(store, def, 0, def.fields().iter().map(|field| field.unpacked()), fields)?;
-        Ok(Rooted::new(store, object.reference()))
+        Ok(Rooted::new(store, object))
     }
 
     /// The struct's type.
@@ -128,9 +140,8 @@ impl StructRef {
     /// The value of a field. A packed one is zero-extended to an `i32`.
     pub fn field(&self, mut store: impl AsContextMut, index: usize) -> Result<Val> {
         let store = vm_of_mut(&mut store);
-        let (object, field) = self.locate(store, index)?;
-        // SAFETY: a field holds a value of its type.
-        Ok(unsafe { Val::from_bits(store, field.unpacked(), object.field(index)) })
+        let count = object(store, self.0)?.def().fields().len();
+        member(store, self.0, index)?.with_context(|| out_of_range(index, count))
     }
 
     /// Changes a mutable field. A shared borrow of the store will not do, since another thread could have one too:
@@ -141,17 +152,15 @@ impl StructRef {
     /// }
     /// ```
     pub fn set_field(&self, mut store: impl AsContextMut, index: usize, value: Val) -> Result<()> {
-        let store = &*vm_of_mut(&mut store);
-        let (object, field) = self.locate(store, index)?;
-        ensure!(field.mutable, "field {index} is immutable");
-        object.set_field(index, value.to_bits(store, field.unpacked())?);
-        Ok(())
-    }
-
-    fn locate(&self, store: &vm::Store, index: usize) -> Result<(Object, vm::FieldType)> {
+        let store = vm_of_mut(&mut store);
         let object = object(store, self.0)?;
         let fields = object.def().fields();
-        Ok((object, *fields.get(index).with_context(|| out_of_range(index, fields.len()))?))
+        let field = *fields.get(index).with_context(|| out_of_range(index, fields.len()))?;
+        ensure!(field.mutable, "field {index} is immutable");
+        let reference = object.reference();
+        let bits = value.to_bits(store, field.unpacked())?;
+        object_mut(store, reference)?.set_field(index, bits);
+        Ok(())
     }
 }
 
@@ -163,8 +172,8 @@ impl ArrayRef {
     pub fn new(mut store: impl AsContextMut, allocator: &ArrayRefPre, elem: &Val, len: u32) -> Result<Rooted<Self>> {
         let store = vm_of_mut(&mut store);
         let (array, ty) = Self::allocate(store, allocator, std::slice::from_ref(elem), len as usize)?;
-        array.fill(0, len.into(), elem.to_bits(store, ty)?).map_err(Trap::from_code)?;
-        Ok(Rooted::new(store, array.reference()))
+        fill(store, array, 0, len, elem, ty)?;
+        Ok(Rooted::new(store, array))
     }
 
     /// Makes an array of these elements.
@@ -175,9 +184,9 @@ impl ArrayRef {
         let store = vm_of_mut(&mut store);
         let (array, ty) = Self::allocate(store, allocator, elems, elems.len())?;
         for (elem, index) in elems.iter().zip(0..) {
-            array.fill(index, 1, elem.to_bits(store, ty)?).map_err(Trap::from_code)?;
+            fill(store, array, index, 1, elem, ty)?;
         }
-        Ok(Rooted::new(store, array.reference()))
+        Ok(Rooted::new(store, array))
     }
 
     /// Makes an array of `i8` from bytes.
@@ -189,8 +198,8 @@ impl ArrayRef {
         let store = vm_of_mut(&mut store);
         ensure_bytes(allocator.0.def(store)?)?;
         let (array, _) = Self::allocate(store, allocator, &[], elems.len())?;
-        array.write_bytes(0, elems).map_err(Trap::from_code)?;
-        Ok(Rooted::new(store, array.reference()))
+        object_mut(store, array)?.write_bytes(0, elems).map_err(Trap::from_code)?;
+        Ok(Rooted::new(store, array))
     }
 
     /// An array of zeros and the type of its elements, which all `values` must have.
@@ -199,7 +208,7 @@ impl ArrayRef {
         allocator: &ArrayRefPre,
         values: &[Val],
         len: usize,
-    ) -> Result<(Object, vm::ValType)> {
+    ) -> Result<(u32, vm::ValType)> {
         let def = allocator.0.def(store)?;
         let ty = def.fields()[0].unpacked();
         values.iter().try_for_each(|value| value.to_bits(store, ty).map(drop))?;
@@ -250,10 +259,7 @@ impl ArrayRef {
     /// An element. A packed one is zero-extended to an `i32`.
     pub fn get(&self, mut store: impl AsContextMut, index: u32) -> Result<Val> {
         let store = vm_of_mut(&mut store);
-        let array = object(store, self.0)?;
-        let bits = array.get(index.into()).map_err(Trap::from_code)?;
-        // SAFETY: an array holds values of its element type.
-        Ok(unsafe { Val::from_bits(store, array.def().fields()[0].unpacked(), bits) })
+        Ok(member(store, self.0, index as usize)?.ok_or(Trap::from_code(TrapCode::ArrayOutOfBounds))?)
     }
 
     /// Changes an element of a mutable array. A shared borrow of the store will not do:
@@ -264,12 +270,18 @@ impl ArrayRef {
     /// }
     /// ```
     pub fn set(&self, mut store: impl AsContextMut, index: u32, value: Val) -> Result<()> {
-        let store = &*vm_of_mut(&mut store);
+        let store = vm_of_mut(&mut store);
         let array = object(store, self.0)?;
         let element = array.def().fields()[0];
         ensure!(element.mutable, "the array is immutable");
-        Ok(array.fill(index.into(), 1, value.to_bits(store, element.unpacked())?).map_err(Trap::from_code)?)
+        fill(store, array.reference(), index, 1, &value, element.unpacked())
     }
+}
+
+/// Sets elements of an array to a value, which must have their type `ty`.
+fn fill(store: &mut vm::Store, array: u32, start: u32, count: u32, value: &Val, ty: vm::ValType) -> Result<()> {
+    let bits = value.to_bits(store, ty)?;
+    Ok(object_mut(store, array)?.fill(start.into(), count.into(), bits).map_err(Trap::from_code)?)
 }
 
 fn ensure_bytes(array: &TypeDef) -> Result<()> {
@@ -288,8 +300,8 @@ impl ExnRef {
         ensure!(tag.store == store.id, "a tag was used with the wrong store");
         ensure!(store.tag_type(tag.id) == def.id, "type mismatch: the tag is not of the exception's type");
         let exception = new_with_fields(store, def, 1, def.params().iter().copied(), fields)?;
-        exception.set_field(0, tag.id.into());
-        Ok(Rooted::new(store, exception.reference()))
+        object_mut(store, exception)?.set_field(0, tag.id.into());
+        Ok(Rooted::new(store, exception))
     }
 
     /// The exception's type.
@@ -317,10 +329,7 @@ impl ExnRef {
     /// One value of the payload.
     pub fn field(&self, mut store: impl AsContextMut, index: usize) -> Result<Val> {
         let store = vm_of_mut(&mut store);
-        let exception = object(store, self.0)?;
-        let types = exception.def().params();
-        let ty = *types.get(index).with_context(|| out_of_range(index, types.len()))?;
-        // SAFETY: the payload follows the tag, and has the types of the tag's parameters.
-        Ok(unsafe { Val::from_bits(store, ty, exception.field(index + 1)) })
+        let count = object(store, self.0)?.def().params().len();
+        member(store, self.0, index)?.with_context(|| out_of_range(index, count))
     }
 }

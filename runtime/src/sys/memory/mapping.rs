@@ -1,7 +1,7 @@
-//! The system calls that map and unmap data, behind two owning types.
+//! The system calls that map and unmap data, behind three owning types.
 //!
-//! A [`Mapping`] hands out only a raw pointer, so its methods that destroy contents are unsafe. A [`ZeroedArray`] hands
-//! out slices, and so can do the same safely through `&mut self`.
+//! A [`Mapping`] hands out only a raw pointer, so its methods that destroy contents are unsafe. A [`ZeroedArray`] and
+//! [`TwinRanges`] hand out slices, and so can do the same safely through `&mut self`.
 //!
 //! Addresses are reserved with `MAP_NORESERVE`, which `region::alloc` does not offer. Without it the system counts all
 //! that is committed against its memory, touched or not, and refuses a large sparse mapping.
@@ -266,5 +266,107 @@ impl<T: Plain> DerefMut for ZeroedArray<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`, and this borrow is exclusive.
         unsafe { slice::from_raw_parts_mut(self.0.base().cast(), self.0.len / size_of::<T>()) }
+    }
+}
+
+/// A guard and then two ranges of one capacity, each accessible from its start to the same extent.
+///
+/// Methods take offsets from the start of the guard, and panic unless those are accessible. Whoever goes through the
+/// mapping's raw base instead must not do so while a slice is lent.
+#[derive(Debug)]
+pub(crate) struct TwinRanges {
+    mapping: Mapping,
+    guard: usize,
+    capacity: usize,
+    committed: usize,
+}
+
+impl TwinRanges {
+    /// # Panics
+    /// Unless `guard` is whole pages and `capacity` whole granules.
+    pub fn reserve(guard: usize, capacity: usize) -> io::Result<Self> {
+        assert!(guard.is_multiple_of(super::PAGE_BYTES) && capacity.is_multiple_of(GRANULE));
+        let len = capacity.checked_mul(2).and_then(|both| both.checked_add(guard)).ok_or(io::ErrorKind::OutOfMemory)?;
+        Ok(Self { mapping: Mapping::reserve_for_growth(len, guard)?, guard, capacity, committed: 0 })
+    }
+
+    #[inline]
+    pub fn mapping(&self) -> &Mapping {
+        &self.mapping
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The accessible bytes of each range.
+    pub fn committed(&self) -> usize {
+        self.committed
+    }
+
+    #[inline]
+    pub fn starts(&self) -> [usize; 2] {
+        [self.guard, self.guard + self.capacity]
+    }
+
+    /// Makes `size` bytes of each range accessible, which must be whole granules. Only growing can fail.
+    pub fn resize(&mut self, size: usize) -> io::Result<()> {
+        assert!(size <= self.capacity && size.is_multiple_of(GRANULE));
+        for start in self.starts() {
+            if size >= self.committed {
+                self.mapping.commit(start + self.committed..start + size)?;
+            } else {
+                // SAFETY: the bytes are committed, and `&mut self` rules out any slice. On failure they merely stay.
+                _ = unsafe { self.mapping.decommit(start + size..start + self.committed) };
+            }
+        }
+        self.committed = size;
+        Ok(())
+    }
+
+    /// How many bytes are accessible from the offset on, within its range.
+    #[inline]
+    fn accessible_from(&self, offset: usize) -> usize {
+        let [first, second] = self.starts();
+        let within = offset.wrapping_sub(if offset < second { first } else { second });
+        self.committed.checked_sub(within).expect("the offset is accessible")
+    }
+
+    /// All that is accessible from the offset on, within its range.
+    #[inline]
+    pub fn tail(&self, offset: usize) -> &[u8] {
+        // SAFETY: that many bytes are committed there, and they stay so while the slice borrows `self`.
+        unsafe { slice::from_raw_parts(self.mapping.base().wrapping_add(offset), self.accessible_from(offset)) }
+    }
+
+    #[inline]
+    pub fn tail_mut(&mut self, offset: usize) -> &mut [u8] {
+        // SAFETY: that many bytes are committed there, and the slice borrows `self` exclusively.
+        unsafe { slice::from_raw_parts_mut(self.mapping.base().wrapping_add(offset), self.accessible_from(offset)) }
+    }
+
+    /// The two may overlap, or be in different ranges.
+    #[inline]
+    pub fn copy(&mut self, to: usize, from: usize, len: usize) {
+        assert!(len <= self.accessible_from(to) && len <= self.accessible_from(from));
+        // SAFETY: both are accessible, as just checked, and `&mut self` rules out any slice.
+        unsafe { self.mapping.base().add(to).copy_from(self.mapping.base().add(from), len) };
+    }
+
+    /// Zeroes the bytes, and gives back the pages that it can.
+    pub fn clear(&mut self, offsets: Range<usize>) {
+        assert!(offsets.len() <= self.accessible_from(offsets.start));
+        // SAFETY: the bytes are committed and anonymous, and `&mut self` rules out any slice.
+        unsafe { self.mapping.clear(offsets) };
+    }
+
+    /// Gives back the memory of the whole granules among the bytes. Each then holds its old value or zero.
+    pub fn release(&mut self, offsets: Range<usize>) {
+        assert!(offsets.len() <= self.accessible_from(offsets.start));
+        let inner = whole_granules(&offsets);
+        if !inner.is_empty() {
+            // SAFETY: the bytes are committed, and `&mut self` rules out any slice.
+            _ = unsafe { self.mapping.discard(inner) };
+        }
     }
 }

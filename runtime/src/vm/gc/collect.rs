@@ -1,4 +1,6 @@
 //! Allocation, and what surrounds a collection: finding the roots, dropping host values, and stress.
+//!
+//! Running code allocates by itself, so the cursor and the limit are among the store's cells, and not in the heap.
 
 use super::copy::{Copier, survivor};
 use super::heap::{Heap, HostValue, SLACK};
@@ -22,7 +24,8 @@ impl Store {
         }
         let reservation = self.engine.reservations().gc_heap.min(self.footprint.heap_ceiling() as u64);
         let heap = self.heap.insert(Heap::new(reservation)?);
-        let (base, first) = (heap.base() as usize, heap.first);
+        let base = heap.base() as usize;
+        let first = heap.first;
         self.set_cursor(first);
         for context in self.contexts() {
             // SAFETY: the context is this store's, which is borrowed exclusively.
@@ -47,7 +50,7 @@ impl Store {
 
     fn set_cursor(&mut self, cursor: usize) {
         let limit = self.heap.as_ref().filter(|_| !self.is_stressed()).map_or(cursor, |heap| heap.limit);
-        // SAFETY: as in `cursor`.
+        // SAFETY: the cells are the store's, which is borrowed exclusively.
         unsafe {
             (*self.cells()).heap_cursor = cursor as u64;
             (*self.cells()).heap_limit = limit as u64;
@@ -73,8 +76,10 @@ impl Store {
     fn allocate_slowly(&mut self, bytes: usize) -> Result<u32, Unwind> {
         self.ensure_heap()?;
         let cursor = self.cursor();
-        if let Some(heap) = self.heap.as_mut().filter(|heap| heap.reprieve > 0 && bytes <= heap.limit - cursor) {
-            heap.reprieve -= 1;
+        if let Some(heap) =
+            self.heap.as_mut().filter(|heap| heap.spared_allocations > 0 && bytes <= heap.limit - cursor)
+        {
+            heap.spared_allocations -= 1;
         } else if !self.collect(bytes)? {
             return Err(TrapCode::AllocationTooLarge.into());
         }
@@ -91,24 +96,26 @@ impl Store {
 
     /// The same, and leaves the heap no larger than `allowance` if the live objects and the request fit in that.
     pub(in crate::vm) fn collect_within(&mut self, request: usize, allowance: usize) -> Result<bool> {
-        let (old_end, stressed) = (self.cursor(), self.is_stressed());
+        let old_end = self.cursor();
+        let stressed = self.is_stressed();
         let engine = self.engine.clone();
         let Some(heap) = &mut self.heap else { return Ok(false) };
-        let (base, old_first) = (heap.base(), heap.first);
+        let old_first = heap.first;
         heap.flip();
         heap.collections += 1;
         // Under stress no object returns to an offset that it had lately, which would hide a stale reference.
         let shift = if stressed { heap.collections * 17 * OBJECT_ALIGNMENT as usize % SLACK } else { 0 };
         heap.first = heap.start_of(heap.active) + shift;
 
-        // SAFETY: both halves are accessible to the same extent, with slack. Objects are well-formed whenever a
-        // collection can happen, the store keeps their types, and roots hold only references of this store. Visiting
-        // the roots leaves the heap's own fields alone.
-        let mut copier = unsafe { Copier::new(&*std::ptr::from_ref(heap), engine.types(), heap.first) };
+        let first = heap.first;
+        // SAFETY: both halves are accessible to the same extent, with slack. Objects are initialized whenever a
+        // collection can happen, and the store keeps their types. Visiting the roots does not touch `self.heap`.
+        let mut copier = unsafe { Copier::new(&mut *std::ptr::from_mut(heap), engine.types(), first) };
         let mut roots = 0;
         let null_pages = self.visit_roots(&mut |root| {
             roots += 1;
-            copier.visit_root(root);
+            // SAFETY: a root holds a reference of this store, which every collection has kept current.
+            unsafe { copier.visit_root(root) };
         });
         let end = copier.finish();
 
@@ -116,16 +123,16 @@ impl Store {
         let dead = sweep_host_values(heap);
         let work = end - heap.first + 4 * (roots + ROOTS_PER_NULL_PAGE * null_pages);
         if stressed {
-            heap.reprieve = work / STRESS_BYTES_PER_ALLOCATION;
-            // SAFETY: these bytes held the old objects, which nothing refers to any more.
-            unsafe { base.add(old_first).write_bytes(POISON, old_end - old_first) };
+            heap.spared_allocations = work / STRESS_BYTES_PER_ALLOCATION;
+            if old_end > old_first {
+                heap.halves.tail_mut(old_first)[..old_end - old_first].fill(POISON);
+            }
         }
         // The embedder's limiter and destructors run from here on. If they panic, the heap is full but consistent.
         heap.limit = end;
-        let heap = &raw mut *heap;
         self.set_cursor(end);
-        // SAFETY: the heap is not part of what the limiter borrows.
-        let fits = unsafe { (*heap).plan(end, request, work, allowance, self.footprint.limiter()) };
+        let Some(heap) = &mut self.heap else { return Ok(false) };
+        let fits = heap.plan(end, request, work, allowance, self.footprint.limiter());
         self.set_cursor(end);
         drop(dead);
         fits
@@ -134,8 +141,7 @@ impl Store {
     /// Returns how many pages of tables it passed over.
     fn visit_roots(&mut self, visit: &mut dyn FnMut(&mut u32)) -> usize {
         (self.visit_frames)(self, visit);
-        // SAFETY: the cells are the store's, which is borrowed exclusively.
-        visit(unsafe { &mut (*self.cells()).exception });
+        visit(self.cells.exception_mut());
         visit(&mut self.pending_exception);
         self.roots.visit(visit);
 
@@ -167,16 +173,17 @@ impl Store {
 
 /// Keeps the host values whose objects survived the collection that has just ended, and returns the others.
 fn sweep_host_values(heap: &mut Heap) -> Vec<(u32, HostValue)> {
-    let base = heap.base();
-    let mut position = 0;
+    let mut values = std::mem::take(&mut heap.host_values);
+    let mut position = 0u32;
     let is_dead = |(object, _): &mut (u32, HostValue)| {
-        // SAFETY: each entry names an object of the half that was just left.
-        let Some(moved) = (unsafe { survivor(base, *object) }) else { return true };
+        let Some(moved) = survivor(heap, *object) else { return true };
         *object = moved;
-        // SAFETY: the object's one field is the value's position.
-        unsafe { *base.add((moved + OBJECT_HEADER_BYTES) as usize).cast::<u32>() = position };
+        // The object's one field is the value's position.
+        heap.halves.tail_mut((moved + OBJECT_HEADER_BYTES) as usize)[..4].copy_from_slice(&position.to_le_bytes());
         position += 1;
         false
     };
-    heap.host_values.extract_if(.., is_dead).collect()
+    let dead = values.extract_if(.., is_dead).collect();
+    heap.host_values = values;
+    dead
 }

@@ -1,4 +1,12 @@
 //! Cheney's algorithm: copy what the roots refer to, then scan the copies for more.
+//!
+//! The copies are their own work list, so no depth of structure takes any stack. An old object's header is replaced
+//! by its new offset, which later references to it pick up.
+//!
+//! ```text
+//! | scanned: refer only to copies | to be scanned | free ...
+//! ^ first                         ^ scan          ^ free
+//! ```
 
 use super::heap::Heap;
 use super::large::LARGE_BYTES;
@@ -13,7 +21,7 @@ const FORWARDED: u32 = 1;
 const WIDE_MOVE: usize = 32;
 
 pub(super) struct Copier<'a> {
-    heap: &'a Heap,
+    heap: &'a mut Heap,
     base: *mut u8,
     types: &'a TypeRegistry,
     /// The copies start here, and end at `free`.
@@ -23,11 +31,11 @@ pub(super) struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     /// # Safety
-    /// The heap must hold well-formed objects of registered types. The bytes from `first` on must be unused
-    /// and accessible for the size of all those objects, and [`WIDE_MOVE`] more bytes after either. Every reference
-    /// given to the copier must be null, an i31 or one of the objects.
-    pub unsafe fn new(heap: &'a Heap, types: &'a TypeRegistry, first: usize) -> Self {
-        Self { heap, base: heap.base(), types, first, free: first }
+    /// - The half that is not active holds objects of registered types. Those that a root leads to are initialized.
+    /// - From `first` on, the active half is unused and accessible for the size of all those objects.
+    /// - [`WIDE_MOVE`] more bytes are accessible after either.
+    pub unsafe fn new(heap: &'a mut Heap, types: &'a TypeRegistry, first: usize) -> Self {
+        Self { base: heap.base(), heap, types, first, free: first }
     }
 
     #[inline(always)]
@@ -49,21 +57,29 @@ impl<'a> Copier<'a> {
     }
 
     /// Updates a root. One that is visited twice is left as it is.
+    ///
+    /// # Safety
+    /// It is null, an i31, one of the old objects or one of the copies.
     #[inline]
-    pub fn visit_root(&mut self, root: &mut u32) {
+    pub unsafe fn visit_root(&mut self, root: &mut u32) {
         if !(self.first..self.free).contains(&(*root as usize)) {
-            *root = self.forward(*root);
+            // SAFETY: it is none of the copies.
+            *root = unsafe { self.forward(*root) };
         }
     }
 
     /// Where the object is from now on; it is copied if this is the first reference to it.
+    ///
+    /// # Safety
+    /// The reference is null, an i31 or one of the old objects.
     #[inline(always)]
-    fn forward(&mut self, reference: u32) -> u32 {
+    unsafe fn forward(&mut self, reference: u32) -> u32 {
         if reference == 0 || reference & 1 == 1 {
             return reference;
         }
-        let (old, new) = (reference as usize, self.free);
-        // SAFETY: by the contract of `new`, there is an object at `old` and room for it at `new`.
+        let old = reference as usize;
+        let new = self.free;
+        // SAFETY: there is an object at `old`. Each is copied only once, so by the conditions of `new` it has room.
         unsafe {
             let header = *self.word(old);
             if header & FORWARDED != 0 {
@@ -84,10 +100,10 @@ impl<'a> Copier<'a> {
     }
 
     /// # Safety
-    /// A reference field of a copy must be at the offset.
+    /// A reference field of a copy is at the offset, and has not been updated.
     #[inline(always)]
     unsafe fn update(&mut self, field: usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the field is still as it was in the old object, so it is null, an i31 or another old object.
         unsafe { *self.word(field) = self.forward(*self.word(field)) };
     }
 
@@ -126,12 +142,8 @@ impl<'a> Copier<'a> {
     }
 }
 
-/// The new offset of an object, if the collection that has just ended found it alive.
-///
-/// # Safety
-/// An object must have been at `old` before that collection, and its half must not have been used since.
-pub(super) unsafe fn survivor(base: *mut u8, old: u32) -> Option<u32> {
-    // SAFETY: the caller's promise.
-    let header = unsafe { *base.add(old as usize).cast::<u32>() };
+/// The new offset of the object that was at `old`, if the collection that has just ended found it alive.
+pub(super) fn survivor(heap: &Heap, old: u32) -> Option<u32> {
+    let header = u32::from_le_bytes(*heap.halves.tail(old as usize).first_chunk()?);
     (header & FORWARDED != 0).then_some(header & !FORWARDED)
 }

@@ -1,14 +1,16 @@
 //! The heap's address space, and how much of it to use between collections.
 //!
 //! ```text
-//! | null guard | half 0 ...                    | half 1 ...                    |
+//! | null guard | half 0: objects | room | slack | reserved | half 1: the same, for the next copies |
+//!                       ^ first  ^ cursor
 //! ```
+//!
+//! The room is in proportion to the work of the last collection, so collecting takes a bounded share of the time.
 
-use crate::sys::memory::{DensityWatch, GRANULE, Mapping, Usage};
+use crate::sys::memory::{DensityWatch, GRANULE, TwinRanges, Usage};
 use crate::vm::limits::Limiter;
 use anyhow::{Context as _, Result};
 use std::any::Any;
-use std::cell::Cell;
 use std::ops::Range;
 use wager_compiler::abi::HEAP_NULL_GUARD_BYTES;
 
@@ -30,19 +32,16 @@ pub(super) const SLACK: usize = 4096;
 pub(super) type HostValue = Box<dyn Any + Send + Sync>;
 
 pub(in crate::vm) struct Heap {
-    /// Over the large arrays that were left sparse. Before the mapping, so that it ends first.
+    /// Over the large arrays that were left sparse. Before the halves, so that it ends first.
     pub(super) density: DensityWatch,
-    pub(super) mapping: Mapping,
+    pub(super) halves: TwinRanges,
     /// For each half, whether some of it was advised as sparse.
-    pub(super) has_sparse_parts: [Cell<bool>; 2],
-    half_bytes: usize,
+    pub(super) has_sparse_parts: [bool; 2],
     /// The half that holds the objects.
     pub(super) active: usize,
     /// The offset of the first object.
     pub(super) first: usize,
-    /// Accessible bytes at the start of each half.
-    committed: usize,
-    /// The most that `committed` has been, which the limiter has agreed to.
+    /// The most bytes of each half that have been accessible, which the limiter has agreed to.
     granted: usize,
     /// The offset at which the next collection is due.
     pub(super) limit: usize,
@@ -51,7 +50,7 @@ pub(in crate::vm) struct Heap {
     pub(super) host_value_limit: usize,
     pub(super) collections: usize,
     /// Under stress, how many allocations may still pass without a collection.
-    pub(super) reprieve: usize,
+    pub(super) spared_allocations: usize,
 }
 
 impl Heap {
@@ -59,51 +58,49 @@ impl Heap {
         let guard = HEAP_NULL_GUARD_BYTES as usize;
         let usable = (reservation as usize).min((1 << 32) - guard);
         let half_bytes = (usable / 2 / GRANULE).max(1) * GRANULE;
-        let mapping = Mapping::reserve_for_growth(guard + 2 * half_bytes, guard).with_context(|| {
+        let halves = TwinRanges::reserve(guard, half_bytes).with_context(|| {
             format!("cannot reserve {usable} bytes of address space for a GC heap; lower `Config::gc_heap_reservation`")
         })?;
         Ok(Self {
             density: DensityWatch::default(),
-            mapping,
+            halves,
             has_sparse_parts: Default::default(),
-            half_bytes,
             active: 0,
             first: guard,
-            committed: 0,
             granted: 0,
             limit: guard,
             host_values: Vec::new(),
             host_value_limit: MIN_HOST_VALUES,
             collections: 0,
-            reprieve: 0,
+            spared_allocations: 0,
         })
     }
 
     #[inline]
     pub fn base(&self) -> *mut u8 {
-        self.mapping.base()
+        self.halves.mapping().base()
     }
 
     pub(super) fn start_of(&self, half: usize) -> usize {
-        HEAP_NULL_GUARD_BYTES as usize + half * self.half_bytes
+        self.halves.starts()[half]
     }
 
     pub(super) fn committed_bytes(&self) -> usize {
-        2 * self.committed
+        2 * self.halves.committed()
     }
 
     /// Makes the other half the active one, in which nothing is left of the arrays that were sparse.
     pub(super) fn flip(&mut self) {
         self.active ^= 1;
         self.density.end();
-        if self.has_sparse_parts[self.active].take() {
-            self.expect_dense(self.start_of(self.active), 0..self.committed);
+        if std::mem::take(&mut self.has_sparse_parts[self.active]) {
+            self.expect_dense(self.start_of(self.active), 0..self.halves.committed());
         }
     }
 
     fn expect_dense(&self, start: usize, offsets: Range<usize>) {
         if offsets.end > HUGE_PAGES_FROM {
-            self.mapping.expect(start + offsets.start.max(HUGE_PAGES_FROM)..start + offsets.end, Usage::Dense);
+            self.halves.mapping().expect(start + offsets.start.max(HUGE_PAGES_FROM)..start + offsets.end, Usage::Dense);
         }
     }
 
@@ -123,7 +120,7 @@ impl Heap {
         let start = self.start_of(self.active);
         self.limit = cursor;
         let needed = (cursor - self.first).saturating_add(request).saturating_add(2 * SLACK);
-        let most = self.half_bytes.min(allowance / 2 / GRANULE * GRANULE);
+        let most = self.halves.capacity().min(allowance / 2 / GRANULE * GRANULE);
         if needed > most {
             return Ok(false);
         }
@@ -147,27 +144,22 @@ impl Heap {
     fn resize(&mut self, size: usize, most: usize, limiter: &mut Limiter<'_>) -> Result<bool> {
         if size > self.granted {
             if let Some(limiter) = limiter
-                && !limiter.memory_growing(2 * self.granted, 2 * size, Some(2 * self.half_bytes))?
+                && !limiter.memory_growing(2 * self.granted, 2 * size, Some(2 * self.halves.capacity()))?
             {
                 return Ok(false);
             }
             self.granted = size;
         }
-        let starts = [self.start_of(0), self.start_of(1)];
-        if size > self.committed {
-            for start in starts {
-                if self.mapping.commit(start + self.committed..start + size).is_err() {
-                    return Ok(false);
-                }
-                self.expect_dense(start, self.committed..size);
+        let committed = self.halves.committed();
+        if size > committed {
+            if self.halves.resize(size).is_err() {
+                return Ok(false);
             }
-            self.committed = size;
-        } else if size < self.committed / 4 || self.committed > most {
-            for start in starts {
-                // SAFETY: every object ends before `size`. Should this fail, the pages merely stay.
-                let _ = unsafe { self.mapping.decommit(start + size..start + self.committed) };
+            for start in self.halves.starts() {
+                self.expect_dense(start, committed..size);
             }
-            self.committed = size;
+        } else if size < committed / 4 || committed > most {
+            self.halves.resize(size)?;
         }
         Ok(true)
     }

@@ -15,7 +15,7 @@ pub(crate) struct Root {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Entry {
+struct RootSlot {
     reference: u32,
     serial: u64,
 }
@@ -23,9 +23,9 @@ struct Entry {
 #[derive(Default)]
 pub(crate) struct Roots {
     /// A stack, cut back at the end of each scope.
-    scoped: Vec<Entry>,
+    scoped: Vec<RootSlot>,
     /// Each lasts while its token has an owner; a free entry has serial zero.
-    owned: Vec<(Entry, Weak<()>)>,
+    owned: Vec<(RootSlot, Weak<()>)>,
     free: Vec<u32>,
     /// How many owned entries there may be before the abandoned ones are looked for.
     owned_limit: usize,
@@ -44,9 +44,9 @@ impl Roots {
         self.scoped.truncate(scope);
     }
 
-    fn entry(&mut self, reference: u32) -> Entry {
+    fn entry(&mut self, reference: u32) -> RootSlot {
         self.serial += 1;
-        Entry { reference, serial: self.serial }
+        RootSlot { reference, serial: self.serial }
     }
 
     /// Returns the new root's position.
@@ -63,7 +63,8 @@ impl Roots {
     fn free_abandoned(&mut self) {
         for ((entry, token), position) in self.owned.iter_mut().zip(0..) {
             if entry.serial != 0 && token.strong_count() == 0 {
-                (*entry, *token) = Default::default();
+                *entry = RootSlot::default();
+                *token = Weak::new();
                 self.free.push(position);
             }
         }
