@@ -12,7 +12,7 @@ import re
 import subprocess
 import sys
 
-HANDLER = "wager::interpreter::dispatch::handler"
+HANDLER = "wager::interpreter::machine::dispatch::threaded::handler"
 FUNCTION = re.compile(r"^([0-9a-f]+) <(.*)>:$")
 INSTRUCTION = re.compile(r"^\s*[0-9a-f]+:\t(?:notrack )?(\w+)\s*(.*)$")
 REGISTER = re.compile(r"%(?:[re]?([a-d])[xlh]|[re]?(si|di|bp|sp)l?|(r\d+)[dwb]?)")
