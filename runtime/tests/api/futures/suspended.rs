@@ -115,6 +115,9 @@ fn ten_thousand_calls_wait_in_less_than_a_gibibyte() -> Result<()> {
         let bytes = crate::process::status("VmRSS")? + crate::process::status("VmPTE")?;
         println!("{} MiB", bytes >> 20);
         assert!(bytes < 1 << 30, "{bytes} bytes");
+        // Linux allows 65,530 by default. Each call has four for its instance and two for its fiber.
+        let mappings = std::fs::read_to_string("/proc/self/maps")?.lines().count();
+        assert!(mappings < 62_000, "{mappings} mappings");
         calls.iter_mut().for_each(|call| assert_eq!(poll_once(call.as_mut()).map(Result::unwrap), Poll::Ready(3)));
         Ok(())
     })
