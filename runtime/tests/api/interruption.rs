@@ -197,6 +197,37 @@ fn one_huge_fill_or_copy_stops_halfway() -> Result<()> {
 }
 
 #[test]
+fn a_table_copied_in_pieces_gives_the_same_result() -> Result<()> {
+    const LENGTH: usize = 400_000;
+    const COUNT: usize = 300_000;
+    let text = format!(
+        r#"(module (table $a {LENGTH} i31ref) (table $b {LENGTH} i31ref)
+          (func (export "number") (local $i i32)
+            (loop $next
+              (table.set $a (local.get $i) (ref.i31 (local.get $i)))
+              (br_if $next (i32.ne (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const {LENGTH})))))
+          (func (export "within") (param i32 i32) (table.copy $a $a (local.get 0) (local.get 1) (i32.const {COUNT})))
+          (func (export "across") (table.copy $b $a (i32.const 0) (i32.const 0) (i32.const {LENGTH})))
+          (func (export "get") (param i32) (result i32) (i31.get_u (table.get $b (local.get 0)))))"#
+    );
+    interruptible(|engine| {
+        let (mut store, instance) = start(engine, &text)?;
+        store.set_epoch_deadline(1);
+        for (to, from) in [(7, 100_000), (100_000, 7)] {
+            call::<_, ()>(&mut store, instance, "number", ())?;
+            call::<_, ()>(&mut store, instance, "within", (to as u32, from as u32))?;
+            call::<_, ()>(&mut store, instance, "across", ())?;
+            let mut expected: Vec<_> = (0..LENGTH as u32).collect();
+            expected.copy_within(from..from + COUNT, to);
+            for index in (0..LENGTH).step_by(997) {
+                assert_eq!(call::<_, u32>(&mut store, instance, "get", index as u32)?, expected[index]);
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
 fn work_in_pieces_gives_the_same_result() -> Result<()> {
     let text = r#"(module (memory (export "memory") 100)
       (func (export "copy") (param i32 i32 i32) (memory.copy (local.get 0) (local.get 1) (local.get 2)))
