@@ -4,6 +4,7 @@ mod backtraces;
 #[cfg(feature = "cranelift")]
 mod cache;
 mod calls;
+mod dispatch;
 mod externs;
 mod faults;
 mod fixed_limits;

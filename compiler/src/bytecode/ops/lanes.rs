@@ -22,7 +22,8 @@ macro_rules! lanes {
             }
             #[inline(always)]
             fn write(self, bytes: &mut [u8]) {
-                bytes[..Self::BYTES].copy_from_slice(&self.to_le_bytes());
+                // With debug assertions, `copy_from_slice` keeps the interpreter's handlers from ending in a jump.
+                *bytes.first_chunk_mut().expect("a lane lies within its vector") = self.to_le_bytes();
             }
         }
     )*};

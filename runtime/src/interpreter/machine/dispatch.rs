@@ -3,6 +3,9 @@
 //! In an optimized build each handler ends in a call to the next, which the compiler turns into a jump, and the
 //! machine stays in argument registers. Rust does not promise that, so other builds return to a loop. `build.rs`
 //! chooses between the two.
+//!
+//! The tests have threaded dispatch with debug assertions. There, each stop checks that the native stack is exactly as
+//! deep as at the start, which it is only if every handler in between has ended in a jump.
 
 use super::operand::Operand;
 use super::{Machine, Running, Step, Stop};
@@ -110,12 +113,22 @@ mod threaded {
     /// As for [`super::run`].
     #[inline(always)]
     pub(super) unsafe fn run(machine: &mut Machine) -> Stop {
-        // SAFETY: a copy of the machine is as valid as the machine.
-        let stopped = unsafe { jump(Machine { ..*machine }) };
-        machine.ip = stopped.ip;
-        machine.frame = stopped.frame;
-        // SAFETY: the context is live, and handlers return only after one of them has written its reason there.
-        unsafe { stop_cell(machine.context).read() }
+        let report = report(machine.context);
+        // SAFETY: the context is live, and a copy of the machine is as valid as the machine. Handlers return only after
+        // one of them has written its reason in the report, and called `stop` if there are debug assertions.
+        unsafe {
+            let depth_of_jumps = cfg!(debug_assertions).then(|| {
+                stop(machine.ip, machine.frame, report);
+                (*report).depth
+            });
+            let stopped = jump(Machine { ..*machine });
+            if let Some(depth) = depth_of_jumps {
+                assert!((*report).depth == depth, "a handler has called the next one instead of jumping to it");
+            }
+            machine.ip = stopped.ip;
+            machine.frame = stopped.frame;
+            (*report).reason
+        }
     }
 
     /// # Safety
@@ -149,17 +162,40 @@ mod threaded {
             let mut machine = Machine { ip, frame, memory, memory_bytes, context, int, single, double };
             match I::execute(&mut machine) {
                 Ok(()) => jump(machine),
-                Err(stop) => {
+                Err(reason) => {
                     std::hint::cold_path();
-                    stop_cell(context).write(stop);
-                    Stopped { ip: machine.ip, frame: machine.frame }
+                    (*report(context)).reason = reason;
+                    stop(machine.ip, machine.frame, report(context))
                 }
             }
         }
     }
 
-    fn stop_cell(context: Context) -> *mut Stop {
-        const { assert!(size_of::<Stop>() <= size_of::<usize>()) };
+    /// The end of a run of handlers. With debug assertions it is a function that they jump to, and notes the depth.
+    ///
+    /// # Safety
+    /// The report is that of a live context, whose store is lent to this thread.
+    #[cfg_attr(debug_assertions, inline(never))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe extern "C" fn stop(ip: Ip, frame: Frame, report: *mut Report) -> Stopped {
+        if cfg!(debug_assertions) {
+            // SAFETY: the report is in the context's header, which only this thread uses.
+            unsafe { (*report).depth = crate::sys::stack_pointer() as u32 };
+        }
+        Stopped { ip, frame }
+    }
+
+    /// What the last handler leaves in the context.
+    #[repr(C)]
+    struct Report {
+        reason: Stop,
+        /// The low bits of the stack pointer, if there are debug assertions.
+        depth: u32,
+    }
+
+    #[inline(always)]
+    fn report(context: Context) -> *mut Report {
+        const { assert!(size_of::<Report>() <= size_of::<usize>()) };
         context.at(wager_compiler::header_offset!(request))
     }
 }
