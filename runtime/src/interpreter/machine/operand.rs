@@ -3,7 +3,7 @@
 //! Each type here names a kind of operand and is never a value itself. Decoding it gives the step its
 //! [`Operand::Value`].
 
-use super::frame::{Argument, Ip, SlotOffset};
+use super::frame::{Argument, Frame, Ip, SlotOffset};
 use super::{Machine, Running, Stop};
 use crate::interpreter::Counter;
 use std::cell::Cell;
@@ -226,22 +226,59 @@ impl Destination<'_> {
     }
 }
 
-/// The lane and the arguments of a SIMD operator.
-pub(in crate::interpreter) struct VectorIn<Op>(PhantomData<Op>);
+/// A vector in the code itself. Vectors are decoded to references: one that passed through a `Result` by value would be
+/// taken apart byte by byte.
+pub(in crate::interpreter) struct VectorLiteral;
 
-impl<Op: Vector> Operand for VectorIn<Op> {
-    type Value<'a> = VectorInputs;
+impl Operand for VectorLiteral {
+    type Value<'a> = &'a V128;
 
     #[inline(always)]
     unsafe fn decode<'a>(machine: &mut Machine) -> Result<Self::Value<'a>, Stop> {
-        // SAFETY: the words are the lane, and then a slot for each of the operator's inputs, with a value of its kind.
+        // SAFETY: this operand's words are a vector, which nothing writes, in code that outlives the instruction.
         unsafe {
-            let mut inputs = VectorInputs { lane: machine.next::<u32>() as u8, ..VectorInputs::default() };
+            let vector = &*machine.ip.cast();
+            machine.ip = machine.ip.byte_add(size_of::<V128>());
+            Ok(vector)
+        }
+    }
+}
+
+/// The lane and the arguments of a SIMD operator.
+pub(in crate::interpreter) struct VectorIn<Op>(PhantomData<Op>);
+
+pub(in crate::interpreter) struct VectorArguments<'a, Op> {
+    words: Ip,
+    frame: Frame,
+    _of: PhantomData<&'a Op>,
+}
+
+impl<Op: Vector> Operand for VectorIn<Op> {
+    type Value<'a> = VectorArguments<'a, Op>;
+
+    #[inline(always)]
+    unsafe fn decode<'a>(machine: &mut Machine) -> Result<Self::Value<'a>, Stop> {
+        let arguments = VectorArguments { words: machine.ip, frame: machine.frame, _of: PhantomData };
+        // SAFETY: the words are the lane, and then a slot for each of the operator's inputs.
+        machine.ip = unsafe { machine.ip.add(1 + const { Op::OP.inputs().len() }) };
+        Ok(arguments)
+    }
+}
+
+impl<Op: Vector> VectorArguments<'_, Op> {
+    #[inline(always)]
+    pub fn read(self) -> VectorInputs {
+        // SAFETY: only decoding makes this, for one instruction. So the words are this operator's lane and its slots,
+        // each of which is in the frame with a value of the input's kind.
+        unsafe {
+            let mut inputs = VectorInputs { lane: *self.words as u8, ..VectorInputs::default() };
+            let mut word = self.words;
             for (arg, &kind) in inputs.args.iter_mut().zip(const { Op::OP.inputs() }) {
-                let slot = machine.next_slot();
+                word = word.add(1);
+                let slot = self.frame.slot(*word.cast::<SlotOffset>());
                 *arg = if kind == Kind::V128 { *slot.cast() } else { V128::from_scalar(*slot) };
             }
-            Ok(inputs)
+            inputs
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::step;
 use crate::interpreter::machine::call::FuncInSlot;
 use crate::interpreter::machine::operand::{
-    In, InSlot, Literal, Out, Profile, Sink, SlotOf, Source, Unaligned, VectorIn,
+    In, InSlot, Out, Profile, Sink, SlotOf, Source, Unaligned, VectorIn, VectorLiteral,
 };
 use crate::interpreter::machine::place::ObjectGlobals;
 use wager_compiler::abi::is_object;
@@ -41,8 +41,8 @@ step! {
 }
 
 step! {
-    VectorConst |_, value: Literal<V128>, dst: SlotOf<V128>| {
-        dst.set(value);
+    VectorConst |_, value: VectorLiteral, dst: SlotOf<V128>| {
+        dst.set(*value);
         Ok(())
     }
 }
@@ -64,7 +64,7 @@ step! {
 step! {
     /// A SIMD operator whose result is a vector.
     Vector<Op: ops::Vector> |_, inputs: VectorIn<Op>, dst: SlotOf<V128>| {
-        dst.set(Op::apply(inputs));
+        dst.set(Op::apply(inputs.read()));
         Ok(())
     }
 }
@@ -72,14 +72,14 @@ step! {
 step! {
     /// A SIMD operator whose result is a scalar.
     VectorToScalar<Op: ops::Vector> |_, inputs: VectorIn<Op>, dst: SlotOf<u64>| {
-        dst.set(Op::apply(inputs).scalar());
+        dst.set(Op::apply(inputs.read()).scalar());
         Ok(())
     }
 }
 
 step! {
-    Shuffle |_, a: SlotOf<V128>, b: SlotOf<V128>, lanes: Literal<V128>, dst: SlotOf<V128>| {
-        dst.set(ops::shuffle(a.get(), b.get(), lanes));
+    Shuffle |_, a: SlotOf<V128>, b: SlotOf<V128>, lanes: VectorLiteral, dst: SlotOf<V128>| {
+        dst.set(ops::shuffle(a.get(), b.get(), *lanes));
         Ok(())
     }
 }

@@ -53,7 +53,7 @@ impl<'a, Bytes: Deref<Target = [u8]>> Object<'a, Bytes> {
 
     /// # Panics
     /// Like all methods on elements, if this is not an array.
-    #[inline]
+    #[inline(always)]
     pub fn element(&self) -> Storage {
         assert!(self.def.class == TypeClass::Array);
         self.def.fields()[0].storage()
@@ -66,7 +66,7 @@ impl<'a, Bytes: Deref<Target = [u8]>> Object<'a, Bytes> {
     }
 
     /// The offsets, from the header, of `count` elements that are in bounds.
-    #[inline]
+    #[inline(always)]
     pub fn check_range(&self, start: u64, count: u64) -> Result<Range<usize>, TrapCode> {
         let indices = checked_range(start, count, self.len() as usize).ok_or(TrapCode::ArrayOutOfBounds)?;
         let width = self.element().bytes() as usize;
@@ -119,7 +119,12 @@ impl ObjectMut<'_> {
         bits: u128,
         interruption: Interruption<'_>,
     ) -> Result<(), TrapCode> {
-        let range = self.check_range(start, count)?;
+        self.fill_range(self.check_range(start, count)?, bits, interruption)
+    }
+
+    /// The range is one that [`Self::check_range`] gave.
+    #[inline(always)]
+    fn fill_range(&mut self, range: Range<usize>, bits: u128, interruption: Interruption<'_>) -> Result<(), TrapCode> {
         let width = self.element().bytes() as usize;
         let elements = &mut self.bytes[range];
         interruption.in_pieces(elements.len(), 1, |done, len| {
@@ -173,20 +178,20 @@ fn fill(bytes: &mut [u8], width: usize, bits: u128) {
 
 impl Store {
     /// What a current reference of this store leads to, unless it is null or an i31.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn object(&self, reference: u32) -> Option<Object<'_>> {
         let bytes = self.heap.as_ref().filter(|_| is_object(reference))?.halves.tail(reference as usize);
         Some(Object { bytes, reference, def: self.type_def(TypeId(word(bytes))) })
     }
 
     /// The same, for changing it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn object_mut(&mut self, reference: u32) -> Result<ObjectMut<'_>, TrapCode> {
         let ty = self.object(reference).ok_or(TrapCode::NullReference)?.def.id;
         self.object_as(reference, ty).ok_or(TrapCode::NullReference)
     }
 
-    #[inline]
+    #[inline(always)]
     fn object_as(&mut self, reference: u32, ty: TypeId) -> Option<ObjectMut<'_>> {
         let def = self.type_def(ty);
         Some(Object { bytes: self.heap.as_mut()?.halves.tail_mut(reference as usize), reference, def })
@@ -201,7 +206,7 @@ impl Store {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn new_object(&mut self, ty: TypeId, bytes: u64) -> Result<ObjectMut<'_>, Unwind> {
         let reference = self.allocate(bytes)?;
         let object = self.object_as(reference, ty).ok_or(TrapCode::AllocationTooLarge)?;
@@ -232,8 +237,7 @@ impl Store {
         interruption: Interruption<'_>,
     ) -> Result<(), TrapCode> {
         let mut array = self.object_mut(reference)?;
-        let length = array.len().into();
-        let elements = array.check_range(0, length)?;
+        let elements = array.check_range(0, array.len().into())?;
         if bits == 0 && elements.len() >= LARGE_BYTES {
             let offsets = reference as usize + elements.start..reference as usize + elements.end;
             if self.heap.as_mut().is_some_and(|heap| heap.try_clear(offsets)) {
@@ -241,12 +245,12 @@ impl Store {
             }
             array = self.object_mut(reference)?;
         }
-        array.fill_in_pieces(0, length, bits, interruption)
+        array.fill_range(elements, bits, interruption)
     }
 
     /// Before anything else can collect, the caller must write every element or abandon the array. The collector never
     /// looks at an object that nothing refers to.
-    #[inline]
+    #[inline(always)]
     pub(in crate::vm) fn new_uninitialized_array(&mut self, ty: TypeId, length: u32) -> Result<ObjectMut<'_>, Unwind> {
         let bytes = array_bytes(self.type_def(ty).fields()[0].storage(), length);
         let array = self.new_object(ty, bytes)?;
