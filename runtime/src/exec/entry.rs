@@ -74,21 +74,20 @@ pub(crate) unsafe fn call(
     // SAFETY: the record and the slots are as the caller vouches.
     let code = unsafe { super::prepare_call(record, signature, None, slots.as_ptr(), &mut registers) };
     let sizes = store.stack_sizes;
-    // The thread is not borrowed during this call, since the fiber may be async and move to another.
-    if let Some(fiber) = Thread::with(|thread| thread.fiber_underfoot().map(ptr::from_ref)) {
+    // SAFETY: this is the running thread's. A call on its present fiber may be suspended and move to another, but does
+    // not use it again. A call on a new fiber is not async, and so stays.
+    let thread = unsafe { &*Thread::locate() };
+    if let Some(fiber) = thread.fiber_underfoot() {
         // SAFETY: the fiber outlives all that runs on its stack. The registers suit the code, as prepared above.
-        unsafe { (*fiber).call_within(cells, code, &mut registers) }?;
+        unsafe { fiber.call_within(cells, code, &mut registers) }?;
     } else {
-        Thread::with(|thread| {
-            let _signal_stack = thread.prepare().map_err(|error| Failure::early(error.into()))?;
-            let fiber = thread.take_fiber(sizes).map_err(Failure::early)?;
-            let origin = fiber.stacks.origin();
-            // SAFETY: the fiber was idle, so both its stacks are empty. The registers suit the code.
-            let outcome =
-                thread.run(&fiber, || unsafe { fiber.call(cells, code, &mut registers, origin as _, origin) });
-            thread.release(fiber);
-            outcome
-        })?;
+        let _signal_stack = thread.prepare().map_err(|error| Failure::early(error.into()))?;
+        let fiber = thread.take_fiber(sizes).map_err(Failure::early)?;
+        let origin = fiber.stacks.origin();
+        // SAFETY: the fiber was idle, so both its stacks are empty. The registers suit the code.
+        let outcome = thread.run(&fiber, || unsafe { fiber.call(cells, code, &mut registers, origin as _, origin) });
+        thread.release(fiber);
+        outcome?;
     }
     // SAFETY: the function has returned its results in these registers, and the slots have room for them.
     unsafe { registers.take_results(signature, slots.as_mut_ptr()) };

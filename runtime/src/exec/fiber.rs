@@ -9,10 +9,11 @@ use super::frames::Fault;
 use super::stacks::{StackLimits, Stacks};
 use super::suspension::Suspension;
 use crate::settings::StackSizes;
-use crate::sys::FloatMode;
+use crate::sys::{FloatCheck, FloatMode, Interrupted};
 use crate::vm::Unwind;
 use std::cell::Cell;
 use std::sync::Mutex;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use wager_compiler::abi::TrapCode;
 
 /// Idle fibers beside the one that each thread keeps. Each holds address space, and the pages of shallow calls.
@@ -31,6 +32,9 @@ pub(crate) struct Fiber {
     pub(super) entry: Cell<usize>,
     /// The mode to give back to the host, while the guest runs in the standard one.
     host_floats: Cell<Option<FloatMode>>,
+    float_check: FloatCheck,
+    /// Whether what runs is the guest or the runtime on its behalf, and not the host.
+    is_in_guest: Cell<bool>,
     /// What the signal handler noted of the last fault.
     pub(super) fault: Cell<Fault>,
     /// The frames at the place where the present unwinding started.
@@ -80,6 +84,8 @@ impl Fiber {
             stacks: anyhow::Context::with_context(stacks, failed)?,
             entry: Cell::new(0),
             host_floats: Cell::new(None),
+            float_check: FloatCheck::quickest(),
+            is_in_guest: Cell::new(false),
             fault: Cell::new(Fault::NONE),
             backtrace: Cell::default(),
             suspension: Suspension::default(),
@@ -128,7 +134,8 @@ impl Fiber {
     /// The host's code has called the guest's, or is returning to it.
     #[inline(always)]
     pub(super) fn switch_to_guest(&self) {
-        if let Some(mode) = FloatMode::make_standard() {
+        self.is_in_guest.set(true);
+        if let Some(mode) = self.float_check.make_standard() {
             self.host_floats.set(Some(mode));
         }
         self.stacks.take_back_from_host();
@@ -137,10 +144,23 @@ impl Fiber {
     /// The guest's code has ended, or is about to call the host's.
     #[inline(always)]
     pub(super) fn switch_to_host(&self) {
+        self.is_in_guest.set(false);
+        // The signal handler reads that flag, and writes the mode.
+        compiler_fence(SeqCst);
         if let Some(mode) = self.host_floats.get() {
             self.host_floats.set(None);
             mode.restore();
         }
+    }
+
+    /// For the handler of a floating-point exception. If it was the guest's, the check at the crossing has missed a mode
+    /// that differs only in its masks, and this makes up for it.
+    pub(super) fn mask_float_exceptions(&self, interrupted: &mut Interrupted<'_>) -> bool {
+        let hosts = self.is_in_guest.get().then(|| interrupted.make_floats_standard()).flatten();
+        if hosts.is_some() {
+            self.host_floats.set(hosts);
+        }
+        hosts.is_some()
     }
 
     /// Runs code of the host's for the guest. It must not unwind, but may suspend the fiber.

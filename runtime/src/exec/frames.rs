@@ -186,12 +186,17 @@ pub(super) fn catch_faults() -> std::io::Result<Option<SignalStack>> {
     unsafe { sys::catch_faults(on_fault) }
 }
 
-/// Returns whether the fault has been dealt with: it was Wasm's and the innermost entry is going to return, or a host
-/// function has been given more stack.
+/// Returns whether the fault has been dealt with: it was Wasm's and the innermost entry is going to return, a host
+/// function has been given more stack, or the guest's arithmetic goes on with exceptions masked.
 ///
 /// # Safety
 /// Only for the handler of a fault that this thread has just caused at `address`.
 unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
+    if interrupted.is_float_exception() {
+        return Thread::with(|thread| {
+            thread.fiber().is_some_and(|fiber| fiber.mask_float_exceptions(&mut interrupted))
+        });
+    }
     let pc = interrupted.pc();
     // Rust that overflows the stack faults next to its stack pointer, not this far from it.
     let is_probe = address.wrapping_add(sys::RUST_RESERVE_BYTES) == interrupted.stack_pointer();

@@ -7,9 +7,8 @@
 //! | `memory::mapping` | Mappings of data |
 //! | `code::segment` | Executable mappings, and writing to them |
 //! | `signals::action` | What a signal does, and the entry of each handler |
-//! | `signals::thread` | A thread's signal mask and signal stack |
-//! | `sampling::timer` | A thread's processor clock and its timer |
-//! | `process` | Page statistics, the loader's view of this code, and `fork` |
+//! | `signals::thread` | A thread's signal mask, signal stack and sampling timer |
+//! | `process` | Page statistics, clocks, the loader's view of this code, and `fork` |
 //! | `x86_64::instructions` | Single instructions |
 //! | `x86_64::stubs` | The transitions between Rust and generated code |
 

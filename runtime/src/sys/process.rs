@@ -1,4 +1,5 @@
-//! What the C library and the kernel tell of this process: its pages, the object that holds this code, and its forks.
+//! What the C library and the kernel tell of this process: its pages, its threads' clocks, the object that holds this
+//! code, and its forks.
 //!
 //! The answers about pages are only hints: one that was swapped out looks untouched.
 
@@ -6,6 +7,7 @@ use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 use std::{mem, slice};
 
 pub(crate) const PAGE_BYTES: usize = 4096;
@@ -99,5 +101,26 @@ impl OwnObject {
         // SAFETY: `found` points to an `OwnObject`, and this is its only use.
         unsafe { *found.cast() = Self { segments, notes: notes.collect() } };
         1
+    }
+}
+
+/// The processor time of one thread, which any thread can read.
+#[derive(Clone, Copy)]
+pub(super) struct ThreadClock(libc::clockid_t);
+
+impl ThreadClock {
+    pub fn current() -> Self {
+        let mut clock = libc::CLOCK_THREAD_CPUTIME_ID;
+        // SAFETY: the calling thread exists, and the call writes only `clock`.
+        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
+        Self(clock)
+    }
+
+    /// Zero, once the thread has ended.
+    pub fn read(self) -> Duration {
+        let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call writes only `now`, and fails for a clock that is gone.
+        unsafe { libc::clock_gettime(self.0, &mut now) };
+        Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
     }
 }

@@ -3,14 +3,14 @@
 //! The timer follows the thread's own clock, which stands still while the thread waits. So no wait is cut short.
 
 pub(super) mod reader;
-mod timer;
 
+use super::process::ThreadClock;
+use super::signals::Timer;
 use super::signals::{Action, Handler, SignalSet, SignalStack};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
-use timer::{ThreadClock, Timer};
 
 const MAX_SAMPLES: usize = 1 << 16;
 
@@ -30,7 +30,7 @@ pub(crate) fn sampled_as<T>(label: usize, run: impl FnOnce() -> T) -> T {
 }
 
 /// Holds every `stride`th sample. When it is full the stride doubles, so all of a long run counts alike.
-struct Buffer {
+pub(super) struct Buffer {
     samples: Box<[AtomicUsize]>,
     offered: AtomicUsize,
     stride: AtomicUsize,
@@ -41,7 +41,7 @@ impl Buffer {
         Self { samples: (0..capacity).map(|_| 0.into()).collect(), offered: 0.into(), stride: 1.into() }
     }
 
-    fn offer(&self, sample: usize) {
+    pub fn offer(&self, sample: usize) {
         let (position, capacity) = (self.offered.fetch_add(1, Relaxed), self.samples.len());
         if position == capacity * self.stride.load(Relaxed) {
             (0..capacity / 2).for_each(|kept| self.samples[kept].store(self.samples[2 * kept].load(Relaxed), Relaxed));

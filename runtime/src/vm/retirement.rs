@@ -16,9 +16,14 @@
 //! running code pays nothing.
 
 use super::lock;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 use wager_compiler::module::FuncIndex;
+
+/// How much code all modules have retired. While that stays the same, a call need not look at its module's chain.
+static RETIRED: AtomicU64 = AtomicU64::new(0);
 
 /// Machine code that no new call from its own module leads to.
 #[derive(Clone)]
@@ -56,11 +61,12 @@ impl Retirements {
         let link = Arc::new(Link { position: last.position + 1, next: OnceLock::new() });
         last.next.get_or_init(|| (code, link.clone()));
         *last = link;
+        RETIRED.fetch_add(1, Release);
     }
 
     /// Keeps all code that is retired from now on.
     pub(super) fn hold(&self) -> CodeHold {
-        CodeHold { link: lock(&self.0).clone().into(), running: RefCell::default() }
+        CodeHold { link: lock(&self.0).clone().into(), running: RefCell::default(), empty_at: u64::MAX.into() }
     }
 }
 
@@ -69,6 +75,8 @@ pub(super) struct CodeHold {
     link: RefCell<Arc<Link>>,
     /// What frames were in when the instance last caught up.
     running: RefCell<Vec<RetiredCode>>,
+    /// The value of [`RETIRED`] when it was last found to keep nothing.
+    empty_at: Cell<u64>,
 }
 
 impl CodeHold {
@@ -85,7 +93,17 @@ impl CodeHold {
 
     #[inline]
     pub fn keeps_any(&self) -> bool {
-        self.is_behind() || !self.running.borrow().is_empty()
+        self.empty_at.get() != RETIRED.load(Relaxed) && self.look_for_any()
+    }
+
+    #[cold]
+    fn look_for_any(&self) -> bool {
+        let retired = RETIRED.load(Acquire);
+        let keeps_any = self.is_behind() || !self.running.borrow().is_empty();
+        if !keeps_any {
+            self.empty_at.set(retired);
+        }
+        keeps_any
     }
 
     /// Shows `forget` the code that was retired since the last time, and lets go of all that `has_frame` denies.

@@ -5,7 +5,7 @@
 //! handler that the host had installed for the same signal.
 
 use super::{FAULTS, SignalSet, SignalStack, faults, writes};
-use crate::sys::{FrameLink, Landing, SavedRegisters, sampling};
+use crate::sys::{FloatMode, FrameLink, Landing, SavedRegisters, sampling};
 use libc::{c_int, c_void, siginfo_t};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
@@ -249,6 +249,16 @@ impl Interrupted<'_> {
 
     pub fn frame_pointer(&self) -> *const FrameLink {
         self.0.frame_pointer()
+    }
+
+    pub fn is_float_exception(&self) -> bool {
+        self.0.is_float_exception()
+    }
+
+    /// Makes the thread go on in the standard floating-point mode, and gives the one that it was in if that was another.
+    pub fn make_floats_standard(&mut self) -> Option<FloatMode> {
+        // SAFETY: the pointer is null, or leads to the state that the system has saved beside the context.
+        FloatMode::make_saved_standard(&mut unsafe { self.0.0.fpregs.as_mut() }?.mxcsr)
     }
 
     /// Makes the thread go on at the landing when the handler returns.

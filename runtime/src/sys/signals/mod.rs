@@ -14,7 +14,7 @@ mod writes;
 pub(super) use action::{Action, Handler};
 pub(crate) use action::{Interrupted, catch_faults};
 pub(crate) use stack::SignalStack;
-pub(super) use thread::SignalSet;
+pub(super) use thread::{SignalSet, Timer};
 pub(crate) use wakeup::{Flag, with_wakeup};
 pub use writes::without_write_signals;
 

@@ -1,7 +1,7 @@
 //! The registers of a thread that a signal has interrupted.
 
 use super::{FrameLink, Landing};
-use libc::{REG_RBP, REG_RIP, REG_RSP};
+use libc::{REG_RBP, REG_RIP, REG_RSP, REG_TRAPNO};
 
 /// Plain data, until the system resumes the thread from it.
 pub(in crate::sys) struct SavedRegisters<'a>(pub &'a mut libc::mcontext_t);
@@ -17,6 +17,12 @@ impl SavedRegisters<'_> {
 
     pub fn frame_pointer(&self) -> *const FrameLink {
         self.0.gregs[REG_RBP as usize] as *const FrameLink
+    }
+
+    /// Whether the fault is an exception of vector arithmetic that is not masked.
+    pub fn is_float_exception(&self) -> bool {
+        const SIMD_EXCEPTION: i64 = 19;
+        self.0.gregs[REG_TRAPNO as usize] == SIMD_EXCEPTION
     }
 
     pub fn set(&mut self, landing: Landing) {

@@ -1,7 +1,8 @@
 //! The single instructions that Rust has no other way to ask for.
 
 use std::arch::asm;
-use std::mem::MaybeUninit;
+use std::arch::x86_64::__m128i;
+use std::mem::{self, MaybeUninit};
 use std::num::NonZero;
 
 #[inline(always)]
@@ -52,7 +53,7 @@ pub(in crate::sys) unsafe fn store_at_once(field: *mut u8, value: i32) {
 pub(super) struct Mxcsr(NonZero<u32>);
 
 impl Mxcsr {
-    const STANDARD: u32 = 0x1f80;
+    pub const STANDARD: u32 = 0x1f80;
 
     /// These only record which exceptions have occurred.
     const STATUS_FLAGS: u32 = 0x3f;
@@ -62,11 +63,49 @@ impl Mxcsr {
     pub fn read() -> Option<Self> {
         let mut register = MaybeUninit::<u32>::uninit();
         // SAFETY: the instruction stores four bytes, and so initializes the local.
-        let difference = unsafe {
+        let register = unsafe {
             asm!("stmxcsr [{}]", in(reg) register.as_mut_ptr(), options(nostack, preserves_flags));
-            register.assume_init() ^ Self::STANDARD
+            register.assume_init()
         };
+        Self::of(register)
+    }
+
+    #[inline(always)]
+    pub fn of(register: u32) -> Option<Self> {
+        let difference = register ^ Self::STANDARD;
         if difference & !Self::STATUS_FLAGS == 0 { None } else { NonZero::new(difference).map(Self) }
+    }
+
+    /// Whether additions round to nearest and keep subnormal numbers. If exceptions are not masked, this may raise one.
+    #[inline(always)]
+    pub fn adds_in_standard_way() -> bool {
+        const SIGN: u32 = 1 << 31;
+        const ONE: u32 = 1f32.to_bits();
+        const SMALLEST_NORMAL: u32 = f32::MIN_POSITIVE.to_bits();
+        const MOST_OF_A_STEP: u32 = (0.75 * f32::EPSILON).to_bits();
+        // The first lane takes a subnormal number and gives one. The next two round away from zero.
+        const LANES: [[u32; 4]; 3] = [
+            [SMALLEST_NORMAL, ONE, SIGN | ONE, 0],
+            [SIGN | 1, MOST_OF_A_STEP, SIGN | MOST_OF_A_STEP, 0],
+            [SMALLEST_NORMAL - 1, ONE + 1, SIGN | (ONE + 1), 0],
+        ];
+        let equal_lanes: u32;
+        // SAFETY: any bits are a vector, and the instructions use only registers. They count as touching memory so that
+        // they keep their place among the caller's stores, for a signal handler to read.
+        unsafe {
+            let [left, right, sums] = mem::transmute::<[[u32; 4]; 3], [__m128i; 3]>(LANES);
+            asm!(
+                "addps {left}, {right}",
+                "pcmpeqd {left}, {sums}",
+                "movmskps {equal:e}, {left}",
+                left = inout(xmm_reg) left => _,
+                right = in(xmm_reg) right,
+                sums = in(xmm_reg) sums,
+                equal = lateout(reg) equal_lanes,
+                options(nostack),
+            );
+        }
+        equal_lanes == 0b1111
     }
 
     /// Nothing stands for the standard mode.

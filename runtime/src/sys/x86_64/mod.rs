@@ -7,8 +7,8 @@ mod patch;
 mod stubs;
 
 pub(super) use fault::SavedRegisters;
-pub(crate) use floats::FloatMode;
 pub use floats::with_standard_floats;
+pub(crate) use floats::{FloatCheck, FloatMode};
 pub(super) use instructions::store_at_once;
 pub(crate) use instructions::{is_under_valgrind, keep_branch, stack_pointer};
 pub(crate) use patch::{BRANCH_ADDEND, THUNK_BYTES, THUNK_JUMP_FIELD, can_patch_while_running, displacement, thunk};

@@ -11,8 +11,9 @@ use wager::{Caller, Config, Engine, Func, Instance, Module, ResourceLimiter, Res
 
 const STANDARD: u32 = 0x1f80;
 
-/// Flush to zero; subnormals are zero; rounding down, up and towards zero; and every exception raising a signal.
-const MODES: [u32; 6] = [0x9f80, 0x1fc0, 0x3f80, 0x5f80, 0x7f80, 0];
+/// Flush to zero; subnormals are zero; rounding down, up and towards zero; and a signal for every exception, for an
+/// invalid operation, for a division by zero, and for an overflow.
+const MODES: [u32; 9] = [0x9f80, 0x1fc0, 0x3f80, 0x5f80, 0x7f80, 0, 0x1f00, 0x1d80, 0x1b80];
 
 fn set_mode(mode: u32) {
     // SAFETY: no reserved bit is set, and the tests do no arithmetic of their own on floats.
@@ -28,13 +29,15 @@ fn mode() -> u32 {
 }
 
 /// An operator, its operands in the text format, and the bits of the result. Between them they show each mode.
-const CASES: [(&str, &str, &str, u64); 6] = [
+const CASES: [(&str, &str, &str, u64); 8] = [
     ("mul", "0x1p-1022", "0.5", 1 << 51),
     ("mul", "0x1p-1023", "2", 1 << 52),
     ("div", "1", "3", 0x3fd5_5555_5555_5555),
     ("div", "1", "10", 0x3fb9_9999_9999_999a),
     ("add", "0.1", "0", 0x3fb9_9999_9999_999a),
     ("add", "0.3", "0", 0x3fd3_3333_3333_3333),
+    ("div", "1", "0", 0x7ff0 << 48),
+    ("mul", "0x1p1023", "2", 0x7ff0 << 48),
 ];
 
 /// Gives the XOR of each result with what it should be, once on constants and once on values from globals.
@@ -48,6 +51,9 @@ fn errors() -> String {
                 &format!("(i64.or (i64.xor (i64.reinterpret_f64 (f64.{op} {a} (f64.const {b}))) (i64.const {bits})))");
         }
     }
+    // An invalid operation, whose NaN may have any bits.
+    let nan = "(f64.sqrt (f64.neg (global.get $a2)))";
+    body += &format!("(i64.or (i64.extend_i32_u (f64.eq {nan} {nan})))");
     format!(r#"{globals} (func $errors (export "errors") (result i64) {body})"#)
 }
 
