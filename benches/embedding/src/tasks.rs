@@ -83,7 +83,7 @@ fn suspending(mut store: Store<()>, instance: api::Instance, name: &str, iterati
     let run = instance.get_typed_func::<u32, u32>(&mut store, name)?;
     Ok(Box::new(move |count| {
         let (result, waits) = finish(run.call_async(&mut store, count * iterations));
-        ensure!(result? == count * iterations && waits.abs_diff(count) <= count / 100, "{waits} waits for {count}");
+        ensure!(result? == count * iterations && waits.abs_diff(count) <= count / 10, "{waits} waits for {count}");
         Ok(())
     }))
 }

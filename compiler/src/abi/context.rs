@@ -13,7 +13,7 @@
 use super::CodeSettings;
 use crate::module::{FuncIndex, GlobalIndex, MemoryIndex, ModuleInfo, TableIndex, TagIndex, TypeIndex};
 use std::mem::offset_of;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 pub const WASM_PAGE_BYTES: u64 = 1 << 16;
 
@@ -93,6 +93,11 @@ pub struct StoreCells {
     pub exception: u32,
     /// The fiber that runs the store's code, or zero.
     pub fiber: usize,
+    /// The link to the frame from which the store's code last came back to Rust. This and the next are the runtime's
+    /// alone. They are here because each host call writes them, and loads wait for a write whose address is late.
+    pub exit: usize,
+    /// Whether that code waits for the host's.
+    pub is_in_host: AtomicBool,
 }
 
 /// What a function reference points to. Null is address zero.

@@ -76,16 +76,18 @@ pub(crate) unsafe fn run_builtin(
     let needed_fuel = slots[0];
     // SAFETY: the builtin and its operands are the caller's, and the store is lent to the code that is calling.
     let (mut run, store) = unsafe { (|| vm::run_builtin(context, builtin, slots), || context.store()) };
+    // SAFETY: the context is live, and this borrows only an atomic field.
+    let is_in_host = unsafe { &(*context.cells()).is_in_host };
     let outcome = match builtin {
-        Builtin::Refuel => fiber.as_host(|| catching(|| refuel(store(), needed_fuel))),
-        Builtin::Deadline => fiber.as_host(|| catching(|| meet_deadline(store()))),
+        Builtin::Refuel => fiber.as_host(is_in_host, || catching(|| refuel(store(), needed_fuel))),
+        Builtin::Deadline => fiber.as_host(is_in_host, || catching(|| meet_deadline(store()))),
         // These can run a limiter, or the destructor of a host value.
         Builtin::MemoryGrow(_)
         | Builtin::TableGrow(_)
         | Builtin::Allocate
         | Builtin::ArrayNew(_)
         | Builtin::ArrayNewData(..)
-        | Builtin::ArrayNewElem(..) => fiber.as_host(|| fiber.suspension.during_builtin(run)),
+        | Builtin::ArrayNewElem(..) => fiber.as_host(is_in_host, || fiber.suspension.during_builtin(run)),
         _ => run(),
     };
     outcome.map_err(raise)
@@ -127,8 +129,10 @@ pub(crate) unsafe fn call_host(
     caller: Option<Context>,
     slots: &mut [u64],
 ) -> Result<(), Unwind> {
+    // SAFETY: the record and so its context are live, and this borrows only an atomic field.
+    let is_in_host = unsafe { &(*Context::from_address((*record).context).cells()).is_in_host };
     // SAFETY: these are the caller's conditions.
-    fiber.as_host(|| unsafe { vm::call_host(record, caller, slots) }).map_err(raise)
+    fiber.as_host(is_in_host, || unsafe { vm::call_host(record, caller, slots) }).map_err(raise)
 }
 
 /// The code of a host function with this body. If the signature is `plain`, and the body ignores the upper half of a
@@ -161,7 +165,7 @@ impl sys::Forwarded for HostCall {
         // context and arguments. The slots have room for the arguments and for the results.
         let outcome = unsafe {
             let context = Context::from_address(registers.context);
-            Fiber::serve(context, exit, |fiber, _| {
+            Fiber::serve(context.cells(), exit, |fiber, _| {
                 let (record, caller) = callee_and_caller(context);
                 let signature @ Signature { params, results, .. } = vm::host_signature(record.cast());
                 let mut few = [0; 8];
@@ -188,17 +192,21 @@ struct DirectHostCall<B>(PhantomData<B>);
 impl<B: HostBody> sys::Direct for DirectHostCall<B> {
     unsafe extern "C" fn serve(context: usize, a: u64, b: u64, c: u64, d: u64, e: u64, frame: f64, pc: f64) -> u64 {
         let link = FrameLink { caller: frame.to_bits() as *const _, return_address: pc.to_bits() as usize };
-        // SAFETY: `host_stub` gives this stub only for a body of type `B`. The store is lent to the calling code.
+        // SAFETY: `host_stub` gives this stub only for a body of type `B`, whose record names a host context.
+        // The store is lent to the calling code.
         let outcome = unsafe {
             let context = Context::from_address(context);
-            Fiber::serve(context, &link, |fiber, _| {
+            let cells = context.host_cells();
+            Fiber::serve(cells, &link, |fiber, _| {
                 let mut slots = [a, b, c, d, e];
                 let (record, caller) = callee_and_caller(context);
                 let body = &*(*record).body.cast::<B>();
-                fiber
-                    .as_host(|| vm::run_host(body, context.store(), caller, &mut slots))
-                    .map(|()| slots[0])
-                    .map_err(raise)
+                let is_in_host = &(*cells).is_in_host;
+                fiber.switch_to_host(is_in_host);
+                match vm::run_host(body, context.store(), caller, &mut slots) {
+                    Ok(()) => Ok(fiber.switch_to_guest(is_in_host, slots[0])),
+                    Err(unwind) => Err(raise(fiber.switch_to_guest(is_in_host, unwind))),
+                }
             })
         };
         // SAFETY: the landing is the entry's, and this frame, the only one of Rust below it, has nothing to drop.
@@ -214,7 +222,7 @@ impl sys::Preserved for BuiltinCall {
         // in the transfer area are those of a validated operator.
         let outcome = unsafe {
             let context = Context::from_address(context);
-            Fiber::serve(context, exit, |fiber, _| {
+            Fiber::serve(context.cells(), exit, |fiber, _| {
                 let builtin =
                     Unit::starting_at((*context.header()).callee).artifact.builtins[(*context.header()).request];
                 let mut slots: [u64; 6] = std::array::from_fn(|index| transfer_area(context)[index]);

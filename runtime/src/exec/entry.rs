@@ -1,5 +1,5 @@
-//! Calls from Rust into machine code. A fiber links these entries, innermost first, and each knows where its code
-//! last came back to Rust. That is all that [`super::frames`] needs to find every frame.
+//! Calls from Rust into machine code. A fiber links these entries, innermost first, and the store knows where its
+//! code last came back to Rust. That is all that [`super::frames`] needs to find every frame.
 
 use super::Fiber;
 use super::backtrace::Frame;
@@ -9,6 +9,7 @@ use crate::vm::{Context, Store, Unwind};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 use wager_compiler::abi::{FuncRecord, StoreCells, TrapCode};
 use wager_compiler::module::Signature;
 
@@ -31,9 +32,9 @@ pub(crate) struct Entry {
     outer_fiber: usize,
     /// The frame of the entry itself, where the chain of compiled frames ends.
     frame_pointer: Cell<usize>,
-    /// The link to the frame from which the code last came back to Rust.
-    exit: Cell<*const FrameLink>,
-    /// The interpreter, while it runs for that frame.
+    /// Where the store's code had come back to Rust before this entry. Its own exit is in the cells.
+    outer_exit: usize,
+    /// The interpreter, while it runs for the frame that came back.
     interpreter: Cell<Option<*const dyn InterpretedFrames>>,
     /// The first free slot of the interpreter's stack.
     pub slots: *mut u64,
@@ -54,7 +55,7 @@ pub(crate) struct Failure {
 /// # Safety
 /// - `record` is a function of `store`, and `signature` is its own.
 /// - `slots` hold arguments for it, have room for its results, and number at least [`wager_compiler::abi::INT_ARGUMENTS`].
-#[inline]
+#[inline(never)]
 pub(crate) unsafe fn call(
     store: &mut Store,
     record: *const FuncRecord,
@@ -72,18 +73,21 @@ pub(crate) unsafe fn call(
     }
     let mut registers = Registers::default();
     // SAFETY: the record and the slots are as the caller vouches.
-    let code = unsafe { super::prepare_call(record, signature, None, slots.as_ptr(), &mut registers) };
+    let prepare =
+        |registers: &mut _| unsafe { super::prepare_call(record, signature, None, slots.as_ptr(), registers) };
     let sizes = store.stack_sizes;
-    // SAFETY: this is the running thread's. A call on its present fiber may be suspended and move to another, but does
+    // SAFETY: this function is never inlined, so the address is the running thread's. A call on its present fiber may be suspended and move to another, but does
     // not use it again. A call on a new fiber is not async, and so stays.
     let thread = unsafe { &*Thread::locate() };
     if let Some(fiber) = thread.fiber_underfoot() {
-        // SAFETY: the fiber outlives all that runs on its stack. The registers suit the code, as prepared above.
+        let code = prepare(&mut registers);
+        // SAFETY: the fiber outlives all that runs on its stack, and the registers suit the code.
         unsafe { fiber.call_within(cells, code, &mut registers) }?;
     } else {
         let _signal_stack = thread.prepare().map_err(|error| Failure::early(error.into()))?;
         let fiber = thread.take_fiber(sizes).map_err(Failure::early)?;
         let origin = fiber.stacks.origin();
+        let code = prepare(&mut registers);
         // SAFETY: the fiber was idle, so both its stacks are empty. The registers suit the code.
         let outcome = thread.run(&fiber, || unsafe { fiber.call(cells, code, &mut registers, origin as _, origin) });
         thread.release(fiber);
@@ -102,16 +106,6 @@ impl Failure {
 }
 
 impl Fiber {
-    /// The fiber that runs this context's code.
-    ///
-    /// # Safety
-    /// The caller runs on behalf of that code, which has come back to Rust.
-    #[inline(always)]
-    pub(crate) unsafe fn of<'a>(context: Context) -> &'a Self {
-        // SAFETY: `call` names the fiber in the store's cells for as long as the store's code runs on it.
-        unsafe { &*((*context.cells()).fiber as *const Self) }
-    }
-
     /// Innermost first. They must not be kept beyond the caller's own work, since each ends with its call.
     #[inline]
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -124,6 +118,7 @@ impl Fiber {
     ///
     /// # Safety
     /// As for [`Self::enter`], and the cells are those of the code's store.
+    #[inline(never)]
     unsafe fn call_within(
         &self,
         cells: *mut StoreCells,
@@ -152,15 +147,14 @@ impl Fiber {
         stack: usize,
     ) -> Result<(), Box<Failure>> {
         let this = ptr::from_ref(self) as usize;
-        self.switch_to_guest();
         // SAFETY: the store is lent to this call, so nothing else uses its cells.
         let outcome = unsafe {
             let before = ptr::replace(&raw mut (*cells).fiber, this);
-            let outcome = self.enter_on(code, registers, slots, stack, if before == this { 0 } else { before });
+            let outer_fiber = if before == this { 0 } else { before };
+            let outcome = self.enter_on::<true>(cells, code, registers, slots, stack, outer_fiber);
             (*cells).fiber = before;
             outcome
         };
-        self.switch_to_host();
         outcome.map_err(|unwind| Box::new(Failure { unwind, frames: self.backtrace.take() }))
     }
 
@@ -172,36 +166,53 @@ impl Fiber {
     /// - No frame uses the interpreter's stack from `slots` on.
     #[inline]
     pub(crate) unsafe fn enter(&self, code: usize, registers: &mut Registers, slots: *mut u64) -> Result<(), Unwind> {
-        // SAFETY: these are the caller's conditions, and it stays on its stack.
-        unsafe { self.enter_on(code, registers, slots, 0, 0) }
+        // SAFETY: these are the caller's conditions, and it stays on its stack. The registers hold a live context.
+        unsafe {
+            self.enter_on::<false>(Context::from_address(registers.context).cells(), code, registers, slots, 0, 0)
+        }
     }
 
     /// # Safety
     /// As for [`Self::enter`], but if `stack` is not zero, it is the top of this fiber's native stack, which is empty.
+    /// The cells are those of the code's store.
     #[inline(always)]
-    unsafe fn enter_on(
+    unsafe fn enter_on<const IS_FROM_HOST: bool>(
         &self,
+        cells: *mut StoreCells,
         code: usize,
         registers: &mut Registers,
         slots: *mut u64,
         stack: usize,
         outer_fiber: usize,
     ) -> Result<(), Unwind> {
+        let previous = self.entry.get();
+        // SAFETY: the store is lent to this call, and the reference is to an atomic field.
+        let (outer_exit, is_in_host) = unsafe { ((*cells).exit, &(*cells).is_in_host) };
         let entry = ManuallyDrop::new(Entry {
-            previous: self.entry.get(),
-            // SAFETY: the registers hold a live context.
-            cells: unsafe { Context::from_address(registers.context) }.cells(),
+            previous,
+            cells,
             outer_fiber,
             frame_pointer: Cell::new(0),
-            exit: Cell::new(ptr::null()),
+            outer_exit,
             interpreter: Cell::new(None),
             slots,
             landing: Cell::default(),
             failure: Cell::new(None),
         });
         self.entry.set(ptr::from_ref(&*entry) as usize);
-        // SAFETY: the caller vouches for the code and the stack. The entry stays linked for exactly this call.
-        let has_returned = unsafe { sys::enter(code, registers, entry.frame_pointer.as_ptr(), stack) };
+        if IS_FROM_HOST {
+            self.switch_to_guest(is_in_host, ());
+        }
+        // SAFETY: the caller vouches for the code and the stack. The entry stays linked for exactly this call, and the
+        // store lent to it.
+        let has_returned = unsafe {
+            let has_returned = sys::enter(code, registers, entry.frame_pointer.as_ptr(), stack);
+            (*cells).exit = entry.outer_exit;
+            has_returned
+        };
+        if IS_FROM_HOST {
+            self.switch_to_host(is_in_host);
+        }
         self.entry.set(entry.previous);
         if has_returned { Ok(()) } else { Err(entry.failure.take().unwrap_or_else(|| self.trap_of_fault(&entry))) }
     }
@@ -210,6 +221,10 @@ impl Fiber {
     #[cold]
     fn trap_of_fault(&self, entry: &Entry) -> Unwind {
         let fault = self.fault.get();
+        if entry.outer_fiber != 0 {
+            // SAFETY: the store is still lent to the entry's call. Its other frames are on that fiber.
+            unsafe { (*entry.cells).fiber = entry.outer_fiber };
+        }
         // SAFETY: since the fault, the thread has only returned to here.
         let (unit, callers) = unsafe { fault.units() };
         let (code, frames) = super::backtrace::of_fault(&fault, unit, callers);
@@ -217,22 +232,25 @@ impl Fiber {
         Unwind::Trap(code)
     }
 
-    /// Runs `serve` for a stub that this context's code has called. Gives its result, or the place to unwind to.
+    /// Runs `serve` for a stub that a store's code has called. Gives its result, or the place to unwind to.
     ///
     /// # Safety
-    /// `exit` links to the frame that called the stub, and that frame lasts until this returns.
+    /// - The cells are that store's.
+    /// - `exit` links to the frame that called the stub, and that frame lasts until this returns.
     #[inline(always)]
     pub(crate) unsafe fn serve<T>(
-        context: Context,
+        cells: *mut StoreCells,
         exit: *const FrameLink,
         serve: impl FnOnce(&Self, &Entry) -> Result<T, Unwind>,
     ) -> Result<T, *const Landing> {
-        // SAFETY: machine code runs only within an entry, which outlives the stub.
+        // SAFETY: `call` names the fiber in the cells for as long as the store's code runs on it. Machine code runs only
+        // within an entry, which outlives the stub.
         let (fiber, entry) = unsafe {
-            let fiber = Self::of(context);
-            (fiber, &*(fiber.entry.get() as *const Entry))
+            let fiber = &*((*cells).fiber as *const Self);
+            let entry = &*(fiber.entry.get() as *const Entry);
+            (*cells).exit = exit as usize;
+            (fiber, entry)
         };
-        entry.exit.set(exit);
         serve(fiber, entry).map_err(|unwind| entry.landing_for(unwind))
     }
 }
@@ -261,8 +279,14 @@ impl Entry {
         self.frame_pointer.get()
     }
 
-    pub(super) fn exit(&self) -> *const FrameLink {
-        self.exit.get()
+    pub(super) fn outer_exit(&self) -> usize {
+        self.outer_exit
+    }
+
+    #[inline(always)]
+    pub(super) fn is_in_host(&self) -> &AtomicBool {
+        // SAFETY: the store outlives its entries, and this borrows only an atomic field.
+        unsafe { &(*self.cells).is_in_host }
     }
 
     pub(super) fn interpreter(&self) -> Option<&dyn InterpretedFrames> {
@@ -278,7 +302,7 @@ impl Entry {
     #[cold]
     fn landing_for(&self, unwind: Unwind) -> *const Landing {
         let is_exception = matches!(unwind, Unwind::Exception);
-        let handler = is_exception.then(|| self.compiled_frames().find_map(|frame| frame.handler())).flatten();
+        let handler = if is_exception { self.find_handler() } else { None };
         self.landing.set(handler.unwrap_or_else(|| {
             self.failure.set(Some(unwind));
             sys::landing_of(self.frame_pointer.get())

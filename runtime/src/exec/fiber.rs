@@ -13,7 +13,8 @@ use crate::sys::{FloatCheck, FloatMode, Interrupted};
 use crate::vm::Unwind;
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence};
 use wager_compiler::abi::TrapCode;
 
 /// Idle fibers beside the one that each thread keeps. Each holds address space, and the pages of shallow calls.
@@ -33,8 +34,6 @@ pub(crate) struct Fiber {
     /// The mode to give back to the host, while the guest runs in the standard one.
     host_floats: Cell<Option<FloatMode>>,
     float_check: FloatCheck,
-    /// Whether what runs is the guest or the runtime on its behalf, and not the host.
-    is_in_guest: Cell<bool>,
     /// What the signal handler noted of the last fault.
     pub(super) fault: Cell<Fault>,
     /// The frames at the place where the present unwinding started.
@@ -85,7 +84,6 @@ impl Fiber {
             entry: Cell::new(0),
             host_floats: Cell::new(None),
             float_check: FloatCheck::quickest(),
-            is_in_guest: Cell::new(false),
             fault: Cell::new(Fault::NONE),
             backtrace: Cell::default(),
             suspension: Suspension::default(),
@@ -131,20 +129,28 @@ impl Fiber {
         self.stacks.grow_native(|| self.entries().count());
     }
 
-    /// The host's code has called the guest's, or is returning to it.
+    /// The host's code has called the guest's, or is returning `result` to it. Passing that through spares the usual
+    /// path the saving of registers.
     #[inline(always)]
-    pub(super) fn switch_to_guest(&self) {
-        self.is_in_guest.set(true);
-        if let Some(mode) = self.float_check.make_standard() {
+    pub(super) fn switch_to_guest<T>(&self, is_in_host: &AtomicBool, result: T) -> T {
+        is_in_host.store(false, Relaxed);
+        if self.float_check.is_standard() && !self.stacks.is_lent() { result } else { self.undo_changes(result) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn undo_changes<T>(&self, result: T) -> T {
+        if let Some(mode) = FloatMode::make_standard() {
             self.host_floats.set(Some(mode));
         }
         self.stacks.take_back_from_host();
+        std::hint::black_box(result)
     }
 
     /// The guest's code has ended, or is about to call the host's.
     #[inline(always)]
-    pub(super) fn switch_to_host(&self) {
-        self.is_in_guest.set(false);
+    pub(super) fn switch_to_host(&self, is_in_host: &AtomicBool) {
+        is_in_host.store(true, Relaxed);
         // The signal handler reads that flag, and writes the mode.
         compiler_fence(SeqCst);
         if let Some(mode) = self.host_floats.get() {
@@ -156,7 +162,8 @@ impl Fiber {
     /// For the handler of a floating-point exception. If it was the guest's, the check at the crossing has missed a mode
     /// that differs only in its masks, and this makes up for it.
     pub(super) fn mask_float_exceptions(&self, interrupted: &mut Interrupted<'_>) -> bool {
-        let hosts = self.is_in_guest.get().then(|| interrupted.make_floats_standard()).flatten();
+        let is_guests = self.entries().next().is_some_and(|entry| !entry.is_in_host().load(Relaxed));
+        let hosts = is_guests.then(|| interrupted.make_floats_standard()).flatten();
         if hosts.is_some() {
             self.host_floats.set(hosts);
         }
@@ -165,10 +172,8 @@ impl Fiber {
 
     /// Runs code of the host's for the guest. It must not unwind, but may suspend the fiber.
     #[inline(always)]
-    pub(super) fn as_host<T>(&self, run: impl FnOnce() -> T) -> T {
-        self.switch_to_host();
-        let result = run();
-        self.switch_to_guest();
-        result
+    pub(super) fn as_host<T>(&self, is_in_host: &AtomicBool, run: impl FnOnce() -> T) -> T {
+        self.switch_to_host(is_in_host);
+        self.switch_to_guest(is_in_host, run())
     }
 }

@@ -57,7 +57,7 @@ impl CompiledFrame<'_> {
     }
 
     /// Where the frame catches an exception.
-    pub fn handler(&self) -> Option<Landing> {
+    fn handler(&self) -> Option<Landing> {
         let pc = self.unit.start + self.call.handler? as usize;
         Some(Landing { pc, stack_pointer: self.stack_pointer(), frame_pointer: self.frame_pointer })
     }
@@ -81,13 +81,21 @@ impl Entry {
         })
     }
 
-    pub(super) fn compiled_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
-        // SAFETY: Rust has an entry in hand only once its code has come back through `serve`, which set the exit.
-        unsafe { self.frames_above(self.exit()) }.map(|(return_address, frame_pointer)| {
+    /// # Safety
+    /// `exit` is where this entry's code has come back to Rust, and that frame outlives the iterator.
+    unsafe fn compiled_frames(&self, exit: usize) -> impl Iterator<Item = CompiledFrame<'_>> {
+        // SAFETY: an exit links to a frame within its entry.
+        unsafe { self.frames_above(exit as *const FrameLink) }.map(|(return_address, frame_pointer)| {
             // SAFETY: an instance keeps the code that its store's frames are in.
             let Some(unit) = (unsafe { Unit::containing(return_address) }) else { unreachable!("unknown code") };
             CompiledFrame { unit, call: unit.call_returning_to(return_address), frame_pointer }
         })
+    }
+
+    /// The nearest place where a compiled frame of the store's innermost entry catches an exception.
+    pub(super) fn find_handler(&self) -> Option<Landing> {
+        // SAFETY: only `serve` asks, whose entry is the innermost again and so has its exit in the cells.
+        unsafe { self.compiled_frames((*self.cells()).exit) }.find_map(|frame| frame.handler())
     }
 
     /// As [`walk`], for the store of this entry, which need not be linked any more.
@@ -107,12 +115,14 @@ pub(super) fn walk(store: &Store, visit: impl FnMut(Waiting<'_>) -> ControlFlow<
 /// The cells are those of a live store, none of whose code runs during this call.
 unsafe fn walk_from(cells: *mut StoreCells, mut visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
     // SAFETY: the store is live.
-    let mut next = unsafe { (*cells).fiber };
+    let (mut next, mut exit) = unsafe { ((*cells).fiber, (*cells).exit) };
     // SAFETY: a fiber is named only while a call waits on it. One whose future was leaked is leaked too.
     while let Some(fiber) = unsafe { (std::mem::take(&mut next) as *const Fiber).as_ref() } {
         for entry in fiber.entries().filter(|entry| entry.cells() == cells) {
             entry.interpreter().map_or(ControlFlow::Continue(()), |frames| visit(Waiting::Interpreted(frames)))?;
-            entry.compiled_frames().map(Waiting::Compiled).try_for_each(&mut visit)?;
+            // SAFETY: the cells have the exit of the store's innermost entry, and each entry that of the one before.
+            unsafe { entry.compiled_frames(exit) }.map(Waiting::Compiled).try_for_each(&mut visit)?;
+            exit = entry.outer_exit();
             next = entry.outer_fiber();
         }
     }

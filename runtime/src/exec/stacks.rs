@@ -220,17 +220,16 @@ impl Stacks {
         !self.is_lent.replace(true) && self.mapping.commit(self.layout.loan(self.limits())).is_ok()
     }
 
-    /// Makes what the host was lent part of the guard again, so that the next host function has all of it.
     #[inline(always)]
-    pub fn take_back_from_host(&self) {
-        if self.is_lent.get() {
-            self.end_loan();
-        }
+    pub fn is_lent(&self) -> bool {
+        self.is_lent.get()
     }
 
-    #[cold]
-    fn end_loan(&self) {
-        if !(self.layout.base..self.limits().native - RUST_RESERVE_BYTES / 2).contains(&sys::stack_pointer()) {
+    /// Makes what the host was lent part of the guard again, so that the next host function has all of it.
+    pub fn take_back_from_host(&self) {
+        if self.is_lent()
+            && !(self.layout.base..self.limits().native - RUST_RESERVE_BYTES / 2).contains(&sys::stack_pointer())
+        {
             // SAFETY: the loan lies below the reserve, and so below the stack pointer, as just checked.
             let is_back = unsafe { self.mapping.decommit(self.layout.loan(self.limits())) }.is_ok();
             self.is_lent.set(!is_back);

@@ -60,10 +60,10 @@ impl Thread {
         THREAD.with(action)
     }
 
-    /// For a caller to whom [`Self::with`] is too slow. The value has no destructor, so it lasts as long as the thread.
-    #[inline(never)]
+    /// For a caller that is never inlined itself. The value has no destructor, so it lasts as long as the thread.
+    #[inline(always)]
     pub fn locate() -> *const Self {
-        std::hint::black_box(THREAD.with(ptr::from_ref))
+        THREAD.with(ptr::from_ref)
     }
 
     /// Null, or the fiber that [`Self::run`] is borrowing.

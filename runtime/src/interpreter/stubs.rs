@@ -49,7 +49,7 @@ impl<P: Policy> sys::Forwarded for Call<P> {
         // arguments, and has named the callee in that context.
         let outcome = unsafe {
             let context = Context::from_address(registers.context);
-            Fiber::serve(context, exit, |fiber, entry| {
+            Fiber::serve(context.cells(), exit, |fiber, entry| {
                 let (_, policy) = instance_and_policy::<P>(context);
                 let program = policy.program();
                 let callee = (*context.header()).callee;
@@ -81,7 +81,7 @@ impl<P: Policy> sys::Forwarded for Deopt<P> {
         // its exits.
         let outcome = unsafe {
             let context = Context::from_address(registers.context);
-            Fiber::serve(context, exit, |fiber, entry| {
+            Fiber::serve(context.cells(), exit, |fiber, entry| {
                 let (instance, policy) = instance_and_policy::<P>(context);
                 let source = policy.program().source();
                 let unit = Unit::starting_at(registers.ints[0] as usize);

@@ -8,7 +8,8 @@
 //!                                           '- cells: fuel, interruption flags, GC cursor, exception
 //! ```
 //!
-//! A context lies in the mapping of its instance's first memory, or else in a [`ContextAllocation`]. Outside `vm`, only
+//! A context lies in the mapping of its instance's first memory, or else in a [`ContextAllocation`]. That of a store's
+//! host functions lies before its cells. Outside `vm`, only
 //! [`Context::from_address`] gives one, so that function's conditions cover the methods that read the header.
 
 use super::interrupt::Signal;
@@ -16,11 +17,13 @@ use super::{Instance, Interruption, Store, Unwind, builtins};
 use anyhow::{Context as _, Result};
 use std::alloc::{self, Layout};
 use std::cell::UnsafeCell;
+use std::fmt;
+use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use wager_compiler::abi::{
-    Builtin, CONTEXT_GUARD_BYTES, ContextHeader, FIXED_CONTEXT_BYTES, HEADER_OFFSET, StoreCells,
+    Builtin, CONTEXT_GUARD_BYTES, ContextHeader, FIXED_CONTEXT_BYTES, HEADER_OFFSET, StoreCells, TRANSFER_SLOTS,
 };
 
 /// The context of an instance, or of a store's host functions. It is laid out by [`wager_compiler::abi`].
@@ -57,6 +60,12 @@ impl Context {
     pub fn cells(self) -> *mut StoreCells {
         // SAFETY: every context has a header, and the store is alive.
         unsafe { (*self.header()).cells as *mut StoreCells }
+    }
+
+    /// The same as [`Self::cells`] for the context of host functions, and no valid pointer for another.
+    #[inline(always)]
+    pub fn host_cells(self) -> *mut StoreCells {
+        self.at(HOST_CELLS_OFFSET)
     }
 
     #[inline]
@@ -103,9 +112,35 @@ impl Drop for ContextAllocation {
     }
 }
 
+/// The context of a store's host functions, and after it the store's cells, which a host call thus finds without a load.
+#[repr(C, align(16))]
+struct HostContextAndCells {
+    transfer_area: [u64; TRANSFER_SLOTS],
+    header: ContextHeader,
+    cells: StoreCells,
+}
+
+/// From a host context's pointer.
+const HOST_CELLS_OFFSET: i32 =
+    HEADER_OFFSET + (offset_of!(HostContextAndCells, cells) - offset_of!(HostContextAndCells, header)) as i32;
+const _: () = assert!(offset_of!(HostContextAndCells, cells) == FIXED_CONTEXT_BYTES);
+
 /// A store's cells as any thread may see them, which is only their atomic flags.
-#[derive(Debug, Default)]
-pub(super) struct SharedCells(UnsafeCell<StoreCells>);
+pub(super) struct SharedCells(UnsafeCell<HostContextAndCells>);
+
+impl Default for SharedCells {
+    #[inline]
+    fn default() -> Self {
+        let header = ContextHeader::default();
+        Self(HostContextAndCells { transfer_area: [0; _], header, cells: StoreCells::default() }.into())
+    }
+}
+
+impl fmt::Debug for SharedCells {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedCells").field("interrupted", self.interrupted()).finish_non_exhaustive()
+    }
+}
 
 // SAFETY: the fields that are not atomic are reached only through the one `Cells`, and by code that it is lent to.
 unsafe impl Sync for SharedCells {}
@@ -114,12 +149,12 @@ impl SharedCells {
     #[inline]
     pub fn interrupted(&self) -> &AtomicU64 {
         // SAFETY: this borrows the atomic field alone.
-        unsafe { &(*self.0.get()).interrupted }
+        unsafe { &(*self.0.get()).cells.interrupted }
     }
 
     pub fn deadline_passed(&self) -> &AtomicU64 {
         // SAFETY: this borrows the atomic field alone.
-        unsafe { &(*self.0.get()).deadline_passed }
+        unsafe { &(*self.0.get()).cells.deadline_passed }
     }
 }
 
@@ -134,7 +169,13 @@ impl Cells {
 
     #[inline]
     pub fn pointer(&self) -> *mut StoreCells {
-        self.0.cells.0.get()
+        self.0.cells.0.get().wrapping_byte_add(offset_of!(HostContextAndCells, cells)).cast()
+    }
+
+    /// The context that the records of host functions name. Its header is zeros until the first is added.
+    pub fn host_context(&self) -> Context {
+        let address = self.pointer().cast::<u8>().wrapping_offset(-HOST_CELLS_OFFSET as isize);
+        Context(NonNull::new(address).unwrap_or_else(|| unreachable!("the heap is not at the end of the addresses")))
     }
 
     /// The fuel that code may spend before it asks the runtime for more. It is negative once it is overdrawn.

@@ -4,14 +4,13 @@
 //! the embedder's data, and its arguments as raw slots. The data's type and the engine are checked once, when the
 //! function enters a store's [`HostFuncs`], so that a call checks nothing.
 
-use super::context::ContextAllocation;
 use super::entities::Stable;
 use super::{Context, Handle, RegisteredType, Store, Unwind};
 use anyhow::{Error, Result, ensure};
 use std::any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use wager_compiler::abi::{FIXED_CONTEXT_BYTES, FuncRecord};
+use wager_compiler::abi::FuncRecord;
 use wager_compiler::module::Signature;
 
 /// The error of an exception that no Wasm code caught. The exception itself stays
@@ -77,8 +76,6 @@ struct HostBatch {
 pub(crate) struct HostFuncs {
     data_type: any::TypeId,
     batches: Vec<HostBatch>,
-    /// The context that all their records name. It is made with the first.
-    context: Option<ContextAllocation>,
 }
 
 // SAFETY: the raw pointers lead only to what this owns, and a body is `Send` and `Sync`.
@@ -88,11 +85,7 @@ impl HostFuncs {
     /// # Safety
     /// The store that is given this stays in one place, with data of type `T` where bodies for that type look for it.
     pub unsafe fn for_data<T: 'static>() -> Self {
-        Self { data_type: any::TypeId::of::<T>(), batches: Vec::new(), context: None }
-    }
-
-    pub(super) fn context(&self) -> Option<Context> {
-        self.context.as_ref().map(ContextAllocation::context)
+        Self { data_type: any::TypeId::of::<T>(), batches: Vec::new() }
     }
 
     /// Gives each function a record in the store, unless one is for another engine or another type of data.
@@ -105,7 +98,12 @@ impl HostFuncs {
             ensure!(fits, "the host function was made for another engine, or for another type of store");
             store.requires_async |= func.is_async;
         }
-        let context = if funcs.is_empty() { 0 } else { Self::ensure_context(store)?.address() };
+        let context = store.cells.host_context();
+        if store.host_funcs.batches.is_empty() {
+            // SAFETY: the cells own this header, and no record names it yet.
+            unsafe { context.header().write(store.context_header(0)) };
+        }
+        let context = context.address();
         let batches = &mut store.host_funcs.batches;
         let first = batches.last().map_or(0, |batch| batch.end);
         let records = funcs.iter().zip(first..).map(|(func, index)| HostRecord {
@@ -122,16 +120,6 @@ impl HostFuncs {
         let id = store.id;
         // SAFETY: the index is in bounds, a `HostRecord` starts with its `FuncRecord`, and the store keeps the batch.
         Ok((0..records.len()).map(move |i| unsafe { Handle::new(id, records.cast::<HostRecord>().add(i).cast()) }))
-    }
-
-    fn ensure_context(store: &mut Store) -> Result<Context> {
-        if let Some(context) = store.host_funcs.context() {
-            return Ok(context);
-        }
-        let context = store.host_funcs.context.insert(ContextAllocation::new(FIXED_CONTEXT_BYTES)?).context();
-        // SAFETY: the allocation ends with room for a header, and no record names it yet.
-        unsafe { context.header().write(store.context_header(0)) };
-        Ok(context)
     }
 }
 

@@ -97,7 +97,7 @@ impl Store {
 
     /// Those of its instances, and that of its host functions.
     pub(super) fn contexts(&self) -> impl Iterator<Item = Context> {
-        self.entities.instances().map(|instance| instance.context()).chain(self.host_funcs.context())
+        self.entities.instances().map(|instance| instance.context()).chain([self.cells.host_context()])
     }
 
     /// # Panics

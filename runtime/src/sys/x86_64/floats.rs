@@ -24,12 +24,12 @@ impl FloatCheck {
         if *IS_AMD { Self::Add } else { Self::ReadRegister }
     }
 
-    /// As [`FloatMode::make_standard`], for a mode that would change a result.
+    /// Whether the thread's mode gives the standard results.
     #[inline(always)]
-    pub fn make_standard(self) -> Option<FloatMode> {
+    pub fn is_standard(self) -> bool {
         match self {
-            Self::Add if Mxcsr::adds_in_standard_way() => None,
-            _ => FloatMode::make_standard(),
+            Self::ReadRegister => Mxcsr::read().is_none(),
+            Self::Add => Mxcsr::adds_in_standard_way(),
         }
     }
 }
@@ -48,7 +48,7 @@ impl FloatMode {
         Some(Self(other))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn restore(self) {
         Mxcsr::write(Some(self.0));
     }

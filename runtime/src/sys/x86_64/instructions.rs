@@ -109,7 +109,7 @@ impl Mxcsr {
     }
 
     /// Nothing stands for the standard mode.
-    #[cold]
+    #[inline(always)]
     pub fn write(value: Option<Self>) {
         let register = value.map_or(0, |value| value.0.get()) ^ Self::STANDARD;
         // SAFETY: the value is the standard one, or one that `read` found in the register. No reserved bit is set.
