@@ -3,7 +3,7 @@
 use super::lower::*;
 use crate::abi::*;
 use crate::artifact::{Stub, Symbol};
-use crate::graph::{CallTarget, Graph, Value};
+use crate::graph::{CallTarget, Graph, Op, Value};
 use crate::header_offset;
 use crate::module::{Kind, Signature};
 use cranelift_codegen::ir::{self, AbiParam, BlockArg, InstBuilder, types};
@@ -143,8 +143,10 @@ impl Lowering<'_> {
                 self.b.ins().store(TRUSTED, record, context, header_offset!(callee));
                 self.b.ins().store(TRUSTED, self.context, context, header_offset!(caller));
                 let registers = self.send(&args[1..], locations, context);
-                // Loaded again, so that the two contexts never compete for the first argument's register.
-                let context = field(self, offset_of!(FuncRecord, context));
+                // Loaded again, so that the two contexts never compete for the first argument's register. For an import,
+                // which is often a short host function, waiting for that load would cost more.
+                let is_import = matches!(self.graph.nodes[args[0]].op, Op::ContextField(_));
+                let context = if is_import { context } else { field(self, offset_of!(FuncRecord, context)) };
                 (Code::At(self.signature(signature), field(self, offset_of!(FuncRecord, code))), context, registers)
             }
         };

@@ -7,7 +7,6 @@ use super::thread::Thread;
 use crate::sys::{self, FrameLink, Landing, Registers};
 use crate::vm::{Context, Store, Unwind};
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::AtomicBool;
 use wager_compiler::abi::{FuncRecord, StoreCells, TrapCode};
@@ -38,9 +37,6 @@ pub(crate) struct Entry {
     interpreter: Cell<Option<*const dyn InterpretedFrames>>,
     /// The first free slot of the interpreter's stack.
     pub slots: *mut u64,
-    landing: Cell<Landing>,
-    /// Why the code was left without returning, unless it faulted.
-    failure: Cell<Option<Unwind>>,
 }
 
 /// Why a call from the host did not return.
@@ -63,13 +59,8 @@ pub(crate) unsafe fn call(
     slots: &mut [u64],
 ) -> Result<(), Box<Failure>> {
     let cells = store.cells();
-    // SAFETY: the record's context is the store's, and the store is borrowed, so none of its code runs. Without a
-    // fiber it has no frame either, so no caller has any of its code in hand.
-    unsafe {
-        let instance = Context::from_address((*record).context).instance();
-        if let Some(instance) = instance.filter(|instance| instance.keeps_replaced_code() && (*cells).fiber == 0) {
-            super::release_replaced_code(instance);
-        }
+    if store.retirement_mark.is_behind() {
+        release_if_idle(store);
     }
     let mut registers = Registers::default();
     // SAFETY: the record and the slots are as the caller vouches.
@@ -96,6 +87,19 @@ pub(crate) unsafe fn call(
     // SAFETY: the function has returned its results in these registers, and the slots have room for them.
     unsafe { registers.take_results(signature, slots.as_mut_ptr()) };
     Ok(())
+}
+
+/// Has all the store's instances let go of their replaced code, unless a call is under way.
+#[cold]
+fn release_if_idle(store: &mut Store) {
+    // SAFETY: the store is borrowed, so none of its code runs. Without a fiber it has no frame either, so no caller has
+    // any of its code in hand.
+    unsafe {
+        if (*store.cells()).fiber == 0 {
+            store.retirement_mark.advance();
+            store.instances_with_replaced_code().for_each(|instance| super::release_replaced_code(instance));
+        }
+    }
 }
 
 impl Failure {
@@ -188,7 +192,7 @@ impl Fiber {
         let previous = self.entry.get();
         // SAFETY: the store is lent to this call, and the reference is to an atomic field.
         let (outer_exit, is_in_host) = unsafe { ((*cells).exit, &(*cells).is_in_host) };
-        let entry = ManuallyDrop::new(Entry {
+        let entry = Entry {
             previous,
             cells,
             outer_fiber,
@@ -196,10 +200,8 @@ impl Fiber {
             outer_exit,
             interpreter: Cell::new(None),
             slots,
-            landing: Cell::default(),
-            failure: Cell::new(None),
-        });
-        self.entry.set(ptr::from_ref(&*entry) as usize);
+        };
+        self.entry.set(ptr::from_ref(&entry) as usize);
         if IS_FROM_HOST {
             self.switch_to_guest(is_in_host, ());
         }
@@ -214,7 +216,7 @@ impl Fiber {
             self.switch_to_host(is_in_host);
         }
         self.entry.set(entry.previous);
-        if has_returned { Ok(()) } else { Err(entry.failure.take().unwrap_or_else(|| self.trap_of_fault(&entry))) }
+        if has_returned { Ok(()) } else { Err(self.failure.take().unwrap_or_else(|| self.trap_of_fault(&entry))) }
     }
 
     /// For an entry that a fault has just ended.
@@ -251,7 +253,7 @@ impl Fiber {
             (*cells).exit = exit as usize;
             (fiber, entry)
         };
-        serve(fiber, entry).map_err(|unwind| entry.landing_for(unwind))
+        serve(fiber, entry).map_err(|unwind| entry.landing_for(fiber, unwind))
     }
 }
 
@@ -300,14 +302,14 @@ impl Entry {
 
     /// The nearest handler among the compiled frames for an exception, and otherwise the entry itself.
     #[cold]
-    fn landing_for(&self, unwind: Unwind) -> *const Landing {
+    fn landing_for(&self, fiber: &Fiber, unwind: Unwind) -> *const Landing {
         let is_exception = matches!(unwind, Unwind::Exception);
         let handler = if is_exception { self.find_handler() } else { None };
-        self.landing.set(handler.unwrap_or_else(|| {
-            self.failure.set(Some(unwind));
+        fiber.landing.set(handler.unwrap_or_else(|| {
+            fiber.failure.set(Some(unwind));
             sys::landing_of(self.frame_pointer.get())
         }));
-        self.landing.as_ptr()
+        fiber.landing.as_ptr()
     }
 }
 

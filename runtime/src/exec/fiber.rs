@@ -9,7 +9,7 @@ use super::frames::Fault;
 use super::stacks::{StackLimits, Stacks};
 use super::suspension::Suspension;
 use crate::settings::StackSizes;
-use crate::sys::{FloatCheck, FloatMode, Interrupted};
+use crate::sys::{FloatCheck, FloatMode, Interrupted, Landing};
 use crate::vm::Unwind;
 use std::cell::Cell;
 use std::sync::Mutex;
@@ -34,6 +34,10 @@ pub(crate) struct Fiber {
     /// The mode to give back to the host, while the guest runs in the standard one.
     host_floats: Cell<Option<FloatMode>>,
     float_check: FloatCheck,
+    /// Where the present unwinding goes on.
+    pub(super) landing: Cell<Landing>,
+    /// Why the innermost entry is being left without returning, unless its code faulted.
+    pub(super) failure: Cell<Option<Unwind>>,
     /// What the signal handler noted of the last fault.
     pub(super) fault: Cell<Fault>,
     /// The frames at the place where the present unwinding started.
@@ -84,6 +88,8 @@ impl Fiber {
             entry: Cell::new(0),
             host_floats: Cell::new(None),
             float_check: FloatCheck::quickest(),
+            landing: Cell::default(),
+            failure: Cell::new(None),
             fault: Cell::new(Fault::NONE),
             backtrace: Cell::default(),
             suspension: Suspension::default(),

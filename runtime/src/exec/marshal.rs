@@ -26,7 +26,7 @@ impl Registers {
     fn place(&mut self, location: Location) -> *mut u64 {
         match location {
             Location::Int(index) => &raw mut self.ints[usize::from(index)],
-            Location::Vector(index) => self.vectors[usize::from(index)].as_mut_ptr(),
+            Location::Vector(index) => self.vectors[usize::from(index)].as_mut_ptr().cast(),
             Location::Transfer(slot) => {
                 (self.context.wrapping_add_signed(TRANSFER_OFFSET as isize) + 8 * usize::from(slot)) as *mut u64
             }

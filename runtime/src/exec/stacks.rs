@@ -239,10 +239,12 @@ impl Stacks {
     /// Gives back the pages of a deep recursion. Returns `false` if the system refused, and the stacks must go.
     #[inline(always)]
     pub fn trim(&mut self) -> bool {
-        // Compiled code does not tell how deep it went, but it leaves return addresses where there were zeros.
+        // Compiled code does not tell how deep it went, but it leaves return addresses where there were zeros. Each is in
+        // the upper half of 16 aligned bytes. Vector loads would take longer to give their answer.
+        let traces = (self.origin() - KEPT_BYTES) as *const u64;
         // SAFETY: the reserve alone reaches this far below the origin, and `&mut self` means that no frame is there.
-        let traces = unsafe { ((self.origin() - KEPT_BYTES) as *const [u64; 16]).read() };
-        let is_shallow = !self.has_been_deep.get() && traces.into_iter().fold(0, |any, word| any | word) == 0;
+        let trace = |pair: usize| unsafe { traces.add(2 * pair + 1).read_volatile() };
+        let is_shallow = !self.has_been_deep.get() && (0..8).fold(0, |any, pair| any | trace(pair)) == 0;
         is_shallow || self.reset().is_ok()
     }
 

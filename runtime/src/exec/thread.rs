@@ -106,7 +106,7 @@ impl Thread {
 
     /// Comes before each switch to a fiber. What it gives must be kept until the thread is back.
     #[inline(always)]
-    pub fn prepare(&self) -> anyhow::Result<Option<SignalStack>> {
+    pub fn prepare(&self) -> anyhow::Result<Option<Box<SignalStack>>> {
         let calls = &self.checked_calls[sys::stack_pointer() / 16 % CALL_PLACES];
         if calls.get() == CHECKED_CALLS && self.can_keep_idle.get() {
             return Ok(None);
@@ -116,12 +116,12 @@ impl Thread {
     }
 
     #[cold]
-    fn prepare_fully(&self) -> anyhow::Result<Option<SignalStack>> {
+    fn prepare_fully(&self) -> anyhow::Result<Option<Box<SignalStack>>> {
         // On a thread that is ending, this fails.
         self.can_keep_idle.set(IDLE_OWNER.try_with(|_| ()).is_ok());
         fork::pause_with(fork::Stage::Calls, || Box::new(check_next_calls));
         vm::resume_timeouts()?;
-        anyhow::Context::context(super::frames::catch_faults(), "cannot reserve a stack for signals")
+        Ok(anyhow::Context::context(super::frames::catch_faults(), "cannot reserve a stack for signals")?.map(Box::new))
     }
 }
 

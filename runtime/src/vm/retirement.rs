@@ -16,13 +16,13 @@
 //! running code pays nothing.
 
 use super::lock;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 use wager_compiler::module::FuncIndex;
 
-/// How much code all modules have retired. While that stays the same, a call need not look at its module's chain.
+/// How much code all modules have retired. While that stays the same, a call need not look at any chain.
 static RETIRED: AtomicU64 = AtomicU64::new(0);
 
 /// Machine code that no new call from its own module leads to.
@@ -66,7 +66,22 @@ impl Retirements {
 
     /// Keeps all code that is retired from now on.
     pub(super) fn hold(&self) -> CodeHold {
-        CodeHold { link: lock(&self.0).clone().into(), running: RefCell::default(), empty_at: u64::MAX.into() }
+        CodeHold { link: lock(&self.0).clone().into(), running: RefCell::default() }
+    }
+}
+
+/// How much had been retired when a store's instances last let go of all their replaced code.
+#[derive(Default)]
+pub(crate) struct RetirementMark(u64);
+
+impl RetirementMark {
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.0 != RETIRED.load(Relaxed)
+    }
+
+    pub fn advance(&mut self) {
+        self.0 = RETIRED.load(Acquire);
     }
 }
 
@@ -75,8 +90,6 @@ pub(super) struct CodeHold {
     link: RefCell<Arc<Link>>,
     /// What frames were in when the instance last caught up.
     running: RefCell<Vec<RetiredCode>>,
-    /// The value of [`RETIRED`] when it was last found to keep nothing.
-    empty_at: Cell<u64>,
 }
 
 impl CodeHold {
@@ -91,19 +104,8 @@ impl CodeHold {
         self.link.borrow().next.get().is_some()
     }
 
-    #[inline]
     pub fn keeps_any(&self) -> bool {
-        self.empty_at.get() != RETIRED.load(Relaxed) && self.look_for_any()
-    }
-
-    #[cold]
-    fn look_for_any(&self) -> bool {
-        let retired = RETIRED.load(Acquire);
-        let keeps_any = self.is_behind() || !self.running.borrow().is_empty();
-        if !keeps_any {
-            self.empty_at.set(retired);
-        }
-        keeps_any
+        self.is_behind() || !self.running.borrow().is_empty()
     }
 
     /// Shows `forget` the code that was retired since the last time, and lets go of all that `has_frame` denies.

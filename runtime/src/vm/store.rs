@@ -17,8 +17,9 @@ use super::footprint::Footprint;
 use super::fuel::Fuel;
 use super::gc::{Heap, Roots};
 use super::interrupt::Deadlines;
+use super::retirement::RetirementMark;
 use super::{Context, Engine, FindLimiter, Handle, HeapType, HostFuncs, RefType, RegisteredType, StoreId};
-use super::{UpdateDeadline, ValType};
+use super::{Instance, UpdateDeadline, ValType};
 use crate::settings::StackSizes;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -43,6 +44,7 @@ pub(crate) struct Store {
     pub(super) visit_frames: VisitFrames,
     /// Whether something in the store may wait for a future, so that a blocking call could not finish.
     pub(crate) requires_async: bool,
+    pub retirement_mark: RetirementMark,
     fuel: Fuel,
     pub(super) footprint: Footprint,
     pub(super) heap: Option<Heap>,
@@ -69,6 +71,7 @@ impl Store {
             stack_sizes: engine.config().stack_sizes,
             visit_frames,
             requires_async: false,
+            retirement_mark: RetirementMark::default(),
             fuel: Fuel::default(),
             footprint: Footprint::default(),
             heap: None,
@@ -93,6 +96,10 @@ impl Store {
             type_displays: self.engine.types().displays_address(),
             ..ContextHeader::default()
         }
+    }
+
+    pub fn instances_with_replaced_code(&self) -> impl Iterator<Item = &Instance> {
+        self.entities.instances().filter(|instance| instance.keeps_replaced_code())
     }
 
     /// Those of its instances, and that of its host functions.

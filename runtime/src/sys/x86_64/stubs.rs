@@ -5,14 +5,22 @@
 
 use super::FrameLink;
 use std::arch::naked_asm;
+use std::mem::MaybeUninit;
 
 /// The argument registers. Results come back in the first of each class, and in `context`.
 #[repr(C, align(16))]
-#[derive(Default)]
 pub(crate) struct Registers {
     pub context: usize,
     pub ints: [u64; Self::INTS],
-    pub vectors: [[u64; 2]; Self::VECTORS],
+    /// Only those that carry a value are written.
+    pub vectors: [MaybeUninit<[u64; 2]>; Self::VECTORS],
+}
+
+impl Default for Registers {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { context: 0, ints: [0; _], vectors: [const { MaybeUninit::uninit() }; _] }
+    }
 }
 
 impl Registers {
