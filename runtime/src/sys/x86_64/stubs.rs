@@ -63,16 +63,17 @@ macro_rules! load_arguments {
 /// `code` follows the `tail` convention and `registers` hold its arguments.
 #[unsafe(naked)]
 pub(crate) unsafe extern "C" fn enter(code: usize, registers: *mut Registers, frame: *mut usize, stack: usize) -> bool {
+    // Code that returns has preserved the callee-saved registers, so only `abandon_entry` needs to restore all of them.
     naked_asm!(
-        "push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15; push rsi
+        "push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15; sub rsp, 8
          mov [rdx], rbp
          test rcx, rcx; cmovnz rsp, rcx
-         mov rax, rdi; mov r10, rsi",
+         mov rax, rdi; mov r10, rsi; mov rbx, rsi",
         load_arguments!(),
         "call rax
-         mov r10, [rbp - 48]; mov [r10], rcx; mov [r10 + 8], rax; movaps [r10 + 48], xmm0
+         mov [rbx], rcx; mov [rbx + 8], rax; movaps [rbx + 48], xmm0
          mov eax, 1
-         lea rsp, [rbp - 40]; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret",
+         lea rsp, [rbp - 8]; pop rbx; pop rbp; ret",
     )
 }
 
