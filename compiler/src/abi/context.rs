@@ -93,6 +93,8 @@ pub struct StoreCells {
     pub exception: u32,
     /// The fiber that runs the store's code, or zero.
     pub fiber: usize,
+    /// The runtime's record of the innermost call into the store's code, or zero.
+    pub entry: usize,
     /// The link to the frame from which the store's code last came back to Rust. This and the next are the runtime's
     /// alone. They are here because each host call writes them, and loads wait for a write whose address is late.
     pub exit: usize,

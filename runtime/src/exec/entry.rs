@@ -1,5 +1,5 @@
-//! Calls from Rust into machine code. A fiber links these entries, innermost first, and the store knows where its
-//! code last came back to Rust. That is all that [`super::frames`] needs to find every frame.
+//! Calls from Rust into machine code. A fiber links its entries, innermost first. So does a store, which also knows
+//! where its code last came back to Rust. That is all that [`super::frames`] needs to find every frame.
 
 use super::Fiber;
 use super::backtrace::Frame;
@@ -24,11 +24,12 @@ pub(crate) trait InterpretedFrames {
 
 /// One call into machine code that has yet to return.
 pub(crate) struct Entry {
+    /// The entry before it on its fiber, or zero.
     previous: usize,
     /// Those of the store whose code runs.
     cells: *mut StoreCells,
-    /// If this is the store's first entry on its fiber: the fiber that the store was on before, or zero.
-    outer_fiber: usize,
+    /// The store's entry before it, on any fiber, or zero.
+    outer: usize,
     /// The frame of the entry itself, where the chain of compiled frames ends.
     frame_pointer: Cell<usize>,
     /// Where the store's code had come back to Rust before this entry. Its own exit is in the cells.
@@ -154,8 +155,7 @@ impl Fiber {
         // SAFETY: the store is lent to this call, so nothing else uses its cells.
         let outcome = unsafe {
             let before = ptr::replace(&raw mut (*cells).fiber, this);
-            let outer_fiber = if before == this { 0 } else { before };
-            let outcome = self.enter_on::<true>(cells, code, registers, slots, stack, outer_fiber);
+            let outcome = self.enter_on::<true>(cells, code, registers, slots, stack);
             (*cells).fiber = before;
             outcome
         };
@@ -171,9 +171,7 @@ impl Fiber {
     #[inline]
     pub(crate) unsafe fn enter(&self, code: usize, registers: &mut Registers, slots: *mut u64) -> Result<(), Unwind> {
         // SAFETY: these are the caller's conditions, and it stays on its stack. The registers hold a live context.
-        unsafe {
-            self.enter_on::<false>(Context::from_address(registers.context).cells(), code, registers, slots, 0, 0)
-        }
+        unsafe { self.enter_on::<false>(Context::from_address(registers.context).cells(), code, registers, slots, 0) }
     }
 
     /// # Safety
@@ -187,21 +185,22 @@ impl Fiber {
         registers: &mut Registers,
         slots: *mut u64,
         stack: usize,
-        outer_fiber: usize,
     ) -> Result<(), Unwind> {
         let previous = self.entry.get();
         // SAFETY: the store is lent to this call, and the reference is to an atomic field.
-        let (outer_exit, is_in_host) = unsafe { ((*cells).exit, &(*cells).is_in_host) };
+        let (outer, outer_exit, is_in_host) = unsafe { ((*cells).entry, (*cells).exit, &(*cells).is_in_host) };
         let entry = Entry {
             previous,
             cells,
-            outer_fiber,
+            outer,
             frame_pointer: Cell::new(0),
             outer_exit,
             interpreter: Cell::new(None),
             slots,
         };
         self.entry.set(ptr::from_ref(&entry) as usize);
+        // SAFETY: the store is lent to this call.
+        unsafe { (*cells).entry = ptr::from_ref(&entry) as usize };
         if IS_FROM_HOST {
             self.switch_to_guest(is_in_host, ());
         }
@@ -209,6 +208,7 @@ impl Fiber {
         // store lent to it.
         let has_returned = unsafe {
             let has_returned = sys::enter(code, registers, entry.frame_pointer.as_ptr(), stack);
+            (*cells).entry = entry.outer;
             (*cells).exit = entry.outer_exit;
             has_returned
         };
@@ -223,10 +223,6 @@ impl Fiber {
     #[cold]
     fn trap_of_fault(&self, entry: &Entry) -> Unwind {
         let fault = self.fault.get();
-        if entry.outer_fiber != 0 {
-            // SAFETY: the store is still lent to the entry's call. Its other frames are on that fiber.
-            unsafe { (*entry.cells).fiber = entry.outer_fiber };
-        }
         // SAFETY: since the fault, the thread has only returned to here.
         let (unit, callers) = unsafe { fault.units() };
         let (code, frames) = super::backtrace::of_fault(&fault, unit, callers);
@@ -249,7 +245,7 @@ impl Fiber {
         // within an entry, which outlives the stub.
         let (fiber, entry) = unsafe {
             let fiber = &*((*cells).fiber as *const Self);
-            let entry = &*(fiber.entry.get() as *const Entry);
+            let entry = &*((*cells).entry as *const Entry);
             (*cells).exit = exit as usize;
             (fiber, entry)
         };
@@ -273,8 +269,8 @@ impl Entry {
         self.cells
     }
 
-    pub(super) fn outer_fiber(&self) -> usize {
-        self.outer_fiber
+    pub(super) fn outer(&self) -> usize {
+        self.outer
     }
 
     pub(super) fn frame_pointer(&self) -> usize {

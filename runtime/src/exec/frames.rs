@@ -3,12 +3,12 @@
 //! Compiled code keeps a chain of frame pointers, which ends at its entry. The word before a unit's code names the
 //! unit, and the unit records each call's frame size, handler and references. So a walk takes no lock.
 //!
-//! A store knows the fiber that last entered its code, and that fiber's entry knows the one before. So a walk finds all
-//! of a store's frames, also those of fibers that are suspended or blocked on another thread.
+//! A walk follows the store's own chain of entries, whichever fibers they are on. It never reads another store's, whose
+//! calls may be coming and going on another thread.
 
 use super::backtrace::MAX_FRAMES;
 use super::thread::Thread;
-use super::{Entry, Fiber, InterpretedFrames, Unit};
+use super::{Entry, InterpretedFrames, Unit};
 use crate::settings::StackSizes;
 use crate::sys::{self, CodeBlock, FrameLink, Interrupted, Landing, SignalStack};
 use crate::vm::{Instance, Store};
@@ -115,16 +115,14 @@ pub(super) fn walk(store: &Store, visit: impl FnMut(Waiting<'_>) -> ControlFlow<
 /// The cells are those of a live store, none of whose code runs during this call.
 unsafe fn walk_from(cells: *mut StoreCells, mut visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
     // SAFETY: the store is live.
-    let (mut next, mut exit) = unsafe { ((*cells).fiber, (*cells).exit) };
-    // SAFETY: a fiber is named only while a call waits on it. One whose future was leaked is leaked too.
-    while let Some(fiber) = unsafe { (std::mem::take(&mut next) as *const Fiber).as_ref() } {
-        for entry in fiber.entries().filter(|entry| entry.cells() == cells) {
-            entry.interpreter().map_or(ControlFlow::Continue(()), |frames| visit(Waiting::Interpreted(frames)))?;
-            // SAFETY: the cells have the exit of the store's innermost entry, and each entry that of the one before.
-            unsafe { entry.compiled_frames(exit) }.map(Waiting::Compiled).try_for_each(&mut visit)?;
-            exit = entry.outer_exit();
-            next = entry.outer_fiber();
-        }
+    let (mut next, mut exit) = unsafe { ((*cells).entry, (*cells).exit) };
+    // SAFETY: an entry is linked only while its call waits for the one who has the store.
+    while let Some(entry) = unsafe { (next as *const Entry).as_ref() } {
+        entry.interpreter().map_or(ControlFlow::Continue(()), |frames| visit(Waiting::Interpreted(frames)))?;
+        // SAFETY: the cells have the exit of the store's innermost entry, and each entry that of the one before.
+        unsafe { entry.compiled_frames(exit) }.map(Waiting::Compiled).try_for_each(&mut visit)?;
+        next = entry.outer();
+        exit = entry.outer_exit();
     }
     ControlFlow::Continue(())
 }

@@ -49,7 +49,40 @@ struct Call<W, R> {
     coroutine: Coroutine<Resume, (), std::thread::Result<R>, NativeStack>,
     /// Nothing once the work has ended.
     fiber: Option<NonNull<Fiber>>,
+    store: StoreKey,
+    /// Set while the fiber is suspended.
+    innermost: Option<Innermost>,
     work: PhantomData<W>,
+}
+
+/// What a store's cells say of its innermost call. A suspended call takes its own out of them. Its future has the
+/// store, so nothing needs those frames meanwhile, and if the future is leaked, the store is as it was before the call.
+#[derive(Clone, Copy)]
+struct Innermost {
+    fiber: usize,
+    entry: usize,
+    exit: usize,
+}
+
+impl Innermost {
+    /// Gives what the cells say, and puts `next` there if there is one.
+    ///
+    /// # Safety
+    /// The store is lent to the caller, and none of its code is running. `next` is what its cells said when its calls
+    /// were last as they are going to be.
+    unsafe fn exchange(store: StoreKey, next: Option<Self>) -> Self {
+        let cells = store.cells();
+        // SAFETY: the cells are live, and no other thread touches these fields.
+        unsafe {
+            let present = Self { fiber: (*cells).fiber, entry: (*cells).entry, exit: (*cells).exit };
+            if let Some(next) = next {
+                (*cells).fiber = next.fiber;
+                (*cells).entry = next.entry;
+                (*cells).exit = next.exit;
+            }
+            present
+        }
+    }
 }
 
 // SAFETY: the work and its result are `Send`, and the rights of `suspension` keep all else off a suspended fiber.
@@ -77,16 +110,22 @@ impl<W: FnOnce() -> R, R> Call<W, R> {
         // SAFETY: the coroutine runs only when the `Call` is polled or dropped, and so while all that `W` borrows
         // is live.
         let coroutine = unsafe { Coroutine::with_stack_unchecked(NativeStack::of(stacks), start) };
-        Self { coroutine, fiber: Some(fiber), work: PhantomData }
+        Self { coroutine, fiber: Some(fiber), store, innermost: None, work: PhantomData }
     }
 }
 
 impl<W, R> Call<W, R> {
     fn resume(&mut self, thread: &Thread, with: Resume) -> Poll<std::thread::Result<R>> {
         let Some(fiber) = self.fiber else { unreachable!("a call is not resumed after its end") };
+        // SAFETY: the call's future borrows the store, and the fiber goes on where it was suspended.
+        let outer = unsafe { Innermost::exchange(self.store, self.innermost.take()) };
         // SAFETY: the fiber is this call's own until the coroutine has ended.
         match thread.run(unsafe { fiber.as_ref() }, || self.coroutine.resume(with)) {
-            CoroutineResult::Yield(()) => Poll::Pending,
+            CoroutineResult::Yield(()) => {
+                // SAFETY: the store is still borrowed, and only the calls from before this poll go on.
+                self.innermost = Some(unsafe { Innermost::exchange(self.store, Some(outer)) });
+                Poll::Pending
+            }
             CoroutineResult::Return(outcome) => {
                 self.fiber = None;
                 // SAFETY: `new` leaked this box, and nothing runs on the fiber any more.

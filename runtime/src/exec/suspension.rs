@@ -25,6 +25,11 @@ impl StoreKey {
     pub fn of(store: &Store) -> Self {
         Self(store.cells() as usize)
     }
+
+    #[cfg(feature = "async")]
+    pub(super) fn cells(self) -> *mut StoreCells {
+        self.0 as *mut StoreCells
+    }
 }
 
 /// Who may suspend a fiber now.

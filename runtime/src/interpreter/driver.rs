@@ -130,6 +130,7 @@ impl Activation<'_> {
                     allocation.finish(machine, slots[0] as u32).map_err(exec::raise)?;
                 }
                 Stop::FuelSpent => {
+                    self.reserve(function(), frame);
                     let accumulators = std::array::from_fn(|index| exec::transfer_area(self.context)[index]);
                     exec::run_builtin(self.fiber, self.context, Builtin::Refuel, &mut [0; 6])?;
                     machine.set_accumulators(accumulators);

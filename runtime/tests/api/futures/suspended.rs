@@ -1,8 +1,9 @@
 //! Calls that stay suspended while much else happens.
 
 use super::{ASKS, call, finish, pause, poll_once, start};
-use crate::support::with_engine;
-use std::task::Poll;
+use crate::support::{self, assert_fails, in_each_gc_mode, in_each_mode_with, with_engine};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 use wager::{Caller, Config, Engine, Func, Instance, Linker, Module, Result, Store, Stress};
 
 /// `run(n, d)` keeps a list alive in `$step`, which is inlined, across each wait. Then it divides by the global, which
@@ -89,6 +90,108 @@ fn a_host_function_may_lend_its_store_to_another_thread() -> Result<()> {
         assert_eq!(finish(call::<_, i32, i32>(&mut store, instance, "run", 14))?, 14_042);
         Ok(())
     })
+}
+
+#[test]
+fn a_lent_store_is_collected_while_its_fiber_runs_another() -> Result<()> {
+    with_engine(Config::new().stress([Stress::TierUp]), |engine| {
+        let mut store = Store::new(engine, ());
+        let wait = Func::wrap(&mut store, |mut caller: Caller<'_, ()>, _: i32| {
+            let mut other = Store::new(caller.engine(), ());
+            let ask = Func::wrap(&mut other, |n: i32| n);
+            let instance = support::instantiate(&mut other, ASKS, &[ask.into()])?;
+            std::thread::scope(|scope| {
+                let collector = scope.spawn(|| (0..300).try_for_each(|_| caller.gc(None)));
+                while !collector.is_finished() {
+                    assert_eq!(support::call::<i32, i32>(&mut other, instance, "sum", 2)?, 3);
+                }
+                collector.join().unwrap()
+            })
+        });
+        let instance = start(&mut store, HOLDS, &[wait.into()])?;
+        assert_eq!(support::call::<i32, i32>(&mut store, instance, "run", 14)?, 14_042);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_call_that_a_host_function_leaks_does_not_disturb_its_caller() -> Result<()> {
+    in_each_gc_mode(|engine| {
+        let mut store = Store::new(engine, None::<Instance>);
+        let wait = Func::wrap_async(&mut store, |mut caller: Caller<'_, Option<Instance>>, i: i32| {
+            Box::new(async move {
+                let Some(instance) = caller.data_mut().take() else {
+                    pause().await;
+                    return Ok(());
+                };
+                let mut inner = Box::pin(call::<_, i32, i32>(&mut caller, instance, "run", 1));
+                assert!(poll_once(inner.as_mut()).is_pending());
+                std::mem::forget(inner);
+                *caller.data_mut() = Some(instance);
+                caller.gc_async(None).await?;
+                wager::ensure!(i < 14, "the host has had enough");
+                Ok(())
+            })
+        });
+        let instance = start(&mut store, HOLDS, &[wait.into()])?;
+        *store.data_mut() = Some(instance);
+        assert_eq!(finish(call::<_, i32, i32>(&mut store, instance, "run", 14))?, 14_042);
+        assert_fails(finish(call::<_, i32, i32>(&mut store, instance, "run", 20)), "the host has had enough");
+        Ok(())
+    })
+}
+
+/// A store that yields after each few operators, with an instance of [`HOLDS`].
+fn yielding(engine: &Engine) -> Result<(Store<()>, Instance)> {
+    let mut store = Store::new(engine, ());
+    store.set_fuel(1 << 40)?;
+    let wait = Func::wrap(&mut store, |_: i32| {});
+    let instance = start(&mut store, HOLDS, &[wait.into()])?;
+    store.fuel_async_yield_interval(Some(25))?;
+    Ok((store, instance))
+}
+
+#[test]
+fn a_call_may_be_leaked_where_it_yields() -> Result<()> {
+    in_each_mode_with(
+        |config| config.consume_fuel(true),
+        |engine| {
+            let (mut store, instance) = yielding(engine)?;
+            let mut future = Box::pin(call::<_, i32, i32>(&mut store, instance, "run", 14));
+            assert!(poll_once(future.as_mut()).is_pending());
+            std::mem::forget(future);
+            finish(store.gc_async(None))?;
+            assert_eq!(finish(call::<_, i32, i32>(&mut store, instance, "run", 14))?, 14_042);
+            Ok(())
+        },
+    )
+}
+
+#[test]
+fn a_waker_may_run_another_guest() -> Result<()> {
+    struct Runs(Module);
+    impl Wake for Runs {
+        fn wake(self: Arc<Self>) {
+            let mut store = Store::new(self.0.engine(), ());
+            let ask = Func::wrap(&mut store, |n: i32| n);
+            let instance = Instance::new(&mut store, &self.0, &[ask.into()]).unwrap();
+            assert_eq!(support::call::<i32, i32>(&mut store, instance, "sum", 4).unwrap(), 10);
+        }
+    }
+    let waker = Waker::from(Arc::new(Runs(Module::new(&Engine::default(), ASKS)?)));
+    in_each_mode_with(
+        |config| config.consume_fuel(true),
+        |engine| {
+            let (mut store, instance) = yielding(engine)?;
+            let mut future = Box::pin(call::<_, i32, i32>(&mut store, instance, "run", 14));
+            let mut polls =
+                std::iter::repeat_with(|| future.as_mut().poll(&mut Context::from_waker(&waker))).enumerate();
+            let (waits, sum) = polls.find(|(_, poll)| poll.is_ready()).unwrap();
+            assert!(waits > 5);
+            assert_eq!(sum.map(Result::unwrap), Poll::Ready(14_042));
+            Ok(())
+        },
+    )
 }
 
 #[test]
