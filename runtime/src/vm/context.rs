@@ -20,8 +20,8 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::mem::offset_of;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 use wager_compiler::abi::{
     Builtin, CONTEXT_GUARD_BYTES, ContextHeader, FIXED_CONTEXT_BYTES, HEADER_OFFSET, StoreCells, TRANSFER_SLOTS,
 };
@@ -128,14 +128,6 @@ const _: () = assert!(offset_of!(HostContextAndCells, cells) == FIXED_CONTEXT_BY
 /// A store's cells as any thread may see them, which is only their atomic flags.
 pub(super) struct SharedCells(UnsafeCell<HostContextAndCells>);
 
-impl Default for SharedCells {
-    #[inline]
-    fn default() -> Self {
-        let header = ContextHeader::default();
-        Self(HostContextAndCells { transfer_area: [0; _], header, cells: StoreCells::default() }.into())
-    }
-}
-
 impl fmt::Debug for SharedCells {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SharedCells").field("interrupted", self.interrupted()).finish_non_exhaustive()
@@ -159,8 +151,20 @@ impl SharedCells {
 }
 
 /// The owner of a store's cells. Wasm code uses them too, but never while Rust is using the store.
-#[derive(Default)]
 pub(super) struct Cells(Arc<Signal>);
+
+impl Default for Cells {
+    /// Built in place, since copies of the transfer area would overflow a small stack.
+    fn default() -> Self {
+        let signal = Arc::<Signal>::new_zeroed();
+        // SAFETY: nothing else has the new value. Its cells are all integers, for which zeros are valid, and its one
+        // other field is written here.
+        unsafe {
+            (&raw mut (*Arc::as_ptr(&signal).cast::<Signal>().cast_mut()).state).write(Mutex::default());
+            Self(signal.assume_init())
+        }
+    }
+}
 
 impl Cells {
     pub fn signal(&self) -> &Arc<Signal> {

@@ -15,14 +15,14 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 /// A store's cells, of which other threads may raise the interruption flag.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Signal {
     pub(super) cells: SharedCells,
-    state: Mutex<SignalState>,
+    pub(super) state: Mutex<SignalState>,
 }
 
 #[derive(Debug, Default)]
-struct SignalState {
+pub(super) struct SignalState {
     /// By [`Cause`].
     expired: [bool; 2],
     /// Whether the store has a callback for its epoch deadline.
