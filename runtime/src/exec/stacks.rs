@@ -34,8 +34,11 @@ const BYTES_PER_CALL: usize = 256;
 /// How many times its size a stack that is not deep can grow to.
 const MAX_GROWTH: usize = 8;
 
-/// More than a call through the runtime takes of the native stack, also in an unoptimized build.
-const MAX_CROSSING_BYTES: usize = 4096;
+/// The same for the native stack, of which a call through the runtime takes far more in an unoptimized build.
+const MAX_NATIVE_GROWTH: usize = if cfg!(threaded_dispatch) { MAX_GROWTH } else { 4 * MAX_GROWTH };
+
+/// More than such a call takes.
+const MAX_CROSSING_BYTES: usize = 2 * MAX_NATIVE_GROWTH * BYTES_PER_CALL;
 
 /// What an idle fiber keeps of each stack's pages.
 const KEPT_BYTES: usize = 1 << 20;
@@ -83,12 +86,17 @@ impl Layout {
         // A size that does not fit shrinks, so that the guest's memory still has room.
         let size = if asked > unused / LIMITED_SHARE && unused < usize::MAX { unused / LIMITED_SHARE } else { asked };
         let spare = |wanted: usize| wanted.min(unused / LIMITED_SPARE_SHARE) / GRANULE * GRANULE;
-        let growth = spare(size.saturating_mul(MAX_GROWTH - 1));
+        let grown = |times: usize| {
+            let grown = size.checked_add(spare(size.saturating_mul(times - 1)));
+            grown.filter(|&grown| grown < usize::MAX / 4).ok_or(io::ErrorKind::OutOfMemory)
+        };
+        let native = grown(MAX_NATIVE_GROWTH)?;
+        let slots = grown(MAX_GROWTH)?;
+        let growth = slots - size;
         let fixed = GUARD_BYTES + spare(sizes.host.min(usize::MAX / 4)) + RUST_RESERVE_BYTES;
-        let each = size.checked_add(growth).filter(|&each| each < usize::MAX / 4).ok_or(io::ErrorKind::OutOfMemory)?;
-        let mapping = Mapping::reserve((fixed + 2 * each + SLACK_BYTES).next_multiple_of(GRANULE))?;
+        let mapping = Mapping::reserve((fixed + native + slots + SLACK_BYTES).next_multiple_of(GRANULE))?;
         let base = mapping.base() as usize;
-        let origin = base + fixed + each / 16 * 16;
+        let origin = base + fixed + native / 16 * 16;
         let size = size / 16 * 16;
         let highest_slot_limit = origin + size + growth;
         Ok((Self { asked: sizes, size, base, lowest_native_limit: base + fixed, origin, highest_slot_limit }, mapping))
