@@ -29,11 +29,11 @@ impl Variant {
 
     fn observe(self, case: &str, cache: Option<&TempDir>) -> Result<(Transcript, Stats)> {
         let mut config = self.mode.config();
-        config.epoch_interruption(self.fuel == Fuel::Yielding);
+        config.epoch_interruption(matches!(self.fuel, Fuel::Yielding | Fuel::Timed));
         if let Some(cache) = cache {
             config.cache_dir(cache.path());
         }
-        let engine = Engine::new(config.consume_fuel(self.fuel != Fuel::Off).guard_pages(self.guard_pages))?;
+        let engine = Engine::new(config.consume_fuel(self.fuel >= Fuel::Ample).guard_pages(self.guard_pages))?;
         Ok((observe(&engine, self.fuel, case)?, engine.stats()))
     }
 }
@@ -90,6 +90,8 @@ impl AddAssign for Coverage {
 /// The interpreter's run of a case, against which all others are held.
 pub struct Reference<'a> {
     case: &'a str,
+    /// Whether it ran without fuel, since it could not pay for some bulk work.
+    is_timed: bool,
     pub transcript: Transcript,
     pub coverage: Coverage,
 }
@@ -97,7 +99,10 @@ pub struct Reference<'a> {
 impl<'a> Reference<'a> {
     /// Fails if the case is invalid or does not end.
     pub fn new(case: &'a str) -> Result<Self> {
-        let (transcript, _) = Variant::new("reference", Mode::Interpreter, Fuel::Ample).observe(case, None)?;
+        let run = |fuel| Variant::new("reference", Mode::Interpreter, fuel).observe(case, None);
+        let with_fuel = run(Fuel::Ample);
+        let is_timed = with_fuel.as_ref().is_err_and(|error| error.downcast_ref() == Some(&wager::Trap::OutOfFuel));
+        let (transcript, _) = if is_timed { run(Fuel::Timed) } else { with_fuel }?;
         let calls = || transcript.steps.iter().filter(|step| step.called.as_ref().is_some_and(|name| name != REFILL));
         let coverage = Coverage {
             cases: 1,
@@ -105,7 +110,7 @@ impl<'a> Reference<'a> {
             calls_returned: calls().filter(|step| matches!(step.outcome, Outcome::Returned(_))).count() as u64,
             ..Coverage::default()
         };
-        Ok(Self { case, transcript, coverage })
+        Ok(Self { case, is_timed, transcript, coverage })
     }
 
     /// Says how `variant` differs, if it does.
@@ -130,7 +135,7 @@ impl<'a> Reference<'a> {
             self.coverage.deoptimized_after_training = trained.is_some_and(|step| stats.deopts > step.deopts).into();
         }
         self.coverage.any_deopt |= u64::from(stats.deopts > 0);
-        if variant.fuel == Fuel::Scarce {
+        if variant.fuel == Fuel::Scarce || self.is_timed && variant.fuel != Fuel::Off {
             let (expected, _) = Variant { mode: Mode::Interpreter, ..variant }.observe(self.case, None)?;
             return Ok(first_difference(self.case, &expected, &actual));
         }
@@ -195,6 +200,16 @@ mod tests {
             (invoke "trap")"#;
         let run = |case: &str| Reference::new(case).unwrap().transcript;
         first_difference(case, &run(case), &run(&case.replace(from, to)))
+    }
+
+    #[test]
+    fn a_huge_count_is_told_from_an_endless_loop() {
+        let case = |body: &str| format!(r#"(module (memory 1) (func (export "f") {body})) (invoke "f")"#);
+        let fill = case("(memory.fill (i32.const 0) (i32.const 0) (i32.const -1))");
+        let outcome = Reference::new(&fill).unwrap().transcript.steps.pop().unwrap().outcome;
+        assert_eq!(outcome, Outcome::Trapped(wager::Trap::MemoryOutOfBounds));
+        let error = Reference::new(&case("(loop (br 0))")).err().unwrap();
+        assert!(error.to_string().contains("does not end"), "{error}");
     }
 
     #[test]

@@ -4,20 +4,26 @@
 
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
+use std::time::Duration;
 use wager::{Engine, Extern, Store, ThrownException, Trap};
 use wager_spec_tests::{Session, describe_value};
 use wast::parser::{self, ParseBuffer};
 use wast::token::Id;
 use wast::{Wast, WastDirective};
 
-/// Fuel for one command. A case that needs more is taken not to end.
+/// Fuel for one command. A case that needs more does not end, or asks a bulk operator for a huge count.
 const AMPLE_FUEL: u64 = 50_000_000;
+
+/// Time for one command, which tells those two apart.
+const AMPLE_TIME: Duration = Duration::from_secs(1);
 
 /// How much fuel each command gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fuel {
     /// The engine counts none, which gives different code.
     Off,
+    /// As `Off`, with a timeout.
+    Timed,
     Ample,
     /// As `Ample`, handed out a unit at a time. The guest is suspended at each check of it, and of the deadline.
     Yielding,
@@ -77,7 +83,8 @@ pub struct Transcript {
     pub memories: BTreeMap<ExportName, MemoryImage>,
 }
 
-/// Fails if the case is not a script of valid modules and well-typed calls.
+/// Fails if the case is not a script of valid modules and well-typed calls, or with [`Trap::OutOfFuel`] if ample
+/// fuel is not enough.
 pub fn observe(engine: &Engine, fuel: Fuel, case: &str) -> Result<Transcript> {
     let buffer = ParseBuffer::new(case)?;
     let mut session = Session::new(engine)?;
@@ -97,10 +104,15 @@ pub fn observe(engine: &Engine, fuel: Fuel, case: &str) -> Result<Transcript> {
         if let Some(budget) = budget {
             session.store().set_fuel(budget)?;
         }
+        if fuel == Fuel::Timed {
+            session.store().set_timeout(AMPLE_TIME)?;
+        }
         let outcome = perform(&mut session, command)?;
         let fuel_used = budget.map(|budget| session.store().get_fuel().map(|left| budget - left)).transpose()?;
         if fuel == Fuel::Ample && outcome == Outcome::Trapped(Trap::OutOfFuel) {
-            bail!("a command does not end within {AMPLE_FUEL} units of fuel");
+            bail!(Trap::OutOfFuel);
+        } else if outcome == Outcome::Trapped(Trap::Interrupt) {
+            bail!("a command does not end within {AMPLE_FUEL} units of fuel, nor within {AMPLE_TIME:?}");
         }
 
         let no_instance = called.is_none() && !matches!(outcome, Outcome::Returned(_));
@@ -122,7 +134,7 @@ pub fn observe(engine: &Engine, fuel: Fuel, case: &str) -> Result<Transcript> {
 
 fn budget(fuel: Fuel, index: usize, is_call: bool) -> Option<u64> {
     match fuel {
-        Fuel::Off => None,
+        Fuel::Off | Fuel::Timed => None,
         Fuel::Scarce if is_call && index % 3 == 2 => {
             let mut rng = fastrand::Rng::with_seed(index as u64);
             let magnitude = rng.u32(3..13);
