@@ -5,6 +5,18 @@ use crate::bytecode::ops::{UnaryOp, VectorOp};
 use crate::module::MemoryIndex;
 
 impl Builder<'_, '_> {
+    pub(super) fn builtin(&mut self, dst: Slot, result: Option<Kind>, builtin: Builtin, args: Span) -> Built {
+        let args = self.operands(args);
+        match (builtin, result) {
+            (Builtin::MemoryCopy { dst, src }, _) => self.memory_copy(dst, src, &args)?,
+            (Builtin::MemoryFill(memory), _) => self.memory_fill(memory, &args)?,
+            (Builtin::ArrayNew(ty), _) => self.define(dst, Op::NewArray(ty), &args, Kind::Gc),
+            (_, Some(kind)) => self.define(dst, Op::Builtin(builtin), &args, kind),
+            (_, None) => self.effect(Op::Builtin(builtin), &args),
+        }
+        Ok(())
+    }
+
     /// The pieces that cover a short, known length, the highest first. If that one is in bounds then all are, so a
     /// trap leaves nothing half written.
     fn pieces(&self, length: Value) -> Option<(Access, Vec<u64>)> {
@@ -18,7 +30,7 @@ impl Builder<'_, '_> {
         Some((access, [length - bytes].into_iter().chain((0..length - bytes).step_by(bytes as usize)).collect()))
     }
 
-    pub(super) fn memory_copy(&mut self, dst: MemoryIndex, src: MemoryIndex, args: &[Value]) -> Built {
+    fn memory_copy(&mut self, dst: MemoryIndex, src: MemoryIndex, args: &[Value]) -> Built {
         let Some((access, offsets)) = self.pieces(args[2]) else {
             return self.poll_and_resume().map(|()| self.effect(Op::MemoryCopy { dst, src }, args));
         };
@@ -30,7 +42,7 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn memory_fill(&mut self, memory: MemoryIndex, args: &[Value]) -> Built {
+    fn memory_fill(&mut self, memory: MemoryIndex, args: &[Value]) -> Built {
         let Some((access, offsets)) = self.pieces(args[2]) else {
             return self.poll_and_resume().map(|()| self.effect(Op::MemoryFill(memory), args));
         };

@@ -228,16 +228,7 @@ impl<'r> Builder<'_, 'r> {
                 self.define(dst, Op::Shuffle(lanes), &[self.slot(a), self.slot(b)], Kind::V128)
             }
 
-            Instr::Builtin { dst, result, builtin, args, .. } => {
-                let args = self.operands(args);
-                match (builtin, result) {
-                    (Builtin::MemoryCopy { dst, src }, _) => self.memory_copy(dst, src, &args)?,
-                    (Builtin::MemoryFill(memory), _) => self.memory_fill(memory, &args)?,
-                    (Builtin::ArrayNew(ty), _) => self.define(dst, Op::NewArray(ty), &args, Kind::Gc),
-                    (_, Some(kind)) => self.define(dst, Op::Builtin(builtin), &args, kind),
-                    (_, None) => self.effect(Op::Builtin(builtin), &args),
-                }
-            }
+            Instr::Builtin { dst, result, builtin, args, .. } => self.builtin(dst, result, builtin, args)?,
             _ => self.state_access(instr)?,
         }
         Ok(())
