@@ -49,6 +49,7 @@ ENGINES = {
     "wager": Engine("wager", "--no-cache"),
     "wager-first": Engine("wager", has_empty_cache=True),
     "wager-warm": Engine("wager", priming_runs=2),
+    "wager-warm-no-bets": Engine("wager", "--speculate none", priming_runs=2),
     "wager-interpreter": Engine("wager", "--no-cache --tier interpreter"),
     "wager-compiler": Engine("wager", "--no-cache --tier compiler"),
     "wager-unspeculated": Engine("wager", "--no-cache --speculate none"),
@@ -67,6 +68,7 @@ ENGINES = {
     "wasmi": Engine("wasmi"),
     "v8": Engine("node", "--no-warnings"),
     "llvm-warm": Engine("wasmer", "--llvm", "--llvm"),
+    "native": Engine("native"),
 }
 
 
@@ -91,9 +93,20 @@ def module_for(name: str, wasm: Path, timeout: float) -> Path:
     return artifact
 
 
+def native_command(module: Path, arguments: list[str], dirs: list[tuple[str, str]]) -> list[str]:
+    program = module.with_suffix(".native")
+    if not program.exists():
+        raise RunFailed("has no native build")
+    for host, guest in dirs:
+        arguments = [argument.replace(guest, host, 1) for argument in arguments]
+    return [str(program), *arguments]
+
+
 def command_for(engine: Engine, module: Path, workload: Json, root: Path) -> list[str]:
     runtime, flags = executable(engine.runtime), engine.flags.split()
     dirs = [(str(root / host), guest) for host, guest in workload["dirs"]]
+    if engine.runtime == "native":
+        return native_command(module, workload["args"], dirs)
     if "invoke" in workload:
         if engine.runtime == "node":
             raise RunFailed("runs only WASI commands")

@@ -5,11 +5,11 @@ here=$(cd "$(dirname "$0")" && pwd)
 data=${BENCH_DIR:-$here/../target/benches}
 
 usage() {
-  echo "usage: run.sh programs|further|kernels|managed short|long ENGINE ... [--only PROGRAM ...] [OPTION ...]" >&2
+  echo "usage: run.sh programs|further|native|guests|kernels|managed|cliffs short|long ENGINE ... [--only PROGRAM ...] [OPTION ...]" >&2
   echo "'compare.py --help' lists the engines and the options." >&2
   exit 2
 }
-[ $# -ge 3 ] && [ -f "$here/$1/manifest.json" ] || usage
+[ $# -ge 3 ] && { [ "$1" = native ] || [ -f "$here/$1/manifest.json" ]; } || usage
 suite=$1 workload=$2
 shift 2
 
@@ -37,9 +37,18 @@ if [ ${#peers[@]} -gt 0 ]; then
 fi
 
 mkdir -p "$data/$suite"
+manifest=$here/$suite/manifest.json
 case $suite in
-  programs | further) "$here/fetch.py" "$here/$suite/manifest.json" "$data/$suite" "${only[@]}" >&2 ;;
+  programs | further) "$here/fetch.py" "$manifest" "$data/$suite" "${only[@]}" >&2 ;;
+  native)
+    "$here/build_native.py" "$data/native" "${only[@]}" >&2
+    manifest=$data/native/manifest.json ;;
+  guests)
+    "$here/fetch.py" "$here/programs/manifest.json" "$data/guests" lua cpython >&2
+    "$here/fetch.py" "$here/further/manifest.json" "$data/guests" quickjs >&2
+    cp -rp "$here/guests/scripts" "$data/guests" ;;
+  cliffs) "$here/cliffs/generate.py" "$data/cliffs" ;;
   kernels) "$here/kernels/build.sh" "$data/kernels" ;;
   managed) cp -p "$here"/managed/*.wat "$data/managed" ;;
 esac
-exec "$here/compare.py" "$here/$suite/manifest.json" "$data/$suite" "$workload" "$@"
+exec "$here/compare.py" "$manifest" "$data/$suite" "$workload" "$@"
