@@ -50,6 +50,10 @@ pub const MAX_CHEAP_SIZE: u64 = 6000;
 /// unit of its own if that happens often.
 pub const MAX_PEELED_SIZE: u32 = 1500;
 
+/// Once this many loops of a function's first calls have each needed a unit, the next unit leaves out nothing, so that
+/// the loops to come need none.
+pub const MAX_SEPARATE_LOOPS: usize = 3;
+
 /// The share of a megamorphic site's calls that earns a target its own test.
 pub const DOMINANT_TARGET_SHARE: f64 = 1.0 / 3.0;
 
@@ -140,6 +144,12 @@ pub const RARE_CALL_FREQUENCY: f32 = 5.0 * COLD_FREQUENCY;
 
 /// `memory.copy` and `memory.fill` of up to this many bytes become loads and stores.
 pub const MAX_INLINE_COPY_BYTES: u64 = 128;
+
+/// The same where only the running code knows the length. The C library has wider vectors for longer ones.
+pub const MAX_UNCALLED_COPY_BYTES: u64 = 32;
+
+/// Other bulk operators of up to this many bytes do without the runtime, a call of which takes about as long.
+pub const MAX_INLINE_BULK_BYTES: u64 = 512;
 
 /// A new array of up to this many elements is filled without calling the runtime.
 pub const MAX_INLINE_ARRAY_LENGTH: i64 = 32;

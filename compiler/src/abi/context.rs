@@ -3,15 +3,17 @@
 //! Every field lies at a negative offset from the context pointer, beyond a guard region:
 //!
 //! ```text
-//! | function records | type ids, tags, imports, tables, memories | globals | transfer area | header | guard | memory 0
-//!                                                                                           context pointer ^
+//! | function records | type ids, segments, tags, imports, bindings | globals | transfer area | header | guard | memory 0
+//!                                                                                             context pointer ^
 //! ```
 //!
 //! An instance's own first memory starts exactly at the pointer, so one register serves as context and heap base. A
 //! context without such a memory has the same offsets, and nothing of its own lies at its pointer or in its guard.
 
 use super::CodeSettings;
-use crate::module::{FuncIndex, GlobalIndex, MemoryIndex, ModuleInfo, TableIndex, TagIndex, TypeIndex};
+use crate::module::{
+    DataIndex, ElemIndex, ElementMode, FuncIndex, GlobalIndex, MemoryIndex, ModuleInfo, TableIndex, TagIndex, TypeIndex,
+};
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
@@ -135,6 +137,17 @@ pub struct TableRecord {
     pub length: u64,
 }
 
+/// The part of a passive segment that compiled code may copy from: bytes, or elements as a table has them.
+///
+/// It is empty until the runtime has served an operator that reads the segment, and again once that is dropped. For all
+/// that lies outside it, code asks the runtime.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SegmentView {
+    pub base: usize,
+    pub length: usize,
+}
+
 /// How a context refers to a memory or a table, defined or imported.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -158,6 +171,34 @@ pub struct ContextLayout {
     func_records: i32,
     tags: i32,
     type_ids: i32,
+    data_views: Views,
+    element_views: Views,
+}
+
+/// The [`SegmentView`]s of the segments from the first that is passive to the last.
+#[derive(Clone, Copy, Debug, Default)]
+struct Views {
+    offset: i32,
+    first: u32,
+    count: u32,
+}
+
+impl Views {
+    /// `take` gives the offset of room for so many items of a size.
+    fn new<T>(segments: &[T], is_passive: impl Fn(&T) -> bool, take: impl FnOnce(usize, usize) -> i32) -> Self {
+        let first = segments.iter().position(&is_passive);
+        let count = first.and_then(|first| segments[first..].iter().rposition(is_passive)).map_or(0, |last| last + 1);
+        Self { offset: take(count, size_of::<SegmentView>()), first: first.unwrap_or(0) as u32, count: count as u32 }
+    }
+
+    fn get(self, index: u32) -> Option<i32> {
+        let position = index.checked_sub(self.first).filter(|&position| position < self.count)?;
+        Some(self.offset + size_of::<SegmentView>() as i32 * position as i32)
+    }
+
+    fn all(self) -> impl Iterator<Item = i32> {
+        (self.first..self.first + self.count).filter_map(move |index| self.get(index))
+    }
 }
 
 impl ContextLayout {
@@ -174,6 +215,12 @@ impl ContextLayout {
             tables: take(module.tables.len(), size_of::<Binding>()),
             imported_funcs: take(module.imported.funcs as usize, 8),
             tags: take(module.tags.len(), 4),
+            data_views: Views::new(module.data.as_values_slice(), |data| data.destination.is_none(), &mut take),
+            element_views: Views::new(
+                module.elements.as_values_slice(),
+                |segment| matches!(segment.mode, ElementMode::Passive),
+                &mut take,
+            ),
             type_ids: take(module.types.len(), 4),
             func_records: take(module.escaping_funcs.len(), size_of::<FuncRecord>()),
         }
@@ -219,6 +266,20 @@ impl ContextLayout {
     #[inline]
     pub fn tag(&self, tag: TagIndex) -> i32 {
         self.tags + 4 * tag.as_u32() as i32
+    }
+
+    /// A [`SegmentView`]. Every passive segment has one.
+    pub fn data_view(&self, data: DataIndex) -> Option<i32> {
+        self.data_views.get(data.as_u32())
+    }
+
+    /// A [`SegmentView`]. Every passive segment has one.
+    pub fn element_view(&self, elem: ElemIndex) -> Option<i32> {
+        self.element_views.get(elem.as_u32())
+    }
+
+    pub fn segment_views(&self) -> impl Iterator<Item = i32> {
+        self.data_views.all().chain(self.element_views.all())
     }
 
     /// The type's [`super::TypeId`].

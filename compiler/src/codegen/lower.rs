@@ -265,8 +265,7 @@ impl Lowering<'_> {
             Op::Call(target) => return self.call(target, args, None),
             Op::Result(index) => self.results[index as usize],
             Op::Builtin(builtin) => {
-                let args = self.get_all(args);
-                let Some(result) = self.builtin(builtin, &args, kind) else { return };
+                let Some(result) = self.builtin_with_fast_path(builtin, args, kind) else { return };
                 result
             }
             Op::Require(trap) => {

@@ -60,13 +60,17 @@ impl Lowering<'_> {
                 return None;
             }
             Op::MemoryCopy { dst, src } => {
-                self.bulk(Builtin::MemoryCopy { dst, src }, args, |this| {
-                    this.whole_bulk(Stub::Copy, dst, Some(src), args)
+                let builtin = Builtin::MemoryCopy { dst, src };
+                self.short_or_call(builtin, args, |this| {
+                    this.bulk(builtin, args, |this| this.whole_bulk(Stub::Copy, dst, Some(src), args))
                 });
                 return None;
             }
             Op::MemoryFill(memory) => {
-                self.bulk(Builtin::MemoryFill(memory), args, |this| this.whole_bulk(Stub::Fill, memory, None, args));
+                let builtin = Builtin::MemoryFill(memory);
+                self.short_or_call(builtin, args, |this| {
+                    this.bulk(builtin, args, |this| this.whole_bulk(Stub::Fill, memory, None, args))
+                });
                 return None;
             }
             _ => return Some(self.object(op, args)),
@@ -125,7 +129,7 @@ impl Lowering<'_> {
         if self.b.func.dfg.value_type(held) == POINTER { held } else { self.b.ins().uextend(POINTER, held) }
     }
 
-    fn memory_base(&mut self, memory: MemoryIndex) -> ir::Value {
+    pub fn memory_base(&mut self, memory: MemoryIndex) -> ir::Value {
         if self.graph.module.memory_is_at_context(memory) {
             return self.context;
         }

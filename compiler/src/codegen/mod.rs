@@ -4,11 +4,13 @@
 //! mid-end is off: it would sink the arithmetic that a frame state needs into every exit, and the graph's passes have
 //! done its work with knowledge of frequencies.
 
+mod bulk;
 mod calls;
 mod comparisons;
 mod control;
 mod lower;
 mod memory;
+mod moves;
 mod objects;
 mod pack;
 mod scalar;

@@ -100,6 +100,16 @@ impl Lowering<'_> {
         self.b.ins().ireduce(types::I32, object)
     }
 
+    /// Gives the address of an array whose elements, of `payload` bytes in all, have yet to be written, and a reference.
+    pub fn allocate_array(&mut self, ty: TypeIndex, count: ir::Value, payload: ir::Value) -> (ir::Value, ir::Value) {
+        let padded = self.b.ins().iadd_imm_u(payload, i64::from(ARRAY_ELEMENTS_OFFSET + OBJECT_ALIGNMENT - 1));
+        let bytes = self.b.ins().band_imm_s(padded, -i64::from(OBJECT_ALIGNMENT));
+        let object = self.allocate(ty, bytes);
+        let address = self.in_heap(object);
+        self.b.ins().istore32(TRUSTED, count, address, ARRAY_LENGTH_OFFSET as i32);
+        (address, self.b.ins().ireduce(types::I32, object))
+    }
+
     /// Long arrays are filled by the runtime, which is quicker at it once the call is paid for.
     fn new_array(&mut self, ty: TypeIndex, value: Value, length: Value) -> ir::Value {
         let (long, short, fill, filled) =
@@ -117,11 +127,7 @@ impl Lowering<'_> {
         self.b.switch_to_block(short);
         let access = Access::of(self.graph.module.array_element(ty), false);
         let payload = self.b.ins().ishl_imm_u(count, i64::from(access.bytes.ilog2()));
-        let padded = self.b.ins().iadd_imm_u(payload, i64::from(ARRAY_ELEMENTS_OFFSET + OBJECT_ALIGNMENT - 1));
-        let bytes = self.b.ins().band_imm_s(padded, -i64::from(OBJECT_ALIGNMENT));
-        let object = self.allocate(ty, bytes);
-        let (base, reference) = (self.in_heap(object), self.b.ins().ireduce(types::I32, object));
-        self.b.ins().istore32(TRUSTED, count, base, ARRAY_LENGTH_OFFSET as i32);
+        let (base, reference) = self.allocate_array(ty, count, payload);
         let (value, left) = (self.get(value), self.b.append_block_param(fill, POINTER));
         self.b.ins().brif(payload, fill, &[payload.into()], filled, &[reference.into()]);
 

@@ -43,21 +43,25 @@ impl<'a> ProfiledFunctions<'a> {
             policy: SpeculationPolicy::default(),
             known: FxHashMap::default(),
         };
-        let root = this.read(request.key.func, |counts| SpeculationPolicy::new(request, counts));
+        let root = this.read(request.key.func, |profile, counts| SpeculationPolicy::new(request, profile, counts));
         this.policy = root.policy;
         this
     }
 
     pub fn get(&mut self, func: FuncIndex) -> Rc<ProfiledFunction<'a>> {
         let policy = self.policy;
-        self.known.get(&func).cloned().unwrap_or_else(|| self.read(func, |_| policy))
+        self.known.get(&func).cloned().unwrap_or_else(|| self.read(func, |_, _| policy))
     }
 
-    fn read(&mut self, func: FuncIndex, policy: impl FnOnce(&[f32]) -> SpeculationPolicy) -> Rc<ProfiledFunction<'a>> {
+    fn read(
+        &mut self,
+        func: FuncIndex,
+        policy: impl FnOnce(&FunctionProfile, &[f32]) -> SpeculationPolicy,
+    ) -> Rc<ProfiledFunction<'a>> {
         let code = self.source.bytecode(func);
         let profile = self.source.profile(func);
         let counts = if self.has_profiles { counts(code, &profile) } else { vec![1.0; code.instrs.len()] };
-        let policy = policy(&counts);
+        let policy = policy(&profile, &counts);
         let pruned =
             if policy.prunes_regions && counts[0] > 0.0 { large_unseen_regions(code, &counts) } else { Vec::new() };
         let function =

@@ -6,7 +6,11 @@
 
 use super::function::is_code;
 use crate::bytecode::{Bytecode, Instr, Label, Pc};
-use crate::limits::{EXIT_SIZE, GENERIC_GENERATION, MAX_CHEAP_SIZE, MAX_PRUNED_COST, MIN_BRANCH_SAMPLES};
+use crate::limits::{
+    EXIT_SIZE, GENERIC_GENERATION, MAX_CHEAP_SIZE, MAX_PRUNED_COST, MAX_SEPARATE_LOOPS, MIN_BRANCH_SAMPLES,
+    MIN_ENTRY_SAMPLES,
+};
+use crate::profile::FunctionProfile;
 use crate::request::Request;
 use cranelift_entity::EntitySet;
 
@@ -21,14 +25,17 @@ pub struct SpeculationPolicy {
 }
 
 impl SpeculationPolicy {
-    /// `counts` are those of the unit's own function.
-    pub fn new(request: &Request<'_>, counts: &[f32]) -> Self {
+    /// `profile` and `counts` are those of the unit's own function.
+    pub fn new(request: &Request<'_>, profile: &FunctionProfile, counts: &[f32]) -> Self {
         let generation = u64::from(request.generation);
         let may_bet = request.generation < GENERIC_GENERATION;
         let executed = counts.iter().filter(|&&count| count > 0.0).count() as u64;
         let is_cheap_to_recompile = may_bet && executed << (2 * generation) <= MAX_CHEAP_SIZE;
         // All the pruned generations together are to cost less than one whole.
         let saves_time = (executed * (generation + 1)) as f64 <= MAX_PRUNED_COST * counts.len() as f64;
+        if profile.compiled_loops.len() >= MAX_SEPARATE_LOOPS && profile.calls() <= MIN_ENTRY_SAMPLES {
+            return Self { is_cheap_to_recompile, prunes_regions: false, samples_to_prune: None };
+        }
         Self {
             is_cheap_to_recompile,
             prunes_regions: request.bets.branches && may_bet && (is_cheap_to_recompile || saves_time),

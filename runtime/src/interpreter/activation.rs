@@ -22,6 +22,9 @@ use wager_compiler::module::{Kind, Signature, slot_count};
 /// The native stack is asked to grow once this little of it is left, which is before a stub's probe would trap.
 const NATIVE_MARGIN_BYTES: usize = 8 << 10;
 
+/// Calls that a deep activation interprets although they have machine code, before it lets one cross.
+const CALLS_PER_DEEP_CROSSING: u32 = 1000;
+
 pub(super) struct Activation<'a> {
     pub(super) module: &'a Program,
     pub(super) policy: &'a dyn Policy,
@@ -32,6 +35,8 @@ pub(super) struct Activation<'a> {
     pub(super) chain: FrameChain,
     /// The first free slot, whenever the driver has called the host.
     pub(super) top: Cell<*mut u64>,
+    /// The calls that [`Self::may_cross`] has kept in the interpreter.
+    kept_calls: Cell<u32>,
 }
 
 /// A waiting frame, with its position in the bytecode.
@@ -53,7 +58,16 @@ impl<'a> Activation<'a> {
     ) -> Self {
         let result_slots = if signature.plain.is_some() { 1 } else { slot_count(&signature.results) };
         let chain = FrameChain::new(bottom, result_slots);
-        Self { module: policy.program(), policy, fiber, context, signature, chain, top: Cell::new(bottom) }
+        Self {
+            module: policy.program(),
+            policy,
+            fiber,
+            context,
+            signature,
+            chain,
+            top: Cell::new(bottom),
+            kept_calls: Cell::new(0),
+        }
     }
 
     /// Innermost first.
@@ -89,7 +103,17 @@ impl<'a> Activation<'a> {
     /// that does not, so a deep recursion stays in the interpreter, which has a stack of its own.
     #[inline(always)]
     pub(super) fn may_cross(&self, frame: Frame) -> bool {
-        stack_pointer() > self.fiber.limits().native_halfway || frame == self.chain.first_frame()
+        stack_pointer() > self.fiber.limits().native_halfway || frame == self.chain.first_frame() || self.is_busy()
+    }
+
+    /// Whether a deep activation has made so many calls that one crossing adds little to the stack that they take. That
+    /// is hot work beneath a recursion, which is to run compiled. The last of the stack is never risked for it.
+    #[cold]
+    fn is_busy(&self) -> bool {
+        let limits = self.fiber.limits();
+        self.kept_calls.set(self.kept_calls.get().saturating_add(1));
+        self.kept_calls.get() > CALLS_PER_DEEP_CROSSING
+            && stack_pointer() > limits.native + (limits.native_halfway - limits.native) / 4
     }
 
     /// Protects the frame from Wasm that a builtin may come to run, through a host value's destructor or a limiter.

@@ -213,7 +213,10 @@ impl ThreadedCode {
 
     /// Nothing for a `loop` that never repeats.
     pub fn loop_counter(&self, module: &Program, id: LoopId) -> Option<&Counter> {
-        let encoding = self.encoding(module);
+        self.loop_counter_by(self.encoding(module), id)
+    }
+
+    pub fn loop_counter_by(&self, encoding: &Encoding, id: LoopId) -> Option<&Counter> {
         let (kind, word) = encoding.cell_at(encoding.bytecode.header(id).next())?;
         (kind == CellKind::Counter).then(|| self.cell(word))
     }

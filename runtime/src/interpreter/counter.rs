@@ -29,6 +29,23 @@ impl Counter {
         (self.runs.get().wrapping_sub(self.reported.get()) as i32).max(0) as u64 * u64::from(self.weight.get())
     }
 
+    /// Corrects the estimate for a run, if `ticks` for all the runs so far show it to be far too low. Gives the ticks
+    /// that have been missed.
+    pub fn reweigh(&self, ticks: u64, least_factor: u32) -> u64 {
+        let (runs, weight) = (u64::from(self.runs.get().max(1)), u64::from(self.weight.get()));
+        let measured = (ticks / runs).min(u32::MAX.into());
+        if measured < weight * u64::from(least_factor) {
+            return 0;
+        }
+        self.weight.set(measured as u32);
+        (measured - weight) * runs
+    }
+
+    /// Whether the next report is the first since the runs reached this count.
+    pub fn has_just_reached(&self, runs: u32) -> bool {
+        (self.reported.get().saturating_add(1)..=self.runs.get()).contains(&runs)
+    }
+
     pub fn make_due_within(&self, runs: u32) {
         if self.due.get().wrapping_sub(self.runs.get()) > runs {
             self.due.set(self.runs.get().wrapping_add(runs));

@@ -1,7 +1,8 @@
-//! Compiles a whole module ahead of its use.
+//! Compiles that someone waits for: a whole module ahead of its use, and code that a frame cannot do without.
 
 use super::{ModuleCode, compile};
 use crate::exec::Progress;
+use crate::interpreter::Counter;
 use crate::settings::Tier;
 use crate::sys::{threads, with_standard_floats};
 use crate::vm::lock;
@@ -11,6 +12,9 @@ use std::thread;
 use std::time::Duration;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::module::FuncIndex;
+
+/// How long a guest that waits for another thread's compile goes without a look at its deadline.
+const NAP: Duration = Duration::from_millis(1);
 
 /// Tells `progress` how many functions have been dealt with, and how many there are.
 pub(crate) fn compile_all(module: &ModuleCode, progress: impl FnMut(usize, usize) + Send) -> anyhow::Result<()> {
@@ -48,7 +52,28 @@ pub(super) fn compile_to_save_stack(module: &ModuleCode, func: FuncIndex, is_int
     let function = module.function(func);
     compile::request(module, UnitKey { func, osr: None }, function, lock(&function.history));
     while lock(&function.history).state(None).progress == Progress::Requested && !is_interrupted() {
-        thread::sleep(Duration::from_millis(1));
+        thread::sleep(NAP);
+    }
+}
+
+/// Gets the code for the loop that `counter` belongs to, before the frame there has left it.
+pub(super) fn compile_for_waiting_frame(module: &ModuleCode, key: UnitKey, counter: &Counter) {
+    let function = module.function(key.func);
+    let mut history = lock(&function.history);
+    let state = history.state(key.osr);
+    if !module.settings().code.interruption {
+        if module.settings().may_compile(key.func) && state.progress.allows_request(function.ticks.load(Relaxed)) {
+            state.progress = Progress::Requested;
+            drop(history);
+            compile::compile(module, key);
+        }
+        return;
+    }
+    // Nothing interrupts a compile, so a guest that may have a deadline takes one iteration, and its poll, for each nap.
+    compile::request(module, key, function, history);
+    if lock(&function.history).state(key.osr).progress == Progress::Requested {
+        thread::sleep(NAP);
+        counter.make_due_within(1);
     }
 }
 

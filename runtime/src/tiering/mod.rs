@@ -15,6 +15,7 @@ mod policy;
 mod queue;
 mod thresholds;
 mod watch;
+mod weights;
 
 pub(crate) use ahead::compile_all;
 pub(crate) use log::{LogRecord, LoggedEvent};

@@ -10,7 +10,7 @@ use super::thresholds::{
     INSTRUCTIONS_PER_EXTRA_TICK, MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_TICKS, REENTRY_RUNS, REPORT_TICKS,
     SINGLE_CORE_FACTOR, STRESS_RUNS,
 };
-use super::{ModuleCode, compile, queue, watch};
+use super::{ModuleCode, ahead, compile, queue, watch, weights};
 use crate::exec::{History, Progress, Unit};
 use crate::interpreter::{Counter, Function, FunctionCell};
 use crate::settings::{Settings, Stress};
@@ -20,6 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::LoopId;
 use wager_compiler::deopt::{Exit, ExitReason};
+use wager_compiler::limits::MAX_SEPARATE_LOOPS;
 use wager_compiler::module::FuncIndex;
 
 fn is_stressed(settings: &Settings) -> bool {
@@ -109,7 +110,9 @@ impl<'a> FunctionPolicy<'a> {
             counter.make_due_within(REENTRY_RUNS);
             return Some(code);
         }
-        if *frame_ticks > self.hot_ticks(0).max(1) {
+        if *frame_ticks > self.hot_ticks(0).max(1) && self.is_in_sequence_of_loops() {
+            self.compile_rest_of_frame(id, counter, total);
+        } else if *frame_ticks > self.hot_ticks(0).max(1) {
             let outer = self.outermost_hot_loop(id, std::mem::replace(frame_ticks, 1));
             let history = self.history();
             // If the outer loop has code and the frame has not reached it in all this time, it needs this loop's.
@@ -125,6 +128,24 @@ impl<'a> FunctionPolicy<'a> {
             self.function.code.entry_counter().make_due_within(1);
         }
         self.loop_code(id, total)
+    }
+
+    /// Whether one of the function's first calls keeps moving on to loops that have no code.
+    fn is_in_sequence_of_loops(&self) -> bool {
+        let code = &self.function.code;
+        if self.is_stressed || code.entry_counter().runs.get() >= HOT_CALLS {
+            return false;
+        }
+        self.history().units().filter(|unit| unit.key.osr.is_some()).count() >= MAX_SEPARATE_LOOPS
+    }
+
+    /// The next unit covers the loops that are yet to run. The frame would be past its entry by the time that it came,
+    /// so it waits, once interpreting has cost about as much as that will.
+    fn compile_rest_of_frame(&self, id: LoopId, counter: &Counter, total: u64) {
+        let since = self.history().units().map(|unit| unit.ticks_at_install.load(Relaxed)).max().unwrap_or(0);
+        if total.saturating_sub(since) >= COMPILE_TICKS * u64::from(self.function.code.instructions) {
+            ahead::compile_for_waiting_frame(self.module, UnitKey { func: self.func, osr: Some(id) }, counter);
+        }
     }
 
     fn history(&self) -> MutexGuard<'a, History> {
@@ -146,7 +167,8 @@ impl<'a> FunctionPolicy<'a> {
 
     /// Gives the ticks since the counter's last report, and the function's total.
     fn take_report(&self, counter: &Counter) -> (u64, u64) {
-        let ticks = counter.report(if self.is_stressed { 0 } else { REPORT_TICKS });
+        let missed = weights::correct(self.module, self.function, counter);
+        let ticks = missed + counter.report(if self.is_stressed { 0 } else { REPORT_TICKS });
         (ticks, self.charge(ticks))
     }
 

@@ -21,6 +21,13 @@ pub(super) const HOT_TICKS_PER_INSTRUCTION: u64 = 30;
 pub(super) const INSTRUCTIONS_PER_EXTRA_TICK: u64 = 20;
 pub(super) const COMPILE_TICKS: u64 = 3000;
 
+/// A function of at least this size has the work of its runs measured, when one of its counters reaches each of these
+/// counts. For a smaller one, or sooner, a low estimate costs less than the compile that it delays.
+pub(super) const MIN_WEIGHED_SIZE: u32 = 2000;
+pub(super) const WEIGHED_RUNS: [u32; 3] = [1 << 11, 1 << 15, 1 << 19];
+/// A counter keeps its estimate unless the measured work is this many times as much.
+pub(super) const REWEIGHING_FACTOR: u32 = 8;
+
 /// The work, in ticks, that a unit watches its values for, before it is compiled again with bets on them: these, and
 /// some for each byte of its code. Machine code runs about five in a nanosecond, so this is about what the compile costs.
 pub(super) const WATCH_TICKS: u64 = 2_000_000;

@@ -14,8 +14,10 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
-use wager_compiler::abi::{Binding, ContextLayout, FuncRecord, StoreCells, TypeId};
-use wager_compiler::module::{Entity, FuncIndex, GlobalIndex, MemoryIndex, TableIndex, TagIndex, TypeIndex};
+use wager_compiler::abi::{Binding, ContextLayout, FuncRecord, SegmentView, StoreCells, TypeId};
+use wager_compiler::module::{
+    DataIndex, ElemIndex, Entity, FuncIndex, GlobalIndex, MemoryIndex, TableIndex, TagIndex, TypeIndex,
+};
 
 pub(crate) struct Instance {
     context: Context,
@@ -159,6 +161,26 @@ impl Instance {
         self.code_hold.catch_up(forget, has_frame);
     }
 
+    /// Lets compiled code copy from a passive data segment, or stops that.
+    pub(super) fn set_data_view(&self, data: DataIndex, is_open: bool) {
+        let contents = if is_open { self.module().source().data(data) } else { &[] };
+        if let Some(offset) = self.layout.data_view(data) {
+            // SAFETY: the field is a view, which no code reads while the runtime has the store. The bytes are the
+            // module's, which outlives the instance.
+            unsafe { self.context.at::<SegmentView>(offset).write(view_of(contents)) }
+        }
+    }
+
+    /// Lets compiled code copy from the values of a passive element segment, if `segments` has them.
+    pub(super) fn update_element_view(&self, elem: ElemIndex, segments: &Segments) {
+        let values = segments.values.get(&elem).map_or(&[][..], Vec::as_slice);
+        if let Some(offset) = self.layout.element_view(elem) {
+            // SAFETY: the field is a view, which no code reads while the runtime has the store. Once code runs, only
+            // dropping the segment moves its values, and that comes here again.
+            unsafe { self.context.at::<SegmentView>(offset).write(view_of(values)) }
+        }
+    }
+
     pub(super) fn type_id(&self, ty: TypeIndex) -> TypeId {
         self.module().source().type_ids[ty]
     }
@@ -276,6 +298,10 @@ impl Instance {
                 // SAFETY: the global is the module's, and has sixteen bytes.
                 unsafe { instance.write(layout.global(global), 0u128) };
             }
+            for offset in layout.segment_views() {
+                // SAFETY: the field is a view.
+                unsafe { instance.write(offset, SegmentView::default()) };
+            }
         }
         Ok(instance)
     }
@@ -373,6 +399,10 @@ impl Instance {
         // SAFETY: the index exists.
         unsafe { self.write(self.layout.table(index), table.binding()) };
     }
+}
+
+fn view_of<T>(items: &[T]) -> SegmentView {
+    SegmentView { base: items.as_ptr() as usize, length: items.len() }
 }
 
 impl Drop for Instance {

@@ -1,7 +1,8 @@
 //! The data and element segments of an instance, as Wasm code sees them.
 //!
 //! Their contents stay in the module. An instance holds only which of them it has dropped, and the values of those
-//! whose items are expressions, since these differ from one instance to the next.
+//! whose items are expressions, since these differ from one instance to the next. Once a passive segment has been read,
+//! compiled code can copy from it through a view in the context.
 
 use super::table::ELEMENT_BYTES;
 use super::{Instance, Interruption, checked_range};
@@ -9,6 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use wager_compiler::abi::TrapCode;
 use wager_compiler::module::{DataIndex, ElemIndex, ElementItems, ElementMode};
+
+/// A list of up to this many functions gets values too once it is read, for the sake of its view.
+const MAX_VIEWED_FUNCTIONS: usize = 4096;
 
 /// The state of passive segments. The others count as dropped from the start.
 #[derive(Default)]
@@ -25,6 +29,7 @@ impl Instance {
         let source = self.module().source();
         let dropped =
             source.info.data[data].destination.is_some() || self.segments.borrow().dropped_data.contains(&data);
+        self.set_data_view(data, !dropped);
         let contents = if dropped { &[] } else { source.data(data) };
         Ok(&contents[checked_range(start, count, contents.len()).ok_or(TrapCode::MemoryOutOfBounds)?])
     }
@@ -32,6 +37,7 @@ impl Instance {
     /// Checks that an element segment, as Wasm code sees it, has `count` items from `start`.
     pub(super) fn element_range(&self, elem: ElemIndex, start: u64, count: u64) -> Result<Range<usize>, TrapCode> {
         let segment = &self.module().info().elements[elem];
+        self.open_element_view(elem);
         let segments = self.segments.borrow();
         let len = match (&segment.mode, &segment.items) {
             (ElementMode::Passive, ElementItems::Functions(funcs)) if !segments.dropped_elements.contains(&elem) => {
@@ -40,6 +46,21 @@ impl Instance {
             _ => segments.values.get(&elem).map_or(0, Vec::len),
         };
         checked_range(start, count, len).ok_or(TrapCode::TableOutOfBounds)
+    }
+
+    fn open_element_view(&self, elem: ElemIndex) {
+        let segment = &self.module().info().elements[elem];
+        let is_missing =
+            |segments: &Segments| !segments.values.contains_key(&elem) && !segments.dropped_elements.contains(&elem);
+        if let (ElementMode::Passive, ElementItems::Functions(funcs)) = (&segment.mode, &segment.items)
+            && funcs.len() <= MAX_VIEWED_FUNCTIONS
+            && is_missing(&self.segments.borrow())
+        {
+            let mut values = vec![0; funcs.len()];
+            self.copy_piece(elem, 0, &mut values);
+            self.segments.borrow_mut().values.insert(elem, values);
+        }
+        self.update_element_view(elem, &self.segments.borrow());
     }
 
     /// Fills `out` with the items of an element segment from `start` on, which must exist.
@@ -74,11 +95,13 @@ impl Instance {
 
     pub(super) fn drop_data(&self, data: DataIndex) {
         self.segments.borrow_mut().dropped_data.insert(data);
+        self.set_data_view(data, false);
     }
 
     pub(super) fn drop_elements(&self, elem: ElemIndex) {
         let mut segments = self.segments.borrow_mut();
         segments.values.remove(&elem);
         segments.dropped_elements.insert(elem);
+        self.update_element_view(elem, &segments);
     }
 }

@@ -2,6 +2,8 @@
 
 mod backtraces;
 #[cfg(feature = "cranelift")]
+mod bulk;
+#[cfg(feature = "cranelift")]
 mod cache;
 mod calls;
 mod dispatch;

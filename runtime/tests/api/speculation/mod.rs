@@ -5,6 +5,7 @@
 
 mod branches;
 mod calls;
+mod cliffs;
 mod passes;
 mod pressure;
 mod references;
