@@ -38,6 +38,7 @@ CRATES = [
             "abi",
             "bytecode",
             "profile",
+            "region",
             "deopt",
             "artifact",
             "target",

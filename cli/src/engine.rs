@@ -11,12 +11,22 @@ const TIERS: &[(&str, Tier)] =
     &[("tiered", Tier::Tiered), ("interpreter", Tier::Interpreter), ("compiler", Tier::Compiler)];
 
 const SPECULATIONS: &[(&str, &[Speculation])] = &[
-    ("all", &[Speculation::Values, Speculation::Calls, Speculation::Branches, Speculation::Types]),
+    (
+        "all",
+        &[
+            Speculation::Values,
+            Speculation::Calls,
+            Speculation::Branches,
+            Speculation::Types,
+            Speculation::Interpreters,
+        ],
+    ),
     ("none", &[]),
     ("values", &[Speculation::Values]),
     ("calls", &[Speculation::Calls]),
     ("branches", &[Speculation::Branches]),
     ("types", &[Speculation::Types]),
+    ("interpreters", &[Speculation::Interpreters]),
 ];
 
 const STRESSES: &[(&str, Stress)] = &[("tier-up", Stress::TierUp), ("deopt", Stress::Deopt), ("gc", Stress::Gc)];

@@ -6,6 +6,7 @@ use crate::abi::{Builtin, TrapCode};
 use crate::bytecode::{LoopId, Pc};
 use crate::deopt::{Exit, ExitId};
 use crate::module::{FuncIndex, Kind};
+use crate::region::DispatchLoop;
 use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -36,6 +37,10 @@ pub struct Artifact {
     pub inlining: Vec<InlineDecision>,
     /// In the order of their [`crate::abi::WatchCell`]s.
     pub watched: Vec<WatchedSite>,
+    /// The loop at which the code passes a gate.
+    pub dispatch: Option<DispatchLoop>,
+    /// How many positions of a script it has code for. Zero, unless it is a region.
+    pub script_positions: u32,
 }
 
 /// The site of a value profile, whose values the code notes instead of betting on them.

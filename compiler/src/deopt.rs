@@ -5,6 +5,7 @@
 
 use crate::bytecode::{LoopId, Pc, Slot};
 use crate::module::{FuncIndex, Kind};
+use crate::region::SegmentId;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -26,6 +27,8 @@ pub enum ExitReason {
     /// A unit that watches values is due to give way to one that bets on them. It left at a site, or at this loop's
     /// header. It is no lost bet.
     Hot(Option<LoopId>),
+    /// The unit has a gate that never led anywhere, and code without one is ready. It is no lost bet.
+    Superseded,
     /// The guard held, and `--stress deopt` failed it anyway.
     Stress,
 }
@@ -40,6 +43,7 @@ impl fmt::Display for ExitReason {
             Self::OuterLoop(_) => "outer loop",
             Self::LowFuel => "low fuel",
             Self::Hot(_) => "hot",
+            Self::Superseded => "superseded",
             Self::Stress => "stress",
         })
     }
@@ -65,6 +69,8 @@ pub struct ExitFrame {
     pub func: FuncIndex,
     /// The next instruction to run in the innermost frame; in the others, the call that is under way.
     pub pc: Pc,
+    /// In a region: the segment that the frame was in.
+    pub segment: Option<SegmentId>,
     /// Slots that are not listed are dead, and become zero.
     pub values: Vec<(Slot, ExitValue)>,
 }

@@ -28,6 +28,7 @@ pub mod limits;
 pub mod module;
 pub mod passes;
 pub mod profile;
+pub mod region;
 mod repr;
 pub mod request;
 pub mod target;
@@ -44,10 +45,21 @@ mod codegen {
 }
 
 use artifact::Artifact;
+use region::DispatchLoop;
 use request::{CompileError, Request, Stage};
 
 pub const fn can_compile() -> bool {
     cfg!(feature = "cranelift")
+}
+
+/// The loop at which generic code is to look for regions.
+fn dispatch_loop(request: &Request<'_>, root: &inline::ProfiledFunction<'_>) -> Option<DispatchLoop> {
+    let fits = root.code.frame_slots as usize <= abi::TRANSFER_SLOTS;
+    if !request.bets.interpreters || request.region.is_some() || !fits {
+        return None;
+    }
+    let find = || DispatchLoop::find(request.module, root.code, &root.profile, request.trusts_any_profile);
+    request.known_dispatch.cloned().or_else(find)
 }
 
 /// Compiles one unit.
@@ -56,10 +68,19 @@ pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
         return Err(CompileError::Unavailable);
     }
     let mut functions = inline::ProfiledFunctions::new(request);
-    let plan = inline::Plan::new(request, &mut functions);
-    let (mut graph, watched) = graph::build::build(request, &mut functions, &plan)?;
+    let plan =
+        if request.region.is_some() { inline::Plan::default() } else { inline::Plan::new(request, &mut functions) };
+    let dispatch = dispatch_loop(request, &functions.get(request.key.func));
+    let (mut graph, watched) = graph::build::build(request, &mut functions, &plan, dispatch.as_ref())?;
     request.show(Stage::BuiltGraph, &graph);
     let cfg = passes::optimize(&mut graph, request.verify)?;
     request.show(Stage::OptimizedGraph, &graph);
-    Ok(Artifact { inlining: plan.decisions, watched, ..codegen::emit(request, graph, &cfg)? })
+    let script_positions = request.region.map_or(0, |region| region.positions as u32);
+    Ok(Artifact {
+        script_positions,
+        inlining: plan.decisions,
+        watched,
+        dispatch,
+        ..codegen::emit(request, graph, &cfg)?
+    })
 }

@@ -171,3 +171,80 @@ pub const MAX_LOOP_DEPTH: usize = 200;
 
 /// One guard of `--stress deopt` in this many fails. A power of two.
 pub const STRESS_DEOPT_PERIOD: u64 = 16;
+
+/// A `br_table` may be a dispatch if it has this many distinct targets, of which this many have run.
+pub const MIN_DISPATCH_HANDLERS: usize = 8;
+pub const MIN_RUN_HANDLERS: usize = 3;
+
+/// The search for a guest's pc looks at a function's hottest such instructions, and follows the hottest cases of each
+/// for this many instructions.
+pub const PROBED_DISPATCHES: usize = 3;
+pub const PROBED_HANDLERS: usize = 6;
+pub const MAX_PROBE_STEPS: usize = 1000;
+
+/// A guest's pc is a pointer, or a base and an index.
+pub const MAX_PC_TERMS: usize = 2;
+
+/// The bytes of the longest instruction of a script, with its caches.
+pub const MAX_PC_STEP: u32 = 64;
+
+/// The share of generic dispatches that is assumed to pass the gate's filter.
+pub const GATE_SHARE: f32 = 0.01;
+
+/// Leaving a region counts as this many generic dispatches, so that a frequent way out gets sampled.
+pub const LEAVE_DISPATCHES: u32 = 16;
+
+/// What one lookahead may use: bytes of copied memory, slots of frames, and bytes in one bulk operator.
+pub const MAX_LOOKAHEAD_BYTES: usize = 4 << 20;
+pub const MAX_LOOKAHEAD_SLOTS: usize = 1 << 17;
+pub const MAX_LOOKAHEAD_BULK_BYTES: u64 = 1 << 16;
+
+/// The segments of one recording, each of some hundred bytes.
+pub const MAX_RECORDED_SEGMENTS: usize = 40_000;
+
+/// The positions that one segment is seen to go to, and the targets of one call. Any others get generic code.
+pub const MAX_RECORDED_SUCCESSORS: usize = 12;
+pub const MAX_RECORDED_TARGETS: usize = 3;
+
+/// How often one handler may go round the loops that enclose its dispatch, and still have its ways kept apart.
+pub const MAX_LAPS: u8 = 4;
+
+/// How deeply recorded calls nest, and how many of them may be the interpreter's to itself. Unoptimized code is deep.
+pub const MAX_SCOPE_DEPTH: usize = 16;
+pub const MAX_NESTED_DISPATCHES: usize = 3;
+
+/// The size at which a call is recorded no further, with all that it calls: a helper, and a script's function.
+pub const MAX_RECORDED_CALLEE: u32 = 2000;
+pub const MAX_NESTED_SCRIPT_SIZE: u32 = 12_000;
+
+/// The size of callee, without its own callees, that a region inlines: at any site, for each run of its hottest
+/// position, and at most.
+pub const TINY_REGION_CALLEE: u32 = 30;
+pub const REGION_CALLEE_PER_SHARE: f64 = 10_000.0;
+pub const MAX_REGION_CALLEE: u32 = 300;
+
+/// The size of a region, and its entries.
+pub const MAX_REGION_SIZE: u32 = 40_000;
+pub const MAX_REGION_ENTRIES: usize = 64;
+
+/// Runs that a position needs to be in a region, and a value to be bet on there.
+pub const MIN_REGION_SAMPLES: u32 = 3;
+
+/// A script's loop that goes round this often for each entry gets an entry of the region, whose cost it will not notice.
+pub const LONG_LOOP_TRIPS: u32 = 64;
+
+/// A region pays if it has this many dispatches for each entry, its average instruction has run this often, and it
+/// does this share of the work.
+pub const MIN_REGION_STAY: u64 = 10;
+pub const MIN_REGION_REPEATS: u64 = 6;
+pub const MIN_REGION_SHARE: f64 = 0.2;
+
+/// The regions that a position has been in, from which on it bets on fewer values, and at which it gets no other.
+pub const WARY_REGION_GENERATION: u32 = 4;
+pub const MAX_REGION_GENERATIONS: u32 = 10;
+
+/// Keys that are tested one by one. More are halved first.
+pub const MAX_TESTED_KEYS: usize = 4;
+
+/// The known contents of memory in a region, of which the oldest are forgotten.
+pub const MAX_REGION_FACTS: usize = 96;

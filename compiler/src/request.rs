@@ -8,6 +8,7 @@ use crate::artifact::UnitKey;
 use crate::bytecode::Bytecode;
 use crate::module::{FuncIndex, ModuleInfo};
 use crate::profile::FunctionProfile;
+use crate::region::{DispatchLoop, Region};
 use crate::target::Target;
 use std::fmt::Display;
 
@@ -25,6 +26,8 @@ pub struct Bets {
     pub values: bool,
     pub branches: bool,
     pub types: bool,
+    /// Whether to put a gate in a dispatch loop.
+    pub interpreters: bool,
     pub monomorphic_calls: bool,
     pub polymorphic_calls: bool,
     pub megamorphic_calls: bool,
@@ -56,6 +59,10 @@ pub struct Request<'a> {
     pub target: &'a Target,
     pub functions: &'a dyn Functions,
     pub key: UnitKey,
+    /// What to build, if the unit is a region.
+    pub region: Option<&'a Region>,
+    /// The function's dispatch loop, if an earlier unit has found one.
+    pub known_dispatch: Option<&'a DispatchLoop>,
     /// How many times this unit has been compiled before. The more often, the less it bets.
     pub generation: u32,
     pub bets: Bets,

@@ -45,7 +45,8 @@ pub use api::*;
 pub use settings::{CallSiteKind, Config, DumpStage, Speculation, Stress, Tier, WasmBacktraceDetails};
 pub use sys::{is_cache_entry, with_standard_floats, without_write_signals};
 pub use vm::{
-    Engine, FrameSymbol, GuardStats, Module, ResourceLimiter, Stats, ThrownException, UpdateDeadline, WaitResult,
+    Engine, FrameSymbol, GuardStats, Module, RegionStats, ResourceLimiter, Stats, ThrownException, UpdateDeadline,
+    WaitResult,
 };
 
 /// Errors, and the trait that adds context to them.

@@ -50,4 +50,7 @@ pub enum Builtin {
     Refuel,
     /// Traps, or asks the host's callback, which may do anything to the store.
     Deadline,
+    /// `() -> whether to stay in this unit`: shows the runtime a frame at its dispatch loop's header. The frame's slots
+    /// are in the transfer area. It changes nothing that the guest can see.
+    SampleDispatch,
 }

@@ -54,6 +54,7 @@ pub struct ContextHeader {
     pub stress_state: u64,
     /// Always zero. Code reads it in place of a table element or an object header that is not there.
     pub zero: u64,
+    pub dispatch: super::DispatchCells,
 }
 
 /// The offset from the context pointer of the [`ContextHeader`].

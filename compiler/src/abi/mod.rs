@@ -5,6 +5,7 @@
 mod builtin;
 mod context;
 mod convention;
+mod gate;
 mod object;
 mod trap;
 mod watch;
@@ -13,6 +14,7 @@ pub use crate::repr::{Field, INT_ARGUMENTS, OBJECT_ALIGNMENT, OBJECT_HEADER_BYTE
 pub use builtin::Builtin;
 pub use context::*;
 pub use convention::*;
+pub use gate::{DispatchCells, FILTER_SLOTS, GATE_SLOTS, Gate};
 pub use object::*;
 pub use trap::TrapCode;
 pub use watch::{UNIT_PREFIX_BYTES, WatchCell, WatchHeader};

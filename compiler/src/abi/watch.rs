@@ -1,6 +1,6 @@
 //! What a unit that watches values shares with the runtime. `graph/build/watch.rs` says why it does.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// The bytes before a unit's code, which hold the address of its [`WatchHeader`].
 pub const UNIT_PREFIX_BYTES: usize = size_of::<usize>();
@@ -15,6 +15,8 @@ pub struct WatchHeader {
     pub limit: AtomicU64,
     /// The address of a [`WatchCell`] for each of [`crate::artifact::Artifact::watched`].
     pub cells: usize,
+    /// The address of the [`super::Gate`] of the unit's dispatch loop, or of one that stays closed.
+    pub gate: AtomicUsize,
 }
 
 /// The values that have passed a site, low word first. If no bit was both set and clear, there has been only one.

@@ -129,6 +129,11 @@ impl Lowering<'_> {
             CallTarget::Direct(func) => {
                 (Code::Named(self.function(Symbol::Func(func))), self.context, self.send(args, locations, self.context))
             }
+            CallTarget::Resume(_) => {
+                let signature = self.b.import_signature(wasm_signature(&[Kind::I64], &signature.results));
+                let frame = self.context_address(TRANSFER_OFFSET);
+                (Code::At(signature, self.get(args[0])), self.context, IrValues::from_slice(&[frame]))
+            }
             CallTarget::OwnRecord(_) => {
                 let record = self.get(args[0]);
                 self.b.ins().store(TRUSTED, record, self.context, header_offset!(callee));
@@ -159,7 +164,8 @@ impl Lowering<'_> {
         let (code, args) = self.prepare_call(target, args);
         let signature = target.signature(self.graph.module);
         let registers: IrValues = if let Some(handler) = handler {
-            let (returned, signature) = (self.new_block(false), self.signature(signature));
+            let returned = self.new_block(false);
+            let signature = if let Code::At(signature, _) = code { signature } else { self.signature(signature) };
             let types: Vec<_> =
                 self.b.func.dfg.signatures[signature].returns.iter().map(|result| result.value_type).collect();
             let passed: Vec<_> = (0..types.len() as u32).map(BlockArg::TryCallRet).collect();

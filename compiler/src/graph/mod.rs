@@ -21,6 +21,7 @@ use crate::artifact::{Position, PositionId};
 use crate::bytecode::{Pc, Slot};
 use crate::deopt::Bet;
 use crate::module::{FuncIndex, Kind, ModuleInfo};
+use crate::region::SegmentId;
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -80,6 +81,7 @@ pub enum Terminator {
 pub struct FrameState {
     pub func: FuncIndex,
     pub pc: Pc,
+    pub segment: Option<SegmentId>,
     pub values: Vec<(Slot, Value)>,
     pub caller: Option<StateId>,
 }

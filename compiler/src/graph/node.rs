@@ -58,6 +58,8 @@ pub enum CallTarget {
     Record(TypeIndex),
     /// The same, where the function is known to be of the running instance.
     OwnRecord(TypeIndex),
+    /// The only argument is the code of a unit for one of this function's loops. The frame is in the transfer area.
+    Resume(FuncIndex),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -202,7 +204,7 @@ impl Op {
                 Writes::Only(Area::Memories)
             }
             Self::ElementSet(_) => Writes::Only(Area::Elements),
-            Self::Builtin(Builtin::Refuel) => Writes::Only(Area::Volatile),
+            Self::Builtin(Builtin::Refuel | Builtin::SampleDispatch) => Writes::Only(Area::Volatile),
             Self::Call(_) | Self::Builtin(_) => Writes::Anything,
             _ => Writes::Nothing,
         }

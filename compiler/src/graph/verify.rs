@@ -166,6 +166,9 @@ impl Verifier<'_> {
     }
 
     fn call(&self, target: super::CallTarget, args: &[Value], at: Point) -> Verdict {
+        if let super::CallTarget::Resume(_) = target {
+            return self.numbers(args, &[Kind::I64], at);
+        }
         let records = usize::from(!matches!(target, super::CallTarget::Direct(_)));
         let (record, args) = args.split_at_checked(records).ok_or("a call has no callee")?;
         self.numbers(record, &[Kind::Func][..records], at)?;
@@ -248,7 +251,7 @@ mod tests {
                 let func = FuncIndex::from_u32(0);
                 let pc = Pc::from_u32(0);
                 let values = vec![(Slot::from_u32(0), it.sums[1])];
-                let state = it.graph.states.push(FrameState { func, pc, values, caller: None });
+                let state = it.graph.states.push(FrameState { func, pc, segment: None, values, caller: None });
                 it.graph.blocks[it.join].end =
                     Terminator::Exit(Bet { reason: ExitReason::Stress, func, site: pc }, state);
             }),

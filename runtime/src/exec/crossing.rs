@@ -223,8 +223,14 @@ impl sys::Preserved for BuiltinCall {
         let outcome = unsafe {
             let context = Context::from_address(context);
             Fiber::serve(context.cells(), exit, |fiber, _| {
-                let builtin =
-                    Unit::starting_at((*context.header()).callee).artifact.builtins[(*context.header()).request];
+                let unit = Unit::starting_at((*context.header()).callee);
+                let builtin = unit.artifact.builtins[(*context.header()).request];
+                if builtin == Builtin::SampleDispatch {
+                    let mut paused = vm::pause(context);
+                    let stays = paused.instance.module().code.on_sample(unit, &mut paused);
+                    transfer_area(context)[0] = stays.into();
+                    return Ok(());
+                }
                 let mut slots: [u64; 6] = std::array::from_fn(|index| transfer_area(context)[index]);
                 run_builtin(fiber, context, builtin, &mut slots)?;
                 transfer_area(context)[0] = slots[0];

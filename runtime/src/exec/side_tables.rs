@@ -40,6 +40,7 @@ pub(crate) struct SideTables {
     exits: OnceLock<Box<[StoredExit]>>,
     rest: OnceLock<Box<Artifact>>,
     pub has_exits: bool,
+    pub is_region: bool,
 }
 
 struct StoredExit {
@@ -58,7 +59,7 @@ fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> (T, &'a [u8]) {
 
 impl SideTables {
     pub fn encoded(bytes: &[u8], has_exits: bool) -> Self {
-        Self { encoded: bytes.into(), exits: OnceLock::new(), rest: OnceLock::new(), has_exits }
+        Self { encoded: bytes.into(), exits: OnceLock::new(), rest: OnceLock::new(), has_exits, is_region: false }
     }
 
     /// Leaves the artifact as it was.
@@ -68,7 +69,7 @@ impl SideTables {
         parts.insert(0, encode(&parts.iter().map(Vec::len).collect::<Vec<_>>()));
         parts.push(encode(artifact));
         artifact.exits = exits;
-        Self::encoded(&parts.concat(), !artifact.exits.is_empty())
+        Self { is_region: artifact.script_positions > 0, ..Self::encoded(&parts.concat(), !artifact.exits.is_empty()) }
     }
 
     fn exits(&self) -> &[StoredExit] {

@@ -3,9 +3,12 @@
 use super::side_tables::SideTables;
 use crate::sys::{BLOCK_PREFIX_BYTES, CodeBlock};
 use crate::vm::{Engine, ModuleSource};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64,
+    Ordering::{Relaxed, Release},
+};
 use std::sync::{Arc, OnceLock};
-use wager_compiler::abi::{UNIT_PREFIX_BYTES, WatchCell, WatchHeader};
+use wager_compiler::abi::{Gate, UNIT_PREFIX_BYTES, WatchCell, WatchHeader};
 use wager_compiler::artifact::{CallSite, UnitKey};
 
 /// One compiled function, or one that starts at a loop. It is freed once it has been replaced and no frame runs it.
@@ -52,6 +55,9 @@ impl Unit {
 /// The limit of a unit that has asked to be specialized, and runs on until it is.
 const NO_LIMIT: u64 = u64::MAX;
 
+/// What a unit has for a gate until its dispatch loop has been sampled.
+static CLOSED_GATE: Gate = Gate::closed();
+
 /// Starts with its header, which the unit's code finds by the unit's address.
 #[repr(C)]
 pub(crate) struct Watch {
@@ -62,7 +68,16 @@ pub(crate) struct Watch {
 impl Watch {
     pub fn new(sites: usize, limit: u64) -> Self {
         let cells: Vec<_> = (0..sites).map(|_| WatchCell::default()).collect();
-        Self { header: WatchHeader { work: 0.into(), limit: limit.into(), cells: cells.as_ptr() as usize }, cells }
+        let gate = (&raw const CLOSED_GATE as usize).into();
+        Self {
+            header: WatchHeader { work: 0.into(), limit: limit.into(), cells: cells.as_ptr() as usize, gate },
+            cells,
+        }
+    }
+
+    /// The gate must last as long as the unit's module.
+    pub fn set_gate(&self, gate: &Gate) {
+        self.header.gate.store(std::ptr::from_ref(gate) as usize, Release);
     }
 
     pub fn sites(&self) -> usize {

@@ -4,14 +4,14 @@ use super::Counter;
 use super::code::{EntryPoint, ThreadedCode};
 use crate::exec::{History, Unit};
 use crate::settings::Settings;
-use crate::vm::{self, Engine, Instance, ModuleSource};
+use crate::vm::{self, Engine, ModuleSource, Paused};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::LoopId;
-use wager_compiler::deopt::Exit;
+use wager_compiler::deopt::ExitId;
 use wager_compiler::module::{FuncIndex, Signature, TypeIndex};
 
 /// Serves all the module's instances, on all threads.
@@ -65,7 +65,7 @@ pub(crate) trait Policy: vm::Code {
     -> Option<usize>;
 
     /// Compiled code has left through this exit.
-    fn on_deopt(&self, unit: &Unit, exit: &Exit, instance: &Instance);
+    fn on_deopt(&self, unit: &Unit, exit: ExitId, paused: &mut Paused<'_>);
 
     /// The function's interpreted frames are filling the stack.
     fn on_deep_recursion(&self, func: FuncIndex, is_interrupted: &dyn Fn() -> bool);

@@ -85,11 +85,12 @@ impl<P: Policy> sys::Forwarded for Deopt<P> {
                 let (instance, policy) = instance_and_policy::<P>(context);
                 let source = policy.program().source();
                 let unit = Unit::starting_at(registers.ints[0] as usize);
-                let placed @ PlacedExit { exit, .. } = unit.artifact.exit(ExitId::from_u32(registers.ints[1] as u32));
+                let id = ExitId::from_u32(registers.ints[1] as u32);
+                let placed @ PlacedExit { exit, .. } = unit.artifact.exit(id);
                 // Code from the cache has run without the bodies that the interpreter needs now.
                 let mut funcs = exit.frames.iter().map(|frame| frame.func).chain([unit.key.func, exit.bet.func]);
                 funcs.try_for_each(|func| source.fetch_body(func)).map_err(exec::raise_between_frames)?;
-                policy.on_deopt(unit, exit, instance);
+                policy.on_deopt(unit, id, &mut crate::vm::pause(context));
                 let signature = source.info.func_signature(unit.key.func);
                 let activation = Activation::new(policy, fiber, context, entry.slots, signature);
                 entry.interpret(&activation, || {

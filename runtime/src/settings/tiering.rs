@@ -30,6 +30,8 @@ pub enum Speculation {
     Branches,
     /// A reference that always had one type is tested for just that type.
     Types,
+    /// An interpreter in the guest gets code for the hot parts of the script that it runs.
+    Interpreters,
 }
 
 /// How many targets an indirect call has had.
@@ -106,7 +108,7 @@ impl Default for Settings {
             code: CodeSettings::default(),
             target: Target::host(),
             tier: Tier::default(),
-            speculate: vec![Values, Calls, Branches, Types],
+            speculate: vec![Values, Calls, Branches, Types, Interpreters],
             speculate_call_sites: vec![Monomorphic, Polymorphic, Megamorphic],
             blocking_compile: false,
             stress: Vec::new(),

@@ -20,6 +20,7 @@ use wager_compiler::bytecode::Bytecode;
 use wager_compiler::deopt::Exit;
 use wager_compiler::module::FuncIndex;
 use wager_compiler::profile::FunctionProfile;
+use wager_compiler::region::Region;
 use wager_compiler::request::{Bets, CompileError, Functions, Request, Stage};
 
 /// The module as one compile sees it.
@@ -80,7 +81,8 @@ pub(super) fn compile(module: &ModuleCode, key: UnitKey) {
     let started = Instant::now();
     let function = module.function(key.func);
     let (generation, specializes) = lock(&function.history).state(key.osr).next_unit();
-    let compilation = Compilation { module, function, key, generation, is_stored: module.is_cached() && !specializes };
+    let is_stored = module.is_cached() && !specializes;
+    let compilation = Compilation { module, function, key, generation, is_stored, region: None };
     match compilation.run() {
         Ok((unit, artifact)) => module.reporter.report(Event::Compiled(&unit, &artifact, started.elapsed())),
         Err(error) => {
@@ -90,9 +92,18 @@ pub(super) fn compile(module: &ModuleCode, key: UnitKey) {
             let later =
                 error.is::<std::io::Error>().then(|| Progress::Postponed(ticks + ticks.min(MAX_POSTPONED_TICKS)));
             lock(&function.history).state(key.osr).progress = later.unwrap_or(Progress::Abandoned);
-            module.reporter.report(Event::CompileFailed(key, &error));
+            module.report_failure(key, &error);
         }
     }
+}
+
+/// Compiles and links a region of the key's loop. Nothing leads to it yet.
+pub(super) fn compile_region(module: &ModuleCode, key: UnitKey, region: &Region) -> Option<Arc<Unit>> {
+    let (started, function, generation) = (Instant::now(), module.function(key.func), region.generation);
+    let compilation = Compilation { module, function, key, generation, is_stored: false, region: Some(region) };
+    let (unit, artifact) = compilation.run().inspect_err(|error| module.report_failure(key, error)).ok()?;
+    module.reporter.report(Event::Compiled(&unit, &artifact, started.elapsed()));
+    Some(unit)
 }
 
 /// The making of one unit.
@@ -102,6 +113,7 @@ struct Compilation<'a> {
     key: UnitKey,
     generation: u32,
     is_stored: bool,
+    region: Option<&'a Region>,
 }
 
 impl Compilation<'_> {
@@ -109,7 +121,7 @@ impl Compilation<'_> {
         let compiled = catch_unwind(AssertUnwindSafe(|| {
             let sources = Sources { module: self.module, passing: FrozenMap::new(), is_stored: self.is_stored };
             let mut artifact = match self.run_compiler(&sources, true) {
-                Err(CompileError::OverBudget(_)) => self.run_compiler(&sources, false),
+                Err(CompileError::OverBudget(_)) if self.region.is_none() => self.run_compiler(&sources, false),
                 outcome => outcome,
             }?;
             let code = std::mem::take(&mut artifact.code);
@@ -125,7 +137,8 @@ impl Compilation<'_> {
 
     /// An ambitious compile inlines, unrolls and bets. The other kind only translates.
     fn run_compiler(&self, sources: &Sources<'_>, is_ambitious: bool) -> Result<Artifact, CompileError> {
-        let Self { module, function, key, generation, .. } = *self;
+        let Self { module, function, key, generation, region, .. } = *self;
+        let gated = module.regions.of(key.func);
         let source = module.source();
         let settings = module.settings();
         let on = |kind| is_ambitious && settings.speculates(kind);
@@ -144,11 +157,14 @@ impl Compilation<'_> {
             target: &settings.target,
             functions: sources,
             key,
+            region,
+            known_dispatch: gated.as_ref().map(|gated| &gated.dispatch),
             generation,
             bets: Bets {
                 values: on(Speculation::Values),
                 branches: on(Speculation::Branches),
                 types: on(Speculation::Types),
+                interpreters: on(Speculation::Interpreters) && !gated.as_ref().is_some_and(|it| it.is_abandoned()),
                 monomorphic_calls: on_calls(CallSiteKind::Monomorphic),
                 polymorphic_calls: on_calls(CallSiteKind::Polymorphic),
                 megamorphic_calls: on_calls(CallSiteKind::Megamorphic),
@@ -170,7 +186,10 @@ impl Compilation<'_> {
     }
 
     fn install(&self, code: UnlinkedCode<'_>) -> Result<Arc<Unit>> {
-        let Self { module, function, key, generation, is_stored } = *self;
+        let Self { module, function, key, generation, is_stored, region } = *self;
+        if region.is_some() {
+            return Ok(module.linker.link(module.source(), key, generation, code)?);
+        }
         let relocations = code.relocations;
         // Two threads may compile one unit. Under this lock, the linker and the history agree on which came last.
         let mut history = lock(&function.history);
@@ -187,6 +206,9 @@ impl Compilation<'_> {
             module.cell(key.func).set_machine_code(unit.start);
         } else if let Some(counter) = key.osr.and_then(|id| function.code.loop_counter(module, id)) {
             counter.make_due_within(1);
+        }
+        if let Some(gated) = module.regions.of(key.func) {
+            gated.on_generic_unit(&unit);
         }
         if let Some(replaced) = replaced {
             module.linker.retire(replaced, module.engine());

@@ -22,7 +22,7 @@ pub(super) enum Event<'a> {
     },
     OsrEntry(UnitKey),
     /// The function gives the offset of the bet in the module, which may take a translation to find.
-    Deopt(UnitKey, &'a Exit, &'a dyn Fn() -> u32),
+    Deopt(&'a Unit, &'a Exit, &'a dyn Fn() -> u32),
 }
 
 /// Diagnostics must not disturb the guest, so a closed or full stderr is ignored.
@@ -55,7 +55,7 @@ impl Reporter {
             print(format_args!("[wager] {}\n", self.describe(event)));
         }
         if let (true, Event::Compiled(unit, ..) | Event::Restored { unit, .. }) = (self.settings().perf_map, event) {
-            let line = format!("{:x} {:x} {}\n", unit.start, unit.bytes, self.unit_name(unit.key));
+            let line = format!("{:x} {:x} {}\n", unit.start, unit.bytes, self.code_name(unit));
             if let Err(error) = crate::sys::append_to_perf_map(&line) {
                 static TOLD: Once = Once::new();
                 TOLD.call_once(|| print(format_args!("[wager] cannot write the perf map: {error}\n")));
@@ -72,13 +72,16 @@ impl Reporter {
                 stats.compile_microseconds += time.as_micros() as u64;
                 stats.code_bytes += unit.bytes as u64;
                 stats.inlined_calls += artifact.inlined_calls() as u64;
+                stats.regions.compilations += u64::from(unit.artifact.is_region);
+                stats.regions.positions += u64::from(artifact.script_positions);
                 for exit in artifact.exits.values() {
                     match exit.bet.reason {
                         ExitReason::ValueChanged => stats.guards.values += 1,
                         ExitReason::CallTargetChanged => stats.guards.calls += 1,
                         ExitReason::UnseenBranch => stats.guards.branches += 1,
                         ExitReason::TypeChanged => stats.guards.types += 1,
-                        ExitReason::OuterLoop(_) | ExitReason::Hot(_) | ExitReason::LowFuel | ExitReason::Stress => {}
+                        ExitReason::OuterLoop(_) | ExitReason::Hot(_) | ExitReason::Superseded => {}
+                        ExitReason::LowFuel | ExitReason::Stress => {}
                     }
                 }
             }
@@ -90,7 +93,10 @@ impl Reporter {
             }
             Event::Restored { is_first_of_function, .. } => stats.cached_functions += u64::from(is_first_of_function),
             Event::OsrEntry(_) => stats.osr_entries += 1,
-            Event::Deopt(..) => stats.deopts += 1,
+            Event::Deopt(unit, ..) => {
+                stats.deopts += 1;
+                stats.regions.exits += u64::from(unit.artifact.is_region);
+            }
         }
     }
 
@@ -100,7 +106,7 @@ impl Reporter {
                 self.log.add(unit.key, LoggedEvent::Compile { generation: unit.generation, duration });
             }
             Event::CompileFailed(key, error) => self.log.add(key, LoggedEvent::FailedCompile(format!("{error:#}"))),
-            Event::Deopt(key, exit, _) => self.log.add(key, LoggedEvent::Deopt(exit.bet)),
+            Event::Deopt(unit, exit, _) => self.log.add(unit.key, LoggedEvent::Deopt(exit.bet)),
             _ => {}
         }
     }
@@ -110,21 +116,22 @@ impl Reporter {
             Event::Compiled(unit, artifact, time) => format!(
                 "{} {}: {} bytes, {} guards, {} inlined calls, {}{time:.1?}",
                 if unit.generation == 0 { "compile" } else { "recompile" },
-                self.unit_name(unit.key),
+                self.code_name(unit),
                 unit.bytes,
                 artifact.exits.len(),
                 artifact.inlined_calls(),
-                match artifact.watched.len() {
-                    0 => String::new(),
-                    sites => format!("{sites} watched values, "),
+                match (artifact.watched.len(), artifact.script_positions) {
+                    (0, 0) => String::new(),
+                    (0, positions) => format!("{positions} positions, "),
+                    (sites, _) => format!("{sites} watched values, "),
                 },
             ),
             Event::CompileFailed(key, error) => format!("compile failed for {}: {error:#}", self.unit_name(key)),
             Event::Restored { unit, .. } => format!("load {} from the cache", self.unit_name(unit.key)),
             Event::OsrEntry(key) => format!("osr entry into {}", self.unit_name(key)),
-            Event::Deopt(key, Exit { bet, .. }, offset) => format!(
+            Event::Deopt(unit, Exit { bet, .. }, offset) => format!(
                 "deopt from {}: {} in {} at offset {:#x}",
-                self.unit_name(key),
+                self.code_name(unit),
                 bet.reason,
                 self.func_name(bet.func),
                 offset(),
@@ -141,6 +148,11 @@ impl Reporter {
 
     fn unit_name(&self, UnitKey { func, osr }: UnitKey) -> String {
         osr.map_or_else(|| self.func_name(func), |id| format!("{} at {id}", self.func_name(func)))
+    }
+
+    fn code_name(&self, unit: &Unit) -> String {
+        let name = self.unit_name(unit.key);
+        if unit.artifact.is_region { format!("region of {name}") } else { name }
     }
 
     pub(super) fn dump(&self, key: UnitKey, title: &str, text: &dyn Display) {

@@ -2,7 +2,7 @@
 //!
 //! A [`ModuleCode`] holds the parts, each of which has one job. The interpreter's counters and the exits of compiled
 //! code report to `policy`, which decides what to compile. `queue` orders those compiles, `compile` runs one, and `link`
-//! places its code. `cache` keeps code between runs, and `events` tells the user.
+//! places its code. `regions` does as `policy` does for the scripts that guests interpret. `cache` keeps code between runs, and `events` tells the user.
 
 mod ahead;
 pub(crate) mod cache;
@@ -13,6 +13,7 @@ mod log;
 mod module;
 mod policy;
 mod queue;
+mod regions;
 mod thresholds;
 mod watch;
 mod weights;

@@ -1,21 +1,23 @@
 //! A module's code in every tier. It serves all the module's instances, on all threads.
 
 use super::cache::{self, ModuleCache};
-use super::events::Reporter;
+use super::events::{Event, Reporter};
 use super::link::Linker;
 use super::policy::{self, FunctionPolicy};
+use super::regions::{self, Regions};
 use super::{ahead, compile};
 use crate::exec::Unit;
 use crate::interpreter::{self, Counter, Encoding, Function, FunctionCell, Policy, Program, ThreadedCode};
 use crate::settings::Tier;
-use crate::vm::{self, Engine, Instance, LoadedModule, ModuleBytes, ModuleSource, Retirements, lock};
+use crate::vm::{self, Engine, LoadedModule, ModuleBytes, ModuleSource, Paused, Retirements, lock};
 use anyhow::Result;
 use std::any::Any;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
+use wager_compiler::abi::DispatchCells;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::{Bytecode, LoopId};
-use wager_compiler::deopt::Exit;
+use wager_compiler::deopt::{Bet, Exit, ExitId, ExitReason};
 use wager_compiler::module::FuncIndex;
 use wager_compiler::profile::FunctionProfile;
 
@@ -24,6 +26,7 @@ pub(crate) struct ModuleCode {
     pub program: Program,
     pub linker: Linker,
     pub reporter: Reporter,
+    pub(super) regions: Regions,
     pub(super) cache: Option<ModuleCache>,
 }
 
@@ -47,6 +50,14 @@ impl vm::Code for ModuleCode {
 
     fn retirements(&self) -> &Retirements {
         &self.linker.retirements
+    }
+
+    fn prime_dispatch(&self, cells: &mut DispatchCells) {
+        self.regions.prime(self.settings(), cells);
+    }
+
+    fn on_sample(&self, unit: &dyn Any, paused: &mut Paused<'_>) -> bool {
+        unit.downcast_ref().is_none_or(|unit| regions::on_sample(self, unit, paused))
     }
 
     fn unload(&self) {
@@ -99,8 +110,14 @@ impl Policy for ModuleCode {
         FunctionPolicy::new(self, cell.func).on_iterations(cell, id, counter, frame_ticks)
     }
 
-    fn on_deopt(&self, unit: &Unit, exit: &Exit, instance: &Instance) {
-        policy::on_deopt(self, unit, exit, instance);
+    fn on_deopt(&self, unit: &Unit, id: ExitId, paused: &mut Paused<'_>) {
+        let exit = &unit.artifact.exit(id).exit;
+        if unit.artifact.is_region {
+            self.report_deopt(unit, exit);
+            regions::on_exit(self, unit, (id, exit), paused);
+        } else if exit.bet.reason != ExitReason::Superseded {
+            policy::on_deopt(self, unit, exit, paused.instance);
+        }
     }
 
     fn on_deep_recursion(&self, func: FuncIndex, is_interrupted: &dyn Fn() -> bool) {
@@ -123,7 +140,14 @@ impl ModuleCode {
         // A perf map cannot say that an address has come to mean other code.
         let linker = Linker::new(engine.settings().perf_map);
         let reporter = Reporter::new(engine, source);
-        Arc::new_cyclic(|this| Self { this: this.clone(), program, linker, reporter, cache })
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            program,
+            linker,
+            reporter,
+            regions: Regions::default(),
+            cache,
+        })
     }
 
     pub fn of(module: &LoadedModule) -> &Self {
@@ -168,6 +192,16 @@ impl ModuleCode {
     /// Puts the cache's code for the function's start into service, if there is any.
     pub(super) fn restore_code(&self, func: FuncIndex) -> bool {
         self.cache.as_ref().is_some_and(|cache| cache.restore_unit(self, UnitKey { func, osr: None }).is_some())
+    }
+
+    pub(super) fn report_deopt(&self, unit: &Unit, exit: &Exit) {
+        let Bet { func, site, .. } = exit.bet;
+        let offset = || self.source().info.funcs[func].body.start + self.bytecode(func).offsets[site];
+        self.reporter.report(Event::Deopt(unit, exit, &offset));
+    }
+
+    pub(super) fn report_failure(&self, key: UnitKey, error: &anyhow::Error) {
+        self.reporter.report(Event::CompileFailed(key, error));
     }
 
     pub fn save(&self) -> Result<()> {

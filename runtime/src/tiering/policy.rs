@@ -42,8 +42,7 @@ pub(super) fn hot_ticks(settings: &Settings, function: &Function, generation: u3
 pub(super) fn on_deopt(module: &ModuleCode, unit: &Unit, exit: &Exit, instance: &Instance) {
     let bet = exit.bet;
     if !matches!(bet.reason, ExitReason::Hot(_)) {
-        let offset = || module.source().info.funcs[bet.func].body.start + module.bytecode(bet.func).offsets[bet.site];
-        module.reporter.report(Event::Deopt(unit.key, exit, &offset));
+        module.report_deopt(unit, exit);
     }
     let policy = || FunctionPolicy::new(module, unit.key.func);
     match bet.reason {

@@ -4,7 +4,7 @@
 
 use super::ModuleCode;
 use super::policy::hot_ticks;
-use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_COMPILER_THREADS};
+use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_COMPILER_THREADS, REGION_COST};
 use crate::exec::Progress;
 use crate::interpreter::Function;
 use crate::sys::fork::{self, Resume, Side};
@@ -23,6 +23,8 @@ struct Job {
     /// A module that is dropped takes its jobs with it.
     module: Weak<ModuleCode>,
     key: UnitKey,
+    /// Whether it is for a region of the key's loop.
+    is_region: bool,
     ticks: Arc<AtomicU64>,
     ticks_seen: u64,
     /// Recent ticks, decaying.
@@ -66,6 +68,24 @@ pub(super) fn shares_the_only_core() -> bool {
 
 /// Threads start when first needed, and only a fork ever waits for them. Returns `false` if there is no thread to do the job.
 pub(super) fn push(module: &ModuleCode, key: UnitKey, function: &Function) -> bool {
+    enqueue(Job {
+        module: module.this.clone(),
+        key,
+        is_region: false,
+        ticks: function.ticks.clone(),
+        ticks_seen: function.ticks.load(Relaxed),
+        heat: hot_ticks(module.settings(), function, 0) as f64,
+        cost: f64::from(function.code.instructions + COMPILE_OVERHEAD),
+    })
+}
+
+/// As [`push`]. Its code is running compiled meanwhile, so it yields to code that is hot in the interpreter.
+pub(super) fn push_region(module: &ModuleCode, key: UnitKey, ticks: &Arc<AtomicU64>) -> bool {
+    let (module, ticks_seen) = (module.this.clone(), ticks.load(Relaxed));
+    enqueue(Job { module, key, is_region: true, ticks: ticks.clone(), ticks_seen, heat: 0.0, cost: REGION_COST })
+}
+
+fn enqueue(job: Job) -> bool {
     fork::pause_with(fork::Stage::Compiler, pause_for_fork);
     let mut state = lock(&STATE);
     if state.idle_threads == 0 && state.threads < (cores() - 1).clamp(1, MAX_COMPILER_THREADS) {
@@ -75,14 +95,7 @@ pub(super) fn push(module: &ModuleCode, key: UnitKey, function: &Function) -> bo
     if state.threads == 0 {
         return false;
     }
-    state.jobs.push(Job {
-        module: module.this.clone(),
-        key,
-        ticks: function.ticks.clone(),
-        ticks_seen: function.ticks.load(Relaxed),
-        heat: hot_ticks(module.settings(), function, 0) as f64,
-        cost: f64::from(function.code.instructions + COMPILE_OVERHEAD),
-    });
+    state.jobs.push(job);
     if state.idle_threads > 0 {
         state.waker_core = Some(Core::current());
         drop(state);
@@ -94,8 +107,10 @@ pub(super) fn push(module: &ModuleCode, key: UnitKey, function: &Function) -> bo
 fn work() {
     leave_signals_to_the_host();
     while let Some(job) = next_job() {
-        if let Some(module) = job.module.upgrade() {
-            super::compile::compile(&module, job.key);
+        match job.module.upgrade() {
+            Some(module) if job.is_region => super::regions::compile(&module, job.key.func),
+            Some(module) => super::compile::compile(&module, job.key),
+            None => {}
         }
     }
 }
@@ -130,7 +145,10 @@ fn pause_for_fork() -> Resume {
     state = IS_IDLE.wait_while(state, is_busy).unwrap_or_else(PoisonError::into_inner);
     let State { jobs, chosen, .. } = &mut *state;
     for job in jobs.drain(..).chain(chosen.drain(..)) {
-        if let Some(module) = job.module.upgrade() {
+        let Some(module) = job.module.upgrade() else { continue };
+        if let Some(gated) = module.regions.of(job.key.func).filter(|_| job.is_region) {
+            gated.withdraw_request();
+        } else {
             lock(&module.function(job.key.func).history).state(job.key.osr).progress = Progress::Idle;
         }
     }

@@ -78,3 +78,65 @@ pub(super) const MAX_POSTPONED_TICKS: u64 = 1 << 28;
 
 /// The most compiler threads of the process. One core is always left to the guest.
 pub(super) const MAX_COMPILER_THREADS: usize = 4;
+
+// The rest are for regions. Their work is measured in steps: instructions of compiled code, several to a nanosecond.
+
+/// Generic dispatches before a module's first sample, which spares a short job all recording, and between later ones.
+pub(super) const FIRST_SAMPLE_DISPATCHES: i32 = 400_000;
+pub(super) const SAMPLE_DISPATCHES: i32 = 30_000;
+
+/// The steps of a dispatch until they have been measured, and the dispatches that measure them.
+pub(super) const MIN_STEPS_PER_DISPATCH: u64 = 20;
+pub(super) const MIN_MEASURED_DISPATCHES: u64 = 100;
+
+/// The steps of generic code that earn one of lookahead, which is about forty times slower.
+pub(super) const WORK_PER_LOOKAHEAD_STEP: u64 = 100;
+
+/// The length of a lookahead from a sample: this many steps, or as many as this many dispatches take.
+pub(super) const MIN_LOOKAHEAD_STEPS: u64 = 80_000;
+pub(super) const LOOKAHEAD_DISPATCHES: u64 = 1000;
+
+/// What starting a lookahead costs, in its steps.
+pub(super) const LOOKAHEAD_OVERHEAD_STEPS: u64 = 2_000;
+
+/// A round ends once it has met nothing new for a third of its steps and at least this many, or at the latest here.
+pub(super) const MIN_QUIET_STEPS: u64 = 150_000;
+pub(super) const MAX_ROUND_STEPS: u64 = 3_000_000;
+
+/// How many failed rounds each halve the share of time that recording gets.
+pub(super) const MAX_ROUND_BACKOFF: u32 = 7;
+
+/// After this many failed rounds, a loop that has had no region loses its gate, unless its dispatches are so long that
+/// the gate's six instructions are lost in them.
+pub(super) const MAX_FAILED_ROUNDS: u32 = 3;
+pub(super) const MAX_TAXED_STEPS_PER_DISPATCH: u64 = 300;
+
+/// The steps of generic code that pay for one instruction of a region, before the next region may be compiled; and how
+/// many times more when compiling takes the guest's core.
+pub(super) const WORK_PER_REGION_INSTRUCTION: u64 = 2_000;
+pub(super) const SINGLE_CORE_REGION_FACTOR: u64 = 16;
+
+/// A region's size as the queue takes it, against a tick for each generic dispatch.
+pub(super) const REGION_COST: f64 = 1_000.0;
+
+/// The regions of one loop. The oldest gives way.
+pub(super) const MAX_REGIONS: usize = 32;
+
+/// Each exit of a region starts a lookahead this many times, and then at each power of two. It ends after this many
+/// dispatches with nothing new.
+pub(super) const RECORDED_EXITS: u32 = 4;
+pub(super) const EXIT_PATIENCE_DISPATCHES: u64 = 100;
+
+/// A region is judged after each so many exits, by their mean interval. Below the first it is slower than generic code,
+/// and is closed. Above the second they cost under a percent.
+pub(super) const EXIT_WINDOW: u64 = 128;
+pub(super) const CLOSING_EXIT_INTERVAL: std::time::Duration = std::time::Duration::from_micros(4);
+pub(super) const TOLERATED_EXIT_INTERVAL: std::time::Duration = std::time::Duration::from_micros(150);
+
+/// Between the two, it is compiled again once it has had an exit for every so many of its instructions.
+pub(super) const INSTRUCTIONS_PER_REGION_EXIT: u32 = 16;
+
+/// What `--stress tier-up` has in place of the dispatches between samples, a lookahead's steps and the window of exits.
+pub(super) const STRESS_SAMPLE_DISPATCHES: i32 = 24;
+pub(super) const STRESS_LOOKAHEAD_STEPS: u64 = 3_000;
+pub(super) const STRESS_EXIT_WINDOW: u64 = 8;

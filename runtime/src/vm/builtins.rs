@@ -55,6 +55,7 @@ fn run_rare(
     match builtin {
         Builtin::MemoryCopy { .. } | Builtin::MemoryFill(_) => unreachable!("`run` does these itself"),
         Builtin::Refuel | Builtin::Deadline => unreachable!("the layer above does these, since they can suspend"),
+        Builtin::SampleDispatch => unreachable!("the layer above does this, since it knows the unit"),
         Builtin::MemoryGrow(memory) => {
             let memory = instance.memory(memory);
             return Ok(store.grow_memory(memory, a)?.unwrap_or(failure(store.get(memory).ty().limits.is_64)));

@@ -13,7 +13,7 @@
 //! [`Context::from_address`] gives one, so that function's conditions cover the methods that read the header.
 
 use super::interrupt::Signal;
-use super::{Instance, Interruption, Store, Unwind, builtins};
+use super::{Instance, Interruption, Paused, Store, Unwind, builtins};
 use anyhow::{Context as _, Result};
 use std::alloc::{self, Layout};
 use std::cell::UnsafeCell;
@@ -23,7 +23,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use wager_compiler::abi::{
-    Builtin, CONTEXT_GUARD_BYTES, ContextHeader, FIXED_CONTEXT_BYTES, HEADER_OFFSET, StoreCells, TRANSFER_SLOTS,
+    Builtin, CONTEXT_GUARD_BYTES, ContextHeader, FIXED_CONTEXT_BYTES, HEADER_OFFSET, StoreCells, TRANSFER_OFFSET,
+    TRANSFER_SLOTS,
 };
 
 /// The context of an instance, or of a store's host functions. It is laid out by [`wager_compiler::abi`].
@@ -231,4 +232,19 @@ pub(crate) unsafe fn run_builtin(context: Context, builtin: Builtin, slots: &mut
     let flag = unsafe { &(*context.cells()).interrupted };
     let interruption = if store.deadlines.is_interruptible { Interruption::by(flag) } else { Interruption::NEVER };
     builtins::run(BuiltinCall { store, instance, builtin, slots }, interruption)
+}
+
+/// # Safety
+/// `context` is that of an instance, whose code has been lent the store and waits while the result is in use.
+pub(crate) unsafe fn pause<'a>(context: Context) -> Paused<'a> {
+    // SAFETY: the context is an instance's, so its header names one, and has a transfer area beside it. Only the code
+    // that waits uses those or the store.
+    unsafe {
+        Paused {
+            store: context.store(),
+            instance: context.instance().unwrap_unchecked(),
+            transfer: std::slice::from_raw_parts(context.at(TRANSFER_OFFSET), TRANSFER_SLOTS),
+            dispatch: &mut (*context.header()).dispatch,
+        }
+    }
 }

@@ -243,8 +243,10 @@ impl Instance {
         instance.define_entities(store, module.vm(), interruption)?;
 
         let instance = Rc::new(instance);
+        let mut header = store.context_header(Rc::as_ptr(&instance) as usize);
+        instance.module().code.prime_dispatch(&mut header.dispatch);
         // SAFETY: every context has room for a header, and no code runs with this one yet.
-        unsafe { instance.context.header().write(store.context_header(Rc::as_ptr(&instance) as usize)) };
+        unsafe { instance.context.header().write(header) };
         store.entities.add_instance(instance.clone());
         Initializer { store, instance: &instance, interruption }.initialize_own_state()?;
         Ok(instance)

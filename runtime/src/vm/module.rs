@@ -1,5 +1,6 @@
 //! A loaded module: its source and code, and whatever can be prepared once for all its instances.
 
+use super::Paused;
 use super::memory_image::MemoryImage;
 use super::types::Canonicalizer;
 use super::{DebugInfo, Engine, ExternType, GlobalType, Limits, Memory, ModuleBytes, ModuleSource, TableType};
@@ -9,6 +10,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use wager_compiler::abi::DispatchCells;
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::instantiation_fuel;
 use wager_compiler::module::{DataIndex, DataSegment, ElemIndex, ElementItems, ElementMode, ElementSegment, Entity};
@@ -40,6 +42,10 @@ pub(crate) trait Code: Any + Send + Sync {
     /// The `cell` of a defined function's record.
     fn cell_address(&self, func: FuncIndex) -> usize;
     fn retirements(&self) -> &Retirements;
+    /// Sets up a new instance's part in the gates of dispatch loops.
+    fn prime_dispatch(&self, cells: &mut DispatchCells);
+    /// Serves [`wager_compiler::abi::Builtin::SampleDispatch`] for one of its units.
+    fn on_sample(&self, unit: &dyn Any, paused: &mut Paused<'_>) -> bool;
     /// The module and all its instances are gone.
     fn unload(&self);
 }

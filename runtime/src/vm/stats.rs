@@ -20,6 +20,8 @@ pub struct Stats {
     pub cached_functions: u64,
     /// Guards emitted.
     pub guards: GuardStats,
+    /// What became of the interpreters that guests run.
+    pub regions: RegionStats,
     /// Time spent compiling, on all threads.
     pub compile_microseconds: u64,
     /// Machine code emitted.
@@ -44,4 +46,19 @@ pub struct GuardStats {
     pub branches: u64,
     /// On the exact type of a reference.
     pub types: u64,
+}
+
+/// Code that is specialized on the script that a guest's interpreter runs. Its compiles and exits are also among the
+/// engine's compilations and deopts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RegionStats {
+    /// Regions compiled, recompilations included.
+    pub compilations: u64,
+    /// The instructions of scripts that they have code for.
+    pub positions: u64,
+    /// Times that a region fell back to the interpreter.
+    pub exits: u64,
+    /// Instructions that were simulated, to learn where scripts go.
+    pub lookahead_steps: u64,
 }

@@ -162,6 +162,14 @@ impl Table {
         checked_range(start, count, self.len() as usize).ok_or(TrapCode::TableOutOfBounds)
     }
 
+    pub(super) fn get(&self, index: u64) -> Option<u64> {
+        let elements: &[u64] = match &self.elements {
+            Elements::Allocated(elements) => elements,
+            Elements::Mapped(elements) => elements,
+        };
+        (index < self.len()).then(|| elements[index as usize])
+    }
+
     pub(super) fn range(&mut self, start: u64, count: u64) -> Result<&mut [u64], TrapCode> {
         let range = self.checked(start, count)?;
         Ok(&mut self.elements.all()[range])

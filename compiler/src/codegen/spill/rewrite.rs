@@ -314,7 +314,7 @@ impl Rewriter<'_, '_> {
 
     /// A copy of the state that names each value where it is now.
     fn state_here(&mut self, state: StateId) -> StateId {
-        let FrameState { func, pc, mut values, caller } = self.graph.states[state].clone();
+        let FrameState { func, pc, segment, mut values, caller } = self.graph.states[state].clone();
         for (_, value) in &mut values {
             let Some(variable) = self.variables.of(*value) else { continue };
             let is_needed = |held: &Held| !held.is_saved || !self.read_back.contains(variable);
@@ -324,7 +324,7 @@ impl Rewriter<'_, '_> {
             });
         }
         let caller = caller.map(|caller| self.state_here(caller));
-        self.graph.states.push(FrameState { func, pc, values, caller })
+        self.graph.states.push(FrameState { func, pc, segment, values, caller })
     }
 
     fn terminator(&mut self) {

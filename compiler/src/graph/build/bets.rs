@@ -8,10 +8,11 @@ use crate::profile::{Observed, global_of_object};
 
 impl Builder<'_, '_> {
     fn state_with(&mut self, pc: Pc, live: &SlotSet) -> StateId {
-        let Body { function, caller, .. } = &self.body;
+        let Body { function, caller, scope, .. } = &self.body;
+        let segment = scope.as_ref().and_then(|visit| visit.current);
         let values: Vec<_> = live.iter().zip(self.body.values_of(live)).collect();
         self.steps += values.len();
-        self.graph.states.push(FrameState { func: function.func, pc, values, caller: caller.state })
+        self.graph.states.push(FrameState { func: function.func, pc, segment, values, caller: caller.state })
     }
 
     /// The state in which the interpreter would be before `pc`, unless it is too large to save.
@@ -42,7 +43,7 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn guard(&mut self, condition: Value, bet: Bet, state: StateId) {
-        let may_hoist = !self.body.function.has_failed(bet.site);
+        let may_hoist = self.request.region.is_none() && !self.body.function.has_failed(bet.site);
         match self.graph.bits(condition) {
             Some(0) => self.end(Terminator::Exit(bet, state)),
             Some(_) => {}

@@ -42,23 +42,36 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn known_call(&mut self, site: &mut Site, func: FuncIndex) -> Built {
-        let planned =
-            self.plan.body_for(self.body.id, self.body.pc, func).filter(|_| self.may_grow() && self.block.is_some());
-        let Some(id) = planned else { return self.real_call(site, CallTarget::Direct(func), None) };
+        let id = self.plan.body_for(self.body.id, self.body.pc, func).filter(|_| self.may_grow());
+        let scope = self.request.region.zip(self.inlined_scope(func));
+        if id.is_none() && scope.is_none() || self.block.is_none() {
+            return self.real_call(site, CallTarget::Direct(func), None);
+        }
         if !site.is_tail && site.caller.state.is_none() {
             site.caller.state = Some(self.calling_state()?);
         }
         let function = self.functions.get(func);
         let scale = self.frequency() / function.calls();
-        let body = Body::new(&mut self.graph, function, Some(id), scale, site.caller);
+        let body = Body::new(&mut self.graph, function, id, scale, site.caller);
         self.outer_bodies.push(std::mem::replace(&mut self.body, body));
         let params = Slot::from_u32(0).sequence(&self.module.func_signature(func).params);
         params.zip(&site.args).for_each(|((slot, _), &arg)| self.set(slot, arg));
-        self.visit_body()?;
+        match scope {
+            Some((region, scope)) => self.visit_scope(region, scope)?,
+            None => self.visit_body()?,
+        }
         site.results.append(&mut self.body.returns);
         if let Some(outer) = self.outer_bodies.pop() {
             self.body = outer;
         }
+        Ok(())
+    }
+
+    /// A tail call with no arguments but its callee.
+    pub(super) fn call_in_place(&mut self, target: CallTarget, callee: Value) -> Built {
+        let mut site = Site { args: Values::new(), is_tail: true, caller: self.body.caller, results: Vec::new() };
+        self.real_call(&mut site, target, Some(callee))?;
+        self.body.returns.append(&mut site.results);
         Ok(())
     }
 
@@ -73,6 +86,7 @@ impl Builder<'_, '_> {
         }
         self.may_have_called = true;
         self.polled_block = None;
+        self.doubt_contents(block, Writes::Anything);
         let call = self
             .graph
             .append(block, Node { position: site.caller.position, ..Node::new(Op::Call(target), &args, None) });
@@ -128,7 +142,7 @@ impl Builder<'_, '_> {
 impl CallTarget {
     pub fn signature(self, module: &ModuleInfo) -> &crate::module::Signature {
         match self {
-            Self::Direct(func) => module.func_signature(func),
+            Self::Direct(func) | Self::Resume(func) => module.func_signature(func),
             Self::Record(ty) | Self::OwnRecord(ty) => module.signature(ty),
         }
     }

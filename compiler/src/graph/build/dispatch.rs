@@ -25,10 +25,13 @@ impl Builder<'_, '_> {
     pub(super) fn indirect_call(&mut self, site: &mut Site, callee: Callee) -> Built {
         let (pc, module) = (self.body.pc, self.module);
         let slots = if let Callee::Table { table, .. } = callee { module.static_slots(table) } else { None };
-        let Dispatch { mut targets, is_closed } = self.body.function.dispatch(self.request, pc, callee);
+        let Dispatch { mut targets, is_closed } =
+            self.recorded_dispatch().unwrap_or_else(|| self.body.function.dispatch(self.request, pc, callee));
         targets.retain(|&mut (func, _)| slots.as_ref().is_none_or(|slots| slot_of(module, slots, func).is_some()));
-        let (plan, body) = (self.plan, self.body.id);
-        let is_inlined = |func| plan.body_for(body, pc, func).is_some();
+        let inlined: SmallVec<[FuncIndex; 4]> = (targets.iter().map(|&(func, _)| func))
+            .filter(|&func| self.plan.body_for(self.body.id, pc, func).is_some() || self.inlined_scope(func).is_some())
+            .collect();
+        let is_inlined = |func| inlined.contains(&func);
         let is_worth_a_test = |&(func, share): &(FuncIndex, f32)| share > DIRECT_TARGET_SHARE || is_inlined(func);
         let exit = if is_closed && targets.iter().any(is_worth_a_test) { self.frame_state(pc)? } else { None };
         if exit.is_none() {

@@ -23,7 +23,7 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn jump(&mut self, label: Label) -> Built {
-        if !self.repeat_loop(label) {
+        if !self.return_to_anchor(label) && !self.repeat_loop(label) {
             let values = self.body.values_of(self.body.function.liveness(self.module)?.at_label(label));
             let edge = self.take_edge(values);
             self.body.waiting.entry(label).or_default().extend(edge);
@@ -42,8 +42,23 @@ impl Builder<'_, '_> {
         let block = self.graph.new_block(edges.iter().map(|edge| self.graph.blocks[edge.block].frequency).sum());
         edges.iter_mut().for_each(|edge| edge.values.extend(edge.fuel.map(|fuel| fuel.left)));
         let mut values = edges[0].values.clone();
-        let differing: Vec<usize> =
+        let mut differing: Vec<usize> =
             (0..values.len()).filter(|&at| edges.iter().any(|edge| edge.values[at] != values[at])).collect();
+        if self.request.region.is_some() {
+            let mut contents = self.contents[edges[0].block].clone();
+            edges.iter().for_each(|edge| contents.intersect(&self.contents[edge.block]));
+            self.contents[block] = contents;
+            // A guest's stack pointer has the same distance from its base on every way to a position.
+            differing.retain(|&at| {
+                let sum @ (base, offset) = self.graph.split_offset(values[at]);
+                let is_same = edges.iter().all(|edge| self.graph.split_offset(edge.values[at]) == sum);
+                if is_same {
+                    let add = if self.graph.kind(base) == Kind::I32 { BinaryOp::I32Add } else { BinaryOp::I64Add };
+                    values[at] = self.graph.binary_with(block, add, base, offset);
+                }
+                !is_same
+            });
+        }
         for &at in &differing {
             values[at] = self.graph.new_param(block, self.graph.kind(values[at]));
         }
@@ -71,6 +86,7 @@ impl Builder<'_, '_> {
         let edges = self.body.waiting.remove(&label).unwrap_or_default();
         self.join_slots(edges, function.liveness(self.module)?.at_label(label));
         match function.code.instrs[self.body.pc.next()] {
+            _ if self.return_to_anchor(label) => Ok(()),
             Instr::Loop(id) if function.code.loops[id].repeats && self.block.is_some() => self.enter_loop(id),
             _ => Ok(()),
         }
@@ -81,6 +97,7 @@ impl Builder<'_, '_> {
     pub(super) fn fork(&mut self, condition: Value, share: f32) -> BlockId {
         let frequency = self.frequency();
         let targets = [share, 1.0 - share].map(|share| self.graph.new_block(frequency * share));
+        targets.into_iter().for_each(|target| self.inherit_contents(self.block, target));
         self.end(Terminator::Branch(condition, targets));
         self.block = Some(targets[1]);
         targets[0]

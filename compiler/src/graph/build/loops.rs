@@ -24,7 +24,7 @@ enum Mode {
 
 impl Builder<'_, '_> {
     /// Takes the live slots from the interpreter's frame, whose address is the unit's parameter.
-    pub(super) fn enter_at_loop(&mut self, id: LoopId) -> Built {
+    pub(super) fn read_frame(&mut self, id: LoopId) -> Built {
         let function = self.body.function.clone();
         let code = self.code();
         let live = function.liveness(self.module)?.at_label(code.loops[id].label);
@@ -39,6 +39,12 @@ impl Builder<'_, '_> {
             self.define(slot, Op::Read(place), &[frame], kind);
         }
         self.body.pc = code.header(id);
+        Ok(())
+    }
+
+    pub(super) fn enter_at_loop(&mut self, id: LoopId) -> Built {
+        self.read_frame(id)?;
+        let code = self.code();
         let nest: Vec<LoopId> = std::iter::successors(Some(id), |&inner| code.loops[inner].parent).collect();
         for &outer in nest.iter().rev() {
             // What the profile knows of a loop's entry still holds, since those locals are not written in the loop.
@@ -56,7 +62,7 @@ impl Builder<'_, '_> {
     }
 
     /// An exit at a loop's entry resumes past its counter. Otherwise it could come straight back.
-    fn after_header(&self, id: LoopId) -> Pc {
+    pub(super) fn after_header(&self, id: LoopId) -> Pc {
         self.code().header(id).next().next()
     }
 
@@ -67,6 +73,7 @@ impl Builder<'_, '_> {
         let (trips, exits) = match self.body.loops.pop_if(|open| open.id == id) {
             Some(OpenLoop { mode: Mode::Peeled { more }, exits, .. }) if more > 0 => (more, exits),
             Some(OpenLoop { exits, .. }) => (0, exits),
+            None if self.is_gated(id) => (0, Vec::new()),
             None => (self.trips_to_unroll(id).unwrap_or(0), Vec::new()),
         };
         let mode = if trips > 0 { Mode::Peeled { more: trips - 1 } } else { self.build_header(id)? };
@@ -78,7 +85,10 @@ impl Builder<'_, '_> {
         let function = self.body.function.clone();
         let liveness = function.liveness(self.module)?;
         let live = liveness.at_label(function.code.loops[id].label);
-        let carried: Vec<Slot> = live.iter().filter(|&slot| liveness.written_in(id).contains(slot)).collect();
+        let is_anchor = self.is_gated(id) && self.request.key.osr == Some(id);
+        let nest = std::iter::successors(Some(id), |&inner| function.code.loops[inner].parent.filter(|_| is_anchor));
+        let written = liveness.written_in(nest.last().unwrap_or(id));
+        let carried: Vec<Slot> = live.iter().filter(|&slot| written.contains(slot)).collect();
         let runs = function.count(self.body.pc.next());
         let per_entry =
             if self.request.has_profiles { runs / function.count(self.body.pc).max(1.0) } else { ASSUMED_TRIPS };
@@ -93,10 +103,23 @@ impl Builder<'_, '_> {
             self.set(slot, param);
         }
         self.fuel = self.fuel.map(|_| Fuel::unguarded(self.graph.new_param(header, Kind::I64)));
+        if is_anchor {
+            self.body.anchor =
+                Some((function.code.loops[id].label, Header { block: header, carried: carried.clone() }));
+        }
         Ok(Mode::Built { header, carried })
     }
 
-    fn jump_to_header(&mut self, header: BlockId, carried: &[Slot]) {
+    /// Regions hand frames to the unit for their dispatch loop, so that unit must not leave for the loops round it. It
+    /// builds them only as far as the dispatch loop, whose one header they lead back to. Returns whether this is that.
+    pub(super) fn return_to_anchor(&mut self, label: Label) -> bool {
+        let anchor = self.body.anchor.as_ref().filter(|(anchor, _)| *anchor == label);
+        let Some((_, Header { block, carried })) = anchor.cloned() else { return false };
+        self.jump_to_header(block, &carried);
+        true
+    }
+
+    pub(super) fn jump_to_header(&mut self, header: BlockId, carried: &[Slot]) {
         self.steps += carried.len();
         self.end(Terminator::Jump(
             header,
@@ -140,7 +163,8 @@ impl Builder<'_, '_> {
     fn exit_at_header(&mut self, id: LoopId) -> Built<bool> {
         let function = self.body.function.clone();
         let (Loop { label, end, .. }, header) = (function.code.loops[id], function.code.header(id));
-        if !self.request.bets.branches || function.size_of(header..end) <= MAX_PEELED_SIZE {
+        if !self.request.bets.branches || self.body.anchor.is_some() || function.size_of(header..end) <= MAX_PEELED_SIZE
+        {
             return Ok(false);
         }
         let edges = self.body.waiting.remove(&label).unwrap_or_default();

@@ -120,6 +120,7 @@ impl Builder<'_, '_> {
         self.aside(rare, |this| {
             this.store_fuel();
             this.effect(Op::Builtin(builtin), args);
+            this.inherit_contents(this.block, join);
             this.reload_fuel();
             then(this).map(|()| jump(this))
         })?;

@@ -8,11 +8,15 @@ mod bets;
 mod branches;
 mod bulk;
 mod calls;
+mod contents;
 mod dispatch;
+mod gate;
 mod joins;
 mod loops;
 mod metering;
 mod objects;
+mod positions;
+mod segments;
 mod state;
 mod trips;
 mod watch;
@@ -24,10 +28,14 @@ use crate::bytecode::ops::BinaryOp;
 use crate::bytecode::*;
 use crate::inline::{BodyId, Plan, ProfiledFunction, ProfiledFunctions};
 use crate::limits::*;
+use crate::region::{DispatchLoop, Recording};
 use crate::request::{CompileError, Request};
+use contents::Contents;
+use cranelift_entity::SecondaryMap;
 use joins::Edge;
 use loops::OpenLoop;
 use metering::{Fuel, Reserve};
+use segments::{Header, ScopeVisit};
 use std::rc::Rc;
 use watch::WatchedScope;
 
@@ -47,6 +55,10 @@ struct Body<'r> {
     scale: f32,
     caller: Caller,
     watched_scope: Option<WatchedScope>,
+    /// The dispatch loop at which the unit was entered, once its header has been built.
+    anchor: Option<(Label, Header)>,
+    /// Only in a region.
+    scope: Option<ScopeVisit<'r>>,
 }
 
 /// What an inlined body owes to the calls that it is nested in. A tail call passes its own on.
@@ -63,6 +75,10 @@ struct Builder<'a, 'r> {
     module: &'r ModuleInfo,
     functions: &'a mut ProfiledFunctions<'r>,
     plan: &'a Plan,
+    /// The loop that gets a gate.
+    dispatch_loop: Option<&'a DispatchLoop>,
+    /// In a region: what is known at the end of each block, so far.
+    contents: SecondaryMap<BlockId, Contents>,
     graph: Graph<'r>,
     body: Body<'r>,
     outer_bodies: Vec<Body<'r>>,
@@ -87,11 +103,12 @@ pub fn build<'r>(
     request: &Request<'r>,
     functions: &mut ProfiledFunctions<'r>,
     plan: &Plan,
+    dispatch_loop: Option<&DispatchLoop>,
 ) -> Built<(Graph<'r>, Vec<WatchedSite>)> {
     let module = request.module;
     let function = functions.get(request.key.func);
     let mut graph = Graph::new(module);
-    let block = Some(graph.new_block(function.calls()));
+    let block = Some(graph.new_block(request.region.map_or(function.calls(), |region| region.entry_runs())));
     let body = Body::new(&mut graph, function, None, 1.0, Caller::default());
     let reserve = Reserve::new(&mut graph);
     let cells = graph.constant(0, Kind::I64);
@@ -100,6 +117,8 @@ pub fn build<'r>(
         module,
         functions,
         plan,
+        dispatch_loop,
+        contents: SecondaryMap::new(),
         graph,
         body,
         outer_bodies: Vec::new(),
@@ -115,6 +134,7 @@ pub fn build<'r>(
     builder.find_cells();
     builder.reload_fuel();
     match request.key.osr {
+        Some(id) if request.region.is_some() => builder.read_frame(id)?,
         Some(id) => builder.enter_at_loop(id)?,
         None => {
             for (slot, kind) in Slot::from_u32(0).sequence(&module.func_signature(request.key.func).params) {
@@ -123,7 +143,10 @@ pub fn build<'r>(
             }
         }
     }
-    builder.visit_body()?;
+    match request.region {
+        Some(region) => builder.visit_scope(region, Recording::ROOT)?,
+        None => builder.visit_body()?,
+    }
     for Edge { block, values, fuel } in std::mem::take(&mut builder.body.returns) {
         (builder.block, builder.fuel) = (Some(block), fuel);
         builder.store_fuel();
@@ -139,7 +162,20 @@ impl<'r> Body<'r> {
     fn new(graph: &mut Graph<'_>, function: Rc<ProfiledFunction<'r>>, id: BodyId, scale: f32, caller: Caller) -> Self {
         let slots = vec![graph.constant(0, Kind::I32); function.code.frame_slots as usize];
         let (waiting, loops, returns) = Default::default();
-        Self { function, id, pc: Pc::from_u32(0), slots, waiting, loops, returns, scale, caller, watched_scope: None }
+        Self {
+            function,
+            id,
+            pc: Pc::from_u32(0),
+            slots,
+            waiting,
+            loops,
+            returns,
+            scale,
+            caller,
+            watched_scope: None,
+            anchor: None,
+            scope: None,
+        }
     }
 }
 
@@ -175,6 +211,9 @@ impl<'r> Builder<'_, 'r> {
             }
             Instr::Loop(id) => {
                 self.meter_loop(id)?;
+                if let Some(dispatch) = self.dispatch_loop.filter(|_| self.is_gated(id) && self.block.is_some()) {
+                    self.pass_gate(dispatch)?;
+                }
                 self.stress_guard(self.body.pc.next())?;
             }
             Instr::Landing => self.landing()?,
@@ -273,6 +312,7 @@ impl<'r> Builder<'_, 'r> {
 
     fn node(&mut self, op: Op, args: &[Value], kind: Option<Kind>) -> Value {
         let (block, position) = (self.current(), if op.can_trap() { self.position() } else { None });
+        self.doubt_contents(block, op.writes());
         self.graph.append(block, Node { position, ..Node::new(op, args, kind) })
     }
 

@@ -114,6 +114,11 @@ impl Builder<'_, '_> {
         self.graph.floating(Op::ContextAddress(header_offset!(zero)), Kind::I64)
     }
 
+    pub(super) fn read_global(&mut self, global: GlobalIndex, kind: Kind) -> Value {
+        let (base, place) = self.global(global, kind);
+        self.read(base, place)
+    }
+
     fn global(&mut self, global: GlobalIndex, kind: Kind) -> (Value, Place) {
         let offset = self.request.layout.global(global);
         let area = |mutable| if self.module.globals[global].mutable { mutable } else { Area::Immutable };

@@ -1,0 +1,286 @@
+//! Chooses what of a recording goes into a region: its positions, its entries, the calls that it inlines and the values
+//! that it bets on.
+
+use super::layout::{Layout, reverse_postorder};
+use super::{Recording, ScopeId, Seen, SegmentId};
+use crate::bytecode::{Bytecode, Instr, Pc, Slot};
+use crate::limits::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+pub struct Region {
+    pub recording: Recording,
+    /// For the root scope, and for each that is inlined.
+    pub layouts: FxHashMap<ScopeId, Layout>,
+    /// In instructions.
+    pub size: u32,
+    pub positions: usize,
+    /// How many regions its hottest positions have been in before.
+    pub generation: u32,
+    /// The samples that a value needs.
+    pub least_samples: u32,
+    keys: BTreeSet<u32>,
+    /// The offsets from [`super::DispatchLoop::register_base`] of the registers that may be bet on.
+    register_cells: FxHashSet<u32>,
+    /// For each of the header's slots, whether it may be bet on.
+    trusted_slots: Vec<bool>,
+}
+
+struct Selector<'a> {
+    recording: &'a Recording,
+    least_samples: u32,
+    /// The segments of each position in the root scope.
+    members: FxHashMap<SegmentId, Vec<SegmentId>>,
+    layouts: FxHashMap<ScopeId, Layout>,
+}
+
+/// What some segments add up to, with the calls that they inline.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    size: u32,
+    steps: u64,
+    dispatches: u64,
+}
+
+impl Recording {
+    /// The region for what has run since the last one, unless it would not pay. With `trusts_any_profile`, any does.
+    pub fn select(&self, code: &Bytecode, trusts_any_profile: bool) -> Option<Region> {
+        let least_samples = if trusts_any_profile { 1 } else { MIN_REGION_SAMPLES };
+        let mut members = FxHashMap::<_, Vec<_>>::default();
+        for (id, segment) in self.segments.iter().filter(|(_, segment)| segment.scope == Self::ROOT) {
+            members.entry(segment.position?).or_default().push(id);
+        }
+        let mut selector = Selector { recording: self, least_samples, members, layouts: FxHashMap::default() };
+        let (chosen, weight) = selector.choose_positions();
+        let is_included = |id: SegmentId| self.segments[id].position.is_some_and(|first| chosen.contains(&first));
+        let layout = selector.lay_out_root(&chosen, &is_included)?;
+        if !trusts_any_profile && !selector.pays(&layout, weight) {
+            return None;
+        }
+        let hottest = chosen.iter().max_by_key(|&&first| (self.segments[first].runs, first))?;
+        let generation = self.positions[hottest].generation;
+        let mut layouts = selector.layouts;
+        layouts.insert(Self::ROOT, layout);
+        let is_wary = generation >= WARY_REGION_GENERATION;
+        let has_varied = |at: usize| self.positions.values().any(|position| position.slots[at].changes > 0);
+        Some(Region {
+            recording: self.clone(),
+            layouts,
+            size: weight.size,
+            positions: chosen.len(),
+            generation,
+            least_samples,
+            keys: self.positions.values().map(|position| position.key).collect(),
+            register_cells: self.register_cells(code, is_wary),
+            trusted_slots: (0..self.header_slots.len()).map(|at| !is_wary || !has_varied(at)).collect(),
+        })
+    }
+
+    /// Notes that the region is being compiled, and starts a new round.
+    pub fn commit(&mut self, region: &Region) {
+        for first in &region.layouts[&Self::ROOT].order {
+            if let Some(position) = self.positions.get_mut(first) {
+                position.generation += 1;
+            }
+        }
+        self.start_round();
+    }
+
+    pub fn start_round(&mut self) {
+        self.round += 1;
+        self.round_steps = 0;
+    }
+
+    /// The cells that some handler reads before it writes them. Others are the temporaries of unoptimized code.
+    fn register_cells(&self, code: &Bytecode, only_steady: bool) -> FxHashSet<u32> {
+        let Some(base) = self.dispatch.register_base() else { return FxHashSet::default() };
+        let (mut written, mut registers, mut varied) = <(FxHashSet<_>, FxHashSet<_>, FxHashSet<_>)>::default();
+        let is_dispatching = |scope: ScopeId| self.scopes[scope].func == self.func;
+        // Segments were added as they first ran.
+        for segment in self.segments.values().filter(|it| it.position.is_some() && is_dispatching(it.scope)) {
+            for (instr, seen) in code.instrs[segment.start.as_u32() as usize..].iter().zip(&segment.values) {
+                let Some(offset) = cell_offset(instr, base) else { continue };
+                if matches!(instr, Instr::Store { .. }) {
+                    written.insert((segment.position, offset));
+                } else if !written.contains(&(segment.position, offset)) {
+                    registers.insert(offset);
+                    varied.extend((seen.changes > 3).then_some(offset));
+                }
+            }
+        }
+        registers.retain(|offset| !only_steady || !varied.contains(offset));
+        registers
+    }
+}
+
+/// The offset of a load or a store from a slot, or from zero.
+fn cell_offset(instr: &Instr, base: Option<Slot>) -> Option<u32> {
+    let (Instr::Load { place, address, .. } | Instr::Store { place, address, .. }) = *instr else { return None };
+    let start = if let crate::bytecode::Operand::Const(bits) = address { bits as u32 } else { 0 };
+    (address.slot() == base).then(|| start.wrapping_add(place.offset as u32))
+}
+
+impl Selector<'_> {
+    fn runs(&self, segment: SegmentId) -> u32 {
+        self.recording.segments[segment].runs
+    }
+
+    /// The hottest of what recent positions lead to, up to the largest size.
+    fn choose_positions(&mut self) -> (FxHashSet<SegmentId>, Weight) {
+        let recording = self.recording;
+        let is_eligible = |first: SegmentId| {
+            self.runs(first) >= self.least_samples && recording.positions[&first].generation < MAX_REGION_GENERATIONS
+        };
+        let is_recent = |first: &SegmentId| recording.positions[first].round == recording.round && is_eligible(*first);
+        let recent: Vec<_> = self.members.keys().copied().filter(is_recent).collect();
+        let is_followed = |id: SegmentId| !recording.positions.contains_key(&id) || is_eligible(id);
+        let mut candidates = reverse_postorder(recording, &recent, &is_followed);
+        candidates.retain(|id| recording.positions.contains_key(id));
+        candidates.sort_by_key(|&first| (Reverse(self.runs(first)), first));
+        let hottest = candidates.first().map_or(0, |&first| self.runs(first));
+        let (mut chosen, mut total) = (FxHashSet::default(), Weight::default());
+        for first in candidates {
+            let weight = self.weigh(&self.members[&first].clone(), hottest);
+            if total.size + weight.size > MAX_REGION_SIZE {
+                break;
+            }
+            total.add(weight);
+            chosen.insert(first);
+        }
+        (chosen, total)
+    }
+
+    /// Also decides which of their calls are inlined.
+    fn weigh(&mut self, segments: &[SegmentId], hottest: u32) -> Weight {
+        let mut weight = Weight::default();
+        for &id in segments {
+            let segment = &self.recording.segments[id];
+            let dispatches = if segment.position == Some(id) { segment.runs.into() } else { 0 };
+            let steps = u64::from(segment.runs) * u64::from(segment.size);
+            weight.add(Weight { size: segment.size, steps, dispatches });
+            for scope in segment.calls.iter().filter_map(|call| call.scope) {
+                weight.add(self.inline(scope, hottest).unwrap_or_default());
+            }
+        }
+        weight
+    }
+
+    fn inline(&mut self, id: ScopeId, hottest: u32) -> Option<Weight> {
+        let scope = &self.recording.scopes[id];
+        let entry = scope.entry.filter(|&entry| !scope.is_opaque && self.runs(entry) >= self.least_samples)?;
+        let layout = Layout::new(self.recording, &[entry], &|_| true).ok()?;
+        let own_size: u32 = layout.order.iter().map(|&segment| self.recording.segments[segment].size).sum();
+        let share = f64::from(self.runs(entry)) / f64::from(hottest.max(1));
+        let is_script = scope.func == self.recording.func;
+        let most = if is_script { MAX_NESTED_SCRIPT_SIZE } else { MAX_REGION_CALLEE };
+        if own_size > ((share * REGION_CALLEE_PER_SHARE) as u32).clamp(TINY_REGION_CALLEE, most) {
+            return None;
+        }
+        let weight = self.weigh(&layout.order, hottest);
+        self.layouts.insert(id, layout);
+        Some(weight)
+    }
+
+    /// Entries are where functions start, where nothing else leads, and at loops that run for long.
+    fn lay_out_root(&self, chosen: &FxHashSet<SegmentId>, is_included: &dyn Fn(SegmentId) -> bool) -> Option<Layout> {
+        let recording = self.recording;
+        let hottest = chosen.iter().map(|&first| self.runs(first)).max()?;
+        let mut seeds: Vec<_> = chosen.iter().copied().collect();
+        let is_start = |first: &SegmentId| recording.positions[first].starts > 0;
+        seeds.sort_by_key(|&first| {
+            (!is_start(&first), self.runs(first) < hottest / LONG_LOOP_TRIPS, recording.key_of(first))
+        });
+        let (mut entries, mut reached) = (Vec::new(), FxHashSet::default());
+        for seed in seeds {
+            if is_start(&seed) || !reached.contains(&seed) {
+                entries.push(seed);
+                let found = reverse_postorder(recording, &[seed], &|id| is_included(id) && !reached.contains(&id));
+                reached.extend(found);
+            }
+        }
+        while entries.len() <= MAX_REGION_ENTRIES {
+            let more = match Layout::new(recording, &entries, is_included) {
+                Err(spoilers) => spoilers,
+                Ok(layout) => {
+                    let is_long = |&first: &SegmentId| {
+                        let runs = u64::from(self.runs(first));
+                        let repeats = layout.back_runs(first).unwrap_or(0).min(runs);
+                        repeats > (runs - repeats) * u64::from(LONG_LOOP_TRIPS)
+                    };
+                    let inner = layout.order.iter().copied().filter(|id| chosen.contains(id) && !entries.contains(id));
+                    let long: Vec<_> = inner.filter(is_long).collect();
+                    if long.is_empty() {
+                        return Some(layout);
+                    }
+                    long
+                }
+            };
+            if more.iter().any(|id| !chosen.contains(id)) {
+                return None;
+            }
+            entries.extend(more);
+        }
+        None
+    }
+
+    /// Whether the region would do enough of the work, and for long enough at a time.
+    fn pays(&self, layout: &Layout, weight: Weight) -> bool {
+        let recording = self.recording;
+        let successors = layout.order.iter().flat_map(|&id| &recording.segments[id].successors);
+        let leaves: u64 =
+            successors.filter(|next| !layout.contains(next.segment)).map(|next| u64::from(next.runs)).sum();
+        let starts: u64 = layout.entries.iter().map(|first| u64::from(recording.positions[first].starts)).sum();
+        weight.dispatches >= MIN_REGION_STAY * (leaves + starts)
+            && weight.steps >= MIN_REGION_REPEATS * u64::from(weight.size)
+            && weight.steps as f64 >= MIN_REGION_SHARE * recording.round_steps as f64
+    }
+}
+
+impl Weight {
+    fn add(&mut self, other: Self) {
+        self.size += other.size;
+        self.steps += other.steps;
+        self.dispatches += other.dispatches;
+    }
+}
+
+impl Region {
+    /// Whether its values have changed so often that it bets only on those that never did anywhere.
+    pub fn is_wary(&self) -> bool {
+        self.generation >= WARY_REGION_GENERATION
+    }
+
+    /// An estimate of how often it is entered, in the unit of its segments' runs.
+    pub fn entry_runs(&self) -> f32 {
+        1.0 + self.root().entries.iter().map(|first| self.recording.positions[first].starts as f32).sum::<f32>()
+    }
+
+    /// Whether it has code for this position in the root scope.
+    pub fn covers(&self, key: u32) -> bool {
+        self.recording.by_key.get(&(Recording::ROOT, key)).is_some_and(|&first| self.root().contains(first))
+    }
+
+    pub fn root(&self) -> &Layout {
+        &self.layouts[&Recording::ROOT]
+    }
+
+    /// The slots that always had one value at this position.
+    pub fn fixed_slots(&self, position: SegmentId) -> impl Iterator<Item = (Slot, u64)> {
+        let seen = self.recording.positions[&position].slots.iter().zip(&self.trusted_slots);
+        let constant = |(seen, &is_trusted): (&Seen, &bool)| seen.constant(self.least_samples).filter(|_| is_trusted);
+        self.recording.header_slots.iter().zip(seen.map(constant)).filter_map(|(&slot, bits)| Some((slot, bits?)))
+    }
+
+    /// Whether the address is so near a position that it may be part of the script.
+    pub fn is_in_script(&self, address: u32) -> bool {
+        let near = address.saturating_sub(MAX_PC_STEP)..=address.saturating_add(MAX_PC_STEP);
+        self.keys.range(near).next().is_some()
+    }
+
+    /// Whether this instruction of the dispatching function loads one of the interpreter's registers.
+    pub fn loads_register(&self, code: &Bytecode, pc: Pc) -> bool {
+        let offset = self.recording.dispatch.register_base().and_then(|base| cell_offset(&code.instrs[pc], base));
+        offset.is_some_and(|offset| self.register_cells.contains(&offset))
+    }
+}

@@ -1,0 +1,254 @@
+//! Decides when to record a dispatch loop, when to compile a region, and when to give either up.
+//!
+//! Work in generic code earns the time that is spent on recording. A *round* of recording ends once it meets nothing new,
+//! and yields a region or fails; each failure halves what is earned. A region's exits are recorded too. It is compiled
+//! again when they have cost enough, and is closed meanwhile if they cost more than it gains.
+
+use super::guest::PausedGuest;
+use super::{GatedLoop, is_stressed};
+use crate::exec::Unit;
+use crate::tiering::thresholds::*;
+use crate::tiering::{ModuleCode, compile, queue};
+use crate::vm::{Paused, lock};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Instant;
+use wager_compiler::abi::{FILTER_SLOTS, GATE_SLOTS};
+use wager_compiler::deopt::{Exit, ExitId};
+use wager_compiler::region::{Budget, Outcome, Recording, Region};
+
+#[derive(Default)]
+pub(super) struct State {
+    recording: Option<Recording>,
+    /// Counts the recordings that have been dropped. The exits of a region name segments of its own.
+    epoch: u32,
+    /// The steps of lookahead that have been earned and not spent.
+    credit: i64,
+    steps_per_dispatch: u64,
+    /// Steps since the recording last grew.
+    quiet_steps: u64,
+    /// Rounds in a row that gave no region.
+    failures: u32,
+    /// The size of the regions compiled lately, which generic work has yet to earn.
+    debt: u64,
+    has_had_region: bool,
+    regions: Vec<Installed>,
+}
+
+struct Installed {
+    unit: Arc<Unit>,
+    epoch: u32,
+    size: u32,
+    keys: Vec<u32>,
+    exits: u64,
+    exits_by_id: FxHashMap<ExitId, u32>,
+    /// When the exits were last a multiple of the window.
+    window_start: Instant,
+}
+
+impl State {
+    /// Returns whether to compile a region.
+    pub fn on_sample(&mut self, module: &ModuleCode, gated: &GatedLoop, paused: &Paused<'_>) -> bool {
+        let is_stressed = is_stressed(module.settings());
+        let work = SAMPLE_DISPATCHES as u64 * self.steps_per_dispatch.max(MIN_STEPS_PER_DISPATCH);
+        self.debt = self.debt.saturating_sub(work / work_per_compiled_instruction(module));
+        self.credit += (work / (WORK_PER_LOOKAHEAD_STEP << self.failures.min(MAX_ROUND_BACKOFF))) as i64;
+        if self.credit < 0 && !is_stressed {
+            return false;
+        }
+        let steps = if is_stressed {
+            STRESS_LOOKAHEAD_STEPS
+        } else {
+            MIN_LOOKAHEAD_STEPS.max(LOOKAHEAD_DISPATCHES * self.steps_per_dispatch).min(MAX_ROUND_STEPS / 4)
+        };
+        let guest = PausedGuest { module, paused };
+        let recording = self.recording.get_or_insert_with(|| {
+            Recording::new(&module.source().info, gated.func, module.bytecode(gated.func), gated.dispatch.clone())
+        });
+        let frame = guest.sampled_frame(gated.func, recording.header);
+        let outcome = recording.look_ahead(&guest, vec![frame], Budget { steps, patience: steps });
+        module.engine().lock_stats().regions.lookahead_steps += outcome.steps;
+        let (round_steps, is_full) = (recording.round_steps, recording.is_full());
+        self.credit = self.credit.min(steps as i64) - (outcome.steps + LOOKAHEAD_OVERHEAD_STEPS) as i64;
+        self.quiet_steps = if outcome.new_segments == 0 { self.quiet_steps + outcome.steps } else { 0 };
+        if outcome.dispatches >= MIN_MEASURED_DISPATCHES {
+            self.steps_per_dispatch = outcome.steps / outcome.dispatches;
+        }
+        if never_repeats(outcome) && !is_stressed {
+            self.fail(gated);
+            self.drop_recording();
+            return false;
+        }
+        let has_settled = self.quiet_steps >= MIN_QUIET_STEPS.max(round_steps / 3) || round_steps >= MAX_ROUND_STEPS;
+        is_stressed || (has_settled || is_full) && self.debt == 0
+    }
+
+    /// Returns whether to compile the region again.
+    pub fn on_exit(
+        &mut self,
+        module: &ModuleCode,
+        gated: &GatedLoop,
+        unit: &Unit,
+        (id, exit): (ExitId, &Exit),
+        paused: &Paused<'_>,
+    ) -> bool {
+        let Some(index) = self.regions.iter().position(|region| region.unit.start == unit.start) else { return false };
+        let region = &mut self.regions[index];
+        let count = region.exits_by_id.entry(id).or_default();
+        (*count, region.exits) = (count.wrapping_add(1), region.exits + 1);
+        let is_sampled = *count <= RECORDED_EXITS || count.is_power_of_two();
+        let is_stressed = is_stressed(module.settings());
+        let mut recording = self.recording.as_mut().filter(|_| region.epoch == self.epoch);
+        let is_judged = region.exits.is_multiple_of(if is_stressed { STRESS_EXIT_WINDOW } else { EXIT_WINDOW });
+        if let Some(recording) = recording.as_mut().filter(|_| is_sampled || is_judged) {
+            let started = Instant::now();
+            let guest = PausedGuest { module, paused };
+            let frames = exit.frames.iter().map(|frame| guest.exited_frame(frame)).collect();
+            let patience = EXIT_PATIENCE_DISPATCHES * self.steps_per_dispatch.max(MIN_STEPS_PER_DISPATCH);
+            let outcome = recording.look_ahead(&guest, frames, Budget { steps: MIN_LOOKAHEAD_STEPS, patience });
+            module.engine().lock_stats().regions.lookahead_steps += outcome.steps;
+            region.window_start += started.elapsed();
+        }
+        if !is_judged {
+            return false;
+        }
+        // Where compiles block the guest, a run is to be the same each time, so there the clock is not asked.
+        let elapsed = std::mem::replace(&mut region.window_start, Instant::now()).elapsed();
+        let interval =
+            if module.settings().compiles_in_place() { CLOSING_EXIT_INTERVAL } else { elapsed / EXIT_WINDOW as u32 };
+        let has_cost_enough = is_stressed || region.exits >= u64::from(region.size / INSTRUCTIONS_PER_REGION_EXIT);
+        let is_storm = interval < CLOSING_EXIT_INTERVAL;
+        if is_storm || has_cost_enough && module.settings().compiles_in_place() {
+            // Generic code takes over, and its samples start a round at once.
+            self.remove(module, gated, index);
+            (self.credit, self.debt, self.quiet_steps) = (0, 0, 0);
+            return false;
+        }
+        has_cost_enough && interval < TOLERATED_EXIT_INTERVAL && recording.is_some()
+    }
+
+    fn fail(&mut self, gated: &GatedLoop) {
+        self.failures += 1;
+        self.quiet_steps = 0;
+        // Where handlers are long, the gate costs too little to be worth a compile.
+        let is_taxing = self.steps_per_dispatch < MAX_TAXED_STEPS_PER_DISPATCH;
+        if self.failures >= MAX_FAILED_ROUNDS && is_taxing && !self.has_had_region {
+            gated.is_abandoned.store(true, Relaxed);
+            self.drop_recording();
+        }
+    }
+
+    fn drop_recording(&mut self) {
+        self.recording = None;
+        self.epoch += 1;
+    }
+
+    fn install(&mut self, module: &ModuleCode, gated: &GatedLoop, region: &Region, epoch: u32, unit: Arc<Unit>) {
+        unit.watch.set_gate(&gated.gate);
+        let keys: Vec<u32> = region.root().entries.iter().map(|&entry| region.recording.key_of(entry)).collect();
+        let (exits_by_id, window_start) = (FxHashMap::default(), Instant::now());
+        // An older region has nothing to add once the new one has code for all its entries.
+        while let Some(index) = self.regions.iter().position(|old| old.keys.iter().all(|&key| region.covers(key))) {
+            self.remove(module, gated, index);
+        }
+        if self.regions.len() == MAX_REGIONS {
+            self.remove(module, gated, 0);
+        }
+        self.regions.push(Installed { unit, epoch, size: region.size, keys, exits: 0, exits_by_id, window_start });
+        self.publish(gated);
+        (self.has_had_region, self.failures) = (true, 0);
+    }
+
+    fn remove(&mut self, module: &ModuleCode, gated: &GatedLoop, index: usize) {
+        let removed = self.regions.remove(index);
+        for key in removed.keys {
+            gated.gate.regions[key as usize % GATE_SLOTS].store(0, Release);
+        }
+        self.publish(gated);
+        module.linker.retire(removed.unit, module.engine());
+    }
+
+    /// Of two regions that want one slot, the newer gets it.
+    fn publish(&self, gated: &GatedLoop) {
+        let mut filter = [0; FILTER_SLOTS];
+        for (key, region) in self.regions.iter().flat_map(|region| region.keys.iter().map(move |&key| (key, region))) {
+            gated.gate.keys[key as usize % GATE_SLOTS].store(key, Relaxed);
+            gated.gate.regions[key as usize % GATE_SLOTS].store(region.unit.start, Release);
+            filter[key as usize % FILTER_SLOTS] = -1;
+        }
+        gated.filter.iter().zip(filter).for_each(|(word, new)| word.store(new, Relaxed));
+    }
+}
+
+/// A loop that switches on data, as a lexer does, looks like a dispatch but seldom comes back to an address.
+fn never_repeats(outcome: Outcome) -> bool {
+    outcome.dispatches >= MIN_MEASURED_DISPATCHES * 8 && outcome.new_positions as u64 >= outcome.dispatches * 9 / 10
+}
+
+fn work_per_compiled_instruction(module: &ModuleCode) -> u64 {
+    let takes_the_core = module.settings().compiles_in_place() || queue::shares_the_only_core();
+    WORK_PER_REGION_INSTRUCTION * if takes_the_core { SINGLE_CORE_REGION_FACTOR } else { 1 }
+}
+
+/// Makes sure that there is generic code for regions to leave for, and says whether it is ready.
+fn has_generic_unit(module: &ModuleCode, gated: &GatedLoop) -> bool {
+    let function = module.function(gated.func);
+    let is_ready = || {
+        let history = lock(&function.history);
+        let unit = history.get(gated.key().osr).and_then(|state| state.unit.as_ref());
+        unit.inspect(|unit| gated.on_generic_unit(unit)).is_some()
+    };
+    is_ready() || {
+        compile::request(module, gated.key(), function, lock(&function.history));
+        is_ready()
+    }
+}
+
+pub(super) fn request_region(module: &ModuleCode, gated: &GatedLoop) {
+    if !has_generic_unit(module, gated) {
+        gated.withdraw_request();
+    } else if module.settings().compiles_in_place() || !queue::push_region(module, gated.key(), &gated.heat) {
+        super::compile(module, gated.func);
+    }
+}
+
+pub(super) fn compile_region(module: &ModuleCode, gated: &GatedLoop) {
+    let Ok(mut state) = gated.state.lock() else { return };
+    let epoch = state.epoch;
+    let Some(recording) = &mut state.recording else { return };
+    let region = recording.select(module.bytecode(gated.func), is_stressed(module.settings()));
+    match &region {
+        Some(region) => recording.commit(region),
+        None => recording.start_round(),
+    }
+    let is_full = recording.is_full();
+    state.quiet_steps = 0;
+    if is_full {
+        state.drop_recording();
+    }
+    let Some(region) = region else { return state.fail(gated) };
+    state.debt += u64::from(region.size);
+    drop(state);
+    let unit = compile::compile_region(module, gated.key(), &region);
+    match (gated.state.lock(), unit) {
+        (Ok(mut state), Some(unit)) => state.install(module, gated, &region, epoch, unit),
+        (Ok(mut state), None) => state.fail(gated),
+        (Err(_), _) => {}
+    }
+}
+
+/// Has the sampled unit compiled again without its gate. Returns whether its frame can go on in such code.
+pub(super) fn remove_gate(module: &ModuleCode, gated: &GatedLoop, sampled: &Unit) -> bool {
+    let function = module.function(gated.func);
+    let is_gated = |osr| Some(lock(&function.history).get(osr)?.unit.as_ref()?.artifact.dispatch.is_some());
+    if is_gated(sampled.key.osr) == Some(true) {
+        compile::request(module, sampled.key, function, lock(&function.history));
+    } else if is_gated(gated.key().osr) != Some(false) {
+        compile::request(module, gated.key(), function, lock(&function.history));
+    } else if let Some(counter) = function.code.loop_counter(module, gated.dispatch.id) {
+        counter.make_due_within(1);
+        return true;
+    }
+    false
+}
