@@ -26,8 +26,8 @@ pub const MEMORY_GUARD_BYTES: u64 = 32 << 20;
 /// not reach the context. The distance is fixed, so it is part of each field's offset and costs no instruction.
 pub const CONTEXT_GUARD_BYTES: usize = 32 << 20;
 
-/// The last part of every context, that of a store's host functions included.
-#[repr(C)]
+/// The last part of every context, that of a store's host functions included. Its size keeps the globals aligned.
+#[repr(C, align(16))]
 #[derive(Debug, Default)]
 pub struct ContextHeader {
     /// The store that owns this context.
