@@ -214,17 +214,23 @@ pub const MAX_SCOPE_DEPTH: usize = 16;
 pub const MAX_NESTED_DISPATCHES: usize = 3;
 
 /// The size at which a call is recorded no further, with all that it calls: a helper, and a script's function.
-pub const MAX_RECORDED_CALLEE: u32 = 2000;
-pub const MAX_NESTED_SCRIPT_SIZE: u32 = 12_000;
+pub const MAX_RECORDED_CALLEE: u32 = 600;
+pub const MAX_NESTED_SCRIPT_SIZE: u32 = 6000;
 
 /// The size of callee, without its own callees, that a region inlines: at any site, for each run of its hottest
 /// position, and at most.
 pub const TINY_REGION_CALLEE: u32 = 30;
 pub const REGION_CALLEE_PER_SHARE: f64 = 10_000.0;
-pub const MAX_REGION_CALLEE: u32 = 300;
+pub const MAX_REGION_CALLEE: u32 = 200;
+
+/// The branches of an inlined helper that may have gone both ways.
+pub const MAX_REGION_CALLEE_FORKS: usize = 3;
+
+/// The rounds of recording after which a position that has not run again is left to generic code.
+pub const MAX_POSITION_AGE: u32 = 3;
 
 /// The size of a region, and its entries.
-pub const MAX_REGION_SIZE: u32 = 40_000;
+pub const MAX_REGION_SIZE: u32 = 25_000;
 pub const MAX_REGION_ENTRIES: usize = 64;
 
 /// Runs that a position needs to be in a region, and a value to be bet on there.
@@ -245,6 +251,10 @@ pub const MAX_REGION_GENERATIONS: u32 = 10;
 
 /// Keys that are tested one by one. More are halved first.
 pub const MAX_TESTED_KEYS: usize = 4;
+
+/// A pointer that a guard has placed in the heap stays there when this much is taken from it, or added to it.
+pub const MAX_HEAP_SUBTRAHEND: u32 = 64;
+pub const MAX_HEAP_ADDEND: u32 = 1 << 20;
 
 /// The known contents of memory in a region, of which the oldest are forgotten.
 pub const MAX_REGION_FACTS: usize = 96;

@@ -80,6 +80,14 @@ impl Access {
         Self { kind: storage.kind(), bytes: storage.bytes() as u8, signed }
     }
 
+    /// What a scalar load gives where memory has these bits.
+    #[inline]
+    pub fn extend(self, bits: u64) -> u64 {
+        let unused = 64 - 8 * u32::from(self.bytes);
+        let wide = if self.signed { ((bits << unused) as i64 >> unused) as u64 } else { bits << unused >> unused };
+        if self.kind.bytes() == 4 { u64::from(wide as u32) } else { wide }
+    }
+
     pub const fn is_whole(self) -> bool {
         self.bytes as u32 == self.kind.bytes()
     }

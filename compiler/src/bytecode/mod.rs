@@ -67,6 +67,7 @@ pub const ARRAY_LENGTH: Field =
     Field { offset: ARRAY_LENGTH_OFFSET, storage: Storage::Value(Kind::I32), mutable: false };
 
 impl Pc {
+    #[inline]
     pub fn next(self) -> Self {
         Self::from_u32(self.as_u32() + 1)
     }

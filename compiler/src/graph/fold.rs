@@ -119,6 +119,9 @@ impl Graph<'_> {
                     matches!(self.nodes[wide].op, Op::Unary(I64ExtendI32U)).then(|| self.nodes[wide].args[0])?;
                 Some(self.binary_with(block, BinaryOp::I32Add, narrow, addend))
             }
+            (I32WrapI64, Op::Binary(BinaryOp::I64Or)) if self.bits(self.nodes[a].args[1])? as u32 == 0 => {
+                Some(self.unary(block, op, inner?))
+            }
             (I31GetU, Op::Unary(RefI31)) => Some(self.binary_with(block, BinaryOp::I32And, inner?, i32::MAX as u64)),
             _ => None,
         }
@@ -159,6 +162,35 @@ impl Graph<'_> {
         .min(all)
     }
 
+    /// The upper half of a 64-bit integer, such as the tag of a boxed value.
+    fn upper_half(&self, value: Value) -> Option<u64> {
+        let Node { op, ref args, .. } = self.nodes[value];
+        match op {
+            Op::Unary(UnaryOp::I64ExtendI32U) => Some(0),
+            Op::Load(MemoryAccess { access, .. }) if !access.signed && access.bytes <= 4 => Some(0),
+            Op::Binary(BinaryOp::I64Or) if self.nodes[args[0]].op != op => {
+                Some(self.bits(args[1])? >> 32 | self.upper_half(args[0])?)
+            }
+            _ => None,
+        }
+    }
+
+    /// The result, if the lower half of the first operand makes no difference to it.
+    fn fold_upper_half(&self, op: BinaryOp, a: Value, bits: u64) -> Option<u64> {
+        use BinaryOp::*;
+        let is_decided = match op {
+            I64ShrU | I64ShrS => bits % 64 >= 32,
+            I64And => bits as u32 == 0,
+            I64Eq | I64Ne => self.upper_half(a)? != bits >> 32,
+            // These are monotonic, so the two ends tell.
+            I64LtU | I64LeU | I64GtU | I64GeU | I64LtS | I64LeS | I64GtS | I64GeS => true,
+            _ => false,
+        };
+        let lowest = is_decided.then(|| self.upper_half(a))?? << 32;
+        let [first, last] = [lowest, lowest | u64::from(u32::MAX)].map(|a| op.evaluate(a, bits).ok());
+        first.filter(|_| first == last)
+    }
+
     fn fold_binary(&mut self, block: BlockId, op: BinaryOp, a: Value, b: Value) -> Option<Value> {
         use BinaryOp::*;
         if let (Some(a), Some(b)) = (self.bits(a), self.bits(b)) {
@@ -173,6 +205,9 @@ impl Graph<'_> {
             return Some(self.constant(u64::from(are_equal == matches!(op, I32Eq | I64Eq)), Kind::I32));
         }
         let (kind, bits) = (op.input(), self.bits(b)?);
+        if let Some(result) = self.fold_upper_half(op, a, bits) {
+            return Some(self.constant(result, op.output()));
+        }
         let ones = u64::MAX >> (64 - 8 * kind.bytes());
         match (op, bits) {
             // A reference is no integer, so it may not become the result of one of these.
@@ -180,6 +215,7 @@ impl Graph<'_> {
             (I32Add | I64Add | I32Sub | I64Sub | I32Or | I64Or | I32Xor | I64Xor, 0) | (I32Mul | I64Mul, 1) => Some(a),
             (I32Mul | I64Mul | I32And | I64And, 0) => Some(b),
             (I32And | I64And, _) if bits == ones => Some(a),
+            (I32And, _) if (bits + 1).is_power_of_two() && self.upper_bound(a, 2) <= bits => Some(a),
             (I32And, 1) if self.comparison(a).is_some() => Some(a),
             _ if op.is_shift() && bits % u64::from(8 * kind.bytes()) == 0 => Some(a),
             (I32Sub | I64Sub, _) => Some(self.binary_with(block, sized(kind, I32Add, I64Add), a, bits.wrapping_neg())),

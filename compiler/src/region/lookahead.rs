@@ -4,9 +4,9 @@
 //! cannot be done on a copy: a call to the host, a trap, a throw, or the use of another memory, a table or an object.
 
 use super::overlay::Overlay;
-use super::{Recording, SegmentId, Term};
+use super::{Recording, Seen, SegmentId, Term};
 use crate::abi::{Builtin, WASM_PAGE_BYTES};
-use crate::bytecode::ops::{V128, Vector, VectorInputs, VectorVisitor, shuffle};
+use crate::bytecode::ops::{BinaryOp, V128, Vector, VectorInputs, VectorVisitor, shuffle};
 use crate::bytecode::{AtomicOp, Bytecode, Call, Callee, Gain, Instr, MemoryAccess, Operand, Pc, Slot, Span};
 use crate::limits::{MAX_LOOKAHEAD_BULK_BYTES, MAX_LOOKAHEAD_BYTES, MAX_LOOKAHEAD_SLOTS};
 use crate::module::{FuncIndex, GlobalIndex, Kind, ModuleInfo, TableIndex};
@@ -48,6 +48,8 @@ pub struct Budget {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outcome {
     pub steps: u64,
+    /// Those in the dispatching function itself.
+    pub own_steps: u64,
     pub dispatches: u64,
     pub new_segments: usize,
     pub new_positions: usize,
@@ -122,7 +124,10 @@ impl<'a> Lookahead<'a> {
                 Instr::Call { call, .. } => self.call(&self.frame.code.calls[*call])?,
                 Instr::Return(_) if self.callers.is_empty() => break,
                 &Instr::Return(values) => self.leave(values)?,
-                instr => self.go_to(self.destination(instr)?)?,
+                instr => {
+                    let destination = self.destination(instr)?;
+                    self.go_to(destination)?;
+                }
             }
             if self.recording.segments.len() > known {
                 (known, due) = (self.recording.segments.len(), self.outcome.steps + budget.patience);
@@ -190,12 +195,14 @@ impl<'a> Lookahead<'a> {
     }
 
     #[inline]
-    fn note(&mut self, bits: u64, kind: Kind) {
+    fn note(&mut self, bits: u64, kind: Kind) -> Seen {
         if let Some(segment) = self.frame.segment.map(|id| &mut self.recording.segments[id])
             && let Some(seen) = segment.values.get_mut((self.frame.pc.as_u32() - segment.start.as_u32()) as usize)
         {
             seen.note(if kind.bytes() == 4 { u64::from(bits as u32) } else { bits });
+            return *seen;
         }
+        Seen::default()
     }
 
     #[inline]
@@ -208,73 +215,99 @@ impl<'a> Lookahead<'a> {
     }
 
     /// Runs up to the next instruction that leads elsewhere, and gives that.
-    #[inline]
+    #[inline(always)]
     fn run_straight(&mut self) -> Option<&'a Instr> {
-        let Frame { code, pc: first, .. } = self.frame;
-        loop {
-            let instr = code.instrs.get(self.frame.pc.as_u32() as usize)?;
+        let Frame { func, pc: first, .. } = self.frame;
+        let instr = loop {
+            let instr = self.run_common()?;
             match *instr {
-                Instr::Switch { index, .. } => {
-                    self.note(self.get(index), Kind::I32);
-                    break;
-                }
-                Instr::Label(_) | Instr::Jump(_) | Instr::Branch { .. } | Instr::Call { .. } | Instr::Return(_) => {
-                    break;
-                }
-                _ => self.execute(instr)?,
+                Instr::Label(_) | Instr::Jump(_) | Instr::Branch { .. } | Instr::Switch { .. } => break instr,
+                Instr::Call { .. } | Instr::Return(_) => break instr,
+                _ => self.execute_rare(instr)?,
             }
             self.frame.pc = self.frame.pc.next();
-        }
-        self.outcome.steps += u64::from(self.frame.pc.as_u32() - first.as_u32()) + 1;
-        Some(&code.instrs[self.frame.pc])
+        };
+        let steps = u64::from(self.frame.pc.as_u32() - first.as_u32()) + 1;
+        self.outcome.steps += steps;
+        self.outcome.own_steps += if func == self.recording.func { steps } else { 0 };
+        Some(instr)
     }
 
-    #[inline]
-    fn execute(&mut self, instr: &Instr) -> Option<()> {
+    /// Runs the usual instructions, with all that they need at hand, and gives the first other one.
+    #[inline(always)]
+    fn run_common(&mut self) -> Option<&'a Instr> {
+        let Frame { code, base, pc, segment, .. } = self.frame;
+        let slots = &mut self.slots[base..];
+        let (start, values) = segment.map_or((0, &mut [][..]), |id| {
+            let segment = &mut self.recording.segments[id];
+            (segment.start.as_u32() as usize, &mut segment.values[..])
+        });
+        for (instr, pc) in code.instrs[pc.as_u32() as usize..].iter().zip(pc.as_u32() as usize..) {
+            let get = |operand: Operand| match operand {
+                Operand::Slot(slot) | Operand::Last(slot) => slots[slot.as_u32() as usize],
+                Operand::Const(bits) => bits,
+            };
+            let (dst, bits) = match *instr {
+                Instr::Binary { dst, op: BinaryOp::I32Add, a, b } => (dst, get(a).wrapping_add(get(b))),
+                Instr::Binary { dst, op, a, b } => (dst, op.evaluate(get(a), get(b)).ok()?),
+                Instr::Unary { dst, op, a } => (dst, op.evaluate(get(a)).ok()?),
+                Instr::Copy { dst, src, kind } if kind != Kind::V128 => (dst, get(src)),
+                Instr::Load { dst, place, address } if is_scalar_in_first(place) => {
+                    let bits = self.memory.read(u64::from(get(address) as u32) + place.offset, place.access.bytes)?;
+                    let bits = place.access.extend(bits);
+                    if let Some(seen) = values.get_mut(pc.wrapping_sub(start)) {
+                        seen.note(bits);
+                    }
+                    (dst, bits)
+                }
+                Instr::Store { place, address, value } if is_scalar_in_first(place) => {
+                    let address = u64::from(get(address) as u32) + place.offset;
+                    self.memory.write(address, place.access.bytes, get(value))?;
+                    if let Some(seen) = values.get_mut(pc.wrapping_sub(start)) {
+                        seen.note_address(address as u32);
+                    }
+                    continue;
+                }
+                Instr::Observe { gain, .. } if gain != Gain::Large => continue,
+                Instr::Enter | Instr::Loop(_) | Instr::LoopEnd(_) | Instr::Fuel(_) | Instr::Poll { .. } => continue,
+                _ => {
+                    self.frame.pc = Pc::from_u32(pc as u32);
+                    return Some(instr);
+                }
+            };
+            slots[dst.as_u32() as usize] = bits;
+        }
+        None
+    }
+
+    fn execute_rare(&mut self, instr: &Instr) -> Option<()> {
         match *instr {
-            Instr::Observe { slot, kind, gain: Gain::Large, .. } => self.note(self.get(Operand::Slot(slot)), kind),
-            Instr::Enter | Instr::Loop(_) | Instr::LoopEnd(_) | Instr::Observe { .. } | Instr::Fence => {}
-            Instr::Fuel(_) | Instr::FuelPerUnit { .. } | Instr::Poll { .. } => {}
+            Instr::Observe { slot, kind, .. } => _ = self.note(self.get(Operand::Slot(slot)), kind),
+            Instr::Fence | Instr::FuelPerUnit { .. } => {}
             Instr::Copy { dst, src, kind } => self.copy(dst, src, kind),
             Instr::Select { dst, kind, condition, a, b } => {
                 self.copy(dst, if self.get(condition) as u32 != 0 { a } else { b }, kind);
             }
-            Instr::Unary { dst, op, a } => self.set(dst, op.evaluate(self.get(a)).ok()?),
-            Instr::Binary { dst, op, a, b } => self.set(dst, op.evaluate(self.get(a), self.get(b)).ok()?),
-            Instr::Load { dst, place: place @ MemoryAccess { access, .. }, address } => {
+            Instr::Load { dst, place, address } => {
                 let address = self.address(place, address)?;
-                let mut bits = self.memory.read(address, access.bytes.min(8))?;
-                if access.kind == Kind::V128 {
-                    let high = if access.is_whole() { self.memory.read(address + 8, 8)? } else { 0 };
-                    self.set(dst.plus(1), high);
-                } else if access.signed {
-                    let unused = 64 - 8 * access.bytes;
-                    bits = ((bits << unused) as i64 >> unused) as u64;
-                }
-                self.set(dst, bits);
-                self.note(bits, access.kind);
+                let low = self.memory.read(address, place.access.bytes.min(8))?;
+                let high = if place.access.is_whole() { self.memory.read(address + 8, 8)? } else { 0 };
+                self.set(dst, low);
+                self.set(dst.plus(1), high);
             }
             Instr::Store { place, address, value } => {
                 let address = self.address(place, address)?;
                 self.memory.write(address, place.access.bytes.min(8), self.get(value))?;
-                if place.access.bytes == 16 {
+                if place.access.is_whole() {
                     self.memory.write(address + 8, 8, self.get_high(value))?;
                 }
             }
             Instr::GlobalGet { dst, global, kind: kind @ (Kind::I32 | Kind::I64 | Kind::F32 | Kind::F64) } => {
                 let bits = self.global(global);
                 self.set(dst, bits);
-                self.note(bits, kind);
+                self.recording.globals_vary |= self.note(bits, kind).changes > 0;
             }
             Instr::GlobalSet { global, value, .. } => _ = self.globals.insert(global, self.get(value)),
-            _ => return self.execute_rare(instr),
-        }
-        Some(())
-    }
-
-    #[inline(never)]
-    fn execute_rare(&mut self, instr: &Instr) -> Option<()> {
-        match *instr {
             Instr::VectorConst { dst, bytes } => self.set_vector(dst, Kind::V128, V128(bytes)),
             Instr::Vector { dst, op, lane, args } => {
                 let arg = |at| if at < op.inputs().len() { self.vector(args[at]) } else { V128::default() };
@@ -330,8 +363,8 @@ impl<'a> Lookahead<'a> {
         self.memory.write(address, bytes, new)
     }
 
-    #[inline]
-    fn destination(&self, instr: &Instr) -> Option<Pc> {
+    #[inline(always)]
+    fn destination(&mut self, instr: &Instr) -> Option<Pc> {
         let Frame { code, pc, .. } = self.frame;
         Some(match *instr {
             Instr::Jump(target) => code.labels[target],
@@ -341,6 +374,7 @@ impl<'a> Lookahead<'a> {
             }
             Instr::Switch { index, targets } => {
                 let labels = targets.of(&code.switch_targets);
+                self.note(self.get(index), Kind::I32);
                 code.labels[labels[(self.get(index) as u32 as usize).min(labels.len() - 1)]]
             }
             _ => pc,
@@ -348,7 +382,7 @@ impl<'a> Lookahead<'a> {
     }
 
     /// Starts a segment, and passes its label.
-    #[inline]
+    #[inline(always)]
     fn go_to(&mut self, destination: Pc) -> Option<()> {
         let Frame { func, code, segment, .. } = self.frame;
         self.frame.segment = if destination == self.recording.header && func == self.recording.func {
@@ -408,7 +442,7 @@ impl<'a> Lookahead<'a> {
             self.callers.push(self.frame);
         }
         let base = Some(self.slots.len()).filter(|&base| base < MAX_LOOKAHEAD_SLOTS)?;
-        self.slots.extend_from_slice(&args);
+        self.slots.extend(args);
         // One more, so that any slot can be read as a vector.
         self.slots.resize(base + code.frame_slots as usize + 1, 0);
         self.frame = Frame { func, code, base, pc: Pc::from_u32(0), segment, has_dispatched: false };
@@ -424,6 +458,10 @@ impl<'a> Lookahead<'a> {
         self.frame.pc = self.frame.pc.next();
         Some(())
     }
+}
+
+fn is_scalar_in_first(place: MemoryAccess) -> bool {
+    place.memory.as_u32() == 0 && place.access.kind != Kind::V128
 }
 
 struct Apply(VectorInputs);

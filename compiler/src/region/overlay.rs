@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 const PAGE_BYTES: usize = 1024;
 
 /// A power of two.
-const RECENT_PAGES: usize = 256;
+const RECENT_PAGES: usize = 1024;
 
 pub(super) struct Overlay<'a> {
     guest: &'a dyn Guest,
@@ -29,7 +29,7 @@ impl<'a> Overlay<'a> {
     }
 
     /// The address must be in bounds.
-    #[inline]
+    #[inline(always)]
     fn locate(&mut self, address: usize) -> usize {
         let page = address / PAGE_BYTES;
         let (known, start) = self.recent[page % RECENT_PAGES];
@@ -48,26 +48,39 @@ impl<'a> Overlay<'a> {
         start
     }
 
+    #[cold]
+    fn read_across(&mut self, address: usize, bytes: u8) -> u64 {
+        (address..address + usize::from(bytes)).rev().fold(0, |bits, address| {
+            let at = self.locate(address);
+            bits << 8 | u64::from(self.copies[at])
+        })
+    }
+
+    #[cold]
+    fn write_across(&mut self, address: usize, bytes: u8, bits: u64) {
+        for (address, byte) in (address..address + usize::from(bytes)).zip(bits.to_le_bytes()) {
+            let at = self.locate(address);
+            self.copies[at] = byte;
+        }
+    }
+
     /// Up to eight bytes, zero-extended. Nothing if they are out of bounds.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, address: u64, bytes: u8) -> Option<u64> {
         let address = (address + u64::from(bytes) <= self.bytes).then_some(address as usize)?;
         if address % PAGE_BYTES + 8 > PAGE_BYTES {
-            let byte = |bits, at| {
-                let at = self.locate(address + at);
-                bits << 8 | u64::from(self.copies[at])
-            };
-            return Some((0..usize::from(bytes)).rev().fold(0, byte));
+            return Some(self.read_across(address, bytes));
         }
         let at = self.locate(address);
         Some(u64::from_le_bytes(*self.copies[at..].first_chunk()?) & u64::MAX >> (64 - 8 * bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, address: u64, bytes: u8, bits: u64) -> Option<()> {
         let address = (address + u64::from(bytes) <= self.bytes).then_some(address as usize)?;
         if address % PAGE_BYTES + usize::from(bytes) > PAGE_BYTES {
-            return (0..bytes).try_for_each(|at| self.write(address as u64 + u64::from(at), 1, bits >> (8 * at)));
+            self.write_across(address, bytes, bits);
+            return Some(());
         }
         let at = self.locate(address);
         let place = &mut self.copies[at..];

@@ -39,6 +39,14 @@ impl Seen {
         self.streak = self.streak.saturating_add(1);
     }
 
+    /// For a store, the bits are the lowest address that it has had, taken as signed.
+    #[inline]
+    pub(super) fn note_address(&mut self, address: u32) {
+        if self.streak == 0 || (address as i32) < self.bits as i32 {
+            (self.bits, self.streak) = (address.into(), 1);
+        }
+    }
+
     /// The only value, if there have been enough samples.
     pub fn constant(self, least: u32) -> Option<u64> {
         (self.changes == 0 && self.streak >= least).then_some(self.bits)
@@ -46,7 +54,7 @@ impl Seen {
 
     /// The value that it has settled on. Each change calls for four times the evidence.
     pub fn settled(self, least: u32) -> Option<u64> {
-        (self.changes <= 3 && self.streak >= least << (2 * self.changes)).then_some(self.bits)
+        (self.streak >= least << (2 * self.changes.min(3))).then_some(self.bits)
     }
 }
 
@@ -78,7 +86,7 @@ pub struct Segment {
     pub size: u32,
     pub runs: u32,
     pub successors: SmallVec<[Successor; 2]>,
-    /// By distance from the start: what was loaded, read from a global, observed or switched on.
+    /// By distance from the start: what was loaded, read from a global, observed or switched on, and where was stored.
     pub(super) values: Vec<Seen>,
     pub calls: Vec<RecordedCall>,
 }
@@ -135,6 +143,8 @@ pub struct Recording {
     pub(super) positions: FxHashMap<SegmentId, Position>,
     pub(super) by_key: FxHashMap<(ScopeId, u32), SegmentId>,
     by_start: FxHashMap<(ScopeId, Option<SegmentId>, u8, Pc), SegmentId>,
+    /// Whether any read of a global has seen it change.
+    pub(super) globals_vary: bool,
     /// Counts the regions that have been selected. Only what has run since the last can start a new one.
     pub(super) round: u32,
     /// The instructions that have been simulated in this round.
@@ -160,6 +170,7 @@ impl Recording {
             positions: FxHashMap::default(),
             by_key: FxHashMap::default(),
             by_start: FxHashMap::default(),
+            globals_vary: false,
             round: 0,
             round_steps: 0,
         }
@@ -217,7 +228,7 @@ impl Recording {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_successor(&mut self, from: SegmentId, destination: Pc, key: u32) -> Option<SegmentId> {
         let mut successors = self.segments[from].successors.iter_mut();
         let known = successors.find(|known| known.destination == destination && known.key == key)?;
@@ -232,7 +243,7 @@ impl Recording {
     }
 
     /// Notes a step to anywhere but the dispatch loop's header.
-    #[inline]
+    #[inline(always)]
     pub(super) fn go_on(&mut self, code: &Bytecode, from: SegmentId, destination: Pc) -> Option<SegmentId> {
         let next = self.take_successor(from, destination, 0).or_else(|| self.go_anew(code, from, destination))?;
         Some(self.count_run(next))

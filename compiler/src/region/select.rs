@@ -87,6 +87,24 @@ impl Recording {
         self.start_round();
     }
 
+    /// Forgets that regions with these segments have been compiled before, since the last one has served well.
+    pub fn forgive(&mut self, segments: &[SegmentId]) {
+        for first in segments {
+            if let Some(position) = self.positions.get_mut(first) {
+                position.generation = position.generation.min(1);
+            }
+        }
+    }
+
+    /// Counts a region's positions as recent. It has been running them, where no lookahead comes by.
+    pub fn renew(&mut self, segments: &[SegmentId]) {
+        for first in segments {
+            if let Some(position) = self.positions.get_mut(first) {
+                position.round = position.round.max(self.round.saturating_sub(1));
+            }
+        }
+    }
+
     pub fn start_round(&mut self) {
         self.round += 1;
         self.round_steps = 0;
@@ -134,7 +152,9 @@ impl Selector<'_> {
         };
         let is_recent = |first: &SegmentId| recording.positions[first].round == recording.round && is_eligible(*first);
         let recent: Vec<_> = self.members.keys().copied().filter(is_recent).collect();
-        let is_followed = |id: SegmentId| !recording.positions.contains_key(&id) || is_eligible(id);
+        let is_current = |round: u32| recording.round - round <= MAX_POSITION_AGE;
+        let is_followed =
+            |id: SegmentId| recording.positions.get(&id).is_none_or(|it| is_current(it.round) && is_eligible(id));
         let mut candidates = reverse_postorder(recording, &recent, &is_followed);
         candidates.retain(|id| recording.positions.contains_key(id));
         candidates.sort_by_key(|&first| (Reverse(self.runs(first)), first));
@@ -175,6 +195,11 @@ impl Selector<'_> {
         let is_script = scope.func == self.recording.func;
         let most = if is_script { MAX_NESTED_SCRIPT_SIZE } else { MAX_REGION_CALLEE };
         if own_size > ((share * REGION_CALLEE_PER_SHARE) as u32).clamp(TINY_REGION_CALLEE, most) {
+            return None;
+        }
+        // A helper that goes many ways in one context goes by its state, and will find more.
+        let forks = layout.order.iter().filter(|&&segment| self.recording.segments[segment].successors.len() > 1);
+        if !is_script && forks.count() > MAX_REGION_CALLEE_FORKS {
             return None;
         }
         let weight = self.weigh(&layout.order, hottest);
@@ -249,6 +274,10 @@ impl Region {
     /// Whether its values have changed so often that it bets only on those that never did anywhere.
     pub fn is_wary(&self) -> bool {
         self.generation >= WARY_REGION_GENERATION
+    }
+
+    pub fn trusts_globals(&self) -> bool {
+        !self.is_wary() || !self.recording.globals_vary
     }
 
     /// An estimate of how often it is entered, in the unit of its segments' runs.

@@ -10,7 +10,7 @@ use super::thresholds::{
     INSTRUCTIONS_PER_EXTRA_TICK, MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_TICKS, REENTRY_RUNS, REPORT_TICKS,
     SINGLE_CORE_FACTOR, STRESS_RUNS,
 };
-use super::{ModuleCode, ahead, compile, queue, watch, weights};
+use super::{ModuleCode, ahead, compile, queue, regions, watch, weights};
 use crate::exec::{History, Progress, Unit};
 use crate::interpreter::{Counter, Function, FunctionCell};
 use crate::settings::{Settings, Stress};
@@ -113,6 +113,7 @@ impl<'a> FunctionPolicy<'a> {
             self.compile_rest_of_frame(id, counter, total);
         } else if *frame_ticks > self.hot_ticks(0).max(1) {
             let outer = self.outermost_hot_loop(id, std::mem::replace(frame_ticks, 1));
+            let outer = regions::dispatch_loop_within(self.module, self.func, outer).unwrap_or(outer);
             let history = self.history();
             // If the outer loop has code and the frame has not reached it in all this time, it needs this loop's.
             let is_settled = history

@@ -85,23 +85,25 @@ pub(super) const MAX_COMPILER_THREADS: usize = 4;
 pub(super) const FIRST_SAMPLE_DISPATCHES: i32 = 400_000;
 pub(super) const SAMPLE_DISPATCHES: i32 = 30_000;
 
-/// The steps of a dispatch until they have been measured, and the dispatches that measure them.
-pub(super) const MIN_STEPS_PER_DISPATCH: u64 = 20;
+/// The dispatches that a lookahead needs to measure them.
 pub(super) const MIN_MEASURED_DISPATCHES: u64 = 100;
 
-/// The steps of generic code that earn one of lookahead, which is about forty times slower.
-pub(super) const WORK_PER_LOOKAHEAD_STEP: u64 = 100;
+/// A region is taken to save this for each dispatch, and one more for each step of the handler, in units of about 0.06 ns.
+pub(super) const DISPATCH_GAIN: u64 = 40;
+
+/// The gain that earns a step of lookahead, which costs a quarter of that.
+pub(super) const GAIN_PER_LOOKAHEAD_STEP: u64 = 300;
 
 /// The length of a lookahead from a sample: this many steps, or as many as this many dispatches take.
-pub(super) const MIN_LOOKAHEAD_STEPS: u64 = 80_000;
+pub(super) const MIN_LOOKAHEAD_STEPS: u64 = 60_000;
 pub(super) const LOOKAHEAD_DISPATCHES: u64 = 1000;
 
 /// What starting a lookahead costs, in its steps.
 pub(super) const LOOKAHEAD_OVERHEAD_STEPS: u64 = 2_000;
 
-/// A round ends once it has met nothing new for a third of its steps and at least this many, or at the latest here.
-pub(super) const MIN_QUIET_STEPS: u64 = 150_000;
-pub(super) const MAX_ROUND_STEPS: u64 = 3_000_000;
+/// A round ends once it has met nothing new for a quarter of its steps and at least this many, or at the latest here.
+pub(super) const MIN_QUIET_STEPS: u64 = 120_000;
+pub(super) const MAX_ROUND_STEPS: u64 = 1_500_000;
 
 /// How many failed rounds each halve the share of time that recording gets.
 pub(super) const MAX_ROUND_BACKOFF: u32 = 7;
@@ -111,10 +113,10 @@ pub(super) const MAX_ROUND_BACKOFF: u32 = 7;
 pub(super) const MAX_FAILED_ROUNDS: u32 = 3;
 pub(super) const MAX_TAXED_STEPS_PER_DISPATCH: u64 = 300;
 
-/// The steps of generic code that pay for one instruction of a region, before the next region may be compiled; and how
-/// many times more when compiling takes the guest's core.
-pub(super) const WORK_PER_REGION_INSTRUCTION: u64 = 2_000;
-pub(super) const SINGLE_CORE_REGION_FACTOR: u64 = 16;
+/// The gain that earns the compile of one instruction of a region: all that it costs where that takes the guest's core,
+/// and otherwise a third.
+pub(super) const GAIN_PER_BLOCKING_INSTRUCTION: u64 = 45_000;
+pub(super) const GAIN_PER_REGION_INSTRUCTION: u64 = 15_000;
 
 /// A region's size as the queue takes it, against a tick for each generic dispatch.
 pub(super) const REGION_COST: f64 = 1_000.0;
@@ -124,13 +126,19 @@ pub(super) const MAX_REGIONS: usize = 32;
 
 /// Each exit of a region starts a lookahead this many times, and then at each power of two. It ends after this many
 /// dispatches with nothing new.
-pub(super) const RECORDED_EXITS: u32 = 4;
-pub(super) const EXIT_PATIENCE_DISPATCHES: u64 = 100;
+pub(super) const RECORDED_EXITS: u32 = 3;
+pub(super) const EXIT_PATIENCE_DISPATCHES: u64 = 40;
+
+/// The steps that all a region's exits may look ahead, for each of its instructions. That is a quarter of its compile.
+pub(super) const EXIT_STEPS_PER_INSTRUCTION: u64 = 100;
+
+/// A region that has served this long was worth its compile, whatever ends it.
+pub(super) const LASTING_REGION_TIME: std::time::Duration = std::time::Duration::from_millis(100);
 
 /// A region is judged after each so many exits, by their mean interval. Below the first it is slower than generic code,
 /// and is closed. Above the second they cost under a percent.
 pub(super) const EXIT_WINDOW: u64 = 128;
-pub(super) const CLOSING_EXIT_INTERVAL: std::time::Duration = std::time::Duration::from_micros(4);
+pub(super) const CLOSING_EXIT_INTERVAL: std::time::Duration = std::time::Duration::from_micros(10);
 pub(super) const TOLERATED_EXIT_INTERVAL: std::time::Duration = std::time::Duration::from_micros(150);
 
 /// Between the two, it is compiled again once it has had an exit for every so many of its instructions.

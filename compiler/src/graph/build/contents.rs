@@ -7,9 +7,10 @@
 use super::{Builder, Built};
 use crate::bytecode::ops::{BinaryOp, UnaryOp};
 use crate::bytecode::{Access, Instr, MemoryAccess, Operand, Slot};
+use crate::deopt::ExitReason;
 use crate::graph::{Area, BlockId, Graph, Op, Value, Writes};
-use crate::limits::MAX_REGION_FACTS;
-use crate::module::{GlobalIndex, Kind, MemoryIndex};
+use crate::limits::{MAX_HEAP_ADDEND, MAX_HEAP_SUBTRAHEND, MAX_REGION_FACTS};
+use crate::module::{DataSegment, GlobalIndex, Kind, MemoryIndex, ModuleInfo};
 use std::rc::Rc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,6 +18,8 @@ enum Root {
     /// The address is a constant.
     Zero,
     Pointer(Value),
+    /// A pointer that a guard has found to be above the module's static data and its stack, and far from wrapping.
+    Heap(Value),
     Global(GlobalIndex),
 }
 
@@ -54,8 +57,11 @@ impl Extent {
         (is_within && u64::from(inner.offset) <= u64::from(self.offset) + u64::from(distance)).then_some(distance)
     }
 
-    fn may_overlap(self, other: Self) -> bool {
+    fn may_overlap(self, other: Self, heap_start: u32) -> bool {
+        let is_static = |extent: Self| extent.start < heap_start && extent.bytes <= heap_start - extent.start;
         match (self.root, other.root) {
+            (Root::Zero, Root::Heap(_)) => !is_static(self),
+            (Root::Heap(_), Root::Zero) => !is_static(other),
             (a, b) if a == b => {
                 other.start.wrapping_sub(self.start) < self.bytes || self.start.wrapping_sub(other.start) < other.bytes
             }
@@ -77,13 +83,16 @@ struct Fact {
 
 /// Oldest first.
 #[derive(Clone, Default)]
-pub(super) struct Contents(Rc<Vec<Fact>>);
+pub(super) struct Contents {
+    facts: Rc<Vec<Fact>>,
+    heap_pointers: Rc<Vec<Value>>,
+}
 
 impl Contents {
     /// Stops relying on the facts that may have been overwritten.
     fn doubt(&mut self, graph: &Graph<'_>, is_affected: impl Fn(Extent) -> bool) {
-        if self.0.iter().any(|fact| !fact.is_hint && is_affected(fact.extent)) {
-            Rc::make_mut(&mut self.0).retain_mut(|fact| {
+        if self.facts.iter().any(|fact| !fact.is_hint && is_affected(fact.extent)) {
+            Rc::make_mut(&mut self.facts).retain_mut(|fact| {
                 fact.is_hint |= is_affected(fact.extent);
                 !fact.is_hint || graph.bits(fact.value).is_some()
             });
@@ -99,9 +108,12 @@ impl Contents {
     }
 
     pub fn intersect(&mut self, other: &Self) {
-        if !Rc::ptr_eq(&self.0, &other.0) {
-            Rc::make_mut(&mut self.0).retain_mut(|fact| {
-                let same = other.0.iter().find(|it| it.extent == fact.extent && it.value == fact.value);
+        if !Rc::ptr_eq(&self.heap_pointers, &other.heap_pointers) {
+            Rc::make_mut(&mut self.heap_pointers).retain(|pointer| other.heap_pointers.contains(pointer));
+        }
+        if !Rc::ptr_eq(&self.facts, &other.facts) {
+            Rc::make_mut(&mut self.facts).retain_mut(|fact| {
+                let same = other.facts.iter().find(|it| it.extent == fact.extent && it.value == fact.value);
                 fact.is_hint |= same.is_some_and(|same| same.is_hint);
                 fact.loaded_by = fact.loaded_by.filter(|&access| same.is_some_and(|it| it.loaded_by == Some(access)));
                 same.is_some()
@@ -110,7 +122,7 @@ impl Contents {
     }
 
     fn add(&mut self, fact: Fact) {
-        let facts = Rc::make_mut(&mut self.0);
+        let facts = Rc::make_mut(&mut self.facts);
         facts.retain(|old| old.extent != fact.extent);
         if facts.len() == MAX_REGION_FACTS {
             facts.remove(0);
@@ -120,16 +132,9 @@ impl Contents {
 
     /// The best of the facts that cover the extent, and how far into it that starts.
     fn find(&self, extent: Extent) -> Option<(Fact, u32)> {
-        let covering = self.0.iter().filter_map(|&fact| Some((fact, fact.extent.distance_to(extent)?)));
+        let covering = self.facts.iter().filter_map(|&fact| Some((fact, fact.extent.distance_to(extent)?)));
         covering.max_by_key(|(fact, _)| !fact.is_hint)
     }
-}
-
-/// What the access gives where the contents are these bits.
-fn extend(bits: u64, access: Access) -> u64 {
-    let unused = 64 - 8 * u32::from(access.bytes);
-    let wide = if access.signed { ((bits << unused) as i64 >> unused) as u64 } else { bits << unused >> unused };
-    if access.kind.bytes() == 4 { u64::from(wide as u32) } else { wide }
 }
 
 impl Builder<'_, '_> {
@@ -161,13 +166,13 @@ impl Builder<'_, '_> {
 
     fn constant_in(&self, (fact, distance): (Fact, u32), access: Access) -> Option<u64> {
         let bits = self.graph.bits(fact.value).filter(|_| fact.extent.bytes <= 8 && access.kind != Kind::V128)?;
-        Some(extend(bits >> (8 * distance), access))
+        Some(access.extend(bits >> (8 * distance)))
     }
 
     /// What is probably at this address.
     pub(super) fn likely_word(&mut self, address: Value) -> Option<Value> {
         let place = MemoryAccess { access: Access::whole(Kind::I32), memory: MemoryIndex::from_u32(0), offset: 0 };
-        let found = self.fact_for(Extent::of(&self.graph, place, address))?;
+        let found = self.fact_for(self.locate(place, address).2)?;
         self.extract(found, place.access)
     }
 
@@ -201,8 +206,8 @@ impl Builder<'_, '_> {
     pub(super) fn substitute(&mut self, value: Value, constant: Value) {
         let Some(block) = self.block else { return };
         self.body.slots.iter_mut().filter(|slot| **slot == value).for_each(|slot| *slot = constant);
-        if self.contents[block].0.iter().any(|fact| fact.value == value) {
-            let facts = Rc::make_mut(&mut self.contents[block].0).iter_mut();
+        if self.contents[block].facts.iter().any(|fact| fact.value == value) {
+            let facts = Rc::make_mut(&mut self.contents[block].facts).iter_mut();
             facts.filter(|fact| fact.value == value).for_each(|fact| fact.value = constant);
         }
     }
@@ -212,7 +217,9 @@ impl Builder<'_, '_> {
         let is_own = |global: GlobalIndex| global.as_u32() >= self.module.imported.globals;
         match *instr {
             Instr::Load { dst, place, address } if place.memory.as_u32() == 0 => self.load(dst, place, address)?,
-            Instr::Store { place, address, value } if place.memory.as_u32() == 0 => self.store(place, address, value),
+            Instr::Store { place, address, value } if place.memory.as_u32() == 0 => {
+                self.store(place, address, value)?
+            }
             Instr::GlobalGet { dst, global, kind: Kind::I32 }
                 if is_own(global) && self.module.globals[global].mutable =>
             {
@@ -220,7 +227,8 @@ impl Builder<'_, '_> {
                 let known = self.fact_for(extent).filter(|(fact, _)| !fact.is_hint).map(|(fact, _)| fact.value);
                 let value = known.unwrap_or_else(|| self.read_global(global, Kind::I32));
                 self.note(extent, value, None);
-                let value = self.bet_on_bits(value, self.steady_register())?;
+                let value =
+                    self.bet_on_bits(value, self.steady_value().filter(|_| self.visit().region.trusts_globals()))?;
                 self.set(dst, value);
             }
             Instr::GlobalSet { global, kind: Kind::I32, value } if is_own(global) => {
@@ -235,7 +243,7 @@ impl Builder<'_, '_> {
 
     fn load(&mut self, dst: Slot, place @ MemoryAccess { access, .. }: MemoryAccess, address: Operand) -> Built {
         let address = self.get(address, Kind::I32);
-        let extent = Extent::of(&self.graph, place, address);
+        let (place, address, extent) = self.locate(place, address);
         let found = self.fact_for(extent);
         let known = found.filter(|(fact, _)| !fact.is_hint).and_then(|found| self.extract(found, access));
         let value = known.unwrap_or_else(|| self.value(Op::Load(place), &[address], access.kind));
@@ -248,30 +256,101 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    fn store(&mut self, place @ MemoryAccess { access, .. }: MemoryAccess, address: Operand, value: Operand) {
+    fn store(&mut self, place @ MemoryAccess { access, .. }: MemoryAccess, address: Operand, value: Operand) -> Built {
         let (address, value) = (self.get(address, Kind::I32), self.get(value, access.kind));
-        let extent = Extent::of(&self.graph, place, address);
+        let (.., extent) = self.locate(place, address);
         let is_there = |found @ (fact, distance): (Fact, u32)| {
-            let bits = self.graph.bits(value).filter(|_| access.kind != Kind::V128).map(|bits| extend(bits, access));
+            let bits = self.graph.bits(value).filter(|_| access.kind != Kind::V128).map(|bits| access.extend(bits));
             !fact.is_hint
                 && (fact.value == value && distance == 0 || bits.is_some() && self.constant_in(found, access) == bits)
         };
         // Another thread may have stored there since.
         if !self.module.memories[place.memory].shared && self.fact_for(extent).is_some_and(is_there) {
-            return;
+            return Ok(());
         }
-        let Some(block) = self.block else { return };
+        self.bet_on_heap(extent)?;
+        let (place, address, extent) = self.locate(place, address);
+        let (Some(block), heap_start) = (self.block, self.heap_start) else { return Ok(()) };
         let mut contents = std::mem::take(&mut self.contents[block]);
         self.effect(Op::Store(place), &[address, value]);
         match extent {
             Some(written) => {
-                Rc::make_mut(&mut contents.0)
-                    .retain(|fact| fact.extent.root != written.root || !fact.extent.may_overlap(written));
-                contents.doubt(&self.graph, |extent| extent.may_overlap(written));
+                Rc::make_mut(&mut contents.facts)
+                    .retain(|fact| fact.extent.root != written.root || !fact.extent.may_overlap(written, heap_start));
+                contents.doubt(&self.graph, |extent| extent.may_overlap(written, heap_start));
             }
             None => contents.doubt_memory(&self.graph),
         }
         self.contents[block] = contents;
         self.note(extent, value, None);
+        Ok(())
     }
+
+    /// A store through a pointer could overwrite anything. If it always went to the heap, one comparison spares what is
+    /// known of static data and of the stack: jump tables, and the variables of unoptimized code.
+    fn bet_on_heap(&mut self, written: Option<Extent>) -> Built {
+        let (Some(block), Some(Extent { root: Root::Pointer(pointer), start, offset, .. })) = (self.block, written)
+        else {
+            return Ok(());
+        };
+        let least = i64::from(self.heap_start) + i64::from(MAX_HEAP_SUBTRAHEND);
+        let was_in_heap =
+            self.lowest_address().is_some_and(|lowest| i64::from(lowest) - i64::from(start as i32) >= least);
+        let is_spared =
+            |fact: &Fact| !fact.is_hint && fact.extent.root == Root::Zero && fact.extent.start < self.heap_start;
+        if !was_in_heap
+            || !is_small(start.wrapping_sub(offset), offset)
+            || !self.contents[block].facts.iter().any(is_spared)
+        {
+            return Ok(());
+        }
+        // As a signed number, it is also far from the top of the address space.
+        let is_in_heap = self.binary_with(BinaryOp::I32GeS, pointer, least as u64);
+        let (bet, state) = self.exit_point(ExitReason::ValueChanged)?;
+        self.guard(is_in_heap, bet, state);
+        let Contents { facts, heap_pointers } = &mut self.contents[block];
+        Rc::make_mut(heap_pointers).push(pointer);
+        for Fact { extent, .. } in
+            Rc::make_mut(facts).iter_mut().filter(|fact| fact.extent.root == Root::Pointer(pointer))
+        {
+            if is_small(extent.start.wrapping_sub(extent.offset), extent.offset) {
+                (extent.root, extent.offset) = (Root::Heap(pointer), 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// The access in its simplest form, and its extent.
+    fn locate(&self, place: MemoryAccess, address: Value) -> (MemoryAccess, Value, Option<Extent>) {
+        match (self.block, Extent::of(&self.graph, place, address)) {
+            (Some(block), Some(extent @ Extent { root: Root::Pointer(pointer), start, offset, .. }))
+                if self.contents[block].heap_pointers.contains(&pointer)
+                    && is_small(start.wrapping_sub(offset), offset) =>
+            {
+                let extent = Some(Extent { root: Root::Heap(pointer), offset: 0, ..extent });
+                if start as i32 >= 0 {
+                    (MemoryAccess { offset: start.into(), ..place }, pointer, extent)
+                } else {
+                    (place, address, extent)
+                }
+            }
+            (_, extent) => (place, address, extent),
+        }
+    }
+}
+
+/// Whether a pointer into the heap stays there, and does not wrap, with this addend and then this offset.
+fn is_small(addend: u32, offset: u32) -> bool {
+    addend.wrapping_add(MAX_HEAP_SUBTRAHEND) <= MAX_HEAP_ADDEND && offset <= MAX_HEAP_ADDEND
+}
+
+/// Where toolchains start the heap: above the data segments, and above the stack, whose pointer is a global. Being
+/// wrong costs only speed.
+pub(super) fn heap_start(module: &ModuleInfo) -> u32 {
+    let segment_end =
+        |segment: &DataSegment| Some(segment.destination.as_ref()?.1.literal()? + segment.contents.len() as u128);
+    let defined = module.globals.values().skip(module.imported.globals as usize).zip(&module.global_initializers);
+    let stack_tops = defined.filter(|(global, _)| global.mutable).filter_map(|(_, initializer)| initializer.literal());
+    let ends = module.data.values().filter_map(segment_end).chain(stack_tops);
+    ends.filter(|&end| end < 1 << 30).max().unwrap_or(0) as u32
 }

@@ -79,6 +79,7 @@ struct Builder<'a, 'r> {
     dispatch_loop: Option<&'a DispatchLoop>,
     /// In a region: what is known at the end of each block, so far.
     contents: SecondaryMap<BlockId, Contents>,
+    heap_start: u32,
     graph: Graph<'r>,
     body: Body<'r>,
     outer_bodies: Vec<Body<'r>>,
@@ -119,6 +120,7 @@ pub fn build<'r>(
         plan,
         dispatch_loop,
         contents: SecondaryMap::new(),
+        heap_start: request.region.map_or(0, |_| contents::heap_start(module)),
         graph,
         body,
         outer_bodies: Vec::new(),

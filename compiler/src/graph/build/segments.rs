@@ -146,7 +146,7 @@ impl<'r> Builder<'_, 'r> {
                 Instr::Branch { condition, target, .. } => self.recorded_branch(condition, code.labels[target])?,
                 Instr::Switch { index, targets } => self.recorded_switch(index, targets.of(&code.switch_targets))?,
                 Instr::Observe { slot, kind: Kind::I32 | Kind::I64, gain: Gain::Large, .. } => {
-                    self.bet_on_bits(self.slot(slot), self.steady_register())?;
+                    self.bet_on_bits(self.slot(slot), self.steady_value().filter(|_| !region.is_wary()))?;
                 }
                 Instr::Observe { .. } => {}
                 Instr::Poll { site: PollSite::Header, .. } if closes_cycles || self.may_have_called => {
@@ -212,24 +212,54 @@ impl<'r> Builder<'_, 'r> {
     pub(super) fn guard_bits(&mut self, value: Value, bits: u64, reason: ExitReason) -> Built<Value> {
         let kind = self.graph.kind(value);
         let constant = self.graph.constant(bits, kind);
-        if value != constant {
-            let is_same =
-                self.binary(if kind == Kind::I32 { BinaryOp::I32Eq } else { BinaryOp::I64Eq }, value, constant);
-            let (bet, state) = self.exit_point(reason)?;
-            self.guard(is_same, bet, state);
-            self.substitute(value, constant);
-        }
+        let is_same = self.binary(if kind == Kind::I32 { BinaryOp::I32Eq } else { BinaryOp::I64Eq }, value, constant);
+        self.guard_here(is_same, reason)?;
         Ok(constant)
+    }
+
+    /// Goes on with all that follows from the condition.
+    fn guard_here(&mut self, mut condition: Value, reason: ExitReason) -> Built {
+        if self.graph.bits(condition).is_some_and(|bits| bits != 0) {
+            return Ok(());
+        }
+        let mut known = Vec::new();
+        if let Some((op @ (BinaryOp::I32Eq | BinaryOp::I64Eq), value, constant)) = self.graph.comparison(condition)
+            && let Some(bits) = self.graph.bits(constant)
+            && self.graph.kind(value) == op.input()
+        {
+            let (base, addend) = self.graph.split_offset(value);
+            let original = self.graph.constant(bits.wrapping_sub(addend), op.input());
+            known.extend([(value, constant), (base, original)]);
+            condition = self.binary(op, base, original);
+        }
+        let (bet, state) = self.exit_point(reason)?;
+        // A slot that holds the outcome need not be computed for the exit's sake.
+        let tested = self.graph.comparison(condition);
+        for index in 0..self.graph.states[state].values.len() {
+            let value = self.graph.states[state].values[index].1;
+            let (Some((op, a, b)), Some(own)) = (tested, self.graph.comparison(value)) else { continue };
+            if own == (op, a, b) || op.negated().is_some_and(|negated| own == (negated, a, b)) {
+                self.graph.states[state].values[index].1 = self.graph.constant((own.0 != op).into(), Kind::I32);
+                known.push((value, self.graph.constant((own.0 == op).into(), Kind::I32)));
+            }
+        }
+        self.guard(condition, bet, state);
+        known.into_iter().for_each(|(value, constant)| self.substitute(value, constant));
+        Ok(())
     }
 
     fn seen(&self) -> Seen {
         self.segment().map(|segment| segment.seen(self.body.pc)).unwrap_or_default()
     }
 
-    /// What the current instruction always gave, if such values are still to be bet on.
-    pub(super) fn steady_register(&self) -> Option<u64> {
-        let region = self.visit().region;
-        self.seen().constant(region.least_samples).filter(|_| !region.is_wary())
+    /// What the current instruction always gave.
+    pub(super) fn steady_value(&self) -> Option<u64> {
+        self.seen().constant(self.visit().region.least_samples)
+    }
+
+    /// That of the current store, as a signed number.
+    pub(super) fn lowest_address(&self) -> Option<i32> {
+        self.seen().constant(1).map(|bits| bits as i32)
     }
 
     /// What to bet that the current load gives: a word of the script, one of the interpreter's registers, or a
@@ -279,14 +309,7 @@ impl<'r> Builder<'_, 'r> {
             return self.follow(next);
         }
         let as_seen = self.binary_with(if taken == 0 { BinaryOp::I32Eq } else { BinaryOp::I32Ne }, is_taken, 0);
-        let (bet, state) = self.exit_point(ExitReason::UnseenBranch)?;
-        self.guard(as_seen, bet, state);
-        if let Some((BinaryOp::I32Eq | BinaryOp::I64Eq, value, constant)) = self.graph.comparison(as_seen)
-            && self.graph.bits(constant).is_some()
-            && self.graph.kind(value) == self.graph.kind(constant)
-        {
-            self.substitute(value, constant);
-        }
+        self.guard_here(as_seen, ExitReason::UnseenBranch)?;
         self.follow(if taken == 0 { next } else { target })
     }
 

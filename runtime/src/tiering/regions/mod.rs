@@ -10,7 +10,7 @@ mod policy;
 use super::ModuleCode;
 use super::thresholds::{FIRST_SAMPLE_DISPATCHES, SAMPLE_DISPATCHES, STRESS_SAMPLE_DISPATCHES};
 use crate::exec::Unit;
-use crate::settings::{Settings, Stress};
+use crate::settings::{Settings, Speculation, Stress};
 use crate::vm::{Paused, lock};
 use policy::State;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,7 +19,9 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use std::sync::{Arc, Mutex};
 use wager_compiler::abi::{DispatchCells, FILTER_SLOTS, Gate};
 use wager_compiler::artifact::UnitKey;
+use wager_compiler::bytecode::LoopId;
 use wager_compiler::deopt::{Exit, ExitId};
+use wager_compiler::limits::MIN_DISPATCH_HANDLERS;
 use wager_compiler::module::FuncIndex;
 use wager_compiler::region::DispatchLoop;
 
@@ -126,6 +128,21 @@ fn with_state(module: &ModuleCode, gated: &GatedLoop, decide: impl FnOnce(&mut S
     }
 }
 
+/// The unit for a dispatch loop serves the loops round it too, and regions need it anyway.
+pub(super) fn dispatch_loop_within(module: &ModuleCode, func: FuncIndex, outer: LoopId) -> Option<LoopId> {
+    let (settings, code) = (module.settings(), module.bytecode(func));
+    if !settings.speculates(Speculation::Interpreters) || code.loops.values().all(|inner| inner.parent != Some(outer)) {
+        return None;
+    }
+    let id = match module.regions.of(func) {
+        Some(gated) => Some(gated.dispatch.id).filter(|_| !gated.is_abandoned()),
+        None if code.switch_targets.len() < MIN_DISPATCH_HANDLERS => None,
+        None => DispatchLoop::find(&module.source().info, code, &module.profile(func), is_stressed(settings))
+            .map(|it| it.id),
+    };
+    id.filter(|&id| std::iter::successors(Some(id), |&inner| code.loops[inner].parent).any(|it| it == outer))
+}
+
 /// Returns whether the frame is to stay in its unit.
 pub(super) fn on_sample(module: &ModuleCode, unit: &Unit, paused: &mut Paused<'_>) -> bool {
     let Some(dispatch) = &unit.artifact.dispatch else { return true };
@@ -149,10 +166,8 @@ pub(super) fn on_exit(module: &ModuleCode, unit: &Unit, (id, exit): (ExitId, &Ex
     let Some(gated) = module.regions.of(unit.key.func) else { return };
     with_state(module, &gated, |state| state.on_exit(module, &gated, unit, (id, exit), paused));
     // The interpreter is to hand the frame back at the next dispatch.
-    for frame in exit.frames.iter().filter(|frame| frame.func == gated.func).take(1) {
-        if let Some(counter) = module.function(frame.func).code.loop_counter(module, gated.dispatch.id) {
-            counter.make_due_within(1);
-        }
+    if let Some(counter) = module.function(gated.func).code.loop_counter(module, gated.dispatch.id) {
+        counter.make_due_within(1);
     }
 }
 

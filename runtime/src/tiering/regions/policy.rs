@@ -1,7 +1,7 @@
 //! Decides when to record a dispatch loop, when to compile a region, and when to give either up.
 //!
-//! Work in generic code earns the time that is spent on recording. A *round* of recording ends once it meets nothing new,
-//! and yields a region or fails; each failure halves what is earned. A region's exits are recorded too. It is compiled
+//! Each generic dispatch is a gain that was missed, and a share of that is spent on recording and compiling. A *round* of
+//! recording ends once it meets nothing new, and yields a region or fails; failures lower the share. A region's exits are recorded too. It is compiled
 //! again when they have cost enough, and is closed meanwhile if they cost more than it gains.
 
 use super::guest::PausedGuest;
@@ -16,22 +16,25 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
 use wager_compiler::abi::{FILTER_SLOTS, GATE_SLOTS};
 use wager_compiler::deopt::{Exit, ExitId};
-use wager_compiler::region::{Budget, Outcome, Recording, Region};
+use wager_compiler::region::{Budget, Outcome, Recording, Region, SegmentId};
 
 #[derive(Default)]
 pub(super) struct State {
     recording: Option<Recording>,
     /// Counts the recordings that have been dropped. The exits of a region name segments of its own.
     epoch: u32,
+    /// As last measured: all steps, and those in the dispatching function.
+    steps_per_dispatch: u64,
+    own_steps_per_dispatch: u64,
     /// The steps of lookahead that have been earned and not spent.
     credit: i64,
-    steps_per_dispatch: u64,
+    /// What regions could have saved since the last one was compiled, and what the next is known to cost.
+    missed_gain: u64,
+    price: u64,
     /// Steps since the recording last grew.
     quiet_steps: u64,
-    /// Rounds in a row that gave no region.
+    /// Rounds that gave no region, or one that did not last, since the last that did.
     failures: u32,
-    /// The size of the regions compiled lately, which generic work has yet to earn.
-    debt: u64,
     has_had_region: bool,
     regions: Vec<Installed>,
 }
@@ -41,8 +44,12 @@ struct Installed {
     epoch: u32,
     size: u32,
     keys: Vec<u32>,
+    segments: Vec<SegmentId>,
     exits: u64,
     exits_by_id: FxHashMap<ExitId, u32>,
+    /// The steps that its exits may yet look ahead.
+    allowance: u64,
+    installed: Instant,
     /// When the exits were last a multiple of the window.
     window_start: Instant,
 }
@@ -51,16 +58,17 @@ impl State {
     /// Returns whether to compile a region.
     pub fn on_sample(&mut self, module: &ModuleCode, gated: &GatedLoop, paused: &Paused<'_>) -> bool {
         let is_stressed = is_stressed(module.settings());
-        let work = SAMPLE_DISPATCHES as u64 * self.steps_per_dispatch.max(MIN_STEPS_PER_DISPATCH);
-        self.debt = self.debt.saturating_sub(work / work_per_compiled_instruction(module));
-        self.credit += (work / (WORK_PER_LOOKAHEAD_STEP << self.failures.min(MAX_ROUND_BACKOFF))) as i64;
-        if self.credit < 0 && !is_stressed {
+        let gain = SAMPLE_DISPATCHES as u64 * (DISPATCH_GAIN + self.own_steps_per_dispatch);
+        let gain = gain >> (self.failures / 2).min(MAX_ROUND_BACKOFF);
+        self.missed_gain += gain;
+        self.credit += (gain / GAIN_PER_LOOKAHEAD_STEP) as i64;
+        if (self.credit < 0 || self.missed_gain < self.price) && !is_stressed {
             return false;
         }
         let steps = if is_stressed {
             STRESS_LOOKAHEAD_STEPS
         } else {
-            MIN_LOOKAHEAD_STEPS.max(LOOKAHEAD_DISPATCHES * self.steps_per_dispatch).min(MAX_ROUND_STEPS / 4)
+            (LOOKAHEAD_DISPATCHES * self.steps_per_dispatch).clamp(MIN_LOOKAHEAD_STEPS, MAX_ROUND_STEPS / 4)
         };
         let guest = PausedGuest { module, paused };
         let recording = self.recording.get_or_insert_with(|| {
@@ -74,14 +82,15 @@ impl State {
         self.quiet_steps = if outcome.new_segments == 0 { self.quiet_steps + outcome.steps } else { 0 };
         if outcome.dispatches >= MIN_MEASURED_DISPATCHES {
             self.steps_per_dispatch = outcome.steps / outcome.dispatches;
+            self.own_steps_per_dispatch = outcome.own_steps / outcome.dispatches;
         }
         if never_repeats(outcome) && !is_stressed {
             self.fail(gated);
             self.drop_recording();
             return false;
         }
-        let has_settled = self.quiet_steps >= MIN_QUIET_STEPS.max(round_steps / 3) || round_steps >= MAX_ROUND_STEPS;
-        is_stressed || (has_settled || is_full) && self.debt == 0
+        let has_settled = self.quiet_steps >= MIN_QUIET_STEPS.max(round_steps / 4) || round_steps >= MAX_ROUND_STEPS;
+        is_stressed || has_settled || is_full || self.price > 0
     }
 
     /// Returns whether to compile the region again.
@@ -96,44 +105,60 @@ impl State {
         let Some(index) = self.regions.iter().position(|region| region.unit.start == unit.start) else { return false };
         let region = &mut self.regions[index];
         let count = region.exits_by_id.entry(id).or_default();
-        (*count, region.exits) = (count.wrapping_add(1), region.exits + 1);
-        let is_sampled = *count <= RECORDED_EXITS || count.is_power_of_two();
+        *count = count.wrapping_add(1);
+        region.exits += 1;
         let is_stressed = is_stressed(module.settings());
-        let mut recording = self.recording.as_mut().filter(|_| region.epoch == self.epoch);
         let is_judged = region.exits.is_multiple_of(if is_stressed { STRESS_EXIT_WINDOW } else { EXIT_WINDOW });
-        if let Some(recording) = recording.as_mut().filter(|_| is_sampled || is_judged) {
+        let is_recorded = (count.is_power_of_two() || *count <= RECORDED_EXITS) && region.allowance > 0;
+        let mut recording = self.recording.as_mut().filter(|_| region.epoch == self.epoch);
+        if let Some(recording) = recording.as_mut().filter(|_| is_recorded) {
             let started = Instant::now();
             let guest = PausedGuest { module, paused };
             let frames = exit.frames.iter().map(|frame| guest.exited_frame(frame)).collect();
-            let patience = EXIT_PATIENCE_DISPATCHES * self.steps_per_dispatch.max(MIN_STEPS_PER_DISPATCH);
+            let patience = EXIT_PATIENCE_DISPATCHES * self.steps_per_dispatch.max(DISPATCH_GAIN);
             let outcome = recording.look_ahead(&guest, frames, Budget { steps: MIN_LOOKAHEAD_STEPS, patience });
             module.engine().lock_stats().regions.lookahead_steps += outcome.steps;
+            region.allowance = region.allowance.saturating_sub(outcome.steps + LOOKAHEAD_OVERHEAD_STEPS);
             region.window_start += started.elapsed();
         }
         if !is_judged {
             return false;
         }
-        // Where compiles block the guest, a run is to be the same each time, so there the clock is not asked.
-        let elapsed = std::mem::replace(&mut region.window_start, Instant::now()).elapsed();
-        let interval =
-            if module.settings().compiles_in_place() { CLOSING_EXIT_INTERVAL } else { elapsed / EXIT_WINDOW as u32 };
+        // Where compiles block the guest, each run is to be the same, so there the clock is not asked.
+        let asks_clock = !module.settings().compiles_in_place();
+        let interval = std::mem::replace(&mut region.window_start, Instant::now()).elapsed() / EXIT_WINDOW as u32;
         let has_cost_enough = is_stressed || region.exits >= u64::from(region.size / INSTRUCTIONS_PER_REGION_EXIT);
-        let is_storm = interval < CLOSING_EXIT_INTERVAL;
-        if is_storm || has_cost_enough && module.settings().compiles_in_place() {
-            // Generic code takes over, and its samples start a round at once.
-            self.remove(module, gated, index);
-            (self.credit, self.debt, self.quiet_steps) = (0, 0, 0);
+        let has_lasted = asks_clock && region.installed.elapsed() >= LASTING_REGION_TIME;
+        let is_closed = if asks_clock { interval < CLOSING_EXIT_INTERVAL } else { has_cost_enough };
+        let is_renewed = asks_clock && has_cost_enough && interval < TOLERATED_EXIT_INTERVAL;
+        let Some(recording) = recording.filter(|_| is_closed || is_renewed) else {
+            if is_closed {
+                self.remove(module, gated, index);
+            }
             return false;
+        };
+        if has_lasted {
+            recording.forgive(&region.segments);
         }
-        has_cost_enough && interval < TOLERATED_EXIT_INTERVAL && recording.is_some()
+        self.failures = if has_lasted { 0 } else { self.failures + u32::from(is_closed) };
+        if is_closed {
+            // Generic code takes over, and its next sample starts a round.
+            self.remove(module, gated, index);
+            self.credit = 0;
+            self.quiet_steps = 0;
+        } else {
+            recording.renew(&region.segments);
+            self.missed_gain = u64::MAX / 2;
+        }
+        !is_closed
     }
 
     fn fail(&mut self, gated: &GatedLoop) {
-        self.failures += 1;
+        self.failures += 2;
         self.quiet_steps = 0;
         // Where handlers are long, the gate costs too little to be worth a compile.
         let is_taxing = self.steps_per_dispatch < MAX_TAXED_STEPS_PER_DISPATCH;
-        if self.failures >= MAX_FAILED_ROUNDS && is_taxing && !self.has_had_region {
+        if self.failures >= 2 * MAX_FAILED_ROUNDS && is_taxing && !self.has_had_region {
             gated.is_abandoned.store(true, Relaxed);
             self.drop_recording();
         }
@@ -147,7 +172,7 @@ impl State {
     fn install(&mut self, module: &ModuleCode, gated: &GatedLoop, region: &Region, epoch: u32, unit: Arc<Unit>) {
         unit.watch.set_gate(&gated.gate);
         let keys: Vec<u32> = region.root().entries.iter().map(|&entry| region.recording.key_of(entry)).collect();
-        let (exits_by_id, window_start) = (FxHashMap::default(), Instant::now());
+        let now = Instant::now();
         // An older region has nothing to add once the new one has code for all its entries.
         while let Some(index) = self.regions.iter().position(|old| old.keys.iter().all(|&key| region.covers(key))) {
             self.remove(module, gated, index);
@@ -155,9 +180,20 @@ impl State {
         if self.regions.len() == MAX_REGIONS {
             self.remove(module, gated, 0);
         }
-        self.regions.push(Installed { unit, epoch, size: region.size, keys, exits: 0, exits_by_id, window_start });
+        self.regions.push(Installed {
+            unit,
+            epoch,
+            size: region.size,
+            keys,
+            segments: region.root().order.clone(),
+            exits: 0,
+            exits_by_id: FxHashMap::default(),
+            allowance: MIN_LOOKAHEAD_STEPS + EXIT_STEPS_PER_INSTRUCTION * u64::from(region.size),
+            installed: now,
+            window_start: now,
+        });
         self.publish(gated);
-        (self.has_had_region, self.failures) = (true, 0);
+        self.has_had_region = true;
     }
 
     fn remove(&mut self, module: &ModuleCode, gated: &GatedLoop, index: usize) {
@@ -186,9 +222,14 @@ fn never_repeats(outcome: Outcome) -> bool {
     outcome.dispatches >= MIN_MEASURED_DISPATCHES * 8 && outcome.new_positions as u64 >= outcome.dispatches * 9 / 10
 }
 
-fn work_per_compiled_instruction(module: &ModuleCode) -> u64 {
-    let takes_the_core = module.settings().compiles_in_place() || queue::shares_the_only_core();
-    WORK_PER_REGION_INSTRUCTION * if takes_the_core { SINGLE_CORE_REGION_FACTOR } else { 1 }
+/// The gain that must have been missed before the region is compiled.
+fn price(module: &ModuleCode, region: &Region) -> u64 {
+    let rate = match module.settings() {
+        settings if is_stressed(settings) => 0,
+        settings if settings.compiles_in_place() || queue::shares_the_only_core() => GAIN_PER_BLOCKING_INSTRUCTION,
+        _ => GAIN_PER_REGION_INSTRUCTION,
+    };
+    rate * u64::from(region.size)
 }
 
 /// Makes sure that there is generic code for regions to leave for, and says whether it is ready.
@@ -215,20 +256,20 @@ pub(super) fn request_region(module: &ModuleCode, gated: &GatedLoop) {
 
 pub(super) fn compile_region(module: &ModuleCode, gated: &GatedLoop) {
     let Ok(mut state) = gated.state.lock() else { return };
-    let epoch = state.epoch;
+    let State { epoch, missed_gain, .. } = *state;
     let Some(recording) = &mut state.recording else { return };
     let region = recording.select(module.bytecode(gated.func), is_stressed(module.settings()));
     match &region {
+        Some(region) if price(module, region) > missed_gain => return state.price = price(module, region),
         Some(region) => recording.commit(region),
         None => recording.start_round(),
     }
-    let is_full = recording.is_full();
-    state.quiet_steps = 0;
-    if is_full {
+    if recording.is_full() {
         state.drop_recording();
     }
+    (state.quiet_steps, state.price) = (0, 0);
     let Some(region) = region else { return state.fail(gated) };
-    state.debt += u64::from(region.size);
+    state.missed_gain = 0;
     drop(state);
     let unit = compile::compile_region(module, gated.key(), &region);
     match (gated.state.lock(), unit) {
