@@ -226,6 +226,10 @@ pub const MAX_REGION_CALLEE: u32 = 200;
 /// The branches of an inlined helper that may have gone both ways.
 pub const MAX_REGION_CALLEE_FORKS: usize = 3;
 
+/// A helper of this size is inlined nowhere once more exits than this have found new ways through it, as in `malloc`.
+pub const LARGE_REGION_CALLEE: usize = 150;
+pub const MAX_CALLEE_SURPRISES: u32 = 2;
+
 /// The rounds of recording after which a position that has not run again is left to generic code.
 pub const MAX_POSITION_AGE: u32 = 3;
 
@@ -241,7 +245,7 @@ pub const LONG_LOOP_TRIPS: u32 = 64;
 
 /// A region pays if it has this many dispatches for each entry, its average instruction has run this often, and it
 /// does this share of the work.
-pub const MIN_REGION_STAY: u64 = 10;
+pub const MIN_REGION_STAY: u64 = 6;
 pub const MIN_REGION_REPEATS: u64 = 6;
 pub const MIN_REGION_SHARE: f64 = 0.2;
 

@@ -36,12 +36,14 @@ impl Gate {
 pub struct DispatchCells {
     /// The dispatches until the next sample.
     pub countdown: i32,
+    /// An estimate of the dispatches that regions have done without, since the runtime last looked.
+    pub spared: u64,
     /// Negative where some gate may have an entry.
     pub filter: [i32; FILTER_SLOTS],
 }
 
 impl Default for DispatchCells {
     fn default() -> Self {
-        Self { countdown: 0, filter: [0; FILTER_SLOTS] }
+        Self { countdown: 0, spared: 0, filter: [0; FILTER_SLOTS] }
     }
 }

@@ -8,7 +8,7 @@ use super::{Recording, Seen, SegmentId, Term};
 use crate::abi::{Builtin, WASM_PAGE_BYTES};
 use crate::bytecode::ops::{BinaryOp, V128, Vector, VectorInputs, VectorVisitor, shuffle};
 use crate::bytecode::{AtomicOp, Bytecode, Call, Callee, Gain, Instr, MemoryAccess, Operand, Pc, Slot, Span};
-use crate::limits::{MAX_LOOKAHEAD_BULK_BYTES, MAX_LOOKAHEAD_BYTES, MAX_LOOKAHEAD_SLOTS};
+use crate::limits::{LARGE_REGION_CALLEE, MAX_LOOKAHEAD_BULK_BYTES, MAX_LOOKAHEAD_BYTES, MAX_LOOKAHEAD_SLOTS};
 use crate::module::{FuncIndex, GlobalIndex, Kind, ModuleInfo, TableIndex};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -84,12 +84,21 @@ impl Recording {
     pub fn look_ahead(&mut self, guest: &dyn Guest, frames: Vec<Start>, budget: Budget) -> Outcome {
         let (segments, positions) = (self.segments.len(), self.positions.len());
         let Some(mut lookahead) = Lookahead::new(guest, self, frames) else { return Outcome::default() };
+        let Frame { func, code, segment, .. } = lookahead.frame;
+        let is_large = code.instrs.len() >= LARGE_REGION_CALLEE;
         if lookahead.run(budget).is_none() {
             lookahead.mark_opaque();
         }
         let outcome = lookahead.outcome;
         self.round_steps += outcome.steps;
         let new_segments = self.segments.len() - segments;
+        let is_first_new = |exited: SegmentId| {
+            let first_new = self.segments.values().nth(segments);
+            first_new.is_some_and(|new| new.scope == self.segments[exited].scope)
+        };
+        if segment.is_some_and(is_first_new) && is_large {
+            *self.surprises.entry(func).or_default() += 1;
+        }
         Outcome { new_segments, new_positions: self.positions.len() - positions, ..outcome }
     }
 }

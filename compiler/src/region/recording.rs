@@ -143,6 +143,8 @@ pub struct Recording {
     pub(super) positions: FxHashMap<SegmentId, Position>,
     pub(super) by_key: FxHashMap<(ScopeId, u32), SegmentId>,
     by_start: FxHashMap<(ScopeId, Option<SegmentId>, u8, Pc), SegmentId>,
+    /// For each large helper, the exits from it that led to something new.
+    pub(super) surprises: FxHashMap<FuncIndex, u32>,
     /// Whether any read of a global has seen it change.
     pub(super) globals_vary: bool,
     /// Counts the regions that have been selected. Only what has run since the last can start a new one.
@@ -170,6 +172,7 @@ impl Recording {
             positions: FxHashMap::default(),
             by_key: FxHashMap::default(),
             by_start: FxHashMap::default(),
+            surprises: FxHashMap::default(),
             globals_vary: false,
             round: 0,
             round_steps: 0,

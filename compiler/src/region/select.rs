@@ -18,6 +18,8 @@ pub struct Region {
     pub positions: usize,
     /// How many regions its hottest positions have been in before.
     pub generation: u32,
+    /// The dispatches for each pass of an entry or of a loop's header in the root scope.
+    pub dispatches_per_cycle: u64,
     /// The samples that a value needs.
     pub least_samples: u32,
     keys: BTreeSet<u32>,
@@ -60,6 +62,8 @@ impl Recording {
         }
         let hottest = chosen.iter().max_by_key(|&&first| (self.segments[first].runs, first))?;
         let generation = self.positions[hottest].generation;
+        let closes_cycles = |first: &&SegmentId| layout.entries.contains(first) || layout.back_runs(**first).is_some();
+        let cycles: u64 = chosen.iter().filter(closes_cycles).map(|&first| u64::from(self.segments[first].runs)).sum();
         let mut layouts = selector.layouts;
         layouts.insert(Self::ROOT, layout);
         let is_wary = generation >= WARY_REGION_GENERATION;
@@ -70,6 +74,7 @@ impl Recording {
             size: weight.size,
             positions: chosen.len(),
             generation,
+            dispatches_per_cycle: (weight.dispatches / cycles.max(1)).max(1),
             least_samples,
             keys: self.positions.values().map(|position| position.key).collect(),
             register_cells: self.register_cells(code, is_wary),
@@ -199,7 +204,8 @@ impl Selector<'_> {
         }
         // A helper that goes many ways in one context goes by its state, and will find more.
         let forks = layout.order.iter().filter(|&&segment| self.recording.segments[segment].successors.len() > 1);
-        if !is_script && forks.count() > MAX_REGION_CALLEE_FORKS {
+        let surprises = self.recording.surprises.get(&scope.func).copied().unwrap_or(0);
+        if !is_script && (forks.count() > MAX_REGION_CALLEE_FORKS || surprises > MAX_CALLEE_SURPRISES) {
             return None;
         }
         let weight = self.weigh(&layout.order, hottest);

@@ -91,8 +91,19 @@ pub(super) const MIN_MEASURED_DISPATCHES: u64 = 100;
 /// A region is taken to save this for each dispatch, and one more for each step of the handler, in units of about 0.06 ns.
 pub(super) const DISPATCH_GAIN: u64 = 40;
 
-/// The gain that earns a step of lookahead, which costs a quarter of that.
+/// The missed gain that earns a step of lookahead, which costs most of that: a hot loop is to get its region soon.
 pub(super) const GAIN_PER_LOOKAHEAD_STEP: u64 = 300;
+
+/// That pace lasts for this many steps, or some 15 ms. Beyond them, a step takes this much gain that regions have made,
+/// or this much that was missed. So a script on which regions never pay loses about a percent.
+pub(super) const MAX_OVERDRAFT_STEPS: i64 = 1_500_000;
+pub(super) const GAIN_PER_LASTING_STEP: u64 = 1_000;
+pub(super) const MISSED_GAIN_PER_LASTING_STEP: u64 = 5_000;
+pub(super) const MAX_SAVED_STEPS: i64 = 3_000_000;
+
+/// A round fails if after this many steps it still meets a new segment in every so many: the script has no hot part.
+pub(super) const MIN_FLAT_STEPS: u64 = 400_000;
+pub(super) const FLAT_STEPS_PER_SEGMENT: u64 = 100;
 
 /// The length of a lookahead from a sample: this many steps, or as many as this many dispatches take.
 pub(super) const MIN_LOOKAHEAD_STEPS: u64 = 60_000;
@@ -103,7 +114,7 @@ pub(super) const LOOKAHEAD_OVERHEAD_STEPS: u64 = 2_000;
 
 /// A round ends once it has met nothing new for a quarter of its steps and at least this many, or at the latest here.
 pub(super) const MIN_QUIET_STEPS: u64 = 120_000;
-pub(super) const MAX_ROUND_STEPS: u64 = 1_500_000;
+pub(super) const MAX_ROUND_STEPS: u64 = 1_000_000;
 
 /// How many failed rounds each halve the share of time that recording gets.
 pub(super) const MAX_ROUND_BACKOFF: u32 = 7;

@@ -18,6 +18,7 @@ use crate::region::{DispatchLoop, Term};
 use std::mem::offset_of;
 
 const COUNTDOWN: i32 = header_offset!(dispatch) + offset_of!(DispatchCells, countdown) as i32;
+const SPARED: i32 = header_offset!(dispatch) + offset_of!(DispatchCells, spared) as i32;
 const FILTER: i32 = header_offset!(dispatch) + offset_of!(DispatchCells, filter) as i32;
 
 impl Builder<'_, '_> {
@@ -50,6 +51,14 @@ impl Builder<'_, '_> {
         let left = self.binary_with(BinaryOp::I32Sub, before, count.into());
         self.effect(Op::Write(place), &[context, left]);
         left
+    }
+
+    /// Lets the runtime see that a region is of use.
+    pub(super) fn count_spared_dispatches(&mut self, count: u64) {
+        let (context, place) = self.context_place(Area::Volatile, Kind::I64, SPARED);
+        let before = self.value(Op::Read(place), &[context], Kind::I64);
+        let after = self.binary_with(BinaryOp::I64Add, before, count);
+        self.effect(Op::Write(place), &[context, after]);
     }
 
     /// The key of the position, at the loop's header.

@@ -137,6 +137,9 @@ impl<'r> Builder<'_, 'r> {
         }
         // Every cycle passes a header or an entry, so a poll elsewhere is needed only after a call.
         let closes_cycles = is_header || self.outer_bodies.is_empty() && layout.entries.contains(&id);
+        if closes_cycles && self.outer_bodies.is_empty() && segment.position == Some(id) {
+            self.count_spared_dispatches(region.dispatches_per_cycle);
+        }
         (self.may_have_called, self.polled_block) = (self.visit().after_calls.contains(&id), None);
         while self.block.is_some() {
             let pc = self.body.pc;

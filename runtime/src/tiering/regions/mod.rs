@@ -155,7 +155,10 @@ pub(super) fn on_sample(module: &ModuleCode, unit: &Unit, paused: &mut Paused<'_
         if gated.is_abandoned() {
             stays = !policy::remove_gate(module, &gated, unit);
         } else if !gated.is_compiling.load(Relaxed) {
-            with_state(module, &gated, |state| state.on_sample(module, &gated, paused));
+            with_state(module, &gated, |state| {
+                state.on_spared(std::mem::take(&mut paused.dispatch.spared));
+                state.on_sample(module, &gated, paused)
+            });
         }
     }
     module.regions.prime(module.settings(), paused.dispatch);

@@ -28,12 +28,14 @@ pub(super) struct State {
     own_steps_per_dispatch: u64,
     /// The steps of lookahead that have been earned and not spent.
     credit: i64,
+    /// The steps of all lookaheads, less what has been allowed for them over time.
+    overdraft: i64,
     /// What regions could have saved since the last one was compiled, and what the next is known to cost.
     missed_gain: u64,
     price: u64,
     /// Steps since the recording last grew.
     quiet_steps: u64,
-    /// Rounds that gave no region, or one that did not last, since the last that did.
+    /// Rounds in a row that gave no region.
     failures: u32,
     has_had_region: bool,
     regions: Vec<Installed>,
@@ -55,14 +57,27 @@ struct Installed {
 }
 
 impl State {
+    fn gain_per_dispatch(&self) -> u64 {
+        DISPATCH_GAIN + self.own_steps_per_dispatch
+    }
+
+    fn allow(&mut self, steps: u64) {
+        self.overdraft = self.overdraft.saturating_sub_unsigned(steps).max(-MAX_SAVED_STEPS);
+    }
+
+    /// What regions have gained pays for more of them.
+    pub fn on_spared(&mut self, dispatches: u64) {
+        self.allow(dispatches.saturating_mul(self.gain_per_dispatch()) / GAIN_PER_LASTING_STEP);
+    }
+
     /// Returns whether to compile a region.
     pub fn on_sample(&mut self, module: &ModuleCode, gated: &GatedLoop, paused: &Paused<'_>) -> bool {
         let is_stressed = is_stressed(module.settings());
-        let gain = SAMPLE_DISPATCHES as u64 * (DISPATCH_GAIN + self.own_steps_per_dispatch);
-        let gain = gain >> (self.failures / 2).min(MAX_ROUND_BACKOFF);
+        let gain = (SAMPLE_DISPATCHES as u64 * self.gain_per_dispatch()) >> self.failures.min(MAX_ROUND_BACKOFF);
         self.missed_gain += gain;
         self.credit += (gain / GAIN_PER_LOOKAHEAD_STEP) as i64;
-        if (self.credit < 0 || self.missed_gain < self.price) && !is_stressed {
+        self.allow(gain / MISSED_GAIN_PER_LASTING_STEP);
+        if (self.credit < 0 || self.overdraft > MAX_OVERDRAFT_STEPS || self.missed_gain < self.price) && !is_stressed {
             return false;
         }
         let steps = if is_stressed {
@@ -79,12 +94,16 @@ impl State {
         module.engine().lock_stats().regions.lookahead_steps += outcome.steps;
         let (round_steps, is_full) = (recording.round_steps, recording.is_full());
         self.credit = self.credit.min(steps as i64) - (outcome.steps + LOOKAHEAD_OVERHEAD_STEPS) as i64;
+        self.overdraft += (outcome.steps + LOOKAHEAD_OVERHEAD_STEPS) as i64;
         self.quiet_steps = if outcome.new_segments == 0 { self.quiet_steps + outcome.steps } else { 0 };
         if outcome.dispatches >= MIN_MEASURED_DISPATCHES {
             self.steps_per_dispatch = outcome.steps / outcome.dispatches;
             self.own_steps_per_dispatch = outcome.own_steps / outcome.dispatches;
         }
-        if never_repeats(outcome) && !is_stressed {
+        let is_flat =
+            round_steps >= MIN_FLAT_STEPS && outcome.new_segments as u64 * FLAT_STEPS_PER_SEGMENT > outcome.steps;
+        let is_flat = is_flat && outcome.steps >= steps && self.regions.is_empty();
+        if (is_flat || never_repeats(outcome)) && !is_stressed {
             self.fail(gated);
             self.drop_recording();
             return false;
@@ -119,6 +138,7 @@ impl State {
             let outcome = recording.look_ahead(&guest, frames, Budget { steps: MIN_LOOKAHEAD_STEPS, patience });
             module.engine().lock_stats().regions.lookahead_steps += outcome.steps;
             region.allowance = region.allowance.saturating_sub(outcome.steps + LOOKAHEAD_OVERHEAD_STEPS);
+            self.overdraft += outcome.steps as i64;
             region.window_start += started.elapsed();
         }
         if !is_judged {
@@ -140,7 +160,6 @@ impl State {
         if has_lasted {
             recording.forgive(&region.segments);
         }
-        self.failures = if has_lasted { 0 } else { self.failures + u32::from(is_closed) };
         if is_closed {
             // Generic code takes over, and its next sample starts a round.
             self.remove(module, gated, index);
@@ -154,11 +173,11 @@ impl State {
     }
 
     fn fail(&mut self, gated: &GatedLoop) {
-        self.failures += 2;
+        self.failures += 1;
         self.quiet_steps = 0;
         // Where handlers are long, the gate costs too little to be worth a compile.
         let is_taxing = self.steps_per_dispatch < MAX_TAXED_STEPS_PER_DISPATCH;
-        if self.failures >= 2 * MAX_FAILED_ROUNDS && is_taxing && !self.has_had_region {
+        if self.failures >= MAX_FAILED_ROUNDS && is_taxing && !self.has_had_region {
             gated.is_abandoned.store(true, Relaxed);
             self.drop_recording();
         }
@@ -194,6 +213,7 @@ impl State {
         });
         self.publish(gated);
         self.has_had_region = true;
+        self.failures = 0;
     }
 
     fn remove(&mut self, module: &ModuleCode, gated: &GatedLoop, index: usize) {
