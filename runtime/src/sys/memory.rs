@@ -13,6 +13,7 @@ mod words;
 pub(crate) use super::process::PAGE_BYTES;
 pub(crate) use buffer::SparseBuffer;
 pub(crate) use claim::address_space_limit;
+pub(super) use huge_pages::collapse_in_background;
 pub(crate) use huge_pages::{DensityWatch, HUGE_PAGE_BYTES};
 pub(super) use mapping::ZeroedArray;
 pub(crate) use mapping::{Mapping, TwinRanges};

@@ -16,6 +16,7 @@
 //! ```
 
 mod arena;
+mod density;
 mod free_ranges;
 mod pool;
 mod segment;
@@ -23,8 +24,10 @@ mod starts;
 
 pub(crate) use segment::show_code_to_perf;
 
+use super::memory::collapse_in_background;
 use super::{BRANCH_ADDEND, BREAKPOINT, VENEER_BYTES, displacement};
 use arena::{Arena, STARTS};
+use density::Demand;
 use pool::Pool;
 use std::io;
 use std::ops::Range;
@@ -96,10 +99,26 @@ impl CodeBlock {
     pub fn write(&self, prefix: usize, code: &[u8]) -> io::Result<()> {
         assert_eq!(code.len(), self.bytes);
         Arena::with(|arena| {
-            arena.segment_at(self.range.start).write(self.range.start, &[&prefix.to_ne_bytes(), code])?;
+            let segment = arena.segment_at(self.range.start);
+            segment.write(self.range.start, &[&prefix.to_ne_bytes(), code])?;
+            segment.density.add(&self.range);
             arena.starts.insert(self.start());
-            Ok(())
-        })
+            io::Result::Ok(())
+        })?;
+        self.seek_huge_page(Demand::Full);
+        Ok(())
+    }
+
+    /// Tells that the code which has been written is worth some memory to run faster.
+    pub fn expect_hot(&self) {
+        self.seek_huge_page(Demand::Hot);
+    }
+
+    fn seek_huge_page(&self, demand: Demand) {
+        let address = self.range.start;
+        if let Some(block) = Arena::with(|arena| arena.segment_at(address).density.choose(address, demand)) {
+            collapse_in_background(block);
+        }
     }
 
     /// A copy of its code.

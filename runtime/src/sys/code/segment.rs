@@ -3,8 +3,9 @@
 //! No mapping here ever gains the right to execute, or has it along with the right to write, since systemd's
 //! `MemoryDenyWriteExecute` and the kernel's `PR_SET_MDWE` refuse both.
 
+use super::density::Density;
 use super::free_ranges::FreeRanges;
-use crate::sys::memory::GRANULE;
+use crate::sys::memory::{GRANULE, HUGE_PAGE_BYTES};
 use crate::sys::{can_patch_while_running, constant_function, store_at_once, without_file_size_signal};
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use std::ffi::c_void;
@@ -17,6 +18,9 @@ use std::{io, mem, ptr, slice};
 const EXECUTABLE: ProtFlags = ProtFlags::READ.union(ProtFlags::EXEC);
 const WRITABLE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 const SHARED: MapFlags = MapFlags::SHARED.union(MapFlags::NORESERVE);
+
+/// A smaller reservation does not give up its first addresses so that its segments can have huge pages.
+const MIN_ALIGNED_BYTES: usize = 16 * HUGE_PAGE_BYTES;
 
 static IS_FOR_PERF: AtomicBool = AtomicBool::new(false);
 
@@ -60,7 +64,9 @@ unsafe impl Sync for Reservation {}
 impl Reservation {
     pub fn new(bytes: usize) -> io::Result<Arc<Self>> {
         let addresses = region::alloc(bytes, region::Protection::NONE).map_err(region::Error::into_io_error)?;
-        Ok(Arc::new(Self { unused: Mutex::new(FreeRanges::new(addresses.as_range())), addresses }))
+        let Range { start, end } = addresses.as_range();
+        let skipped = if bytes < MIN_ALIGNED_BYTES { 0 } else { start.next_multiple_of(HUGE_PAGE_BYTES) - start };
+        Ok(Arc::new(Self { unused: Mutex::new(FreeRanges::new(start + skipped..end)), addresses }))
     }
 
     pub fn addresses(&self) -> Range<usize> {
@@ -80,6 +86,7 @@ pub(super) struct Segment {
     reservation: Arc<Reservation>,
     range: Range<usize>,
     free: FreeRanges,
+    pub density: Density,
     /// Nothing while another process may share the pages.
     writable: Option<View>,
     /// An emulator keeps its translation of code until the page is mapped afresh.
@@ -95,8 +102,16 @@ impl Segment {
         let full = || io::Error::new(io::ErrorKind::OutOfMemory, "the space for machine code is full");
         let range = take(wanted.max(least)).or_else(|| take(least)).ok_or_else(full)?;
         let free = FreeRanges::new(range.clone());
-        let mut this =
-            Self { reservation: reservation.clone(), range, free, writable: None, needs_remapping, file: None };
+        let density = Density::new(&range);
+        let mut this = Self {
+            reservation: reservation.clone(),
+            range,
+            free,
+            density,
+            writable: None,
+            needs_remapping,
+            file: None,
+        };
         this.writable(this.range.start)?;
         Ok(this)
     }

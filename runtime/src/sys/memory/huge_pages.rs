@@ -36,13 +36,26 @@ static WATCHED: Mutex<Vec<Weak<Mutex<Blocks>>>> = Mutex::new(Vec::new());
 
 /// Without the thread, all pages stay small.
 static WATCHER: LazyLock<Option<Thread>> = LazyLock::new(|| {
-    // Collapsing would ignore this setting.
-    let mode = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
-    if mode.is_ok_and(|mode| mode.contains("[never]")) {
+    if are_turned_off() {
         return None;
     }
     Some(crate::sys::threads::spawn("wager-pages", keep_watch).ok()?.thread().clone())
 });
+
+/// Collapsing would ignore this setting.
+fn are_turned_off() -> bool {
+    std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled").is_ok_and(|mode| mode.contains("[never]"))
+}
+
+/// Asks for one huge page in place of a block's small ones. The system may take long to find it, so no one waits.
+pub(in crate::sys) fn collapse_in_background(block: usize) {
+    _ = crate::sys::threads::spawn("wager-pages", move || {
+        crate::sys::leave_signals_to_the_host();
+        if !without_fork(are_turned_off) {
+            advise(block, Usage::Filled);
+        }
+    });
+}
 
 /// The watch over one mapping. It must be [ended](Self::end) or dropped before the mapping is put to another use.
 #[derive(Debug, Default)]

@@ -30,6 +30,7 @@ impl ModuleCache {
         let watch = Watch::new(record.watched_sites, watch_limit(module.settings(), code.len()));
         let unlinked = UnlinkedCode { code, relocations: &record.relocations, tables, watch };
         let unit = module.linker.link(module.source(), key, record.generation, unlinked).ok()?;
+        unit.block.expect_hot();
         unit.ticks_at_install.store(record.ticks_at_install, Relaxed);
         if key.osr.is_none() {
             module.cell(key.func).set_machine_code(unit.start);
