@@ -7,8 +7,8 @@
 use super::events::Event;
 use super::thresholds::{
     COMPILE_TICKS, DEOPT_TICKS, EXITS_PER_CHANGE, HOT_CALLS, HOT_TICKS, HOT_TICKS_PER_INSTRUCTION,
-    INSTRUCTIONS_PER_EXTRA_TICK, MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_TICKS, REENTRY_RUNS, REPORT_TICKS,
-    SINGLE_CORE_FACTOR, STRESS_RUNS,
+    INSTRUCTIONS_PER_EXTRA_TICK, MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_ROUNDS, OUTER_LOOP_TICKS,
+    REENTRY_RUNS, REPORT_TICKS, SINGLE_CORE_FACTOR, STRESS_RUNS,
 };
 use super::{ModuleCode, ahead, compile, queue, regions, watch, weights};
 use crate::exec::{History, Progress, Unit};
@@ -186,8 +186,7 @@ impl<'a> FunctionPolicy<'a> {
         let mut ancestor = loops[id].parent.filter(|_| !self.is_stressed);
         while let Some(outer) = ancestor {
             if let Some(counter) = code.loop_counter(self.module, outer) {
-                let calls = code.entry_counter().runs.get().max(1);
-                if u64::from(counter.runs.get() / calls) * OUTER_LOOP_TICKS < ticks.max(4 * OUTER_LOOP_TICKS) {
+                if !self.comes_round_soon(counter, ticks) {
                     break;
                 }
                 id = outer;
@@ -195,6 +194,18 @@ impl<'a> FunctionPolicy<'a> {
             ancestor = loops[outer].parent;
         }
         id
+    }
+
+    /// Whether a frame that has run for `ticks` will soon reach the header of the enclosing loop that has this counter.
+    fn comes_round_soon(&self, counter: &Counter, ticks: u64) -> bool {
+        let (runs, calls) = (counter.runs.get(), self.function.code.entry_counter().runs.get().max(1));
+        if u64::from(runs / calls) * OUTER_LOOP_TICKS >= ticks.max(4 * OUTER_LOOP_TICKS) {
+            return true;
+        }
+        // For a large function, soon is anything well within the time that its compile takes.
+        let repeats = u64::from(runs.saturating_sub(calls));
+        repeats >= OUTER_LOOP_ROUNDS
+            && self.function.ticks.load(Relaxed) / repeats <= self.hot_ticks(0) / OUTER_LOOP_ROUNDS
     }
 
     /// A unit that watches values has reached its limit.

@@ -50,6 +50,9 @@ pub(super) const MAX_CHANGE_TICKS: u64 = 100_000;
 /// An enclosing loop is entered in place of a hot inner one if it comes round at least once in this many ticks. Code
 /// for the outer loop needs no peeled copy.
 pub(super) const OUTER_LOOP_TICKS: u64 = 20_000;
+/// So is one that comes round this often in the ticks that make its function hot. A unit for the inner loop would keep
+/// leaving for it, and a large function would be compiled once for each.
+pub(super) const OUTER_LOOP_ROUNDS: u64 = 100;
 
 /// An outer loop that an inner one's code keeps leaving for needs only this fraction of the usual ticks.
 pub(super) const OUTER_LOOP_DISCOUNT: u64 = 4;

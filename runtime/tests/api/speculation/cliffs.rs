@@ -72,3 +72,21 @@ fn hot_work_beneath_a_recursion_across_tiers_runs_compiled() -> Result<()> {
     assert!(!count.code.is_empty() && count.calls < 10_000, "{} calls were interpreted", count.calls);
     Ok(())
 }
+
+#[test]
+fn a_large_function_is_compiled_once_for_a_nest_of_loops() -> Result<()> {
+    let mut trial = Trial::new(&format!(
+        r#"(module (func (export "run") (param $n i32) (result i32) (local $x i32) (local $i i32)
+          (loop {0} {0}
+            (local.set $i (i32.const 8000))
+            (loop (local.set $x (i32.add (local.get $x) (local.get $i)))
+              (br_if 0 (local.tee $i (i32.sub (local.get $i) (i32.const 1)))))
+            (br_if 0 (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))
+          (local.get $x)))"#,
+        long_way()
+    ))?;
+    trial.repeat(&ints(&[2000]), |_, round| round == 0)?;
+    let stats = trial.stats();
+    assert_eq!((stats.compilations, stats.osr_entries, stats.deopts), (1, 1, 0));
+    Ok(())
+}
