@@ -22,6 +22,7 @@ mod widths;
 use crate::artifact::Artifact;
 use crate::graph::{Cfg, Graph, verify};
 use crate::request::{CompileError, Request, Stage};
+use crate::target::RegisterCounts;
 use cranelift_frontend::FunctionBuilderContext;
 use std::cell::Cell;
 
@@ -39,9 +40,16 @@ thread_local! {
     static BUFFERS: Cell<Option<Buffers>> = const { Cell::new(None) };
 }
 
+/// The base of an imported or shared first memory takes a register that the spiller does not see.
+fn registers_for_variables(request: &Request<'_>) -> RegisterCounts {
+    let (module, all) = (request.module, request.target.registers);
+    let holds_base = module.memories.keys().next().is_some_and(|memory| !module.memory_is_at_context(memory));
+    RegisterCounts { integer: all.integer - usize::from(holds_base), ..all }
+}
+
 pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Artifact, CompileError> {
     let isa = request.target.isa(request.verify).ok_or(CompileError::Unavailable)?;
-    let spills = spill::insert(&mut graph, cfg, request.target.registers)?;
+    let spills = spill::insert(&mut graph, cfg, registers_for_variables(request))?;
     if request.verify {
         verify(&graph, "spilling", Some(spills.context))?;
     }

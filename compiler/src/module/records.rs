@@ -12,6 +12,9 @@ const MAX_SEGMENTS_BESIDE_STATIC: usize = 16;
 /// Folding identical functions leaves one in several slots. This bounds the records that such repeats can cost.
 const MAX_RECORDS_PER_FUNCTION: usize = 2;
 
+/// The offset of each of [`ModuleInfo::initial_slots`] is to fit an instruction.
+const MAX_CHECKED_SLOTS: u64 = 1 << 24;
+
 impl ModuleInfo {
     /// Notes that references to the function can exist.
     pub(super) fn escape(&mut self, func: u32) -> FuncIndex {
@@ -64,6 +67,16 @@ impl ModuleInfo {
         let start = u32::try_from(offset.literal()?).ok()?;
         (*filled == table && is_only_source && !self.tables[table].table64)
             .then_some(start..start.checked_add(funcs.len() as u32)?)
+    }
+
+    /// For a table that can change: the slots in which instantiation puts the first of [`Self::escaping_funcs`]. They lie
+    /// within the table for ever, but code must check what they hold.
+    pub fn initial_slots(&self, table: TableIndex) -> Option<Range<u32>> {
+        let segment = self.elements.values().next().filter(|_| self.first_segment_is_records)?;
+        let ElementMode::Active { table: filled, offset } = &segment.mode else { return None };
+        let (ty, start) = (&self.tables[table], u32::try_from(offset.literal()?).ok()?);
+        let end = start.checked_add(segment.len() as u32)?;
+        (*filled == table && !ty.table64 && u64::from(end) <= ty.initial.min(MAX_CHECKED_SLOTS)).then_some(start..end)
     }
 
     /// The length of a table that can never change size.

@@ -50,6 +50,11 @@ impl Builder<'_, '_> {
         }
         // A profile does not tell through which of its slots a function was called.
         let is_ambiguous = targets.iter().any(|&(func, _)| module.repeated_funcs.contains(func));
+        if let (Selector::Record(_), Some(state), false) = (&selector, exit, is_ambiguous)
+            && self.call_by_initial_slots(site, callee, &targets, state)?
+        {
+            return Ok(());
+        }
         let tested = match (&selector, callee) {
             (Selector::Slot(..), Callee::Table { table, index, .. }) if is_ambiguous => {
                 Selector::Record(self.table_element(table, index, true))
@@ -72,6 +77,9 @@ impl Builder<'_, '_> {
         {
             self.require_in_table(table, index);
         }
+        if let Selector::Record(record) = selector {
+            self.call_if_slot_is_unchanged(site, callee, record)?;
+        }
         let (target, record) = match selector {
             Selector::Record(record) => (CallTarget::Record(ty), record),
             Selector::Slot(index, slots) => (CallTarget::OwnRecord(ty), self.record_in(index, slots)),
@@ -83,6 +91,59 @@ impl Builder<'_, '_> {
             self.require(is_set, TrapCode::NullReference);
         }
         self.real_call(site, target, Some(record))
+    }
+
+    /// Bets that each target of a table that can change is called through the slot that instantiation gave it. The test
+    /// is then on the index, and the check of that slot depends on nothing, so a loop that calls nothing makes it once.
+    /// Returns whether it made the call.
+    fn call_by_initial_slots(
+        &mut self,
+        site: &mut Site,
+        callee: Callee,
+        targets: &[(FuncIndex, f32)],
+        state: StateId,
+    ) -> Built<bool> {
+        let (pc, module) = (self.body.pc, self.module);
+        let Callee::Table { table, index, .. } = callee else { return Ok(false) };
+        let slots = module.initial_slots(table).filter(|_| !self.body.function.has_failed(pc));
+        let slot = |&(func, _): &(FuncIndex, f32)| slot_of(module, slots.as_ref()?, func);
+        let Some(target_slots) = targets.iter().map(slot).collect::<Option<Vec<_>>>() else { return Ok(false) };
+        let (index, bet) = (self.get(index, Kind::I32), self.bet(ExitReason::CallTargetChanged, pc));
+        let mut remaining = 1.0;
+        for (position, (&(func, share), slot)) in targets.iter().zip(target_slots).enumerate() {
+            let mut call = |this: &mut Self| {
+                let (element, expected) = (this.element_in_slot(table, slot), this.func_ref(func));
+                let is_unchanged = this.binary(BinaryOp::I64Eq, element, expected);
+                this.guard(is_unchanged, bet, state);
+                this.known_call(site, func)
+            };
+            let is_slot = self.binary_with(BinaryOp::I32Eq, index, slot.into());
+            if position + 1 == targets.len() {
+                self.guard(is_slot, bet, state);
+                call(self)?;
+            } else {
+                let block = self.fork(is_slot, (share / remaining).min(MAX_EDGE_SHARE));
+                self.aside(block, call)?;
+                remaining -= share;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Where a hot call finds in its slot what instantiation put there, it takes the record's address from the index,
+    /// and so need not wait for the table. Goes on where it finds anything else. The index is within the table.
+    fn call_if_slot_is_unchanged(&mut self, site: &mut Site, callee: Callee, record: Value) -> Built {
+        let Callee::Table { table, ty, index } = callee else { return Ok(()) };
+        let is_hot = self.body.function.count(self.body.pc) >= MIN_BRANCH_SAMPLES as f32;
+        let Some(slots) = self.module.initial_slots(table).filter(|_| is_hot) else { return Ok(()) };
+        let index = self.get(index, Kind::I32);
+        let initial = self.record_in(index, slots);
+        let is_unchanged = self.binary(BinaryOp::I64Eq, record, initial);
+        let block = self.fork(is_unchanged, MAX_EDGE_SHARE);
+        self.aside(block, |this| {
+            this.require_signature(initial, ty);
+            this.real_call(site, CallTarget::OwnRecord(ty), Some(initial))
+        })
     }
 
     /// The function, if the selector is a constant.

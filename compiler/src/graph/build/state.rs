@@ -172,6 +172,12 @@ impl Builder<'_, '_> {
         self.read(address, place)
     }
 
+    /// `slot` is below the table's declared length, so it needs no check.
+    pub(super) fn element_in_slot(&mut self, table: TableIndex, slot: u32) -> Value {
+        let (base, _) = self.table_extent(table);
+        self.read(base, place(Area::Tables, self.module.table_kind(table), 8 * slot as usize))
+    }
+
     pub(super) fn require_in_table(&mut self, table: TableIndex, index: Operand) {
         let ((_, length), mut index) = (self.table_extent(table), self.table_index(table, index));
         if self.graph.kind(index) == Kind::I32 {

@@ -31,9 +31,9 @@ fn a_guard_on_the_index_gives_way_to_another_slot() -> Result<()> {
 
 #[test]
 fn each_bad_slot_has_its_own_trap() -> Result<()> {
-    for usual in [&[2][..], &[2, 3]] {
+    for (usual, extra) in [&[2][..], &[2, 3]].into_iter().flat_map(|it| [(it, ""), (it, r#"(export "t" (table 0))"#)]) {
         for speculation in [Some(Speculation::Calls), None] {
-            let mut trial = Trial::with(Config::new().speculate(speculation), &module(""))?;
+            let mut trial = Trial::with(Config::new().speculate(speculation), &module(extra))?;
             trial.until_compiled("run", &ints(usual))?;
             for (slots, expected) in [
                 (&[0, 1, 5, 6][..], Trap::IndirectCallToNull),
@@ -114,4 +114,42 @@ fn the_host_may_write_an_exported_table() -> Result<()> {
     table.set(store, 2, Ref::Func(Some(func)))?;
     assert_eq!((trial.guest.call(Val::I32(2))?, trial.stats().deopts), (vec![9], 1));
     Ok(())
+}
+
+#[test]
+fn a_function_that_has_moved_to_another_slot_is_bet_on_again() -> Result<()> {
+    let moving = r#"(func (export "set") (param i32) (table.set $all (i32.const 6) (ref.func $two)))"#;
+    let mut trial = Trial::with(Config::new().speculate([Speculation::Calls]), &module(moving))?;
+    trial.until_compiled("run", &ints(&[2, 3]))?;
+    trial.assert_no_deopt(&ints(&[2, 3]))?;
+    trial.until_compiled("run", &ints(&[6]))?;
+    assert!(trial.stats().deopts > 0 && trial.code("run").unwrap().guards > 0);
+    trial.assert_no_deopt(&ints(&[2, 3, 6]))
+}
+
+#[test]
+fn a_loop_sees_each_write_to_the_slot_that_it_calls() -> Result<()> {
+    let mut trial = Trial::new(
+        r#"(module
+          (type $t (func (result i32)))
+          (table 3 funcref)
+          (elem (i32.const 0) func $one $two $ten)
+          (func $one (type $t) (i32.const 1))
+          (func $two (type $t) (i32.const 2))
+          (func $ten (type $t) (i32.const 10))
+          (func $run (export "run") (param $at i32) (result i32) (local $n i32) (local $sum i32)
+            (table.set (i32.const 1) (ref.func $two))
+            (loop
+              (if (i32.eq (local.get $n) (local.get $at)) (then (table.fill (i32.const 1) (ref.func $ten) (i32.const 1))))
+              (local.set $sum
+                (i32.add (local.get $sum) (call_indirect (type $t) (i32.and (local.get $n) (i32.const 1)))))
+              (br_if 0 (i32.lt_u (local.tee $n (i32.add (local.get $n) (i32.const 1))) (i32.const 101))))
+            (local.get $sum)))"#,
+    )?;
+    // A write in the last iteration is never called through, so the compiled loop has both it and the bets.
+    let (usual, odd) = (ints(&[-1, 100]), ints(&[50]));
+    trial.until_compiled("run", &usual)?;
+    assert!(trial.stats().guards.calls > 0);
+    trial.until_compiled("run", &odd)?;
+    trial.assert_no_deopt(&[usual, odd].concat())
 }
