@@ -81,7 +81,7 @@ pub struct Segment {
     /// The first segment of its position, if it lies in one.
     pub position: Option<SegmentId>,
     /// How often its position has gone round loops that enclose the dispatch. It keeps such ways apart.
-    lap: u8,
+    pub lap: u8,
     pub start: Pc,
     pub size: u32,
     pub runs: u32,

@@ -8,7 +8,7 @@ use super::events::Event;
 use super::thresholds::{
     COMPILE_TICKS, DEOPT_TICKS, EXITS_PER_CHANGE, HOT_CALLS, HOT_TICKS, HOT_TICKS_PER_INSTRUCTION,
     INSTRUCTIONS_PER_EXTRA_TICK, MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_ROUNDS, OUTER_LOOP_TICKS,
-    REENTRY_RUNS, REPORT_TICKS, SINGLE_CORE_FACTOR, STRESS_RUNS,
+    REENTRY_RUNS, REPORT_TICKS, SINGLE_CORE_FACTOR, STRESS_DISPATCH_RUNS, STRESS_RUNS,
 };
 use super::{ModuleCode, ahead, compile, queue, regions, watch, weights};
 use crate::exec::{History, Progress, Unit};
@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::LoopId;
 use wager_compiler::deopt::{Exit, ExitReason};
-use wager_compiler::limits::MAX_SEPARATE_LOOPS;
+use wager_compiler::limits::{MAX_SEPARATE_LOOPS, MIN_DISPATCH_HANDLERS};
 use wager_compiler::module::FuncIndex;
 
 fn is_stressed(settings: &Settings) -> bool {
@@ -109,6 +109,9 @@ impl<'a> FunctionPolicy<'a> {
             counter.make_due_within(REENTRY_RUNS);
             return Some(code);
         }
+        if self.is_stressed && counter.runs.get() < STRESS_DISPATCH_RUNS && self.may_dispatch() {
+            return None;
+        }
         if *frame_ticks > self.hot_ticks(0).max(1) && self.is_in_sequence_of_loops() {
             self.compile_rest_of_frame(id, counter, total);
         } else if *frame_ticks > self.hot_ticks(0).max(1) {
@@ -128,6 +131,10 @@ impl<'a> FunctionPolicy<'a> {
             self.function.code.entry_counter().make_due_within(1);
         }
         self.loop_code(id, total)
+    }
+
+    fn may_dispatch(&self) -> bool {
+        self.module.bytecode(self.func).switch_targets.len() >= MIN_DISPATCH_HANDLERS
     }
 
     /// Whether one of the function's first calls keeps moving on to loops that have no code.

@@ -67,6 +67,9 @@ pub(super) const REENTRY_RUNS: u32 = 16;
 /// Runs of a call or loop counter after which `--stress tier-up` compiles. One run has been profiled by then.
 pub(super) const STRESS_RUNS: u32 = 2;
 
+/// The same for a loop in a function that may be an interpreter, whose dispatch is found only by its profile.
+pub(super) const STRESS_DISPATCH_RUNS: u32 = 24;
+
 /// Seconds in which the heat of a queued function halves, so that the queue follows the program's phases.
 pub(super) const HEAT_HALF_LIFE: f64 = 0.03;
 

@@ -10,7 +10,7 @@ use crate::bytecode::{Condition, Gain, Instr, Label, Operand, Pc, PollSite, Slot
 use crate::deopt::{Bet, ExitReason};
 use crate::graph::{BlockId, StateId, Terminator, Value};
 use crate::inline::Dispatch;
-use crate::limits::{MAX_BLOCKS, MAX_EDGE_SHARE, MAX_RECORDED_TARGETS};
+use crate::limits::{MAX_BLOCKS, MAX_EDGE_SHARE, MAX_LAPS, MAX_RECORDED_TARGETS};
 use crate::module::{FuncIndex, Kind};
 use crate::region::{Layout, Region, ScopeId, Seen, Segment, SegmentId};
 use crate::request::CompileError;
@@ -172,7 +172,10 @@ impl<'r> Builder<'_, 'r> {
         let mut carried = live.clone();
         if segment.position == Some(id) {
             region.fixed_slots(id).for_each(|(slot, _)| carried.remove(slot));
-        } else if let Instr::Loop(inner) = self.code().instrs[segment.start.next()] {
+        } else if let Instr::Loop(inner) = self.code().instrs[segment.start.next()]
+            // The last lap stands for all later ones, so there a cycle may pass through the loops round this one.
+            && segment.lap < MAX_LAPS
+        {
             let written = self.body.function.liveness(self.module)?.written_in(inner);
             return Ok(live.iter().filter(|&slot| written.contains(slot)).collect());
         }
