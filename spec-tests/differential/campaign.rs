@@ -58,6 +58,10 @@ impl Campaign {
         println!("cases checked by Wasmtime: {}", agreed.checked_by_oracle);
         println!("cases with a deopt: {}", agreed.any_deopt);
         println!(
+            "cases that compiled a region: {}, that entered one and took an exit from it: {}",
+            agreed.compiled_region, agreed.entered_region
+        );
+        println!(
             "under tier-up stress alone, cases with inlining: {}, with OSR: {}",
             agreed.inlined, agreed.entered_loop
         );

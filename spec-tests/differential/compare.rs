@@ -70,6 +70,9 @@ pub struct Coverage {
     pub deoptimized_after_training: u64,
     /// A guard failed, by itself or under `--stress deopt`.
     pub any_deopt: u64,
+    pub compiled_region: u64,
+    /// Entries are not counted, since that would change the code. An exit proves one, so this is a lower bound.
+    pub entered_region: u64,
     pub checked_by_oracle: u64,
 }
 
@@ -83,6 +86,8 @@ impl AddAssign for Coverage {
         self.deoptimized += other.deoptimized;
         self.deoptimized_after_training += other.deoptimized_after_training;
         self.any_deopt += other.any_deopt;
+        self.compiled_region += other.compiled_region;
+        self.entered_region += other.entered_region;
         self.checked_by_oracle += other.checked_by_oracle;
     }
 }
@@ -135,6 +140,8 @@ impl<'a> Reference<'a> {
             self.coverage.deoptimized_after_training = trained.is_some_and(|step| stats.deopts > step.deopts).into();
         }
         self.coverage.any_deopt |= u64::from(stats.deopts > 0);
+        self.coverage.compiled_region |= u64::from(stats.regions.compilations > 0);
+        self.coverage.entered_region |= u64::from(stats.regions.exits > 0);
         if variant.fuel == Fuel::Scarce || self.is_timed && variant.fuel != Fuel::Off {
             let (expected, _) = Variant { mode: Mode::Interpreter, ..variant }.observe(self.case, None)?;
             return Ok(first_difference(self.case, &expected, &actual));

@@ -8,6 +8,7 @@ mod bisect;
 mod campaign;
 mod compare;
 mod constant;
+mod interpreters;
 mod observe;
 mod oracle;
 #[cfg(test)]
@@ -76,6 +77,8 @@ enum Generator {
     SmallSmith,
     /// As `speculation`, with one or two functions under the loop.
     SmallSpeculation,
+    /// Small interpreters, with scripts that get regions and then rewrite themselves.
+    Interpreters,
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +95,7 @@ impl Generator {
             Self::SmallSmith => smith(Size::Small),
             Self::Speculation => Ok(speculation::generate(seed, Size::Full)),
             Self::SmallSpeculation => Ok(speculation::generate(seed, Size::Small)),
+            Self::Interpreters => Ok(interpreters::generate(seed)),
         }
     }
 }

@@ -56,6 +56,12 @@ fn tiers_agree_on_small_cases() {
 }
 
 #[test]
+fn tiers_agree_on_interpreters_whose_scripts_change() {
+    let total = agree(Generator::Interpreters, 16);
+    assert!(total.entered_region * 2 > total.cases, "the cases miss what they aim at: {total:?}");
+}
+
+#[test]
 fn written_assertions_hold_for_their_case() {
     let engine = Engine::new(&Mode::Interpreter.config()).unwrap();
     for (generator, seed) in (0..8).flat_map(|seed| [(Generator::Smith, seed), (Generator::Speculation, seed)]) {

@@ -1,0 +1,8 @@
+(type $box (struct (field (mut i32))))
+(tag $oops (param i32))
+(func $mix (param $value i32)
+  (global.set $sum (i32.xor (i32.rotl (global.get $sum) (i32.const 5)) (local.get $value))))
+(func $flip (param $at i32) (param $bits i32)
+  (i32.store8 (local.get $at) (i32.xor (i32.load8_u (local.get $at)) (local.get $bits))))
+(func $throw_if (param $condition i32) (param $value i32)
+  (if (local.get $condition) (then (throw $oops (local.get $value)))))
