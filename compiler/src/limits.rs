@@ -124,6 +124,9 @@ pub const MAX_MEMORY_FACTS: usize = 12;
 pub const MAX_WRITTEN_AREAS: usize = 48;
 pub const MAX_FOLDED_INITIALIZER: usize = 1000;
 
+/// What falling through gains in place of a jump, where in place of a taken branch it gains one.
+pub const JUMP_EDGE_WEIGHT: f32 = 1.3;
+
 /// The share of a join's arrivals that must hold a variable for it to stay in a register. One that calls preserve has
 /// a register to itself anyway. In cold code a reload ahead of its use only adds to the size.
 pub const MIN_HELD_SHARE: f64 = 0.5;

@@ -62,8 +62,9 @@ impl Lowering<'_> {
             )),
             Symbol::Func(func) => self.signature(module.func_signature(func)),
         };
-        let name = self.b.func.declare_imported_user_function(ir::UserExternalName::new(0, self.symbols.len() as u32));
-        self.symbols.push(symbol);
+        let name =
+            self.b.func.declare_imported_user_function(ir::UserExternalName::new(0, self.names.symbols.len() as u32));
+        self.names.symbols.push(symbol);
         let function = self.b.import_function(ir::ExtFuncData {
             name: ir::ExternalName::User(name),
             signature,

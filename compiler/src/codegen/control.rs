@@ -32,6 +32,7 @@ impl Lowering<'_> {
         }
         if let Some(block) = self.deopt_block {
             self.b.switch_to_block(block);
+            self.set_frequency(0.0, 0.0);
             let &[context, id] = self.b.block_params(block) else { unreachable!("exits pass these two") };
             for (offset, bytes) in std::mem::take(&mut self.exit_slots) {
                 let (slot, ty) = (self.spill_slot(offset), if bytes == 16 { types::I8X16 } else { types::I64 });
@@ -77,6 +78,7 @@ impl Lowering<'_> {
         let (graph, block) = (self.graph, &self.graph.blocks[id]);
         let is_invoke = matches!(block.end, Terminator::Invoke(_));
         let (plain, invoked) = block.nodes.split_at(block.nodes.len() - usize::from(is_invoke));
+        self.set_frequency(if matches!(block.end, Terminator::Exit(..)) { 0.0 } else { block.frequency }, 0.0);
         plain.iter().for_each(|&value| self.node(value));
         match &block.end {
             &Terminator::Jump(next, ref args) if args.is_empty() && self.cfg.predecessors(next).len() == 1 => {
@@ -95,6 +97,8 @@ impl Lowering<'_> {
                 let [rare, usual] =
                     if negate { [if_false, if_true] } else { [if_true, if_false] }.map(|next| self.block(next));
                 let condition = self.condition(condition, negate);
+                let jumps = graph.blocks[if negate { if_false } else { if_true }].frequency;
+                self.set_frequency(block.frequency, jumps);
                 self.b.ins().brif(condition, rare, &[], usual, &[]);
             }
             Terminator::Switch { index, targets, cases } => self.switch(*index, targets, cases),
@@ -131,10 +135,7 @@ impl Lowering<'_> {
     pub fn guard(&mut self, condition: Value, bet: Bet, state: StateId) {
         let (fails, exit, rest) = (self.condition(condition, true), self.new_block(true), self.new_block(false));
         self.b.ins().brif(fails, exit, &[], rest, &[]);
-        self.b.switch_to_block(exit);
-        let was_cold = std::mem::replace(&mut self.is_cold, true);
-        self.exit(bet, state);
-        self.is_cold = was_cold;
+        self.rarely(exit, |this| this.exit(bet, state));
         self.b.switch_to_block(rest);
     }
 

@@ -1,6 +1,7 @@
 //! The walk that lowers a graph, and the values that it has made so far.
 
-use super::side_tables::to_cranelift;
+use super::pack::Frequency;
+use super::side_tables::{Names, Origin, to_cranelift};
 use super::spill::Spills;
 use crate::abi::{TrapCode, UNIT_PREFIX_BYTES};
 use crate::artifact::{Artifact, PositionId, Symbol};
@@ -66,14 +67,16 @@ pub(super) struct Lowering<'a> {
     pub results: IrValues,
     /// Where all exits end, if there is one.
     pub deopt_block: Option<ir::Block>,
-    pub symbols: Vec<Symbol>,
+    pub names: Names,
+    /// Of the instructions being emitted.
+    origin: Origin,
     pub functions: FxHashMap<Symbol, ir::FuncRef>,
     pub signatures: FxHashMap<*const Signature, ir::SigRef>,
     /// Whether the code being emitted is out of the way.
     pub is_cold: bool,
 }
 
-/// Gives the artifact without its code and the tables that depend on it, and the symbols that the IR names.
+/// Gives the artifact without its code and the tables that depend on it, and what the numbers in the IR stand for.
 pub(super) fn lower(
     request: &Request<'_>,
     graph: &Graph<'_>,
@@ -82,7 +85,7 @@ pub(super) fn lower(
     function: &mut ir::Function,
     frontend: &mut FunctionBuilderContext,
     config: TargetFrontendConfig,
-) -> (Artifact, Vec<Symbol>) {
+) -> (Artifact, Names) {
     let signature = request.module.func_signature(request.key.func);
     let params = if request.key.osr.is_some() { &[Kind::I64] } else { &*signature.params };
     function.signature = super::calls::wasm_signature(params, &signature.results);
@@ -111,7 +114,8 @@ pub(super) fn lower(
         wide: super::widths::wide_values(graph, cfg),
         results: IrValues::new(),
         deopt_block: None,
-        symbols: Vec::new(),
+        names: Names::default(),
+        origin: Origin::default(),
         functions: FxHashMap::default(),
         signatures: FxHashMap::default(),
         is_cold: false,
@@ -122,7 +126,7 @@ pub(super) fn lower(
     this.lower_blocks();
     this.b.seal_all_blocks();
     this.b.finalize(config);
-    (this.artifact, this.symbols)
+    (this.artifact, this.names)
 }
 
 impl Lowering<'_> {
@@ -141,13 +145,9 @@ impl Lowering<'_> {
         let (layout, kind) = (self.request.layout, self.graph.kind(value));
         match self.graph.nodes[value].op {
             Op::Const([low, high]) => match kind {
-                Kind::F32 => self.b.ins().f32const(ir::immediates::Ieee32::with_bits(low as u32)),
-                Kind::F64 => self.b.ins().f64const(ir::immediates::Ieee64::with_bits(low)),
-                Kind::V128 => {
-                    let bytes = [low.to_le_bytes(), high.to_le_bytes()].concat();
-                    let constant = self.b.func.dfg.constants.insert(bytes.into());
-                    self.b.ins().vconst(types::I8X16, constant)
-                }
+                Kind::F32 | Kind::F64 if low == 0 => self.float_operand(value),
+                Kind::F32 | Kind::F64 => self.float_constant(low, type_of(kind)),
+                Kind::V128 => self.vector_constant([low, high], types::I8X16),
                 _ => self.b.ins().iconst(type_of(kind), low as i64),
             },
             Op::ContextAddress(offset) => self.context_address(offset),
@@ -159,6 +159,26 @@ impl Lowering<'_> {
             }
             Op::Spilled(variable) => self.reload(variable),
             _ => self.values[value].unwrap_or_else(|| unreachable!("{value} is used before it is defined")),
+        }
+    }
+
+    /// Loads it, where Cranelift would move it through an integer register.
+    pub fn float_constant(&mut self, bits: u64, ty: ir::Type) -> ir::Value {
+        let vector = self.vector_constant([bits, 0], if ty == types::F32 { types::F32X4 } else { types::F64X2 });
+        self.b.ins().extractlane(vector, 0)
+    }
+
+    fn vector_constant(&mut self, halves: [u64; 2], ty: ir::Type) -> ir::Value {
+        let constant = self.b.func.dfg.constants.insert(halves.map(u64::to_le_bytes).concat().into());
+        self.b.ins().vconst(ty, constant)
+    }
+
+    /// For an operand that an instruction can take from memory, as it then does a constant.
+    pub fn float_operand(&mut self, value: Value) -> ir::Value {
+        match (self.graph.bits(value), self.graph.kind(value)) {
+            (Some(bits), Kind::F32) => self.b.ins().f32const(ir::immediates::Ieee32::with_bits(bits as u32)),
+            (Some(bits), Kind::F64) => self.b.ins().f64const(ir::immediates::Ieee64::with_bits(bits)),
+            _ => self.get(value),
         }
     }
 
@@ -213,8 +233,37 @@ impl Lowering<'_> {
     }
 
     pub fn set_position(&mut self, position: Option<PositionId>) {
-        self.b
-            .set_srcloc(position.map_or_else(ir::SourceLoc::default, |position| ir::SourceLoc::new(position.as_u32())));
+        self.set_origin(Origin { position, ..self.origin });
+    }
+
+    pub fn set_frequency(&mut self, runs: f32, jumps: f32) {
+        self.set_origin(Origin { frequency: Frequency { runs, jumps }, ..self.origin });
+    }
+
+    /// For an operator whose instructions usually jump, over those for its special cases.
+    pub fn jumping(&mut self, emit: impl FnOnce(&mut Self) -> ir::Value) -> ir::Value {
+        let origin = self.origin;
+        self.set_frequency(origin.frequency.runs, origin.frequency.runs);
+        let result = emit(self);
+        self.set_origin(origin);
+        result
+    }
+
+    fn set_origin(&mut self, origin: Origin) {
+        self.b.set_srcloc(ir::SourceLoc::new(self.names.origins.len() as u32));
+        self.names.origins.push(origin);
+        self.origin = origin;
+    }
+
+    /// Emits code that is out of the way, in a cold block.
+    pub fn rarely(&mut self, block: ir::Block, emit: impl FnOnce(&mut Self)) {
+        self.b.switch_to_block(block);
+        let was_cold = std::mem::replace(&mut self.is_cold, true);
+        let origin = self.origin;
+        self.set_frequency(0.0, 0.0);
+        emit(self);
+        self.is_cold = was_cold;
+        self.set_origin(origin);
     }
 
     /// A block that is as cold as the current one, or colder.

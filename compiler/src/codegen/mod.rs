@@ -59,7 +59,7 @@ pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Ar
         .flatten()
         .unwrap_or_else(|| Box::new((cranelift_codegen::Context::new(), FunctionBuilderContext::new())));
     let (context, frontend) = &mut *buffers;
-    let (mut artifact, symbols) =
+    let (mut artifact, names) =
         lower::lower(request, &graph, cfg, &spills, &mut context.func, frontend, isa.frontend_config());
     artifact.positions = std::mem::take(&mut graph.positions);
     drop((graph, spills));
@@ -69,9 +69,10 @@ pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Ar
     if let Some(text) = &compiled.vcode {
         request.show(Stage::Assembly, text);
     }
-    side_tables::read(compiled, &symbols, &mut artifact)?;
+    side_tables::read(compiled, &names, &mut artifact)?;
     if request.target.packs_code {
-        let is_packed = pack::pack(&mut artifact, &side_tables::switches(compiled)).is_some();
+        let frequencies = side_tables::frequencies(compiled, &names);
+        let is_packed = pack::pack(&mut artifact, &side_tables::switches(compiled), &frequencies).is_some();
         if !is_packed && request.verify {
             return Err(internal("the machine code could not be packed"));
         }

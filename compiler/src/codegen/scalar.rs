@@ -86,7 +86,7 @@ impl Lowering<'_> {
             let a = self.get(a);
             return self.b.ins().bnot(a);
         }
-        let (a, b) = (self.get(a), self.get(b));
+        let (a, b) = (self.get(a), self.float_operand(b));
         if self.request.target.for_valgrind {
             self.check_division(op, a, b);
         }
@@ -111,8 +111,8 @@ impl Lowering<'_> {
             F32Sub | F64Sub => ins.fsub(a, b),
             F32Mul | F64Mul => ins.fmul(a, b),
             F32Div | F64Div => ins.fdiv(a, b),
-            F32Min | F64Min => ins.fmin(a, b),
-            F32Max | F64Max => ins.fmax(a, b),
+            F32Min | F64Min => self.jumping(|this| this.b.ins().fmin(a, b)),
+            F32Max | F64Max => self.jumping(|this| this.b.ins().fmax(a, b)),
             F32Copysign | F64Copysign => ins.fcopysign(a, b),
             I64MulHighS => ins.smulhi(a, b),
             I64MulHighU => ins.umulhi(a, b),
@@ -141,18 +141,39 @@ impl Lowering<'_> {
             F32DemoteF64 => ins.fdemote(ty, a),
             F64PromoteF32 => ins.fpromote(ty, a),
             I32ReinterpretF32 | I64ReinterpretF64 | F32ReinterpretI32 | F64ReinterpretI64 => self.reinterpret(a, ty),
-            F32Abs | F64Abs => ins.fabs(a),
+            F32Abs | F64Abs => {
+                let mask = self.float_constant(u64::MAX >> (65 - ty.bits()), ty);
+                self.b.ins().band(a, mask)
+            }
             F32Neg | F64Neg => ins.fneg(a),
             F32Sqrt | F64Sqrt => ins.sqrt(a),
             F32Ceil | F64Ceil => ins.ceil(a),
             F32Floor | F64Floor => ins.floor(a),
             F32Trunc | F64Trunc => ins.trunc(a),
             F32Nearest | F64Nearest => ins.nearest(a),
-            I32TruncF32S | I32TruncF64S | I64TruncF32S | I64TruncF64S => ins.fcvt_to_sint(ty, a),
-            I32TruncSatF32S | I32TruncSatF64S | I64TruncSatF32S | I64TruncSatF64S => ins.fcvt_to_sint_sat(ty, a),
+            I32TruncF32S | I32TruncF64S | I64TruncF32S | I64TruncF64S => {
+                self.jumping(|this| this.b.ins().fcvt_to_sint(ty, a))
+            }
+            I32TruncSatF32S | I32TruncSatF64S | I64TruncSatF32S | I64TruncSatF64S => {
+                self.jumping(|this| this.b.ins().fcvt_to_sint_sat(ty, a))
+            }
             F32ConvertI32S | F32ConvertI64S | F64ConvertI32S | F64ConvertI64S => ins.fcvt_from_sint(ty, a),
-            I32TruncF32U | I32TruncF64U | I64TruncF32U | I64TruncF64U => ins.fcvt_to_uint(ty, a),
-            I32TruncSatF32U | I32TruncSatF64U | I64TruncSatF32U | I64TruncSatF64U => ins.fcvt_to_uint_sat(ty, a),
+            // The processor has no unsigned conversion, but a wider signed one covers the range.
+            I32TruncF32U | I32TruncF64U => {
+                let wide = self.jumping(|this| this.b.ins().fcvt_to_sint(types::I64, a));
+                let excess = self.b.ins().ushr_imm_u(wide, 32);
+                self.b.ins().trapnz(excess, ir::TrapCode::INTEGER_OVERFLOW);
+                self.b.ins().ireduce(ty, wide)
+            }
+            I32TruncSatF32U | I32TruncSatF64U => {
+                let wide = self.jumping(|this| this.b.ins().fcvt_to_sint_sat(types::I64, a));
+                let [least, most] = [0, u32::MAX].map(|bound| self.b.ins().iconst(types::I64, i64::from(bound)));
+                let positive = self.b.ins().smax(wide, least);
+                let clamped = self.b.ins().smin(positive, most);
+                self.b.ins().ireduce(ty, clamped)
+            }
+            I64TruncF32U | I64TruncF64U => ins.fcvt_to_uint(ty, a),
+            I64TruncSatF32U | I64TruncSatF64U => ins.fcvt_to_uint_sat(ty, a),
             F32ConvertI32U | F32ConvertI64U | F64ConvertI32U | F64ConvertI64U => ins.fcvt_from_uint(ty, a),
             RefI31 => {
                 let shifted = ins.ishl_imm_u(a, 1);

@@ -1,6 +1,7 @@
 //! Reads an artifact's code and side tables out of what Cranelift emitted.
 
 use super::internal;
+use super::pack::Frequency;
 use crate::abi::TrapCode;
 use crate::artifact::{Artifact, CallSite, PositionId, Relocation, Symbol, TrapSite};
 use crate::request::CompileError;
@@ -10,6 +11,27 @@ use std::ops::Range;
 
 /// The source location of a `br_table`, which stands for no position but tells where the jump table is.
 pub(super) const SWITCH_MARK: u32 = u32::MAX - 1;
+
+/// What another source location stands for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    pub position: Option<PositionId>,
+    pub frequency: Frequency,
+}
+
+/// What the numbers in the IR stand for.
+#[derive(Default)]
+pub(super) struct Names {
+    /// In the order in which they were declared.
+    pub symbols: Vec<Symbol>,
+    /// By source location.
+    pub origins: Vec<Origin>,
+}
+
+pub(super) fn frequencies(compiled: &CompiledCode, names: &Names) -> Vec<(Range<u32>, Frequency)> {
+    let ranges = compiled.buffer.get_srclocs_sorted().iter();
+    ranges.filter_map(|it| Some((it.start..it.end, names.origins.get(it.loc.bits() as usize)?.frequency))).collect()
+}
 
 pub(super) fn switches(compiled: &CompiledCode) -> Vec<Range<u32>> {
     let marked = compiled.buffer.get_srclocs_sorted().iter().filter(|range| range.loc.bits() == SWITCH_MARK);
@@ -29,8 +51,7 @@ fn from_cranelift(trap: ir::TrapCode) -> Option<TrapCode> {
     }
 }
 
-/// `symbols` are in the order in which their names were declared.
-pub(super) fn read(compiled: &CompiledCode, symbols: &[Symbol], artifact: &mut Artifact) -> Result<(), CompileError> {
+pub(super) fn read(compiled: &CompiledCode, names: &Names, artifact: &mut Artifact) -> Result<(), CompileError> {
     let buffer = &compiled.buffer;
     artifact.code = buffer.data().to_vec();
     for reloc in buffer.relocs() {
@@ -42,7 +63,7 @@ pub(super) fn read(compiled: &CompiledCode, symbols: &[Symbol], artifact: &mut A
         };
         artifact.relocations.push(Relocation {
             offset: reloc.offset,
-            symbol: symbols[name.as_u32() as usize],
+            symbol: names.symbols[name.as_u32() as usize],
             addend: reloc.addend as i32,
         });
     }
@@ -50,7 +71,7 @@ pub(super) fn read(compiled: &CompiledCode, symbols: &[Symbol], artifact: &mut A
     let ranges = buffer.get_srclocs_sorted();
     let position_at = |offset: u32| {
         let range = ranges.get(ranges.partition_point(|range| range.end <= offset))?;
-        (range.start <= offset && range.loc.bits() < SWITCH_MARK).then(|| PositionId::from_u32(range.loc.bits()))
+        names.origins.get(range.loc.bits() as usize).filter(|_| range.start <= offset)?.position
     };
     for trap in buffer.traps() {
         let code = from_cranelift(trap.code).ok_or_else(|| internal(trap.code))?;

@@ -22,6 +22,17 @@ pub(super) struct Instruction {
     pub start: u32,
     pub encoding: Encoding,
     pub target: Option<Target>,
+    /// The condition code of a branch.
+    pub condition: Option<u8>,
+}
+
+impl Instruction {
+    /// A jump that the old code need not have had.
+    pub fn jump(condition: Option<u8>, target: u32) -> Self {
+        let (length, flow) = if condition.is_some() { (6, Flow::Conditional) } else { (5, Flow::Leave) };
+        let encoding = Encoding { length, flow, relative_field: Some(length - 4), narrowable_opcode: None };
+        Self { start: 0, encoding, target: Some(Target::Instruction(target)), condition }
+    }
 }
 
 pub(super) struct Listing {
@@ -70,7 +81,9 @@ impl Listing {
                 None => None,
             };
             this.indices[start as usize] = this.instructions.len() as u32;
-            this.instructions.push(Instruction { start, encoding, target });
+            // The opcode's last byte comes right before the distance.
+            let condition = (encoding.flow == Flow::Conditional).then(|| code[end as usize - 5] & 0x0f);
+            this.instructions.push(Instruction { start, encoding, target, condition });
             if last_address.take_if(|table| *table == end).is_some() {
                 end = this.read_table(code, end..switches.next()?.end)?;
             }
@@ -90,15 +103,31 @@ impl Listing {
         table.len().is_multiple_of(4).then_some(table.end)
     }
 
-    fn resolve_jumps(&mut self) -> Option<()> {
-        let in_code = self.instructions.iter_mut().filter_map(|instruction| match &mut instruction.target {
+    fn jump_targets<'a>(
+        instructions: &'a mut [Instruction],
+        entries: &'a mut [(u32, u32)],
+    ) -> impl Iterator<Item = &'a mut u32> {
+        let in_code = instructions.iter_mut().filter_map(|instruction| match &mut instruction.target {
             Some(Target::Instruction(offset)) => Some(offset),
             _ => None,
         });
-        for offset in in_code.chain(self.entries.iter_mut().map(|(_, offset)| offset)) {
+        in_code.chain(entries.iter_mut().map(|(_, offset)| offset))
+    }
+
+    fn resolve_jumps(&mut self) -> Option<()> {
+        for offset in Self::jump_targets(&mut self.instructions, &mut self.entries) {
             *offset = self.indices.get(*offset as usize).copied().filter(|&index| index != NO_INSTRUCTION)?;
         }
         Some(())
+    }
+
+    /// `moved` has the new index for each old one. The new instructions still name their targets by the old.
+    pub fn rearrange(&mut self, instructions: Vec<Instruction>, moved: &[u32]) {
+        self.instructions = instructions;
+        let starts = self.indices.iter_mut().filter(|index| **index != NO_INSTRUCTION);
+        for index in Self::jump_targets(&mut self.instructions, &mut self.entries).chain(starts) {
+            *index = moved[*index as usize];
+        }
     }
 
     pub fn starting_at(&self, offset: u32) -> Option<usize> {

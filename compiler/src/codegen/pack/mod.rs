@@ -1,17 +1,21 @@
 //! Packs Cranelift's x86-64 code, without changing what any instruction does.
 //!
+//! The blocks are put in the [`order`] of their frequencies.
+//!
 //! Cranelift gives every jump, and many constants, 32 bits, and puts jump tables among the instructions. Here they get
 //! a byte if that is enough, and tables go to the end. Branches are then moved off the 32-byte boundaries: Intel's
 //! Skylake family decodes a block that such a branch touches anew each time, which can cost a tight loop a quarter.
 
 mod decode;
 mod listing;
+mod order;
 mod place;
 #[cfg(test)]
 mod tests;
 
 use crate::artifact::Artifact;
 use listing::{Instruction, Listing, Target};
+pub(super) use order::Frequency;
 use place::{NARROWED_BYTES, Place};
 use std::ops::Range;
 
@@ -44,8 +48,15 @@ struct Packing<'a> {
 
 /// `switches` are the ranges of the code that end with a jump table. If the code cannot be taken apart, this gives
 /// nothing and leaves the artifact as it was.
-pub(super) fn pack(artifact: &mut Artifact, switches: &[Range<u32>]) -> Option<()> {
-    let listing = Listing::read(&artifact.code, &artifact.relocations, switches)?;
+pub(super) fn pack(
+    artifact: &mut Artifact,
+    switches: &[Range<u32>],
+    frequencies: &[(Range<u32>, Frequency)],
+) -> Option<()> {
+    let mut listing = Listing::read(&artifact.code, &artifact.relocations, switches)?;
+    if !frequencies.is_empty() {
+        order::reorder(&mut listing, frequencies);
+    }
     let places = place::place(&listing.instructions);
     let start = |offset: u32| Some(places[listing.starting_at(offset)?].start);
     let end = |offset: u32| Some(places[listing.ending_at(offset)?].end());
@@ -64,6 +75,9 @@ pub(super) fn pack(artifact: &mut Artifact, switches: &[Range<u32>]) -> Option<(
     artifact.calls.iter_mut().zip(returns).for_each(|(call, offset)| call.offset = offset);
     artifact.calls.iter_mut().filter_map(|call| call.handler.as_mut()).zip(handlers).for_each(|(old, new)| *old = new);
     artifact.relocations.iter_mut().zip(fields).for_each(|(field, offset)| field.offset = offset);
+    artifact.traps.sort_by_key(|trap| trap.offset);
+    artifact.calls.sort_by_key(|call| call.offset);
+    artifact.relocations.sort_by_key(|field| field.offset);
     Some(())
 }
 
@@ -90,11 +104,10 @@ impl Packing<'_> {
 
     fn write_instruction(
         &self,
-        Instruction { start, encoding, target }: Instruction,
+        Instruction { start, encoding, target, condition }: Instruction,
         place: Place,
         code: &mut Vec<u8>,
     ) {
-        let old = &self.old[start as usize..][..encoding.length.into()];
         let address = match target {
             Some(Target::Instruction(index)) => Some(self.places[index as usize].start),
             Some(Target::Table(first)) => Some(self.tables + 4 * first),
@@ -103,14 +116,13 @@ impl Packing<'_> {
         };
         let (at, distance) = (code.len(), address.map(|address| address.wrapping_sub(place.end()) as i32));
         if let Some(distance) = distance.filter(|_| place.is_short_jump) {
-            let opcode = match *old {
-                [0x0f, conditional, ..] => conditional - 0x10,
-                [0xe9, ..] => 0xeb,
-                _ => unreachable!("only a direct jump names an instruction"),
-            };
-            return code.extend([opcode, distance as u8]);
+            return code.extend([condition.map_or(0xeb, |condition| 0x70 + condition), distance as u8]);
         }
-        code.extend_from_slice(old);
+        match (target, condition) {
+            (Some(Target::Instruction(_)), Some(condition)) => code.extend([0x0f, 0x80 + condition, 0, 0, 0, 0]),
+            (Some(Target::Instruction(_)), None) => code.extend([0xe9, 0, 0, 0, 0]),
+            _ => code.extend_from_slice(&self.old[start as usize..][..encoding.length.into()]),
+        }
         if let Some(opcode) = encoding.narrowable_opcode {
             code[at + usize::from(opcode)] += 2;
             code.truncate(code.len() - usize::from(NARROWED_BYTES));

@@ -1,5 +1,5 @@
 use super::decode::{Flow, decode};
-use super::{IDLE_PREFIX, pack};
+use super::{Frequency, IDLE_PREFIX, pack};
 use crate::abi::{CODE_ALIGNMENT, TrapCode, can_patch_while_running};
 use crate::artifact::{Artifact, CallSite, Relocation, Symbol, TrapSite};
 
@@ -14,7 +14,7 @@ fn relative(opcode: &[u8], distance: i32) -> Vec<u8> {
 
 fn packed(parts: &[&[u8]]) -> Vec<u8> {
     let mut artifact = Artifact { code: parts.concat(), ..Artifact::default() };
-    pack(&mut artifact, &[]).unwrap();
+    pack(&mut artifact, &[], &[]).unwrap();
     artifact.code
 }
 
@@ -114,7 +114,7 @@ fn side_tables_follow_their_instructions() {
             }],
             ..Artifact::default()
         };
-        pack(&mut artifact, &[]).unwrap();
+        pack(&mut artifact, &[], &[]).unwrap();
         let (call, trap) = (find(&artifact.code, &[0xe8]) as u32, find(&artifact.code, &UD2) as u32);
         assert_eq!((artifact.relocations[0].offset, artifact.calls[0].offset), (call + 1, call + 5));
         assert_eq!((artifact.traps[0].offset, artifact.calls[0].handler), (trap, Some(trap)));
@@ -129,7 +129,7 @@ fn tables_and_constants_move_to_the_end() {
     let switch = [relative(&LEA, 2), vec![0xff, 0xe0], relative(&[], 8), relative(&[], 16)].concat();
     let code = [&switch, &relative(&LOAD, 8)[..], &RET, &UD2, &[0; 5], &[7; 16]].concat();
     let mut artifact = Artifact { code, ..Artifact::default() };
-    pack(&mut artifact, std::slice::from_ref(&(0..switch.len() as u32))).unwrap();
+    pack(&mut artifact, std::slice::from_ref(&(0..switch.len() as u32)), &[]).unwrap();
 
     let code = &artifact.code;
     let (table, load, trap) = (follow(code, 3, 7), find(code, &LOAD), find(code, &UD2));
@@ -139,11 +139,46 @@ fn tables_and_constants_move_to_the_end() {
     assert_eq!((&code[constant..], constant % 16), (&[7; 16][..], 0));
 }
 
+/// Each part has its own frequency, and that of its branch.
+fn with_frequencies(parts: &[(&[u8], f32, f32)], artifact: &mut Artifact) {
+    let mut frequencies = Vec::new();
+    for &(bytes, runs, jumps) in parts {
+        let start = artifact.code.len() as u32;
+        artifact.code.extend(bytes);
+        frequencies.push((start..artifact.code.len() as u32, Frequency { runs, jumps }));
+    }
+    pack(artifact, &[], &frequencies).unwrap();
+}
+
+#[test]
+fn a_loop_is_rotated_so_that_it_ends_in_its_test() {
+    let mut artifact = Artifact::default();
+    let header = [&TEST[..], &relative(&[0x0f, 0x84], 8)].concat();
+    let latch = [&MOV[..], &relative(&[0xe9], -16)].concat();
+    with_frequencies(&[(&MOV, 1.0, 0.0), (&header, 9.0, 1.0), (&latch, 8.0, 0.0), (&RET, 1.0, 0.0)], &mut artifact);
+    assert_eq!(artifact.code[..13], [&MOV[..], &[0xeb, 3], &MOV, &TEST, &[0x75, 0xf9], &RET].concat());
+}
+
+#[test]
+fn a_rare_arm_moves_out_of_the_way_with_its_traps() {
+    const RARE_LOAD: [u8; 2] = [0x8b, 0x07];
+    const USUAL_LOAD: [u8; 2] = [0x8b, 0x06];
+    let site = |offset, code| TrapSite { offset, code, position: None };
+    let traps = vec![site(8, TrapCode::NullReference), site(10, TrapCode::MemoryOutOfBounds)];
+    let mut artifact = Artifact { traps, ..Artifact::default() };
+    let test = [&TEST[..], &relative(&[0x0f, 0x84], 2)].concat();
+    let join = [&USUAL_LOAD[..], &RET].concat();
+    with_frequencies(&[(&test, 10.0, 1.0), (&RARE_LOAD, 1.0, 0.0), (&join, 10.0, 0.0)], &mut artifact);
+    assert_eq!(artifact.code[..11], [&TEST[..], &[0x75, 3], &join, &RARE_LOAD, &[0xeb, 0xf9]].concat());
+    let traps: Vec<_> = artifact.traps.iter().map(|trap| (trap.offset, trap.code)).collect();
+    assert_eq!(traps, [(4, TrapCode::MemoryOutOfBounds), (7, TrapCode::NullReference)]);
+}
+
 #[test]
 fn code_that_is_not_understood_is_left_alone() {
     let into_an_instruction = [&relative(&[0xe9], 1)[..], &MOV, &RET].concat();
     for code in [vec![0x0f, 0x05, 0xc3], into_an_instruction] {
         let mut artifact = Artifact { code: code.clone(), ..Artifact::default() };
-        assert_eq!((pack(&mut artifact, &[]), artifact.code), (None, code));
+        assert_eq!((pack(&mut artifact, &[], &[]), artifact.code), (None, code));
     }
 }
