@@ -35,6 +35,7 @@ pub struct Artifact {
     pub exits: PrimaryMap<ExitId, Exit>,
     pub builtins: Vec<Builtin>,
     pub inlining: Vec<InlineDecision>,
+    pub vectorized_loops: u32,
     /// In the order of their [`crate::abi::WatchCell`]s.
     pub watched: Vec<WatchedSite>,
     /// The loop at which the code passes a gate.

@@ -20,6 +20,8 @@ pub enum ExitReason {
     CallTargetChanged,
     UnseenBranch,
     TypeChanged,
+    /// A base address is so near 2^32 that a sum with it could wrap.
+    AddressMayWrap,
     /// A loop's unit has come round a large loop that encloses it. It is no lost bet: that loop needs its own unit.
     OuterLoop(LoopId),
     /// The fuel may run out before the next check. It is no lost bet.
@@ -40,6 +42,7 @@ impl fmt::Display for ExitReason {
             Self::CallTargetChanged => "call target changed",
             Self::UnseenBranch => "unseen branch",
             Self::TypeChanged => "type changed",
+            Self::AddressMayWrap => "address may wrap",
             Self::OuterLoop(_) => "outer loop",
             Self::LowFuel => "low fuel",
             Self::Hot(_) => "hot",

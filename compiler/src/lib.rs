@@ -73,12 +73,13 @@ pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
     let dispatch = dispatch_loop(request, &functions.get(request.key.func));
     let (mut graph, watched) = graph::build::build(request, &mut functions, &plan, dispatch.as_ref())?;
     request.show(Stage::BuiltGraph, &graph);
-    let cfg = passes::optimize(&mut graph, request.verify)?;
+    let (cfg, vectorized_loops) = passes::optimize(&mut graph, request, &mut functions)?;
     request.show(Stage::OptimizedGraph, &graph);
     let script_positions = request.region.map_or(0, |region| region.positions as u32);
     Ok(Artifact {
         script_positions,
         inlining: plan.decisions,
+        vectorized_loops,
         watched,
         dispatch,
         ..codegen::emit(request, graph, &cfg)?

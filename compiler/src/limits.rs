@@ -124,6 +124,25 @@ pub const MAX_MEMORY_FACTS: usize = 12;
 pub const MAX_WRITTEN_AREAS: usize = 48;
 pub const MAX_FOLDED_INITIALIZER: usize = 1000;
 
+/// A switch becomes tests if its cases, the default aside, form at most this many ranges.
+pub const MAX_TESTED_RANGES: usize = 4;
+
+/// A test of two comparisons at once becomes two branches if both have to be made in this share of its runs.
+pub const MIN_SPLIT_TEST_SHARE: f32 = 0.9;
+
+/// These bound the search for counted loops. Larger ones hardly ever have one path and plain addresses.
+pub const MAX_COUNTED_LOOP_BLOCKS: usize = 8;
+pub const MAX_COUNTED_LOOP_NODES: usize = 100;
+pub const MAX_AFFINE_TERMS: usize = 4;
+
+/// A loop is vectorized if it has run this many iterations, which pays for the code, and enough
+/// on each entry for this many rounds, which pays for the checks and for a second exit to mispredict.
+pub const MIN_VECTORIZED_RUNS: f32 = 256.0;
+pub const MIN_VECTOR_ROUNDS: f32 = 4.0;
+
+/// A guard that a base is far from wrapping must serve more than this many accesses each time that it runs.
+pub const MIN_ACCESSES_PER_ADDRESS_GUARD: f32 = 4.0;
+
 /// What falling through gains in place of a jump, where in place of a taken branch it gains one.
 pub const JUMP_EDGE_WEIGHT: f32 = 1.3;
 

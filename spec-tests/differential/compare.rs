@@ -64,6 +64,7 @@ pub struct Coverage {
     pub calls_returned: u64,
     pub inlined: u64,
     pub entered_loop: u64,
+    pub vectorized: u64,
     /// A guard failed by itself, under `--stress tier-up` alone.
     pub deoptimized: u64,
     /// It did so after training had ended.
@@ -83,6 +84,7 @@ impl AddAssign for Coverage {
         self.calls_returned += other.calls_returned;
         self.inlined += other.inlined;
         self.entered_loop += other.entered_loop;
+        self.vectorized += other.vectorized;
         self.deoptimized += other.deoptimized;
         self.deoptimized_after_training += other.deoptimized_after_training;
         self.any_deopt += other.any_deopt;
@@ -136,6 +138,7 @@ impl<'a> Reference<'a> {
             let trained = actual.steps.iter().find(|step| step.called.as_deref() == Some(CHANGE));
             self.coverage.inlined = (stats.inlined_calls > 0).into();
             self.coverage.entered_loop = (stats.osr_entries > 0).into();
+            self.coverage.vectorized = (stats.vectorized_loops > 0).into();
             self.coverage.deoptimized = (stats.deopts > 0).into();
             self.coverage.deoptimized_after_training = trained.is_some_and(|step| stats.deopts > step.deopts).into();
         }

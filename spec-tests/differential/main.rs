@@ -9,6 +9,7 @@ mod campaign;
 mod compare;
 mod constant;
 mod interpreters;
+mod loops;
 mod observe;
 mod oracle;
 #[cfg(test)]
@@ -79,6 +80,8 @@ enum Generator {
     SmallSpeculation,
     /// Small interpreters, with scripts that get regions and then rewrite themselves.
     Interpreters,
+    /// Counted loops over arrays that then overlap, or reach outside the memory.
+    Loops,
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +97,7 @@ impl Generator {
             Self::Smith => smith(Size::Full),
             Self::SmallSmith => smith(Size::Small),
             Self::Speculation => Ok(speculation::generate(seed, Size::Full)),
+            Self::Loops => Ok(loops::generate(seed)),
             Self::SmallSpeculation => Ok(speculation::generate(seed, Size::Small)),
             Self::Interpreters => Ok(interpreters::generate(seed)),
         }

@@ -49,6 +49,13 @@ fn tiers_agree_when_bets_fail() {
 }
 
 #[test]
+fn tiers_agree_on_vectorized_loops() {
+    let total = agree(Generator::Loops, 6);
+    assert!(total.vectorized * 2 > total.cases, "the cases miss what they aim at: {total:?}");
+    assert!(total.calls_returned < total.calls, "no loop reaches outside the memory: {total:?}");
+}
+
+#[test]
 fn tiers_agree_on_small_cases() {
     assert!(agree(Generator::SmallSmith, 40).calls_returned > 0);
     let total = agree(Generator::SmallSpeculation, 30);

@@ -50,6 +50,10 @@ impl Lowering<'_> {
             Op::Load(place) | Op::Store(place) => {
                 (self.memory_address(place, args[0]), place.access, matches!(op, Op::Store(_)))
             }
+            Op::IndexedLoad(place) | Op::IndexedStore(place) => {
+                (self.indexed_address(place, args[0], args[1]), place.access, matches!(op, Op::IndexedStore(_)))
+            }
+            Op::HostAddress(memory) => return Some(self.host_address(memory, args[0])),
             Op::ElementGet(access) | Op::ElementSet(access) => {
                 (self.element_address(args[0], args[1], access), access, matches!(op, Op::ElementSet(_)))
             }
@@ -169,6 +173,19 @@ impl Lowering<'_> {
         Address { base: self.b.ins().select_spectre_guard(is_outside, null, inside), offset: 0, flags }
     }
 
+    fn host_address(&mut self, memory: MemoryIndex, address: Value) -> ir::Value {
+        let (heap, address) = (self.memory_base(memory), self.widen(address));
+        let sum = self.b.ins().iadd(heap, address);
+        // Otherwise Cranelift would add the two again in each access.
+        self.b.ins().bitcast(POINTER, MemFlagsData::new(), sum)
+    }
+
+    fn indexed_address(&mut self, place: MemoryAccess, index: Value, pointer: Value) -> Address {
+        let (pointer, index) = (self.get(pointer), self.widen(index));
+        let base = self.b.ins().iadd(pointer, index);
+        Address { base, offset: place.offset as i32, flags: trapping(TrapCode::MemoryOutOfBounds) }
+    }
+
     fn table_element(&mut self, args: &[Value], reads_as_null: bool, shift: u8) -> ir::Value {
         let (base, length, index) = (self.get(args[0]), self.get(args[1]), self.widen(args[2]));
         let offset = self.b.ins().ishl_imm_u(index, i64::from(shift));
@@ -216,9 +233,10 @@ impl Lowering<'_> {
         let is_long = self.b.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, length, BULK_PIECE_BYTES as i64);
         self.b.ins().brif(is_long, long, &[], short, &[]);
 
-        self.b.switch_to_block(long);
-        in_pieces(self);
-        self.b.ins().jump(done, &[]);
+        self.rarely(long, |this| {
+            in_pieces(this);
+            this.b.ins().jump(done, &[]);
+        });
 
         self.b.switch_to_block(short);
         whole(self);

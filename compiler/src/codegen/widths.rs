@@ -19,6 +19,7 @@ pub(super) fn wide_values(graph: &Graph<'_>, cfg: &Cfg) -> EntitySet<Value> {
                 Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Unary(UnaryOp::I64ExtendI32U) => {
                     work.push(node.args[0])
                 }
+                Op::IndexedLoad(_) | Op::IndexedStore(_) | Op::HostAddress(_) => work.push(node.args[0]),
                 Op::Ancestor(_) | Op::ClassOf => work.push(node.args[0]),
                 Op::MemoryCopy { .. } => work.extend(&node.args),
                 Op::MemoryFill(_) => work.extend([node.args[0], node.args[2]]),

@@ -1,8 +1,8 @@
 //! The shape of a graph's control flow: order, dominators and loops.
 //!
-//! The builder makes only reducible graphs and no pass adds an edge, so an edge to an earlier block is a back edge.
+//! The builder and the passes make only reducible graphs, so an edge to an earlier block is a back edge.
 
-use super::{BlockId, Graph};
+use super::{BlockId, Graph, Value};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use smallvec::SmallVec;
 
@@ -70,6 +70,16 @@ impl Cfg {
 
     pub fn is_in_loop(&self, block: BlockId, index: LoopIndex) -> bool {
         std::iter::successors(self.innermost_loop(block), |&inner| self.loops[inner].parent).any(|outer| outer == index)
+    }
+
+    /// The block that defines each value.
+    pub fn homes(&self, graph: &Graph<'_>) -> SecondaryMap<Value, Option<BlockId>> {
+        let mut homes = SecondaryMap::with_capacity(graph.nodes.len());
+        for &id in &self.order {
+            let block = &graph.blocks[id];
+            block.params.iter().chain(&block.nodes).for_each(|&value| homes[value] = Some(id));
+        }
+        homes
     }
 
     fn find_dominators(&mut self) {

@@ -145,7 +145,7 @@ impl Graph<'_> {
     }
 
     /// No less than the unsigned value of a 32-bit integer, from looking this many nodes deep.
-    fn upper_bound(&self, value: Value, depth: u32) -> u64 {
+    pub fn upper_bound(&self, value: Value, depth: u32) -> u64 {
         use BinaryOp::*;
         let (Node { op, args, .. }, all) = (&self.nodes[value], u64::from(u32::MAX));
         let bound = |index: usize| if depth == 0 { all } else { self.upper_bound(args[index], depth - 1) };

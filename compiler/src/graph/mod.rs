@@ -52,7 +52,7 @@ pub struct Block {
     pub end: Terminator,
     /// Estimated runs, in no particular unit.
     pub frequency: f32,
-    /// For a loop's header: the state in which the loop is entered, to which a guard can be hoisted.
+    /// For a loop's header or the entry: the state in which the loop or the unit is entered, where a guard can go.
     pub entry_state: Option<StateId>,
 }
 

@@ -110,6 +110,12 @@ pub enum Op {
     Write(Place),
     Load(MemoryAccess),
     Store(MemoryAccess),
+    /// `(address)`: where that is in the host's address space, for a memory with guard pages.
+    HostAddress(MemoryIndex),
+    /// `(index, host address)`. The index and the offset are too small to reach past the guard pages.
+    IndexedLoad(MemoryAccess),
+    /// `(index, host address, value)`
+    IndexedStore(MemoryAccess),
     Atomic(AtomicOp, MemoryAccess),
     Fence,
     /// `(destination, source, length)`
@@ -182,6 +188,7 @@ impl Op {
                 place.trap.is_some()
             }
             Self::Load(_) | Self::Store(_) | Self::Atomic(..) | Self::MemoryCopy { .. } | Self::MemoryFill(_) => true,
+            Self::IndexedLoad(_) | Self::IndexedStore(_) => true,
             Self::New(_) | Self::NewArray(_) | Self::Call(_) | Self::Builtin(_) | Self::Require(_) => true,
             _ => false,
         }
@@ -191,7 +198,7 @@ impl Op {
     pub fn reads(self) -> Option<Area> {
         match self {
             Self::Read(place) | Self::FieldGet(place) => Some(place.area).filter(|&area| area != Area::Immutable),
-            Self::Load(_) => Some(Area::Memories),
+            Self::Load(_) | Self::IndexedLoad(_) => Some(Area::Memories),
             Self::ElementGet(_) => Some(Area::Elements),
             _ => None,
         }
@@ -203,6 +210,7 @@ impl Op {
             Self::Store(_) | Self::Atomic(..) | Self::Fence | Self::MemoryCopy { .. } | Self::MemoryFill(_) => {
                 Writes::Only(Area::Memories)
             }
+            Self::IndexedStore(_) => Writes::Only(Area::Memories),
             Self::ElementSet(_) => Writes::Only(Area::Elements),
             Self::Builtin(Builtin::Refuel | Builtin::SampleDispatch) => Writes::Only(Area::Volatile),
             Self::Call(_) | Self::Builtin(_) => Writes::Anything,
@@ -215,7 +223,7 @@ impl Op {
         match self {
             Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Vector(..) | Self::Shuffle(_) => true,
             Self::Object(_) | Self::TypeOf | Self::Ancestor(_) | Self::ClassOf | Self::TableElement { .. } => true,
-            Self::WatchHeader => true,
+            Self::WatchHeader | Self::HostAddress(_) => true,
             Self::Read(place) | Self::FieldGet(place) => place.area == Area::Immutable,
             _ => false,
         }

@@ -34,14 +34,9 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
         return false;
     }
     let writes = WriteSet::of_loops(graph, cfg);
-    let mut homes = SecondaryMap::<Value, Option<BlockId>>::with_capacity(graph.nodes.len());
+    let mut homes = cfg.homes(graph);
     let mut own_blocks = SecondaryMap::<LoopIndex, Vec<BlockId>>::new();
     for &block in &cfg.order {
-        graph.blocks[block]
-            .params
-            .iter()
-            .chain(&graph.blocks[block].nodes)
-            .for_each(|&value| homes[value] = Some(block));
         cfg.innermost_loop(block).inspect(|&index| own_blocks[index].push(block));
     }
     let mut has_moved_guards = false;

@@ -2,20 +2,25 @@
 //!
 //! A guard makes a value constant, a constant decides a branch, and a branch that is cut makes a join trivial, which
 //! can give another constant. So the passes that find such facts run in rounds, until one finds nothing or the rounds
-//! are spent. Dead code goes last. No pass adds an edge, so the [`Cfg`] is built again only after one was cut.
+//! are spent. Then addresses are fitted to the processor's operands, dead code goes, and loops are vectorized. The [`Cfg`]
+//! is built again only after a pass has changed an edge.
 
+mod addresses;
+mod branches;
 mod dead_code;
 mod escape;
 mod hoist;
 mod joins;
 mod memory;
 mod simplify;
+mod vectorize;
 
 pub(crate) use joins::remove_trivial_params;
 
 use crate::graph::{Cfg, Graph, verify};
+use crate::inline::ProfiledFunctions;
 use crate::limits::MAX_PASS_ROUNDS;
-use crate::request::CompileError;
+use crate::request::{CompileError, Request};
 
 /// A graph on its way through the passes.
 struct Pipeline<'a, 'g> {
@@ -35,9 +40,15 @@ impl Pipeline<'_, '_> {
     }
 }
 
-/// Gives the final shape of the control flow. With `verifies`, the graph is checked as it comes and after each pass.
-pub fn optimize(graph: &mut Graph<'_>, verifies: bool) -> Result<Cfg, CompileError> {
-    let mut pipeline = Pipeline { cfg: Cfg::new(graph), graph, verifies };
+/// Gives the final shape of the control flow, and how many loops were vectorized. If the request asks for it, the graph
+/// is checked after each pass.
+pub fn optimize(
+    graph: &mut Graph<'_>,
+    request: &Request<'_>,
+    functions: &mut ProfiledFunctions<'_>,
+) -> Result<(Cfg, u32), CompileError> {
+    branches::run(graph);
+    let mut pipeline = Pipeline { cfg: Cfg::new(graph), graph, verifies: request.verify };
     pipeline.check("building")?;
     pipeline.run("joins", remove_trivial_params)?;
     for _ in 0..MAX_PASS_ROUNDS {
@@ -52,9 +63,16 @@ pub fn optimize(graph: &mut Graph<'_>, verifies: bool) -> Result<Cfg, CompileErr
             break;
         }
     }
+    pipeline.run("addresses", |graph, cfg| addresses::run(graph, cfg, request, functions))?;
+    pipeline.run("scaling indices", addresses::scale_indices)?;
     pipeline.run("dead code", dead_code::run)?;
     if pipeline.run("removing allocations", escape::remove_allocations)? {
         pipeline.run("dead code", dead_code::run)?;
     }
-    Ok(pipeline.cfg)
+    let vectorized_loops = pipeline.run("vectorizing", |graph, cfg| vectorize::run(graph, cfg, request))?;
+    if vectorized_loops > 0 {
+        pipeline.cfg = Cfg::new(pipeline.graph);
+        pipeline.run("dead code", dead_code::run)?;
+    }
+    Ok((pipeline.cfg, vectorized_loops))
 }

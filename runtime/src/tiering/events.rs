@@ -74,9 +74,10 @@ impl Reporter {
                 stats.inlined_calls += artifact.inlined_calls() as u64;
                 stats.regions.compilations += u64::from(unit.artifact.is_region);
                 stats.regions.positions += u64::from(artifact.script_positions);
+                stats.vectorized_loops += u64::from(artifact.vectorized_loops);
                 for exit in artifact.exits.values() {
                     match exit.bet.reason {
-                        ExitReason::ValueChanged => stats.guards.values += 1,
+                        ExitReason::ValueChanged | ExitReason::AddressMayWrap => stats.guards.values += 1,
                         ExitReason::CallTargetChanged => stats.guards.calls += 1,
                         ExitReason::UnseenBranch => stats.guards.branches += 1,
                         ExitReason::TypeChanged => stats.guards.types += 1,

@@ -15,6 +15,7 @@ const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tiering");
 enum Event {
     Osr,
     Inline,
+    Vectorize,
     Deopt,
     ValueGuard,
     CallGuard,
@@ -27,6 +28,7 @@ impl Event {
         match self {
             Osr => stats.osr_entries,
             Inline => stats.inlined_calls,
+            Vectorize => stats.vectorized_loops,
             Deopt => stats.deopts,
             ValueGuard => stats.guards.values,
             CallGuard => stats.guards.calls,
@@ -87,6 +89,7 @@ fn every_script_has_a_test() {
 }
 
 scripts! {
+    address_wraps: "address-wraps", [ValueGuard, Deopt];
     call_indirect_mono_poly_mega: "call-indirect-mono-poly-mega", [Osr, CallGuard, Inline, Deopt];
     call_indirect_null_entry: "call-indirect-null-entry", [Osr, CallGuard, Inline, Deopt];
     call_indirect_signature_mismatch: "call-indirect-signature-mismatch", [Osr, CallGuard, Inline, Deopt];
@@ -110,10 +113,12 @@ scripts! {
     osr_nested_loop: "osr-nested-loop", [Osr];
     second_instance_same_module: "second-instance-same-module", [Osr, CallGuard, Inline, Deopt];
     side_effects_exactly_once: "side-effects-exactly-once", [Osr, CallGuard, Inline, Deopt];
+    small_switches: "small-switches", [Osr];
     stack_exhaustion_then_continue: "stack-exhaustion-then-continue", [Osr, Inline];
     table_fill_under_caller: "table-fill-under-caller", [Osr, CallGuard, Inline, Deopt];
     table_grow_under_caller: "table-grow-under-caller", [Osr, CallGuard, Inline, Deopt];
     table_set_under_caller: "table-set-under-caller", [Osr, CallGuard, Inline, Deopt];
     tail_call_mutual_deep: "tail-call-mutual-deep", [BranchGuard, Inline, Deopt];
+    vectorized_loops: "vectorized-loops", [Vectorize];
     unused_out_of_bounds_load: "unused-out-of-bounds-load", [Osr];
 }

@@ -210,6 +210,9 @@ impl<'r> Builder<'_, 'r> {
                     self.set(slot, zero);
                 }
                 self.stress_guard(self.body.pc.next())?;
+                if self.outer_bodies.is_empty() && self.request.bets.values {
+                    self.graph.blocks[Graph::ENTRY].entry_state = self.frame_state(self.body.pc.next())?;
+                }
             }
             Instr::Loop(id) => {
                 self.meter_loop(id)?;
