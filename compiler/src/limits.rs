@@ -235,22 +235,30 @@ pub const MAX_LAPS: u8 = 4;
 pub const MAX_SCOPE_DEPTH: usize = 16;
 pub const MAX_NESTED_DISPATCHES: usize = 3;
 
+/// A helper that is larger than this is only ever called. What one context has seen of it is seldom all.
+pub const MAX_RECORDED_FUNCTION: usize = 500;
+
 /// The size at which a call is recorded no further, with all that it calls: a helper, and a script's function.
-pub const MAX_RECORDED_CALLEE: u32 = 600;
+pub const MAX_RECORDED_CALLEE: u32 = 400;
 pub const MAX_NESTED_SCRIPT_SIZE: u32 = 6000;
 
 /// The size of callee, without its own callees, that a region inlines: at any site, for each run of its hottest
 /// position, and at most.
 pub const TINY_REGION_CALLEE: u32 = 30;
 pub const REGION_CALLEE_PER_SHARE: f64 = 10_000.0;
-pub const MAX_REGION_CALLEE: u32 = 200;
+pub const MAX_REGION_CALLEE: u32 = 100;
 
 /// The branches of an inlined helper that may have gone both ways.
-pub const MAX_REGION_CALLEE_FORKS: usize = 3;
+pub const MAX_REGION_CALLEE_FORKS: u32 = 3;
 
 /// A helper of this size is inlined nowhere once more exits than this have found new ways through it, as in `malloc`.
 pub const LARGE_REGION_CALLEE: usize = 150;
 pub const MAX_CALLEE_SURPRISES: u32 = 2;
+
+/// A region gets a way that it has not seen if the function's own profile has it in at most this share of the runs, and
+/// it is no larger than this.
+pub const MAX_RARE_EDGE_SHARE: f64 = 0.02;
+pub const MAX_GRAFT_SIZE: u32 = 40;
 
 /// The rounds of recording after which a position that has not run again is left to generic code.
 pub const MAX_POSITION_AGE: u32 = 3;
@@ -274,6 +282,9 @@ pub const MIN_REGION_SHARE: f64 = 0.2;
 /// The regions that a position has been in, from which on it bets on fewer values, and at which it gets no other.
 pub const WARY_REGION_GENERATION: u32 = 4;
 pub const MAX_REGION_GENERATIONS: u32 = 10;
+
+/// The values of a slot that lie further apart than this are no places on one stack.
+pub const MAX_STACK_SPREAD: u64 = 1 << 24;
 
 /// Keys that are tested one by one. More are halved first.
 pub const MAX_TESTED_KEYS: usize = 4;

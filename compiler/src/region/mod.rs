@@ -4,7 +4,7 @@
 //! *region* is a unit with one copy of the handler for each hot position, joined by direct jumps.
 //!
 //! ```text
-//! dispatch -> lookahead -> recording -> select -> layout -> graph::build
+//! dispatch -> lookahead -> recording -> graft -> select -> layout -> graph::build
 //! ```
 //!
 //! [`DispatchLoop::find`] learns from the bytecode where the guest keeps its pc. Generic code for that loop then pauses
@@ -12,15 +12,18 @@
 //! recorded is a hint: the region guards each word, value and branch that it relies on.
 
 mod dispatch;
+mod graft;
 mod layout;
 mod lookahead;
-mod overlay;
 mod recording;
+mod script;
 mod select;
 mod symbolic;
 
 pub use dispatch::{DispatchLoop, Term};
+pub use graft::Sources;
 pub use layout::Layout;
 pub use lookahead::{Budget, Guest, Outcome, Start};
 pub use recording::{RecordedCall, Recording, ScopeId, Seen, Segment, SegmentId, Successor};
-pub use select::Region;
+pub use script::Script;
+pub use select::{NoRegion, Region};

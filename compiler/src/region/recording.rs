@@ -7,12 +7,12 @@
 use super::DispatchLoop;
 use crate::bytecode::{Bytecode, Instr, Liveness, Pc, Slot};
 use crate::limits::{
-    MAX_LAPS, MAX_NESTED_DISPATCHES, MAX_NESTED_SCRIPT_SIZE, MAX_RECORDED_CALLEE, MAX_RECORDED_SEGMENTS,
-    MAX_RECORDED_SUCCESSORS, MAX_RECORDED_TARGETS, MAX_SCOPE_DEPTH,
+    MAX_LAPS, MAX_NESTED_DISPATCHES, MAX_NESTED_SCRIPT_SIZE, MAX_RECORDED_CALLEE, MAX_RECORDED_FUNCTION,
+    MAX_RECORDED_SEGMENTS, MAX_RECORDED_SUCCESSORS, MAX_RECORDED_TARGETS, MAX_REGION_CALLEE_FORKS, MAX_SCOPE_DEPTH,
 };
 use crate::module::{FuncIndex, Kind, ModuleInfo};
 use cranelift_entity::PrimaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 crate::index_type! {
@@ -26,14 +26,17 @@ pub struct Seen {
     pub bits: u64,
     /// How often in a row it has had these bits.
     pub streak: u32,
-    pub changes: u32,
+    pub changes: u16,
+    /// For a load: its width, and its latest address.
+    pub(super) bytes: u8,
+    pub(super) address: u32,
 }
 
 impl Seen {
     #[inline]
     pub(super) fn note(&mut self, bits: u64) {
         if self.bits != bits {
-            self.changes = self.changes.saturating_add(self.streak.min(1));
+            self.changes = self.changes.saturating_add(u16::from(self.streak > 0));
             (self.bits, self.streak) = (bits, 0);
         }
         self.streak = self.streak.saturating_add(1);
@@ -86,15 +89,38 @@ pub struct Segment {
     pub size: u32,
     pub runs: u32,
     pub successors: SmallVec<[Successor; 2]>,
+    /// Whether it goes on at positions that are not among the successors.
+    pub leads_anywhere: bool,
     /// By distance from the start: what was loaded, read from a global, observed or switched on, and where was stored.
     pub(super) values: Vec<Seen>,
     pub calls: Vec<RecordedCall>,
 }
 
 impl Segment {
-    /// Whether it has gone to more places than are recorded.
-    pub fn has_more_successors(&self) -> bool {
-        self.successors.len() >= MAX_RECORDED_SUCCESSORS
+    pub(super) fn new(code: &Bytecode, scope: ScopeId, position: Option<SegmentId>, lap: u8, start: Pc) -> Self {
+        let rest = &code.instrs[start.as_u32() as usize..];
+        let is_last = |(at, instr): (usize, &Instr)| {
+            code.ends_flow(instr) || matches!(instr, Instr::Branch { .. }) || at > 0 && matches!(instr, Instr::Label(_))
+        };
+        let length = rest.iter().enumerate().position(is_last).map_or(rest.len(), |last| last + 1);
+        let is_code = |instr: &&Instr| !matches!(instr, Instr::Label(_) | Instr::Observe { .. } | Instr::Copy { .. });
+        Self {
+            scope,
+            position,
+            lap,
+            start,
+            size: rest[..length].iter().filter(is_code).count() as u32,
+            runs: 0,
+            successors: SmallVec::new(),
+            leads_anywhere: false,
+            values: vec![Seen::default(); length],
+            calls: Vec::new(),
+        }
+    }
+
+    /// The instruction that ends it, which may be the label of the next.
+    pub(super) fn last(&self) -> Pc {
+        Pc::from_u32(self.start.as_u32() + self.values.len() as u32 - 1)
     }
 
     pub fn seen(&self, pc: Pc) -> Seen {
@@ -111,6 +137,8 @@ pub(super) struct Scope {
     pub size: u32,
     /// Whether it is too large to inline, or does what cannot be simulated. It is then recorded no further.
     pub is_opaque: bool,
+    /// The ways out of its segments, beyond one for each.
+    forks: u32,
     /// Whether the interpreter calls itself within it.
     pub holds_script: bool,
 }
@@ -142,11 +170,13 @@ pub struct Recording {
     /// By their first segments.
     pub(super) positions: FxHashMap<SegmentId, Position>,
     pub(super) by_key: FxHashMap<(ScopeId, u32), SegmentId>,
-    by_start: FxHashMap<(ScopeId, Option<SegmentId>, u8, Pc), SegmentId>,
+    pub(super) by_start: FxHashMap<(ScopeId, Option<SegmentId>, u8, Pc), SegmentId>,
+    /// The branches at which a region has taken an exit.
+    pub(super) missed_branches: FxHashSet<(FuncIndex, Pc)>,
     /// For each large helper, the exits from it that led to something new.
     pub(super) surprises: FxHashMap<FuncIndex, u32>,
-    /// Whether any read of a global has seen it change.
-    pub(super) globals_vary: bool,
+    /// The segments of the dispatching function, in all scopes.
+    pub(super) own_segments: usize,
     /// Counts the regions that have been selected. Only what has run since the last can start a new one.
     pub(super) round: u32,
     /// The instructions that have been simulated in this round.
@@ -172,8 +202,9 @@ impl Recording {
             positions: FxHashMap::default(),
             by_key: FxHashMap::default(),
             by_start: FxHashMap::default(),
+            missed_branches: FxHashSet::default(),
             surprises: FxHashMap::default(),
-            globals_vary: false,
+            own_segments: 0,
             round: 0,
             round_steps: 0,
         }
@@ -203,31 +234,26 @@ impl Recording {
         if self.scopes[scope].is_opaque || self.is_full() {
             return None;
         }
-        let rest = &code.instrs[start.as_u32() as usize..];
-        let is_last = |(at, instr): (usize, &Instr)| {
-            code.ends_flow(instr) || matches!(instr, Instr::Branch { .. }) || at > 0 && matches!(instr, Instr::Label(_))
-        };
-        let length = rest.iter().enumerate().position(is_last).map_or(rest.len(), |last| last + 1);
-        let is_code = |instr: &&Instr| !matches!(instr, Instr::Label(_) | Instr::Observe { .. } | Instr::Copy { .. });
-        let size = rest[..length].iter().filter(is_code).count() as u32;
+        let segment = Segment::new(code, scope, position, lap, start);
         let mut holds_script = false;
         for outer in self.scope_chain(scope).collect::<SmallVec<[_; 16]>>() {
             let outer = &mut self.scopes[outer];
             holds_script |= outer.func == self.func;
             outer.holds_script |= holds_script;
-            outer.size += size;
+            outer.size += segment.size;
             let most = if outer.holds_script { MAX_NESTED_SCRIPT_SIZE } else { MAX_RECORDED_CALLEE };
             outer.is_opaque |= outer.caller.is_some() && outer.size > most;
         }
-        let (successors, calls) = Default::default();
-        let values = vec![Seen::default(); length];
-        Some(self.segments.push(Segment { scope, position, lap, start, size, runs: 0, successors, values, calls }))
+        self.own_segments += usize::from(self.scopes[scope].func == self.func);
+        Some(self.segments.push(segment))
     }
 
     fn add_successor(&mut self, from: SegmentId, destination: Pc, key: u32, segment: SegmentId) {
         let successors = &mut self.segments[from].successors;
         if destination != self.header || successors.len() < MAX_RECORDED_SUCCESSORS {
             successors.push(Successor { destination, key, segment, runs: 1 });
+        } else {
+            self.segments[from].leads_anywhere = true;
         }
     }
 
@@ -263,6 +289,12 @@ impl Recording {
             None => self.add_segment(code, scope, position, context.2, destination)?,
         };
         self.by_start.insert(context, next);
+        // A helper that goes many ways in one context goes by its state, and will find more.
+        if self.scopes[scope].func != self.func && !self.segments[from].successors.is_empty() {
+            let scope = &mut self.scopes[scope];
+            scope.forks += 1;
+            scope.is_opaque |= scope.forks > MAX_REGION_CALLEE_FORKS;
+        }
         self.add_successor(from, destination, 0, next);
         Some(next)
     }
@@ -326,7 +358,9 @@ impl Recording {
             self.scope_chain(self.segments[from].scope).map(|scope| self.scopes[scope].func).collect();
         let repeats = callers.iter().filter(|&&caller| caller == callee).count();
         let most_repeats = if callee == self.func { MAX_NESTED_DISPATCHES } else { 0 };
-        let is_recorded = callers.len() <= MAX_SCOPE_DEPTH && repeats <= most_repeats && targets < MAX_RECORDED_TARGETS;
+        let is_small = callee == self.func || code.instrs.len() <= MAX_RECORDED_FUNCTION;
+        let is_recorded =
+            is_small && callers.len() <= MAX_SCOPE_DEPTH && repeats <= most_repeats && targets < MAX_RECORDED_TARGETS;
         let scope = is_recorded.then(|| {
             let scope = self.scopes.push(Scope::new(callee, Some(from)));
             self.scopes[scope].entry = self.add_segment(code, scope, None, 0, Pc::from_u32(0));
@@ -339,6 +373,6 @@ impl Recording {
 
 impl Scope {
     fn new(func: FuncIndex, caller: Option<SegmentId>) -> Self {
-        Self { func, caller, entry: None, size: 0, is_opaque: false, holds_script: false }
+        Self { func, caller, entry: None, size: 0, forks: 0, is_opaque: false, holds_script: false }
     }
 }

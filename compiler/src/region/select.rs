@@ -2,12 +2,11 @@
 //! that it bets on.
 
 use super::layout::{Layout, reverse_postorder};
-use super::{Recording, ScopeId, Seen, SegmentId};
+use super::{Recording, ScopeId, Script, Seen, SegmentId, Sources};
 use crate::bytecode::{Bytecode, Instr, Pc, Slot};
 use crate::limits::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 pub struct Region {
     pub recording: Recording,
@@ -22,11 +21,28 @@ pub struct Region {
     pub dispatches_per_cycle: u64,
     /// The samples that a value needs.
     pub least_samples: u32,
-    keys: BTreeSet<u32>,
+    /// Whether to bet only on what follows from the position, and not on where frames and stacks are.
+    pub is_wary: bool,
+    pub script: Script,
     /// The offsets from [`super::DispatchLoop::register_base`] of the registers that may be bet on.
     register_cells: FxHashSet<u32>,
-    /// For each of the header's slots, whether it may be bet on.
-    trusted_slots: Vec<bool>,
+    /// For each of the header's slots, whether it holds the instruction that has been fetched.
+    word_slots: Vec<bool>,
+}
+
+/// Why a round of recording gave no region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoRegion {
+    #[error("no position has run often enough")]
+    NothingHot,
+    #[error("the script's control flow needs too many entries")]
+    Tangled,
+    #[error("it would be left too soon each time")]
+    ShortStays,
+    #[error("its code would repeat too seldom")]
+    FewRepeats,
+    #[error("most of the work is in functions that it would call")]
+    SmallShare,
 }
 
 struct Selector<'a> {
@@ -47,38 +63,44 @@ struct Weight {
 
 impl Recording {
     /// The region for what has run since the last one, unless it would not pay. With `trusts_any_profile`, any does.
-    pub fn select(&self, code: &Bytecode, trusts_any_profile: bool) -> Option<Region> {
+    pub fn select(&self, sources: &dyn Sources, trusts_any_profile: bool) -> Result<Region, NoRegion> {
+        let mut copy = self.clone();
+        copy.graft_rare_ways(sources);
+        copy.into_region(sources.bytecode(self.func), trusts_any_profile)
+    }
+
+    fn into_region(self, code: &Bytecode, trusts_any_profile: bool) -> Result<Region, NoRegion> {
         let least_samples = if trusts_any_profile { 1 } else { MIN_REGION_SAMPLES };
         let mut members = FxHashMap::<_, Vec<_>>::default();
         for (id, segment) in self.segments.iter().filter(|(_, segment)| segment.scope == Self::ROOT) {
-            members.entry(segment.position?).or_default().push(id);
+            members.entry(segment.position.unwrap_or(id)).or_default().push(id);
         }
-        let mut selector = Selector { recording: self, least_samples, members, layouts: FxHashMap::default() };
+        let mut selector = Selector { recording: &self, least_samples, members, layouts: FxHashMap::default() };
         let (chosen, weight) = selector.choose_positions();
         let is_included = |id: SegmentId| self.segments[id].position.is_some_and(|first| chosen.contains(&first));
-        let layout = selector.lay_out_root(&chosen, &is_included)?;
-        if !trusts_any_profile && !selector.pays(&layout, weight) {
-            return None;
+        let hottest =
+            chosen.iter().max_by_key(|&&first| (self.segments[first].runs, first)).ok_or(NoRegion::NothingHot)?;
+        let layout = selector.lay_out_root(&chosen, &is_included).ok_or(NoRegion::Tangled)?;
+        if !trusts_any_profile {
+            selector.judge(&layout, weight)?;
         }
-        let hottest = chosen.iter().max_by_key(|&&first| (self.segments[first].runs, first))?;
         let generation = self.positions[hottest].generation;
         let closes_cycles = |first: &&SegmentId| layout.entries.contains(first) || layout.back_runs(**first).is_some();
         let cycles: u64 = chosen.iter().filter(closes_cycles).map(|&first| u64::from(self.segments[first].runs)).sum();
         let mut layouts = selector.layouts;
         layouts.insert(Self::ROOT, layout);
-        let is_wary = generation >= WARY_REGION_GENERATION;
-        let has_varied = |at: usize| self.positions.values().any(|position| position.slots[at].changes > 0);
-        Some(Region {
-            recording: self.clone(),
+        Ok(Region {
             layouts,
             size: weight.size,
             positions: chosen.len(),
             generation,
             dispatches_per_cycle: (weight.dispatches / cycles.max(1)).max(1),
             least_samples,
-            keys: self.positions.values().map(|position| position.key).collect(),
-            register_cells: self.register_cells(code, is_wary),
-            trusted_slots: (0..self.header_slots.len()).map(|at| !is_wary || !has_varied(at)).collect(),
+            script: Script::new(&self, least_samples),
+            is_wary: generation >= WARY_REGION_GENERATION,
+            register_cells: self.register_cells(code),
+            word_slots: (0..self.header_slots.len()).map(|at| self.holds_words(at)).collect(),
+            recording: self,
         })
     }
 
@@ -115,24 +137,30 @@ impl Recording {
         self.round_steps = 0;
     }
 
+    /// Whether a slot of the header is fixed at each position, with values too far apart to be places on a stack.
+    fn holds_words(&self, slot: usize) -> bool {
+        let all = || self.positions.values().map(|position| position.slots[slot]);
+        let spread = all().map(|seen| seen.bits).max().zip(all().map(|seen| seen.bits).min());
+        all().all(|seen| seen.changes == 0) && spread.is_some_and(|(most, least)| most - least > MAX_STACK_SPREAD)
+    }
+
     /// The cells that some handler reads before it writes them. Others are the temporaries of unoptimized code.
-    fn register_cells(&self, code: &Bytecode, only_steady: bool) -> FxHashSet<u32> {
+    fn register_cells(&self, code: &Bytecode) -> FxHashSet<u32> {
         let Some(base) = self.dispatch.register_base() else { return FxHashSet::default() };
-        let (mut written, mut registers, mut varied) = <(FxHashSet<_>, FxHashSet<_>, FxHashSet<_>)>::default();
+        let mut written = FxHashSet::default();
+        let mut registers = FxHashSet::default();
         let is_dispatching = |scope: ScopeId| self.scopes[scope].func == self.func;
         // Segments were added as they first ran.
         for segment in self.segments.values().filter(|it| it.position.is_some() && is_dispatching(it.scope)) {
-            for (instr, seen) in code.instrs[segment.start.as_u32() as usize..].iter().zip(&segment.values) {
+            for instr in &code.instrs[segment.start.as_u32() as usize..][..segment.values.len()] {
                 let Some(offset) = cell_offset(instr, base) else { continue };
                 if matches!(instr, Instr::Store { .. }) {
                     written.insert((segment.position, offset));
                 } else if !written.contains(&(segment.position, offset)) {
                     registers.insert(offset);
-                    varied.extend((seen.changes > 3).then_some(offset));
                 }
             }
         }
-        registers.retain(|offset| !only_steady || !varied.contains(offset));
         registers
     }
 }
@@ -202,10 +230,8 @@ impl Selector<'_> {
         if own_size > ((share * REGION_CALLEE_PER_SHARE) as u32).clamp(TINY_REGION_CALLEE, most) {
             return None;
         }
-        // A helper that goes many ways in one context goes by its state, and will find more.
-        let forks = layout.order.iter().filter(|&&segment| self.recording.segments[segment].successors.len() > 1);
         let surprises = self.recording.surprises.get(&scope.func).copied().unwrap_or(0);
-        if !is_script && (forks.count() > MAX_REGION_CALLEE_FORKS || surprises > MAX_CALLEE_SURPRISES) {
+        if !is_script && surprises > MAX_CALLEE_SURPRISES {
             return None;
         }
         let weight = self.weigh(&layout.order, hottest);
@@ -256,15 +282,16 @@ impl Selector<'_> {
     }
 
     /// Whether the region would do enough of the work, and for long enough at a time.
-    fn pays(&self, layout: &Layout, weight: Weight) -> bool {
+    fn judge(&self, layout: &Layout, weight: Weight) -> Result<(), NoRegion> {
         let recording = self.recording;
         let successors = layout.order.iter().flat_map(|&id| &recording.segments[id].successors);
         let leaves: u64 =
             successors.filter(|next| !layout.contains(next.segment)).map(|next| u64::from(next.runs)).sum();
         let starts: u64 = layout.entries.iter().map(|first| u64::from(recording.positions[first].starts)).sum();
-        weight.dispatches >= MIN_REGION_STAY * (leaves + starts)
-            && weight.steps >= MIN_REGION_REPEATS * u64::from(weight.size)
-            && weight.steps as f64 >= MIN_REGION_SHARE * recording.round_steps as f64
+        let require = |condition: bool, refusal| if condition { Ok(()) } else { Err(refusal) };
+        require(weight.dispatches >= MIN_REGION_STAY * (leaves + starts), NoRegion::ShortStays)?;
+        require(weight.steps >= MIN_REGION_REPEATS * u64::from(weight.size), NoRegion::FewRepeats)?;
+        require(weight.steps as f64 >= MIN_REGION_SHARE * recording.round_steps as f64, NoRegion::SmallShare)
     }
 }
 
@@ -277,15 +304,6 @@ impl Weight {
 }
 
 impl Region {
-    /// Whether its values have changed so often that it bets only on those that never did anywhere.
-    pub fn is_wary(&self) -> bool {
-        self.generation >= WARY_REGION_GENERATION
-    }
-
-    pub fn trusts_globals(&self) -> bool {
-        !self.is_wary() || !self.recording.globals_vary
-    }
-
     /// An estimate of how often it is entered, in the unit of its segments' runs.
     pub fn entry_runs(&self) -> f32 {
         1.0 + self.root().entries.iter().map(|first| self.recording.positions[first].starts as f32).sum::<f32>()
@@ -300,17 +318,18 @@ impl Region {
         &self.layouts[&Recording::ROOT]
     }
 
-    /// The slots that always had one value at this position.
-    pub fn fixed_slots(&self, position: SegmentId) -> impl Iterator<Item = (Slot, u64)> {
-        let seen = self.recording.positions[&position].slots.iter().zip(&self.trusted_slots);
-        let constant = |(seen, &is_trusted): (&Seen, &bool)| seen.constant(self.least_samples).filter(|_| is_trusted);
-        self.recording.header_slots.iter().zip(seen.map(constant)).filter_map(|(&slot, bits)| Some((slot, bits?)))
+    /// Whether to bet that one of the interpreter's registers keeps a value that it always had.
+    pub fn may_fix_register(&self, bits: u64) -> bool {
+        !self.is_wary || u128::from(bits) <= MAX_FLAG_VALUE || self.script.is_near(bits as u32)
     }
 
-    /// Whether the address is so near a position that it may be part of the script.
-    pub fn is_in_script(&self, address: u32) -> bool {
-        let near = address.saturating_sub(MAX_PC_STEP)..=address.saturating_add(MAX_PC_STEP);
-        self.keys.range(near).next().is_some()
+    /// The slots that always had one value at this position.
+    pub fn fixed_slots(&self, position: SegmentId) -> impl Iterator<Item = (Slot, u64)> {
+        let seen = self.recording.positions[&position].slots.iter().zip(&self.word_slots);
+        let constant = |(seen, &is_word): (&Seen, &bool)| {
+            seen.constant(self.least_samples).filter(|&bits| is_word || self.may_fix_register(bits))
+        };
+        self.recording.header_slots.iter().zip(seen.map(constant)).filter_map(|(&slot, bits)| Some((slot, bits?)))
     }
 
     /// Whether this instruction of the dispatching function loads one of the interpreter's registers.

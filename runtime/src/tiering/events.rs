@@ -156,6 +156,13 @@ impl Reporter {
         if unit.artifact.is_region { format!("region of {name}") } else { name }
     }
 
+    /// A decision that only the trace shows.
+    pub(super) fn trace(&self, key: UnitKey, text: fmt::Arguments<'_>) {
+        if self.settings().trace {
+            print(format_args!("[wager] {} {text}\n", self.unit_name(key)));
+        }
+    }
+
     pub(super) fn dump(&self, key: UnitKey, title: &str, text: &dyn Display) {
         print(format_args!("== {title} of {}\n{text}\n", self.unit_name(key)));
     }

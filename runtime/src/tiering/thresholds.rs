@@ -112,14 +112,14 @@ pub(super) const MIN_FLAT_STEPS: u64 = 400_000;
 pub(super) const FLAT_STEPS_PER_SEGMENT: u64 = 100;
 
 /// The length of a lookahead from a sample: this many steps, or as many as this many dispatches take.
-pub(super) const MIN_LOOKAHEAD_STEPS: u64 = 60_000;
-pub(super) const LOOKAHEAD_DISPATCHES: u64 = 1000;
+pub(super) const MIN_LOOKAHEAD_STEPS: u64 = 40_000;
+pub(super) const LOOKAHEAD_DISPATCHES: u64 = 400;
 
 /// What starting a lookahead costs, in its steps.
 pub(super) const LOOKAHEAD_OVERHEAD_STEPS: u64 = 2_000;
 
 /// A round ends once it has met nothing new for a quarter of its steps and at least this many, or at the latest here.
-pub(super) const MIN_QUIET_STEPS: u64 = 120_000;
+pub(super) const MIN_QUIET_STEPS: u64 = 70_000;
 pub(super) const MAX_ROUND_STEPS: u64 = 1_000_000;
 
 /// How many failed rounds each halve the share of time that recording gets.
@@ -159,7 +159,7 @@ pub(super) const CLOSING_EXIT_INTERVAL: std::time::Duration = std::time::Duratio
 pub(super) const TOLERATED_EXIT_INTERVAL: std::time::Duration = std::time::Duration::from_micros(150);
 
 /// Between the two, it is compiled again once it has had an exit for every so many of its instructions.
-pub(super) const INSTRUCTIONS_PER_REGION_EXIT: u32 = 16;
+pub(super) const INSTRUCTIONS_PER_REGION_EXIT: u32 = 4;
 
 /// What `--stress tier-up` has in place of the dispatches between samples, a lookahead's steps and the window of exits.
 pub(super) const STRESS_SAMPLE_DISPATCHES: i32 = 24;

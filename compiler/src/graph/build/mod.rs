@@ -8,15 +8,13 @@ mod bets;
 mod branches;
 mod bulk;
 mod calls;
-mod contents;
 mod dispatch;
 mod gate;
 mod joins;
 mod loops;
 mod metering;
 mod objects;
-mod positions;
-mod segments;
+mod region;
 mod state;
 mod trips;
 mod watch;
@@ -30,12 +28,11 @@ use crate::inline::{BodyId, Plan, ProfiledFunction, ProfiledFunctions};
 use crate::limits::*;
 use crate::region::{DispatchLoop, Recording};
 use crate::request::{CompileError, Request};
-use contents::Contents;
 use cranelift_entity::SecondaryMap;
 use joins::Edge;
 use loops::OpenLoop;
 use metering::{Fuel, Reserve};
-use segments::{Header, ScopeVisit};
+use region::{Contents, Header, ScopeVisit};
 use std::rc::Rc;
 use watch::WatchedScope;
 
@@ -120,7 +117,7 @@ pub fn build<'r>(
         plan,
         dispatch_loop,
         contents: SecondaryMap::new(),
-        heap_start: request.region.map_or(0, |_| contents::heap_start(module)),
+        heap_start: request.region.map_or(0, |_| region::heap_start(module)),
         graph,
         body,
         outer_bodies: Vec::new(),

@@ -2,10 +2,11 @@
 
 use crate::tiering::ModuleCode;
 use crate::vm::Paused;
-use wager_compiler::bytecode::Bytecode;
+use wager_compiler::bytecode::{Bytecode, Pc};
 use wager_compiler::deopt::ExitFrame;
 use wager_compiler::module::{FuncIndex, GlobalIndex, ModuleInfo, TableIndex};
-use wager_compiler::region::{Guest, Start};
+use wager_compiler::profile::FunctionProfile;
+use wager_compiler::region::{Guest, Sources, Start};
 
 pub(super) struct PausedGuest<'a> {
     pub module: &'a ModuleCode,
@@ -14,7 +15,7 @@ pub(super) struct PausedGuest<'a> {
 
 impl PausedGuest<'_> {
     /// The frame of a sample.
-    pub fn sampled_frame(&self, func: FuncIndex, header: wager_compiler::bytecode::Pc) -> Start {
+    pub fn sampled_frame(&self, func: FuncIndex, header: Pc) -> Start {
         let slots = self.paused.transfer[..self.module.bytecode(func).frame_slots as usize].to_vec();
         Start { func, pc: header, segment: None, slots }
     }
@@ -23,6 +24,16 @@ impl PausedGuest<'_> {
         let mut slots = vec![0; self.module.bytecode(frame.func).frame_slots as usize];
         frame.restore(self.paused.transfer, &mut slots);
         Start { func: frame.func, pc: frame.pc, segment: frame.segment, slots }
+    }
+}
+
+impl Sources for ModuleCode {
+    fn bytecode(&self, func: FuncIndex) -> &Bytecode {
+        self.bytecode(func)
+    }
+
+    fn profile(&self, func: FuncIndex) -> FunctionProfile {
+        self.profile(func)
     }
 }
 

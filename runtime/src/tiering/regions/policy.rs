@@ -11,6 +11,7 @@ use crate::tiering::thresholds::*;
 use crate::tiering::{ModuleCode, compile, queue};
 use crate::vm::{Paused, lock};
 use rustc_hash::FxHashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
@@ -104,7 +105,7 @@ impl State {
             round_steps >= MIN_FLAT_STEPS && outcome.new_segments as u64 * FLAT_STEPS_PER_SEGMENT > outcome.steps;
         let is_flat = is_flat && outcome.steps >= steps && self.regions.is_empty();
         if (is_flat || never_repeats(outcome)) && !is_stressed {
-            self.fail(gated);
+            self.fail(module, gated, &"the script has no hot part");
             self.drop_recording();
             return false;
         }
@@ -161,6 +162,7 @@ impl State {
             recording.forgive(&region.segments);
         }
         if is_closed {
+            module.reporter.trace(gated.key(), format_args!("has a region closed, for its exits"));
             // Generic code takes over, and its next sample starts a round.
             self.remove(module, gated, index);
             self.credit = 0;
@@ -172,12 +174,14 @@ impl State {
         !is_closed
     }
 
-    fn fail(&mut self, gated: &GatedLoop) {
+    fn fail(&mut self, module: &ModuleCode, gated: &GatedLoop, why: &dyn Display) {
+        module.reporter.trace(gated.key(), format_args!("gets no region: {why}"));
         self.failures += 1;
         self.quiet_steps = 0;
         // Where handlers are long, the gate costs too little to be worth a compile.
         let is_taxing = self.steps_per_dispatch < MAX_TAXED_STEPS_PER_DISPATCH;
         if self.failures >= MAX_FAILED_ROUNDS && is_taxing && !self.has_had_region {
+            module.reporter.trace(gated.key(), format_args!("is no longer sampled"));
             gated.is_abandoned.store(true, Relaxed);
             self.drop_recording();
         }
@@ -278,23 +282,26 @@ pub(super) fn compile_region(module: &ModuleCode, gated: &GatedLoop) {
     let Ok(mut state) = gated.state.lock() else { return };
     let State { epoch, missed_gain, .. } = *state;
     let Some(recording) = &mut state.recording else { return };
-    let region = recording.select(module.bytecode(gated.func), is_stressed(module.settings()));
+    let region = recording.select(module, is_stressed(module.settings()));
     match &region {
-        Some(region) if price(module, region) > missed_gain => return state.price = price(module, region),
-        Some(region) => recording.commit(region),
-        None => recording.start_round(),
+        Ok(region) if price(module, region) > missed_gain => return state.price = price(module, region),
+        Ok(region) => recording.commit(region),
+        Err(_) => recording.start_round(),
     }
     if recording.is_full() {
         state.drop_recording();
     }
     (state.quiet_steps, state.price) = (0, 0);
-    let Some(region) = region else { return state.fail(gated) };
+    let region = match region {
+        Ok(region) => region,
+        Err(refusal) => return state.fail(module, gated, &refusal),
+    };
     state.missed_gain = 0;
     drop(state);
     let unit = compile::compile_region(module, gated.key(), &region);
     match (gated.state.lock(), unit) {
         (Ok(mut state), Some(unit)) => state.install(module, gated, &region, epoch, unit),
-        (Ok(mut state), None) => state.fail(gated),
+        (Ok(mut state), None) => state.fail(module, gated, &"its compile failed"),
         (Err(_), _) => {}
     }
 }

@@ -1,151 +1,24 @@
-//! What a region's builder knows of the contents of the first memory and of the globals.
-//!
-//! An interpreter keeps its registers, its operands and its script in memory, so the builder must see through stores and
-//! loads to find its constants. A fact that a call or a store may have overwritten is dropped, unless it was a constant:
-//! that stays as a hint, which a guard can turn into a fact again.
+//! A region's loads and stores, which its builder sees through by the [facts](super::facts) that it keeps.
 
-use super::{Builder, Built};
+use super::facts::{Contents, Extent, Fact, Root, is_small};
 use crate::bytecode::ops::{BinaryOp, UnaryOp};
 use crate::bytecode::{Access, Instr, MemoryAccess, Operand, Slot};
 use crate::deopt::ExitReason;
-use crate::graph::{Area, BlockId, Graph, Op, Value, Writes};
-use crate::limits::{MAX_HEAP_ADDEND, MAX_HEAP_SUBTRAHEND, MAX_REGION_FACTS};
-use crate::module::{DataSegment, GlobalIndex, Kind, MemoryIndex, ModuleInfo};
+use crate::graph::build::{Builder, Built};
+use crate::graph::{Area, BlockId, Op, Value, Writes};
+use crate::limits::MAX_HEAP_SUBTRAHEND;
+use crate::module::{GlobalIndex, Kind, MemoryIndex};
 use std::rc::Rc;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Root {
-    /// The address is a constant.
-    Zero,
-    Pointer(Value),
-    /// A pointer that a guard has found to be above the module's static data and its stack, and far from wrapping.
-    Heap(Value),
-    Global(GlobalIndex),
-}
-
-/// Some bytes at a distance from a root, modulo 2³².
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Extent {
-    root: Root,
-    start: u32,
-    bytes: u32,
-    /// The part of `start` that is the access's static offset, and so does not wrap.
-    offset: u32,
-}
-
-impl Extent {
-    fn of(graph: &Graph<'_>, place: MemoryAccess, address: Value) -> Option<Self> {
-        let (bytes, offset) = (place.access.bytes.into(), u32::try_from(place.offset).ok()?);
-        if place.memory.as_u32() != 0 {
-            return None;
-        } else if let Some(address) = graph.bits(address) {
-            return Some(Self { root: Root::Zero, start: (address as u32).checked_add(offset)?, bytes, offset: 0 });
-        }
-        let (root, addend) = graph.split_offset(address);
-        Some(Self { root: Root::Pointer(root), start: offset.wrapping_add(addend as u32), bytes, offset })
-    }
-
-    fn of_global(global: GlobalIndex, kind: Kind) -> Self {
-        Self { root: Root::Global(global), start: 0, bytes: kind.bytes(), offset: 0 }
-    }
-
-    /// How far into these bytes the others start, if they lie within them and an access to them cannot trap either.
-    /// With a larger static offset, the same distance from the root may have wrapped only before adding it.
-    fn distance_to(self, inner: Self) -> Option<u32> {
-        let distance = inner.start.wrapping_sub(self.start);
-        let is_within = self.root == inner.root && distance < self.bytes && inner.bytes <= self.bytes - distance;
-        (is_within && u64::from(inner.offset) <= u64::from(self.offset) + u64::from(distance)).then_some(distance)
-    }
-
-    fn may_overlap(self, other: Self, heap_start: u32) -> bool {
-        let is_static = |extent: Self| extent.start < heap_start && extent.bytes <= heap_start - extent.start;
-        match (self.root, other.root) {
-            (Root::Zero, Root::Heap(_)) => !is_static(self),
-            (Root::Heap(_), Root::Zero) => !is_static(other),
-            (a, b) if a == b => {
-                other.start.wrapping_sub(self.start) < self.bytes || self.start.wrapping_sub(other.start) < other.bytes
-            }
-            (Root::Global(_), _) | (_, Root::Global(_)) => false,
-            _ => true,
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Fact {
-    extent: Extent,
-    /// Its low bytes are the contents.
-    value: Value,
-    /// The access that gives exactly the value, if one is known to.
-    loaded_by: Option<Access>,
-    is_hint: bool,
-}
-
-/// Oldest first.
-#[derive(Clone, Default)]
-pub(super) struct Contents {
-    facts: Rc<Vec<Fact>>,
-    heap_pointers: Rc<Vec<Value>>,
-}
-
-impl Contents {
-    /// Stops relying on the facts that may have been overwritten.
-    fn doubt(&mut self, graph: &Graph<'_>, is_affected: impl Fn(Extent) -> bool) {
-        if self.facts.iter().any(|fact| !fact.is_hint && is_affected(fact.extent)) {
-            Rc::make_mut(&mut self.facts).retain_mut(|fact| {
-                fact.is_hint |= is_affected(fact.extent);
-                !fact.is_hint || graph.bits(fact.value).is_some()
-            });
-        }
-    }
-
-    pub fn doubt_all(&mut self, graph: &Graph<'_>) {
-        self.doubt(graph, |_| true);
-    }
-
-    fn doubt_memory(&mut self, graph: &Graph<'_>) {
-        self.doubt(graph, |extent| !matches!(extent.root, Root::Global(_)));
-    }
-
-    pub fn intersect(&mut self, other: &Self) {
-        if !Rc::ptr_eq(&self.heap_pointers, &other.heap_pointers) {
-            Rc::make_mut(&mut self.heap_pointers).retain(|pointer| other.heap_pointers.contains(pointer));
-        }
-        if !Rc::ptr_eq(&self.facts, &other.facts) {
-            Rc::make_mut(&mut self.facts).retain_mut(|fact| {
-                let same = other.facts.iter().find(|it| it.extent == fact.extent && it.value == fact.value);
-                fact.is_hint |= same.is_some_and(|same| same.is_hint);
-                fact.loaded_by = fact.loaded_by.filter(|&access| same.is_some_and(|it| it.loaded_by == Some(access)));
-                same.is_some()
-            });
-        }
-    }
-
-    fn add(&mut self, fact: Fact) {
-        let facts = Rc::make_mut(&mut self.facts);
-        facts.retain(|old| old.extent != fact.extent);
-        if facts.len() == MAX_REGION_FACTS {
-            facts.remove(0);
-        }
-        facts.push(fact);
-    }
-
-    /// The best of the facts that cover the extent, and how far into it that starts.
-    fn find(&self, extent: Extent) -> Option<(Fact, u32)> {
-        let covering = self.facts.iter().filter_map(|&fact| Some((fact, fact.extent.distance_to(extent)?)));
-        covering.max_by_key(|(fact, _)| !fact.is_hint)
-    }
-}
 
 impl Builder<'_, '_> {
     /// A block starts with no facts, unless it is given some.
-    pub(super) fn inherit_contents(&mut self, from: Option<BlockId>, block: BlockId) {
+    pub fn inherit_contents(&mut self, from: Option<BlockId>, block: BlockId) {
         if let (Some(from), Some(_)) = (from, self.request.region) {
             self.contents[block] = self.contents[from].clone();
         }
     }
 
-    pub(super) fn doubt_contents(&mut self, block: BlockId, writes: Writes) {
+    pub fn doubt_contents(&mut self, block: BlockId, writes: Writes) {
         match writes {
             _ if self.request.region.is_none() => {}
             Writes::Anything => self.contents[block].doubt_all(&self.graph),
@@ -170,7 +43,7 @@ impl Builder<'_, '_> {
     }
 
     /// What is probably at this address.
-    pub(super) fn likely_word(&mut self, address: Value) -> Option<Value> {
+    pub fn likely_word(&mut self, address: Value) -> Option<Value> {
         let place = MemoryAccess { access: Access::whole(Kind::I32), memory: MemoryIndex::from_u32(0), offset: 0 };
         let found = self.fact_for(self.locate(place, address).2)?;
         self.extract(found, place.access)
@@ -203,7 +76,7 @@ impl Builder<'_, '_> {
     }
 
     /// Puts a constant in the place of a value that a guard has compared with it.
-    pub(super) fn substitute(&mut self, value: Value, constant: Value) {
+    pub fn substitute(&mut self, value: Value, constant: Value) {
         let Some(block) = self.block else { return };
         self.body.slots.iter_mut().filter(|slot| **slot == value).for_each(|slot| *slot = constant);
         if self.contents[block].facts.iter().any(|fact| fact.value == value) {
@@ -213,7 +86,7 @@ impl Builder<'_, '_> {
     }
 
     /// Returns whether the instruction is one that reads or writes contents.
-    pub(super) fn access_contents(&mut self, instr: &Instr) -> Built<bool> {
+    pub fn access_contents(&mut self, instr: &Instr) -> Built<bool> {
         let is_own = |global: GlobalIndex| global.as_u32() >= self.module.imported.globals;
         match *instr {
             Instr::Load { dst, place, address } if place.memory.as_u32() == 0 => self.load(dst, place, address)?,
@@ -227,8 +100,7 @@ impl Builder<'_, '_> {
                 let known = self.fact_for(extent).filter(|(fact, _)| !fact.is_hint).map(|(fact, _)| fact.value);
                 let value = known.unwrap_or_else(|| self.read_global(global, Kind::I32));
                 self.note(extent, value, None);
-                let value =
-                    self.bet_on_bits(value, self.steady_value().filter(|_| self.visit().region.trusts_globals()))?;
+                let value = self.bet_on_bits(value, self.steady_value().filter(|_| !self.visit().region.is_wary))?;
                 self.set(dst, value);
             }
             Instr::GlobalSet { global, kind: Kind::I32, value } if is_own(global) => {
@@ -244,6 +116,7 @@ impl Builder<'_, '_> {
     fn load(&mut self, dst: Slot, place @ MemoryAccess { access, .. }: MemoryAccess, address: Operand) -> Built {
         let address = self.get(address, Kind::I32);
         let (place, address, extent) = self.locate(place, address);
+        self.guard_script_words(extent)?;
         let found = self.fact_for(extent);
         let known = found.filter(|(fact, _)| !fact.is_hint).and_then(|found| self.extract(found, access));
         let value = known.unwrap_or_else(|| self.value(Op::Load(place), &[address], access.kind));
@@ -253,6 +126,30 @@ impl Builder<'_, '_> {
         let expected = self.expected_load(fixed_address, hint).filter(|_| !access.kind.is_float_or_vector());
         let value = self.bet_on_bits(value, expected)?;
         self.set(dst, value);
+        Ok(())
+    }
+
+    /// Before a word of the script is loaded, guards it together with those that follow it.
+    fn guard_script_words(&mut self, word: Option<Extent>) -> Built {
+        let region = self.visit().region;
+        let Some(word @ Extent { root: Root::Zero, start, .. }) = word.filter(|_| !region.is_wary) else {
+            return Ok(());
+        };
+        if self.fact_for(Some(word)).is_some_and(|(fact, _)| !fact.is_hint) {
+            return Ok(());
+        }
+        let mut wider =
+            [Access::whole(Kind::I64), Access::whole(Kind::I32), Access::unsigned(Kind::I32, 2)].into_iter();
+        let known = |access: Access| Some((access, region.script.word(start, access.bytes)?));
+        let Some((access, bits)) = wider.find_map(known).filter(|(access, _)| u32::from(access.bytes) > word.bytes)
+        else {
+            return Ok(());
+        };
+        let address = self.graph.constant(start.into(), Kind::I32);
+        let place = MemoryAccess { access, memory: MemoryIndex::from_u32(0), offset: 0 };
+        let value = self.value(Op::Load(place), &[address], access.kind);
+        let value = self.bet_on_bits(value, Some(bits))?;
+        self.note(Some(Extent { bytes: access.bytes.into(), ..word }), value, Some(access));
         Ok(())
     }
 
@@ -337,20 +234,4 @@ impl Builder<'_, '_> {
             (_, extent) => (place, address, extent),
         }
     }
-}
-
-/// Whether a pointer into the heap stays there, and does not wrap, with this addend and then this offset.
-fn is_small(addend: u32, offset: u32) -> bool {
-    addend.wrapping_add(MAX_HEAP_SUBTRAHEND) <= MAX_HEAP_ADDEND && offset <= MAX_HEAP_ADDEND
-}
-
-/// Where toolchains start the heap: above the data segments, and above the stack, whose pointer is a global. Being
-/// wrong costs only speed.
-pub(super) fn heap_start(module: &ModuleInfo) -> u32 {
-    let segment_end =
-        |segment: &DataSegment| Some(segment.destination.as_ref()?.1.literal()? + segment.contents.len() as u128);
-    let defined = module.globals.values().skip(module.imported.globals as usize).zip(&module.global_initializers);
-    let stack_tops = defined.filter(|(global, _)| global.mutable).filter_map(|(_, initializer)| initializer.literal());
-    let ends = module.data.values().filter_map(segment_end).chain(stack_tops);
-    ends.filter(|&end| end < 1 << 30).max().unwrap_or(0) as u32
 }

@@ -1,9 +1,9 @@
 //! Joins the positions of a region: from the end of one handler to the next, in from generic code, and out again.
 
 use super::segments::Header;
-use super::{Builder, Built};
 use crate::bytecode::ops::BinaryOp;
 use crate::deopt::ExitReason;
+use crate::graph::build::{Builder, Built};
 use crate::graph::{BlockId, Value};
 use crate::limits::{MAX_EDGE_SHARE, MAX_TESTED_KEYS};
 use crate::region::SegmentId;
@@ -18,7 +18,7 @@ struct Case {
 
 impl Builder<'_, '_> {
     /// Builds the dispatcher, once the frame's slots have been read.
-    pub(super) fn enter_region(&mut self) -> Built {
+    pub fn enter_region(&mut self) -> Built {
         let (region, layout) = (self.visit().region, self.visit().layout);
         let recording = &region.recording;
         let cases = layout.entries.iter().map(|&position| {
@@ -44,7 +44,7 @@ impl Builder<'_, '_> {
     }
 
     /// Ends the current block at the dispatch loop's header. It changes no slot.
-    pub(super) fn arrive_at_position(&mut self) -> Built {
+    pub fn arrive_at_position(&mut self) -> Built {
         let (region, layout) = (self.visit().region, self.visit().layout);
         let recording = &region.recording;
         let (Some(segment), Some(from), Some(_)) = (self.segment(), self.visit().current, self.block) else {
@@ -55,7 +55,7 @@ impl Builder<'_, '_> {
             .map(|next| Case { key: next.key, position: next.segment, weight: next.runs as f32 })
             .collect();
         cases.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        let is_closed = cases.len() == successors.count() && !segment.has_more_successors();
+        let is_closed = cases.len() == successors.count() && !segment.leads_anywhere;
         let key = self.position_key(&recording.dispatch);
         for (block, position) in self.select_position(key, cases) {
             self.block = Some(block);
@@ -117,7 +117,7 @@ impl Builder<'_, '_> {
     }
 
     /// Sends all that has reached a position outside the scope to generic code.
-    pub(super) fn leave_region(&mut self) -> Built {
+    pub fn leave_region(&mut self) -> Built {
         let recording = &self.visit().region.recording;
         let edges = std::mem::take(&mut self.visit_mut().leaving);
         if edges.is_empty() {
