@@ -3,11 +3,12 @@
 //! A process checks a batch of seeds, and reports each that agrees. The seed at which it stops is a finding, and is
 //! checked again in a process of its own, which tells a mismatch from a crash or a hang.
 
-use crate::compare::{Coverage, SAMPLED};
+use crate::compare::{Coverage, SAMPLED, VARIANTS};
 use crate::worker::{Stages, Verdict, judge, judge_apart, watchdog};
 use crate::{Generator, report};
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
+use clap::builder::PossibleValuesParser;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -26,6 +27,9 @@ pub struct Campaign {
     /// Run each case in just one of the configurations that bet, which its seed chooses.
     #[arg(long)]
     sample: bool,
+    /// Run each case in just this configuration.
+    #[arg(long, conflicts_with = "sample", value_parser = PossibleValuesParser::new(VARIANTS.iter().map(|it| it.name)))]
+    only: Option<String>,
     /// Where to save failing cases.
     #[arg(long, default_value = "target/differential")]
     findings: PathBuf,
@@ -78,6 +82,7 @@ impl Campaign {
             let mut command = Command::new(env::current_exe()?);
             command.args(["batch", &name, &format!("--first-seed={}", seeds.start)]);
             command.arg(format!("--cases={}", seeds.end - seeds.start)).args(self.sample.then_some("--sample"));
+            command.args(self.only.iter().map(|name| format!("--only={name}")));
             command.args(wasmtime.into_iter().flat_map(|path| [Path::new("--wasmtime"), path]));
             let output = command.stderr(Stdio::null()).output()?;
             let mut tally = tally.lock().map_err(|_| anyhow!("a thread panicked"))?;
@@ -104,7 +109,8 @@ impl Campaign {
     pub fn check_here(&self, wasmtime: Option<&Path>) -> Result<bool> {
         let is_alive = watchdog();
         for seed in self.seeds() {
-            let stages = if self.sample { Stages::Sample(SAMPLED[seed as usize % SAMPLED.len()]) } else { Stages::All };
+            let sampled = self.sample.then(|| SAMPLED[seed as usize % SAMPLED.len()]);
+            let stages = self.only.as_deref().or(sampled).map_or(Stages::All, Stages::Sample);
             match judge(&self.generator.generate(seed)?, stages, wasmtime, &|_| is_alive())? {
                 Verdict::Agreed(coverage) => println!("{}", serde_json::to_string(&coverage)?),
                 Verdict::Failed(_) => return Ok(false),

@@ -98,7 +98,9 @@ impl Writer<'_> {
         let mut opcodes: Vec<u8> =
             (0..self.machine.operations.len() as u8).filter(|&it| self.is_statement(it)).collect();
         self.rng.shuffle(&mut opcodes);
-        opcodes.truncate(if self.machine.has_stack { self.rng.usize(3..6) } else { self.rng.usize(4..9) });
+        opcodes.truncate(if self.machine.has_stack { self.rng.usize(2..5) } else { self.rng.usize(3..7) });
+        // One handler at two positions may go different ways at each.
+        opcodes.push(pick(self.rng, &opcodes));
         let start = self.instructions.len();
         opcodes.iter().for_each(|&opcode| self.statement(opcode));
         if self.rng.u8(..5) == 0 {
