@@ -8,6 +8,8 @@ use wager::profile::{Function, Inlining, Profile};
 const FUNCTIONS_SHOWN: usize = 200;
 const FUNCTIONS_OPEN: usize = 3;
 const SITES_SHOWN: usize = 40;
+const REGIONS_SHOWN: usize = 200;
+const EXITS_SHOWN: usize = 40;
 
 /// Displays a string so that it is text, in an element or in a quoted attribute.
 pub struct Text<T>(pub T);
@@ -48,6 +50,7 @@ impl Display for Page<'_> {
         let hottest = &profile.functions[..profile.functions.len().min(FUNCTIONS_SHOWN)];
         writeln!(f, "<h2>Hottest functions <small>{} of {}</small></h2>", hottest.len(), profile.functions.len())?;
         hottest.iter().enumerate().try_for_each(|(rank, hot)| function(f, hot, rank < FUNCTIONS_OPEN))?;
+        regions(f, profile)?;
         deopts(f, profile)?;
         writeln!(f, "</html>")
     }
@@ -95,6 +98,34 @@ fn tree(f: &mut Formatter<'_>, calls: &[Inlining]) -> fmt::Result {
         tree(f, &call.inlining)?;
     }
     writeln!(f, "</ul>")
+}
+
+fn regions(f: &mut Formatter<'_>, profile: &Profile) -> fmt::Result {
+    let hottest = summary::hot_regions(profile, REGIONS_SHOWN);
+    if !hottest.is_empty() {
+        writeln!(f, "<h2>Regions <small>{} of {}</small></h2>", hottest.len(), profile.regions.len())?;
+    }
+    for (rank, (index, region)) in hottest.into_iter().enumerate() {
+        let share = summary::region_share(profile, region);
+        writeln!(
+            f,
+            r#"<details{}><summary><span class="share" style="--share: {share}">{share}</span>
+<code>{}</code></summary>
+<p>{}</p>"#,
+            if rank < FUNCTIONS_OPEN { " open" } else { "" },
+            Text(summary::region_name(index, region)),
+            Text(summary::region_facts(region))
+        )?;
+        if !region.exits.is_empty() {
+            writeln!(f, "<table><tr><th class=number>Exits<th>Reason and place")?;
+            for (count, place) in summary::region_exits(region, EXITS_SHOWN) {
+                writeln!(f, "<tr><td class=number>{count}<td><code>{}</code>", Text(place))?;
+            }
+            writeln!(f, "</table>")?;
+        }
+        writeln!(f, "</details>")?;
+    }
+    Ok(())
 }
 
 fn deopts(f: &mut Formatter<'_>, profile: &Profile) -> fmt::Result {

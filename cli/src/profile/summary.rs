@@ -111,6 +111,9 @@ pub fn verdict(call: &Inlining) -> String {
 pub fn event(event: &Event) -> String {
     let mut code = event.function.name.clone();
     code.extend(event.loop_offset.map(|offset| format!(" (loop at {offset:#x})")));
+    if let Some(index) = event.region {
+        code = format!("region {index} of {code}");
+    }
     match &event.kind {
         EventKind::Compile { generation, duration_microseconds, .. } => {
             let verb = if *generation == 0 { "compiled" } else { "recompiled" };
@@ -127,6 +130,54 @@ pub fn event(event: &Event) -> String {
     }
 }
 
+/// Each with its index: those with the most samples first, and then those with the most exits.
+pub fn hot_regions(profile: &Profile, limit: usize) -> Vec<(usize, &Region)> {
+    let mut regions: Vec<_> = profile.regions.iter().enumerate().collect();
+    regions.sort_by_key(|&(_, region)| Reverse((region.samples, exit_count(region))));
+    regions.truncate(limit);
+    regions
+}
+
+fn exit_count(region: &Region) -> u64 {
+    region.exits.iter().map(|exit| exit.count).sum()
+}
+
+pub fn region_share(profile: &Profile, region: &Region) -> String {
+    let all = profile.time.as_ref().map_or(0, |time| time.samples);
+    percent(region.samples.unwrap_or(0) as f64 / all.max(1) as f64)
+}
+
+pub fn region_name(index: usize, region: &Region) -> String {
+    format!("region {index} of {} (loop at {:#x})", region.function.name, region.loop_offset)
+}
+
+pub fn region_facts(region: &Region) -> String {
+    let mut facts = vec![
+        counted(region.positions.into(), "position"),
+        counted(region.bytes, "byte"),
+        counted(region.guards, "guard"),
+        format!("generation {}", region.generation),
+        counted(region.samples.unwrap_or(0), "sample"),
+        counted(exit_count(region), "exit"),
+    ];
+    facts.extend((!region.is_in_service).then(|| "retired".into()));
+    facts.join(", ")
+}
+
+/// The most frequent, each with its count, and then the rest as one.
+pub fn region_exits(region: &Region, limit: usize) -> Vec<(u64, String)> {
+    let (shown, hidden) = region.exits.split_at(region.exits.len().min(limit));
+    let line = |RegionExit { reason, site_function, site_offset, count, .. }: &RegionExit| {
+        (*count, format!("{reason} at {site_offset:#x} in {}", site_function.name))
+    };
+    let mut lines: Vec<_> = shown.iter().map(line).collect();
+    if !hidden.is_empty() {
+        let count = hidden.iter().map(|exit| exit.count).sum();
+        lines.push((count, format!("at {}", counted(hidden.len() as u64, "other place"))));
+    }
+    lines
+}
+
 /// Deopts for one reason from one place in one piece of code.
 pub struct Deopt {
     pub first_microseconds: u64,
@@ -134,10 +185,11 @@ pub struct Deopt {
     pub text: String,
 }
 
-/// Oldest first.
+/// Oldest first. A region's are shown with the region.
 pub fn deopts(profile: &Profile) -> Vec<Deopt> {
     let mut places = BTreeMap::new();
-    for deopt in profile.events.iter().filter(|event| matches!(event.kind, EventKind::Deopt { .. })) {
+    let is_shown = |event: &&Event| matches!(event.kind, EventKind::Deopt { .. }) && event.region.is_none();
+    for deopt in profile.events.iter().filter(is_shown) {
         places.entry(event(deopt)).or_insert((deopt.microseconds, 0)).1 += 1;
     }
     let mut deopts: Vec<_> = places

@@ -10,6 +10,8 @@ const LEAST_DETAILED_SHARE: f64 = 0.01;
 const ALWAYS_DETAILED: usize = 3;
 const SITES_SHOWN: usize = 12;
 const CALLS_SHOWN: usize = 16;
+const REGIONS_SHOWN: usize = 15;
+const EXITS_SHOWN: usize = 5;
 
 pub struct Report<'a>(pub &'a Profile);
 
@@ -27,6 +29,7 @@ impl Display for Report<'_> {
                 details(f, function)?;
             }
         }
+        regions(f, profile)?;
         let deopts = summary::deopts(profile);
         if !deopts.is_empty() {
             writeln!(f, "\nDeopts")?;
@@ -54,6 +57,21 @@ fn details(f: &mut Formatter<'_>, function: &Function) -> fmt::Result {
         writeln!(f, "  {}", summary::code(code))?;
         tree(f, &code.inlining, 4)
     })
+}
+
+fn regions(f: &mut Formatter<'_>, profile: &Profile) -> fmt::Result {
+    let hottest = summary::hot_regions(profile, REGIONS_SHOWN);
+    if !hottest.is_empty() {
+        writeln!(f, "\nRegions ({} of {})", hottest.len(), profile.regions.len())?;
+    }
+    for (index, region) in hottest {
+        let (share, name) = (summary::region_share(profile, region), summary::region_name(index, region));
+        writeln!(f, "  {share:>6}  {name}: {}", summary::region_facts(region))?;
+        for (count, place) in summary::region_exits(region, EXITS_SHOWN) {
+            writeln!(f, "  {:>18}  {place}", counted(count, "time"))?;
+        }
+    }
+    Ok(())
 }
 
 fn tree(f: &mut Formatter<'_>, calls: &[Inlining], indent: usize) -> fmt::Result {

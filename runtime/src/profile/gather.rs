@@ -48,6 +48,7 @@ impl Module {
             time: None,
             functions: known.iter().zip(&units).filter_map(function).collect(),
             events: records.into_iter().map(|record| event(module, record)).collect(),
+            regions: regions::regions(module),
             dropped_events,
         }
     }
@@ -70,7 +71,7 @@ pub(super) fn offset(module: &ModuleCode, func: FuncIndex, pc: Pc) -> u32 {
     module.source().info.funcs[func].body.start + module.bytecode(func).offsets[pc]
 }
 
-fn loop_offset(module: &ModuleCode, UnitKey { func, osr }: UnitKey) -> Option<u32> {
+pub(super) fn loop_offset(module: &ModuleCode, UnitKey { func, osr }: UnitKey) -> Option<u32> {
     osr.map(|id| offset(module, func, module.bytecode(func).header(id)))
 }
 
@@ -100,11 +101,12 @@ fn code(module: &ModuleCode, unit: &Unit) -> Code {
     }
 }
 
-fn event(module: &ModuleCode, LogRecord { time, key, event }: LogRecord) -> Event {
+fn event(module: &ModuleCode, LogRecord { time, key, region, event }: LogRecord) -> Event {
     Event {
         microseconds: time.as_micros() as u64,
         function: symbol(module, key.func),
         loop_offset: loop_offset(module, key),
+        region,
         kind: match event {
             LoggedEvent::Compile { generation, duration } => {
                 EventKind::Compile { generation, duration_microseconds: duration.as_micros() as u64 }

@@ -23,9 +23,11 @@
 //! ```
 
 mod gather;
+mod regions;
 mod sampler;
 mod sites;
 
+pub use regions::{Region, RegionExit};
 pub use sampler::{Sampler, SamplerHandle};
 
 use serde::Serialize;
@@ -41,6 +43,8 @@ pub struct Profile {
     pub functions: Vec<Function>,
     /// Oldest first. There are none without [`Config::record_events`](crate::Config::record_events).
     pub events: Vec<Event>,
+    /// The first 10,000, oldest first. Like events, they are kept only on request.
+    pub regions: Vec<Region>,
     /// Events that came after the first 10,000 compiles or the first 10,000 deopts, and were only counted.
     pub dropped_events: u64,
 }
@@ -86,7 +90,7 @@ pub struct Function {
     pub calls: u64,
     /// The sites that have run, in the order of the code.
     pub sites: Vec<Site>,
-    /// Its machine code that is in service.
+    /// Its machine code that is in service, apart from [regions](Profile::regions).
     pub code: Vec<Code>,
 }
 
@@ -219,6 +223,8 @@ pub struct Event {
     pub function: Symbol,
     /// The offset of the loop at which that code is entered, unless that is the function's start.
     pub loop_offset: Option<u32>,
+    /// Which of the [regions](Profile::regions) that code is, if it is one.
+    pub region: Option<usize>,
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,

@@ -88,7 +88,12 @@ impl Start {
             let before = &units[..units.partition_point(|unit| unit.start <= pc)];
             before.last().filter(|unit| pc < unit.start + unit.bytes)
         });
-        let compiled = own.map(|unit| *shares.entry(unit.key.func.as_u32()).or_default() += share(1)).count();
+        let (mut compiled, mut by_region) = (0, FxHashMap::<Option<usize>, u64>::default());
+        for unit in own {
+            compiled += 1;
+            *shares.entry(unit.key.func.as_u32()).or_default() += share(1);
+            *by_region.entry(code.reporter.log.region_of(unit)).or_default() += 1;
+        }
 
         let interpreted =
             samples.iter().filter(|&&sample| sample == std::ptr::from_ref(&code.program) as usize).count();
@@ -103,6 +108,9 @@ impl Start {
         let mut profile = self.module.profile();
         for function in &mut profile.functions {
             function.share = Some(*shares.get(&function.symbol.index).unwrap_or(&0.0));
+        }
+        for (index, region) in profile.regions.iter_mut().enumerate() {
+            region.samples = Some(*by_region.get(&Some(index)).unwrap_or(&0));
         }
         profile.functions.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
         profile.time = Some(Time {

@@ -102,12 +102,16 @@ impl Reporter {
     }
 
     fn record(&self, event: Event<'_>) {
+        let log = &self.log;
         match event {
-            Event::Compiled(unit, _, duration) => {
-                self.log.add(unit.key, LoggedEvent::Compile { generation: unit.generation, duration });
+            Event::Compiled(unit, artifact, duration) => {
+                if unit.artifact.is_region {
+                    log.add_region(unit, artifact);
+                }
+                log.add(unit.key, log.region_of(unit), LoggedEvent::Compile { generation: unit.generation, duration });
             }
-            Event::CompileFailed(key, error) => self.log.add(key, LoggedEvent::FailedCompile(format!("{error:#}"))),
-            Event::Deopt(unit, exit, _) => self.log.add(unit.key, LoggedEvent::Deopt(exit.bet)),
+            Event::CompileFailed(key, error) => log.add(key, None, LoggedEvent::FailedCompile(format!("{error:#}"))),
+            Event::Deopt(unit, exit, _) => log.add(unit.key, log.region_of(unit), LoggedEvent::Deopt(exit.bet)),
             _ => {}
         }
     }

@@ -1,18 +1,22 @@
-//! A module's compiles and deopts, kept for its profile if the engine is told to.
+//! A module's compiles, deopts and regions, kept for its profile if the engine is told to.
 
+use crate::exec::Unit;
 use crate::vm::lock;
+use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use wager_compiler::artifact::UnitKey;
+use wager_compiler::artifact::{Artifact, UnitKey};
 use wager_compiler::deopt::Bet;
 
-/// For compiles and for deopts, so that neither crowds out the other.
+/// For compiles, for deopts and for regions, so that none crowds out another.
 const MAX_RECORDS: usize = 10_000;
 
 #[derive(Clone)]
 pub(crate) struct LogRecord {
     pub time: Duration,
     pub key: UnitKey,
+    /// An index into the regions. A region has the key of its loop's generic unit.
+    pub region: Option<usize>,
     pub event: LoggedEvent,
 }
 
@@ -23,10 +27,30 @@ pub(crate) enum LoggedEvent {
     Deopt(Bet),
 }
 
+/// It outlasts the region's unit, and counts its exits even when their events are dropped.
+#[derive(Clone)]
+pub(crate) struct RegionRecord {
+    pub key: UnitKey,
+    pub generation: u32,
+    pub positions: u32,
+    pub bytes: usize,
+    pub guards: usize,
+    pub exits: FxHashMap<Bet, u64>,
+}
+
+#[derive(Default)]
+struct State {
+    records: Vec<LogRecord>,
+    /// How many compiles and how many deopts there have been.
+    counts: [usize; 2],
+    regions: Vec<RegionRecord>,
+    /// The latest region at each address.
+    regions_by_start: FxHashMap<usize, usize>,
+}
+
 pub(crate) struct Log {
     origin: Instant,
-    /// The records, and how many compiles and how many deopts there have been.
-    state: Mutex<(Vec<LogRecord>, [usize; 2])>,
+    state: Mutex<State>,
 }
 
 impl Log {
@@ -34,22 +58,54 @@ impl Log {
         Self { origin: Instant::now(), state: Mutex::default() }
     }
 
-    pub(super) fn add(&self, key: UnitKey, event: LoggedEvent) {
-        let (records, counts) = &mut *lock(&self.state);
-        let count = &mut counts[usize::from(matches!(event, LoggedEvent::Deopt(_)))];
+    pub(super) fn add(&self, key: UnitKey, region: Option<usize>, event: LoggedEvent) {
+        let state = &mut *lock(&self.state);
+        if let (Some(region), LoggedEvent::Deopt(bet)) = (region, &event) {
+            *state.regions[region].exits.entry(*bet).or_default() += 1;
+        }
+        let count = &mut state.counts[usize::from(matches!(event, LoggedEvent::Deopt(_)))];
         *count += 1;
         if *count <= MAX_RECORDS {
-            records.push(LogRecord { time: self.origin.elapsed(), key, event });
+            state.records.push(LogRecord { time: self.origin.elapsed(), key, region, event });
         }
     }
 
+    pub(super) fn add_region(&self, unit: &Unit, artifact: &Artifact) {
+        let state = &mut *lock(&self.state);
+        if state.regions.len() == MAX_RECORDS {
+            state.regions_by_start.remove(&unit.start);
+            return;
+        }
+        state.regions_by_start.insert(unit.start, state.regions.len());
+        state.regions.push(RegionRecord {
+            key: unit.key,
+            generation: unit.generation,
+            positions: artifact.script_positions,
+            bytes: unit.bytes,
+            guards: artifact.exits.len(),
+            exits: FxHashMap::default(),
+        });
+    }
+
+    /// The index of the unit's record, if it is a region that has one.
+    pub fn region_of(&self, unit: &Unit) -> Option<usize> {
+        unit.artifact.is_region.then(|| lock(&self.state).regions_by_start.get(&unit.start).copied())?
+    }
+
+    /// The regions stay, since they may be in service.
     pub(super) fn clear(&self) {
-        *lock(&self.state) = Default::default();
+        let state = &mut *lock(&self.state);
+        (state.records, state.counts) = Default::default();
+        state.regions.iter_mut().for_each(|region| region.exits.clear());
     }
 
     /// The records, and how many more there would be without a bound.
     pub fn read(&self) -> (Vec<LogRecord>, u64) {
-        let (records, [compiles, deopts]) = &*lock(&self.state);
+        let State { records, counts: [compiles, deopts], .. } = &*lock(&self.state);
         (records.clone(), (compiles + deopts - records.len()) as u64)
+    }
+
+    pub fn regions(&self) -> Vec<RegionRecord> {
+        lock(&self.state).regions.clone()
     }
 }
