@@ -13,6 +13,8 @@ mod passes;
 #[cfg(feature = "cranelift")]
 mod process;
 mod profile;
+#[cfg(feature = "cranelift")]
+mod regions;
 mod run_options;
 mod script;
 mod signals;

@@ -9,6 +9,7 @@ mod cliffs;
 mod passes;
 mod pressure;
 mod references;
+mod regions;
 mod storms;
 mod tables;
 mod values;
