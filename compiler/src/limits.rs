@@ -143,8 +143,10 @@ pub const MIN_VECTOR_ROUNDS: f32 = 4.0;
 /// A guard that a base is far from wrapping must serve more than this many accesses each time that it runs.
 pub const MIN_ACCESSES_PER_ADDRESS_GUARD: f32 = 4.0;
 
-/// What falling through gains in place of a jump, where in place of a taken branch it gains one.
-pub const JUMP_EDGE_WEIGHT: f32 = 1.3;
+/// When blocks are ordered, an edge that already falls through counts this many times over, since the profile knows
+/// only the start of a run. The jump that usually repeats a loop counts for more still, so that the loop is rotated.
+pub const FALLTHROUGH_WEIGHT: f32 = 2.0;
+pub const BACK_JUMP_WEIGHT: f32 = 2.5;
 
 /// The share of a join's arrivals that must hold a variable for it to stay in a register. One that calls preserve has
 /// a register to itself anyway. In cold code a reload ahead of its use only adds to the size.

@@ -97,8 +97,7 @@ impl Lowering<'_> {
                 let [rare, usual] =
                     if negate { [if_false, if_true] } else { [if_true, if_false] }.map(|next| self.block(next));
                 let condition = self.condition(condition, negate);
-                let jumps = graph.blocks[if negate { if_false } else { if_true }].frequency;
-                self.set_frequency(block.frequency, jumps);
+                self.set_frequency(block.frequency, self.expected_jumps(id, if negate { if_false } else { if_true }));
                 self.b.ins().brif(condition, rare, &[], usual, &[]);
             }
             Terminator::Switch { index, targets, cases } => self.switch(*index, targets, cases),
@@ -119,6 +118,18 @@ impl Lowering<'_> {
             }
         }
         None
+    }
+
+    /// How often the layout is to expect the edge to `rare`. A loop that has hardly repeated so far, such as that of a
+    /// merge sort's first pass, may yet do so.
+    fn expected_jumps(&self, block: BlockId, rare: BlockId) -> f32 {
+        let (blocks, cfg) = (&self.graph.blocks, self.cfg);
+        let usually_leaves =
+            |index| blocks[block].end.successors().iter().all(|&next| cfg.is_in_loop(next, index) == (next == rare));
+        if cfg.innermost_loop(block).is_some_and(usually_leaves) {
+            return blocks[block].frequency / 2.0;
+        }
+        blocks[rare].frequency
     }
 
     fn switch(&mut self, index: Value, targets: &[BlockId], cases: &[u32]) {

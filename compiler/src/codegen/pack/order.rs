@@ -6,7 +6,7 @@
 
 use super::decode::Flow;
 use super::listing::{Instruction, Listing, Target};
-use crate::limits::{COLD_FREQUENCY, JUMP_EDGE_WEIGHT};
+use crate::limits::{BACK_JUMP_WEIGHT, COLD_FREQUENCY, FALLTHROUGH_WEIGHT};
 use std::ops::Range;
 
 /// How often some instructions run.
@@ -47,7 +47,7 @@ pub(super) fn reorder(listing: &mut Listing, frequencies: &[(Range<u32>, Frequen
     let mut new = Vec::with_capacity(old.len());
     let mut moved = vec![0; old.len()];
     for (at, &index) in order.iter().enumerate() {
-        let Block { ref body, mut branch, mut next, .. } = blocks[index];
+        let Block { ref body, mut branch, mut next, frequency, jumps, .. } = blocks[index];
         // If the block is just a jump and that is dropped, it stands for what follows.
         moved[body.start] = new.len() as u32;
         for position in body.clone() {
@@ -55,11 +55,12 @@ pub(super) fn reorder(listing: &mut Listing, frequencies: &[(Range<u32>, Frequen
             new.push(old[position]);
         }
         let following = order.get(at + 1).copied();
+        // If neither way falls through, the usual one gets the branch, and the other a jump after it.
         if let (Some((condition, target)), Some(other)) = (branch, next)
-            && Some(target) == following
+            && (Some(target) == following || next != following && Some(2.0 * jumps) < frequency)
         {
             // Opposite conditions differ in their lowest bit.
-            (branch, next) = (Some((condition ^ 1, other)), following);
+            (branch, next) = (Some((condition ^ 1, other)), Some(target));
         }
         let start_of = |block: usize| blocks[block].body.start as u32;
         new.extend(branch.map(|(condition, target)| Instruction::jump(Some(condition), start_of(target))));
@@ -79,7 +80,9 @@ fn find_blocks(listing: &Listing, frequencies: &[(Range<u32>, Frequency)]) -> Ve
         is_start[index + 1] |= matches!(instruction.encoding.flow, Flow::Conditional | Flow::Leave | Flow::Trap);
     }
     let starts: Vec<usize> = (0..instructions.len()).filter(|&index| index == 0 || is_start[index]).collect();
-    let block_at = |target: u32| starts.partition_point(|&start| start < target as usize);
+    let mut numbers = vec![0; instructions.len()];
+    starts.iter().zip(0u32..).for_each(|(&start, number)| numbers[start] = number);
+    let block_at = |target: u32| numbers[target as usize] as usize;
     let mut frequencies = frequencies.iter().peekable();
     let block = |(index, &start): (usize, &usize)| {
         let end = starts.get(index + 1).copied().unwrap_or(instructions.len());
@@ -137,16 +140,22 @@ fn weigh_edges(blocks: &mut [Block]) -> Vec<Edge> {
                 let jumps = blocks[from].jumps.min(runs);
                 let is_inverted = at_most(next) < at_most(target) && at_most(next) < runs / 2.0;
                 let taken = if is_inverted { runs - jumps } else { jumps };
-                [Some((next, runs - taken, 1.0)), Some((target, taken, 1.0))]
+                blocks[from].jumps = taken;
+                [Some((next, runs - taken)), Some((target, taken))]
             }
-            (next, _) => [next.map(|next| (next, runs, JUMP_EDGE_WEIGHT)), None],
+            (next, _) => [next.map(|next| (next, runs)), None],
         };
-        for (to, frequency, gain) in outgoing.into_iter().flatten() {
+        for (to, frequency) in outgoing.into_iter().flatten() {
             arrivals[to] = (arrivals[to].0 + 1, arrivals[to].1 + frequency);
             let busier = runs.max(blocks[to].frequency.unwrap_or(0.0));
             // Cranelift has put the cold blocks last, and there they stay.
             if to != 0 && (to == from + 1 || frequency > COLD_FREQUENCY * busier) {
-                edges.push(Edge { from, to, weight: gain * frequency });
+                let weight = match blocks[from].branch {
+                    _ if to == from + 1 => FALLTHROUGH_WEIGHT,
+                    None if to <= from && frequency > 0.5 * busier => BACK_JUMP_WEIGHT,
+                    _ => 1.0,
+                };
+                edges.push(Edge { from, to, weight: weight * frequency });
             }
         }
     }
