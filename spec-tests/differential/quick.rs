@@ -69,6 +69,16 @@ fn tiers_agree_on_interpreters_whose_scripts_change() {
 }
 
 #[test]
+fn an_exit_from_a_way_that_was_grafted_onto_a_region_spoils_nothing() {
+    for seed in [10147, 10519, 11058] {
+        match judge(&Generator::Interpreters.generate(seed).unwrap(), Stages::Only("tier-up"), None, &|_| ()).unwrap() {
+            Verdict::Agreed(coverage) => assert_eq!(coverage.entered_region, 1, "seed {seed}"),
+            Verdict::Failed(finding) => panic!("seed {seed}: {finding:?}"),
+        }
+    }
+}
+
+#[test]
 fn written_assertions_hold_for_their_case() {
     let engine = Engine::new(&Mode::Interpreter.config()).unwrap();
     for (generator, seed) in (0..8).flat_map(|seed| [(Generator::Smith, seed), (Generator::Speculation, seed)]) {

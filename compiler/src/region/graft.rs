@@ -28,6 +28,12 @@ fn destinations(code: &Bytecode, last: Pc) -> Option<Vec<Pc>> {
 }
 
 impl Recording {
+    /// A graft has never run. The recording that goes on growing may give its number to another segment, so
+    /// an exit names it by one that no recording has.
+    pub fn name_in_exits(&self, id: SegmentId) -> SegmentId {
+        if self.segments[id].runs == 0 { SegmentId::from_u32(u32::MAX - 1) } else { id }
+    }
+
     pub(super) fn graft_rare_ways(&mut self, sources: &dyn Sources) {
         let mut profiles = FxHashMap::default();
         for id in self.segments.keys() {

@@ -9,7 +9,7 @@ use crate::profile::{Observed, global_of_object};
 impl Builder<'_, '_> {
     fn state_with(&mut self, pc: Pc, live: &SlotSet) -> StateId {
         let Body { function, caller, scope, .. } = &self.body;
-        let segment = scope.as_ref().and_then(|visit| visit.current);
+        let segment = scope.as_ref().and_then(|visit| Some(visit.region.recording.name_in_exits(visit.current?)));
         let values: Vec<_> = live.iter().zip(self.body.values_of(live)).collect();
         self.steps += values.len();
         self.graph.states.push(FrameState { func: function.func, pc, segment, values, caller: caller.state })

@@ -83,6 +83,10 @@ struct Lookahead<'a> {
 impl Recording {
     /// `frames` are outermost first.
     pub fn look_ahead(&mut self, guest: &dyn Guest, frames: Vec<Start>, budget: Budget) -> Outcome {
+        // An exit from a grafted way has no place in this recording.
+        if frames.iter().filter_map(|frame| frame.segment).any(|segment| !self.segments.is_valid(segment)) {
+            return Outcome::default();
+        }
         let (segments, positions) = (self.segments.len(), self.positions.len());
         let own_segments = self.own_segments;
         let Some(mut lookahead) = Lookahead::new(guest, self, frames) else { return Outcome::default() };
