@@ -123,12 +123,10 @@ pub(super) const MIN_QUIET_STEPS: u64 = 70_000;
 pub(super) const MAX_ROUND_STEPS: u64 = 1_000_000;
 
 /// How many failed rounds each halve the share of time that recording gets.
-pub(super) const MAX_ROUND_BACKOFF: u32 = 7;
+pub(super) const MAX_ROUND_BACKOFF: u32 = 2;
 
-/// After this many failed rounds, a loop that has had no region loses its gate, unless its dispatches are so long that
-/// the gate's six instructions are lost in them.
+/// After this many failed rounds, a loop that has had no region and never comes back to an address loses its gate.
 pub(super) const MAX_FAILED_ROUNDS: u32 = 3;
-pub(super) const MAX_TAXED_STEPS_PER_DISPATCH: u64 = 300;
 
 /// The gain that earns the compile of one instruction of a region: all that it costs where that takes the guest's core,
 /// and otherwise a third.
@@ -165,3 +163,6 @@ pub(super) const INSTRUCTIONS_PER_REGION_EXIT: u32 = 4;
 pub(super) const STRESS_SAMPLE_DISPATCHES: i32 = 24;
 pub(super) const STRESS_LOOKAHEAD_STEPS: u64 = 3_000;
 pub(super) const STRESS_EXIT_WINDOW: u64 = 8;
+
+/// The rounds of one loop for which those hold.
+pub(super) const STRESS_ROUNDS: u32 = 48;

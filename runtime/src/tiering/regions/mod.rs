@@ -8,19 +8,19 @@ mod guest;
 mod policy;
 
 use super::ModuleCode;
-use super::thresholds::{FIRST_SAMPLE_DISPATCHES, SAMPLE_DISPATCHES, STRESS_SAMPLE_DISPATCHES};
+use super::thresholds::{FIRST_SAMPLE_DISPATCHES, SAMPLE_DISPATCHES, STRESS_ROUNDS, STRESS_SAMPLE_DISPATCHES};
 use crate::exec::Unit;
 use crate::settings::{Settings, Speculation, Stress};
 use crate::vm::{Paused, lock};
 use policy::State;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 use wager_compiler::abi::{DispatchCells, FILTER_SLOTS, Gate};
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::LoopId;
-use wager_compiler::deopt::{Exit, ExitId};
+use wager_compiler::deopt::{Exit, ExitId, ExitReason};
 use wager_compiler::limits::MIN_DISPATCH_HANDLERS;
 use wager_compiler::module::FuncIndex;
 use wager_compiler::region::DispatchLoop;
@@ -43,6 +43,8 @@ pub(super) struct GatedLoop {
     is_abandoned: AtomicBool,
     /// Whether a region has been asked for. While it is made, nothing is recorded.
     is_compiling: AtomicBool,
+    /// The rounds that `--stress tier-up` is still to hurry. A large script would otherwise be compiled without end.
+    stressed_rounds: AtomicU32,
     /// Stands in for its function's ticks in the queue.
     heat: Arc<AtomicU64>,
     /// A guest never waits for this. It skips the sample.
@@ -56,6 +58,14 @@ fn is_stressed(settings: &Settings) -> bool {
 impl GatedLoop {
     pub fn is_abandoned(&self) -> bool {
         self.is_abandoned.load(Relaxed)
+    }
+
+    fn is_stressed(&self) -> bool {
+        self.stressed_rounds.load(Relaxed) > 0
+    }
+
+    fn count_round(&self) {
+        _ = self.stressed_rounds.fetch_update(Relaxed, Relaxed, |rounds| rounds.checked_sub(1));
     }
 
     /// That of the generic unit to which its regions hand frames.
@@ -81,7 +91,7 @@ impl Regions {
         self.has_loops.load(Relaxed).then(|| lock(&self.loops).iter().find(|it| it.func == func).cloned())?
     }
 
-    fn add(&self, func: FuncIndex, dispatch: &DispatchLoop) -> Arc<GatedLoop> {
+    fn add(&self, settings: &Settings, func: FuncIndex, dispatch: &DispatchLoop) -> Arc<GatedLoop> {
         let mut loops = lock(&self.loops);
         self.has_loops.store(true, Relaxed);
         let index = loops.iter().position(|it| it.func == func).unwrap_or_else(|| {
@@ -92,6 +102,7 @@ impl Regions {
                 filter: [const { AtomicI32::new(0) }; FILTER_SLOTS],
                 is_abandoned: false.into(),
                 is_compiling: false.into(),
+                stressed_rounds: if is_stressed(settings) { STRESS_ROUNDS } else { 0 }.into(),
                 heat: Arc::default(),
                 state: Mutex::default(),
             }));
@@ -102,17 +113,16 @@ impl Regions {
 
     /// Tells an instance of the entries that there are now, and when to take its next sample.
     pub(super) fn prime(&self, settings: &Settings, cells: &mut DispatchCells) {
-        let has_loops = self.has_loops.load(Relaxed);
-        cells.countdown = match has_loops {
-            _ if is_stressed(settings) => STRESS_SAMPLE_DISPATCHES,
-            true => SAMPLE_DISPATCHES,
-            false => FIRST_SAMPLE_DISPATCHES,
-        };
-        if has_loops {
-            cells.filter.fill(0);
-            for gated in lock(&self.loops).iter() {
-                cells.filter.iter_mut().zip(&gated.filter).for_each(|(word, own)| *word |= own.load(Relaxed));
-            }
+        if !self.has_loops.load(Relaxed) {
+            cells.countdown = if is_stressed(settings) { STRESS_SAMPLE_DISPATCHES } else { FIRST_SAMPLE_DISPATCHES };
+            return;
+        }
+        let loops = lock(&self.loops);
+        let is_hurried = loops.iter().all(|gated| gated.is_stressed());
+        cells.countdown = if is_hurried { STRESS_SAMPLE_DISPATCHES } else { SAMPLE_DISPATCHES };
+        cells.filter.fill(0);
+        for gated in loops.iter() {
+            cells.filter.iter_mut().zip(&gated.filter).for_each(|(word, own)| *word |= own.load(Relaxed));
         }
     }
 }
@@ -146,7 +156,7 @@ pub(super) fn dispatch_loop_within(module: &ModuleCode, func: FuncIndex, outer: 
 /// Returns whether the frame is to stay in its unit.
 pub(super) fn on_sample(module: &ModuleCode, unit: &Unit, paused: &mut Paused<'_>) -> bool {
     let Some(dispatch) = &unit.artifact.dispatch else { return true };
-    let gated = module.regions.add(unit.key.func, dispatch);
+    let gated = module.regions.add(module.settings(), unit.key.func, dispatch);
     let mut stays = true;
     // Units that were compiled at different times may disagree on where the pc is. Only the first to report is served.
     if gated.dispatch == *dispatch && module.source().fetch_body(gated.func).is_ok() {
@@ -167,7 +177,9 @@ pub(super) fn on_sample(module: &ModuleCode, unit: &Unit, paused: &mut Paused<'_
 
 pub(super) fn on_exit(module: &ModuleCode, unit: &Unit, (id, exit): (ExitId, &Exit), paused: &mut Paused<'_>) {
     let Some(gated) = module.regions.of(unit.key.func) else { return };
-    with_state(module, &gated, |state| state.on_exit(module, &gated, unit, (id, exit), paused));
+    if !matches!(exit.bet.reason, ExitReason::LowFuel | ExitReason::Stress) {
+        with_state(module, &gated, |state| state.on_exit(module, &gated, unit, (id, exit), paused));
+    }
     // The interpreter is to hand the frame back at the next dispatch.
     if let Some(counter) = module.function(gated.func).code.loop_counter(module, gated.dispatch.id) {
         counter.make_due_within(1);

@@ -4,8 +4,8 @@
 //! recording ends once it meets nothing new, and yields a region or fails; failures lower the share. A region's exits are recorded too. It is compiled
 //! again when they have cost enough, and is closed meanwhile if they cost more than it gains.
 
+use super::GatedLoop;
 use super::guest::PausedGuest;
-use super::{GatedLoop, is_stressed};
 use crate::exec::Unit;
 use crate::tiering::thresholds::*;
 use crate::tiering::{ModuleCode, compile, queue};
@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
 use wager_compiler::abi::{FILTER_SLOTS, GATE_SLOTS};
+use wager_compiler::artifact::UnitKey;
 use wager_compiler::deopt::{Exit, ExitId};
 use wager_compiler::region::{Budget, Outcome, Recording, Region, SegmentId};
 
@@ -53,6 +54,8 @@ struct Installed {
     /// The steps that its exits may yet look ahead.
     allowance: u64,
     installed: Instant,
+    /// Whether a successor has been asked for. If that does not replace it, it is closed.
+    was_renewed: bool,
     /// When the exits were last a multiple of the window.
     window_start: Instant,
 }
@@ -73,7 +76,7 @@ impl State {
 
     /// Returns whether to compile a region.
     pub fn on_sample(&mut self, module: &ModuleCode, gated: &GatedLoop, paused: &Paused<'_>) -> bool {
-        let is_stressed = is_stressed(module.settings());
+        let is_stressed = gated.is_stressed();
         let gain = (SAMPLE_DISPATCHES as u64 * self.gain_per_dispatch()) >> self.failures.min(MAX_ROUND_BACKOFF);
         self.missed_gain += gain;
         self.credit += (gain / GAIN_PER_LOOKAHEAD_STEP) as i64;
@@ -101,12 +104,17 @@ impl State {
             self.steps_per_dispatch = outcome.steps / outcome.dispatches;
             self.own_steps_per_dispatch = outcome.own_steps / outcome.dispatches;
         }
-        let is_flat =
-            round_steps >= MIN_FLAT_STEPS && outcome.new_segments as u64 * FLAT_STEPS_PER_SEGMENT > outcome.steps;
-        let is_flat = is_flat && outcome.steps >= steps && self.regions.is_empty();
+        let is_flat = round_steps >= MIN_FLAT_STEPS
+            && outcome.steps >= steps
+            && outcome.new_segments as u64 * FLAT_STEPS_PER_SEGMENT > outcome.steps
+            && self.regions.is_empty();
         if (is_flat || never_repeats(outcome)) && !is_stressed {
             self.fail(module, gated, &"the script has no hot part");
             self.drop_recording();
+            if never_repeats(outcome) && self.failures >= MAX_FAILED_ROUNDS && !self.has_had_region {
+                module.reporter.trace(gated.key(), format_args!("is no longer sampled"));
+                gated.is_abandoned.store(true, Relaxed);
+            }
             return false;
         }
         let has_settled = self.quiet_steps >= MIN_QUIET_STEPS.max(round_steps / 4) || round_steps >= MAX_ROUND_STEPS;
@@ -127,11 +135,9 @@ impl State {
         let count = region.exits_by_id.entry(id).or_default();
         *count = count.wrapping_add(1);
         region.exits += 1;
-        let is_stressed = is_stressed(module.settings());
-        let is_judged = region.exits.is_multiple_of(if is_stressed { STRESS_EXIT_WINDOW } else { EXIT_WINDOW });
+        let is_judged = region.exits.is_multiple_of(if gated.is_stressed() { STRESS_EXIT_WINDOW } else { EXIT_WINDOW });
         let is_recorded = (count.is_power_of_two() || *count <= RECORDED_EXITS) && region.allowance > 0;
-        let mut recording = self.recording.as_mut().filter(|_| region.epoch == self.epoch);
-        if let Some(recording) = recording.as_mut().filter(|_| is_recorded) {
+        if let Some(recording) = self.recording.as_mut().filter(|_| is_recorded && region.epoch == self.epoch) {
             let started = Instant::now();
             let guest = PausedGuest { module, paused };
             let frames = exit.frames.iter().map(|frame| guest.exited_frame(frame)).collect();
@@ -142,49 +148,44 @@ impl State {
             self.overdraft += outcome.steps as i64;
             region.window_start += started.elapsed();
         }
-        if !is_judged {
-            return false;
-        }
+        is_judged && self.judge(module, gated, index)
+    }
+
+    /// Weighs a region's latest exits. Returns whether to compile it again while it stays in service.
+    fn judge(&mut self, module: &ModuleCode, gated: &GatedLoop, index: usize) -> bool {
+        let region = &mut self.regions[index];
+        let interval = std::mem::replace(&mut region.window_start, Instant::now()).elapsed() / EXIT_WINDOW as u32;
+        let has_cost_enough =
+            gated.is_stressed() || region.exits >= u64::from(region.size / INSTRUCTIONS_PER_REGION_EXIT);
         // Where compiles block the guest, each run is to be the same, so there the clock is not asked.
         let asks_clock = !module.settings().compiles_in_place();
-        let interval = std::mem::replace(&mut region.window_start, Instant::now()).elapsed() / EXIT_WINDOW as u32;
-        let has_cost_enough = is_stressed || region.exits >= u64::from(region.size / INSTRUCTIONS_PER_REGION_EXIT);
-        let has_lasted = asks_clock && region.installed.elapsed() >= LASTING_REGION_TIME;
-        let is_closed = if asks_clock { interval < CLOSING_EXIT_INTERVAL } else { has_cost_enough };
-        let is_renewed = asks_clock && has_cost_enough && interval < TOLERATED_EXIT_INTERVAL;
-        let Some(recording) = recording.filter(|_| is_closed || is_renewed) else {
-            if is_closed {
-                self.remove(module, gated, index);
-            }
+        let is_storm = if asks_clock { interval < CLOSING_EXIT_INTERVAL } else { has_cost_enough };
+        let is_costly = has_cost_enough && interval < TOLERATED_EXIT_INTERVAL && !gated.is_compiling.load(Relaxed);
+        if !is_storm && !is_costly {
             return false;
-        };
-        if has_lasted {
-            recording.forgive(&region.segments);
         }
-        if is_closed {
-            module.reporter.trace(gated.key(), format_args!("has a region closed, for its exits"));
-            // Generic code takes over, and its next sample starts a round.
-            self.remove(module, gated, index);
-            self.credit = 0;
-            self.quiet_steps = 0;
-        } else {
-            recording.renew(&region.segments);
-            self.missed_gain = u64::MAX / 2;
+        if let Some(recording) = self.recording.as_mut().filter(|_| region.epoch == self.epoch) {
+            if asks_clock && region.installed.elapsed() >= LASTING_REGION_TIME {
+                recording.forgive(&region.segments);
+            }
+            if !is_storm && !std::mem::replace(&mut region.was_renewed, true) {
+                recording.renew(&region.segments);
+                self.missed_gain = self.missed_gain.max(u64::MAX / 2);
+                return true;
+            }
         }
-        !is_closed
+        module.reporter.trace(gated.key(), format_args!("has a region closed, for its exits"));
+        // Generic code takes over, and its next sample starts a round.
+        self.remove(module, gated, index);
+        self.credit = 0;
+        self.quiet_steps = 0;
+        false
     }
 
     fn fail(&mut self, module: &ModuleCode, gated: &GatedLoop, why: &dyn Display) {
         module.reporter.trace(gated.key(), format_args!("gets no region: {why}"));
         self.failures += 1;
         self.quiet_steps = 0;
-        // Where handlers are long, the gate costs too little to be worth a compile.
-        let is_taxing = self.steps_per_dispatch < MAX_TAXED_STEPS_PER_DISPATCH;
-        if self.failures >= MAX_FAILED_ROUNDS && is_taxing && !self.has_had_region {
-            module.reporter.trace(gated.key(), format_args!("is no longer sampled"));
-            gated.is_abandoned.store(true, Relaxed);
-            self.drop_recording();
-        }
     }
 
     fn drop_recording(&mut self) {
@@ -213,6 +214,7 @@ impl State {
             exits_by_id: FxHashMap::default(),
             allowance: MIN_LOOKAHEAD_STEPS + EXIT_STEPS_PER_INSTRUCTION * u64::from(region.size),
             installed: now,
+            was_renewed: false,
             window_start: now,
         });
         self.publish(gated);
@@ -247,9 +249,9 @@ fn never_repeats(outcome: Outcome) -> bool {
 }
 
 /// The gain that must have been missed before the region is compiled.
-fn price(module: &ModuleCode, region: &Region) -> u64 {
+fn price(module: &ModuleCode, gated: &GatedLoop, region: &Region) -> u64 {
     let rate = match module.settings() {
-        settings if is_stressed(settings) => 0,
+        _ if gated.is_stressed() => 0,
         settings if settings.compiles_in_place() || queue::shares_the_only_core() => GAIN_PER_BLOCKING_INSTRUCTION,
         _ => GAIN_PER_REGION_INSTRUCTION,
     };
@@ -282,9 +284,9 @@ pub(super) fn compile_region(module: &ModuleCode, gated: &GatedLoop) {
     let Ok(mut state) = gated.state.lock() else { return };
     let State { epoch, missed_gain, .. } = *state;
     let Some(recording) = &mut state.recording else { return };
-    let region = recording.select(module, is_stressed(module.settings()));
+    let region = recording.select(module, gated.is_stressed());
     match &region {
-        Ok(region) if price(module, region) > missed_gain => return state.price = price(module, region),
+        Ok(region) if price(module, gated, region) > missed_gain => return state.price = price(module, gated, region),
         Ok(region) => recording.commit(region),
         Err(_) => recording.start_round(),
     }
@@ -292,6 +294,7 @@ pub(super) fn compile_region(module: &ModuleCode, gated: &GatedLoop) {
         state.drop_recording();
     }
     (state.quiet_steps, state.price) = (0, 0);
+    gated.count_round();
     let region = match region {
         Ok(region) => region,
         Err(refusal) => return state.fail(module, gated, &refusal),
@@ -310,10 +313,16 @@ pub(super) fn compile_region(module: &ModuleCode, gated: &GatedLoop) {
 pub(super) fn remove_gate(module: &ModuleCode, gated: &GatedLoop, sampled: &Unit) -> bool {
     let function = module.function(gated.func);
     let is_gated = |osr| Some(lock(&function.history).get(osr)?.unit.as_ref()?.artifact.dispatch.is_some());
+    let request = |key: UnitKey| {
+        let mut history = lock(&function.history);
+        // Such a unit stays out of the cache, so a later run with another script has its gate.
+        history.state(key.osr).specializes = true;
+        compile::request(module, key, function, history);
+    };
     if is_gated(sampled.key.osr) == Some(true) {
-        compile::request(module, sampled.key, function, lock(&function.history));
+        request(sampled.key);
     } else if is_gated(gated.key().osr) != Some(false) {
-        compile::request(module, gated.key(), function, lock(&function.history));
+        request(gated.key());
     } else if let Some(counter) = function.code.loop_counter(module, gated.dispatch.id) {
         counter.make_due_within(1);
         return true;
