@@ -76,7 +76,9 @@ pub(crate) unsafe fn call(
         // SAFETY: the fiber outlives all that runs on its stack, and the registers suit the code.
         unsafe { fiber.call_within(cells, code, &mut registers) }?;
     } else {
-        let _signal_stack = thread.prepare().map_err(|error| Failure::early(error.into()))?;
+        // SAFETY: the record is live.
+        let callee = unsafe { (*record).index };
+        let _signal_stack = thread.prepare(callee).map_err(|error| Failure::early(error.into()))?;
         let fiber = thread.take_fiber(sizes).map_err(Failure::early)?;
         let origin = fiber.stacks.origin();
         let code = prepare(&mut registers);

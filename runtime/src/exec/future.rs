@@ -141,7 +141,7 @@ impl<W, R> Drop for Call<W, R> {
         if self.fiber.is_some() {
             Thread::with(|thread| {
                 // The guest only unwinds from here, which causes no fault.
-                let _signal_stack = thread.prepare();
+                let _signal_stack = thread.prepare(0);
                 _ = self.resume(thread, None);
             });
         }
@@ -168,7 +168,7 @@ pub(crate) async fn on_fiber<R>(store: StoreKey, sizes: StackSizes, work: impl F
     let mut call = None;
     std::future::poll_fn(|context| {
         Thread::with(|thread| {
-            let _signal_stack = thread.prepare()?;
+            let _signal_stack = thread.prepare(0)?;
             if let Some(work) = unstarted.take() {
                 call = Some(Call::new(thread.take_fiber(sizes)?, store, work));
             }

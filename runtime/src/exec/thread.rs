@@ -12,7 +12,8 @@ use std::ptr;
 /// at any time, but finding that out takes two system calls, which a hot call cannot afford.
 const CHECKED_CALLS: u8 = u8::MAX;
 
-/// How many places are told apart, by their stack pointers.
+/// How many places are told apart, by their stack pointers and callees. A thread's destructors run without the signal
+/// stack that it had, and may by chance call at the very depth of its hot loop.
 const CALL_PLACES: usize = 1024;
 
 /// Has no destructor and needs no initializing, so a signal handler may read it.
@@ -104,10 +105,11 @@ impl Thread {
         }
     }
 
-    /// Comes before each switch to a fiber. What it gives must be kept until the thread is back.
+    /// Comes before each switch to a fiber. What it gives must be kept until the thread is back. `callee` is the index
+    /// of the function, if that is known.
     #[inline(always)]
-    pub fn prepare(&self) -> anyhow::Result<Option<Box<SignalStack>>> {
-        let calls = &self.checked_calls[sys::stack_pointer() / 16 % CALL_PLACES];
+    pub fn prepare(&self, callee: u32) -> anyhow::Result<Option<Box<SignalStack>>> {
+        let calls = &self.checked_calls[(sys::stack_pointer() / 16 + 67 * callee as usize) % CALL_PLACES];
         if calls.get() == CHECKED_CALLS && self.can_keep_idle.get() {
             return Ok(None);
         }
