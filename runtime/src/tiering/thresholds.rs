@@ -87,9 +87,11 @@ pub(super) const MAX_COMPILER_THREADS: usize = 4;
 
 // The rest are for regions. Their work is measured in steps: instructions of compiled code, several to a nanosecond.
 
-/// Generic dispatches before a module's first sample, which spares a short job all recording, and between later ones.
+/// Generic dispatches before a module's first sample, which spares a short job all recording, and between later ones,
+/// plus up to the last.
 pub(super) const FIRST_SAMPLE_DISPATCHES: i32 = 400_000;
 pub(super) const SAMPLE_DISPATCHES: i32 = 30_000;
+pub(super) const SAMPLE_JITTER: u32 = 61;
 
 /// The dispatches that a lookahead needs to measure them.
 pub(super) const MIN_MEASURED_DISPATCHES: u64 = 100;

@@ -8,7 +8,9 @@ mod guest;
 mod policy;
 
 use super::ModuleCode;
-use super::thresholds::{FIRST_SAMPLE_DISPATCHES, SAMPLE_DISPATCHES, STRESS_ROUNDS, STRESS_SAMPLE_DISPATCHES};
+use super::thresholds::{
+    FIRST_SAMPLE_DISPATCHES, SAMPLE_DISPATCHES, SAMPLE_JITTER, STRESS_ROUNDS, STRESS_SAMPLE_DISPATCHES,
+};
 use crate::exec::Unit;
 use crate::settings::{Settings, Speculation, Stress};
 use crate::vm::{Paused, lock};
@@ -31,6 +33,7 @@ pub(crate) struct Regions {
     loops: Mutex<Vec<Arc<GatedLoop>>>,
     /// Set with the first of them, so that instantiating most modules takes no lock.
     has_loops: AtomicBool,
+    samples: AtomicU32,
 }
 
 pub(super) struct GatedLoop {
@@ -119,7 +122,9 @@ impl Regions {
         }
         let loops = lock(&self.loops);
         let is_hurried = loops.iter().all(|gated| gated.is_stressed());
-        cells.countdown = if is_hurried { STRESS_SAMPLE_DISPATCHES } else { SAMPLE_DISPATCHES };
+        // Samples at a fixed interval could all meet one position of a loop, and a lookahead stops at the next host call.
+        let jitter = (self.samples.load(Relaxed) % SAMPLE_JITTER) as i32;
+        cells.countdown = if is_hurried { STRESS_SAMPLE_DISPATCHES } else { SAMPLE_DISPATCHES + jitter };
         cells.filter.fill(0);
         for gated in loops.iter() {
             cells.filter.iter_mut().zip(&gated.filter).for_each(|(word, own)| *word |= own.load(Relaxed));
@@ -171,6 +176,7 @@ pub(super) fn on_sample(module: &ModuleCode, unit: &Unit, paused: &mut Paused<'_
             });
         }
     }
+    module.regions.samples.fetch_add(1, Relaxed);
     module.regions.prime(module.settings(), paused.dispatch);
     stays
 }

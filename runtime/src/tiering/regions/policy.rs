@@ -97,9 +97,10 @@ impl State {
         let outcome = recording.look_ahead(&guest, vec![frame], Budget { steps, patience: steps });
         module.engine().lock_stats().regions.lookahead_steps += outcome.steps;
         let (round_steps, is_full) = (recording.round_steps, recording.is_full());
-        self.credit = self.credit.min(steps as i64) - (outcome.steps + LOOKAHEAD_OVERHEAD_STEPS) as i64;
-        self.overdraft += (outcome.steps + LOOKAHEAD_OVERHEAD_STEPS) as i64;
-        self.quiet_steps = if outcome.new_segments == 0 { self.quiet_steps + outcome.steps } else { 0 };
+        let cost = outcome.steps + LOOKAHEAD_OVERHEAD_STEPS;
+        self.credit = self.credit.min(steps as i64) - cost as i64;
+        self.overdraft += cost as i64;
+        self.quiet_steps = if outcome.new_segments == 0 { self.quiet_steps + cost } else { 0 };
         if outcome.dispatches >= MIN_MEASURED_DISPATCHES {
             self.steps_per_dispatch = outcome.steps / outcome.dispatches;
             self.own_steps_per_dispatch = outcome.own_steps / outcome.dispatches;
