@@ -275,9 +275,11 @@ pub const MIN_REGION_SAMPLES: u32 = 3;
 /// A script's loop that goes round this often for each entry gets an entry of the region, whose cost it will not notice.
 pub const LONG_LOOP_TRIPS: u32 = 64;
 
-/// A region pays if it has this many dispatches for each entry, its average instruction has run this often, and it
-/// does this share of the work.
-pub const MIN_REGION_STAY: u64 = 6;
+/// A region pays if it has this many dispatches for each entry, and one more for every so many live slots.
+pub const MIN_REGION_STAY: u64 = 4;
+pub const SLOTS_PER_DISPATCH: u64 = 3;
+
+/// Its average instruction must also have run this often, and it must do this share of the work.
 pub const MIN_REGION_REPEATS: u64 = 6;
 pub const MIN_REGION_SHARE: f64 = 0.2;
 

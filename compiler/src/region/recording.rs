@@ -10,7 +10,7 @@ use crate::limits::{
     MAX_LAPS, MAX_NESTED_DISPATCHES, MAX_NESTED_SCRIPT_SIZE, MAX_RECORDED_CALLEE, MAX_RECORDED_FUNCTION,
     MAX_RECORDED_SEGMENTS, MAX_RECORDED_SUCCESSORS, MAX_RECORDED_TARGETS, MAX_REGION_CALLEE_FORKS, MAX_SCOPE_DEPTH,
 };
-use crate::module::{FuncIndex, Kind, ModuleInfo};
+use crate::module::{FuncIndex, GlobalIndex, Kind, ModuleInfo};
 use cranelift_entity::PrimaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -148,6 +148,8 @@ pub(super) struct Position {
     pub key: u32,
     /// For each of [`Recording::header_slots`].
     pub slots: Vec<Seen>,
+    /// Of [`Recording::stack_pointer`]. If it changes, the function has been here in several frames.
+    pub stack_pointer: Seen,
     /// How often the function has started here.
     pub starts: u32,
     /// The last round of recording that came by.
@@ -163,6 +165,8 @@ pub struct Recording {
     pub header: Pc,
     /// The 32-bit slots that are live at the header.
     pub header_slots: Vec<Slot>,
+    /// The module's first mutable 32-bit global, which is where toolchains keep that.
+    pub(super) stack_pointer: Option<GlobalIndex>,
     /// The headers of the loops round the dispatch loop.
     enclosing: Vec<Pc>,
     pub segments: PrimaryMap<SegmentId, Segment>,
@@ -196,6 +200,11 @@ impl Recording {
             header: code.header(dispatch.id),
             dispatch,
             header_slots: code.occupied_slots(dispatching.stack).filter(is_kept).map(|(slot, _)| slot).collect(),
+            stack_pointer: module
+                .globals
+                .iter()
+                .find(|(_, it)| it.mutable && module.kind(it.content_type) == Kind::I32)
+                .map(|(global, _)| global),
             enclosing: outer.map(|id| code.header(id)).collect(),
             segments: PrimaryMap::new(),
             scopes: PrimaryMap::from_iter([Scope::new(func, None)]),
@@ -216,6 +225,13 @@ impl Recording {
 
     pub fn key_of(&self, position: SegmentId) -> u32 {
         self.positions[&position].key
+    }
+
+    /// Whether the position in the root scope that leads to this segment has run in several frames.
+    pub(super) fn has_moving_frame(&self, segment: SegmentId) -> bool {
+        let callers = std::iter::successors(Some(segment), |&inner| self.scopes[self.segments[inner].scope].caller);
+        let first = callers.last().and_then(|outermost| self.segments[outermost].position);
+        first.is_some_and(|first| self.positions[&first].stack_pointer.changes > 0)
     }
 
     fn scope_chain(&self, scope: ScopeId) -> impl Iterator<Item = ScopeId> {
@@ -306,6 +322,7 @@ impl Recording {
         from: Option<SegmentId>,
         key: u32,
         slots: &[u64],
+        stack_pointer: u32,
     ) -> Option<SegmentId> {
         let known = from.and_then(|from| self.take_successor(from, self.header, key));
         let first = known.or_else(|| self.arrive_anew(code, from, key))?;
@@ -313,6 +330,7 @@ impl Recording {
         for (seen, slot) in position.slots.iter_mut().zip(&self.header_slots) {
             seen.note(u64::from(slots[slot.as_u32() as usize] as u32));
         }
+        position.stack_pointer.note(stack_pointer.into());
         position.round = self.round;
         Some(self.count_run(first))
     }
@@ -325,7 +343,17 @@ impl Recording {
                 let first = self.add_segment(code, scope, None, 0, self.header)?;
                 self.segments[first].position = Some(first);
                 let slots = vec![Seen::default(); self.header_slots.len()];
-                self.positions.insert(first, Position { key, slots, starts: 0, round: self.round, generation: 0 });
+                self.positions.insert(
+                    first,
+                    Position {
+                        key,
+                        slots,
+                        stack_pointer: Seen::default(),
+                        starts: 0,
+                        round: self.round,
+                        generation: 0,
+                    },
+                );
                 self.by_key.insert((scope, key), first);
                 first
             }

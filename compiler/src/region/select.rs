@@ -21,8 +21,6 @@ pub struct Region {
     pub dispatches_per_cycle: u64,
     /// The samples that a value needs.
     pub least_samples: u32,
-    /// Whether to bet only on what follows from the position, and not on where frames and stacks are.
-    pub is_wary: bool,
     pub script: Script,
     /// The offsets from [`super::DispatchLoop::register_base`] of the registers that may be bet on.
     register_cells: FxHashSet<u32>,
@@ -53,6 +51,9 @@ struct Selector<'a> {
     layouts: FxHashMap<ScopeId, Layout>,
 }
 
+/// Positions in the root scope, by their first segments.
+type Chosen = FxHashMap<SegmentId, Weight>;
+
 /// What some segments add up to, with the calls that they inline.
 #[derive(Clone, Copy, Default)]
 struct Weight {
@@ -76,17 +77,21 @@ impl Recording {
             members.entry(segment.position.unwrap_or(id)).or_default().push(id);
         }
         let mut selector = Selector { recording: &self, least_samples, members, layouts: FxHashMap::default() };
-        let (chosen, weight) = selector.choose_positions();
-        let is_included = |id: SegmentId| self.segments[id].position.is_some_and(|first| chosen.contains(&first));
-        let hottest =
-            chosen.iter().max_by_key(|&&first| (self.segments[first].runs, first)).ok_or(NoRegion::NothingHot)?;
-        let layout = selector.lay_out_root(&chosen, &is_included).ok_or(NoRegion::Tangled)?;
+        let mut chosen = selector.choose_positions();
+        let mut layout = selector.lay_out_root(&chosen)?;
+        if !trusts_any_profile && selector.drop_short_functions(&layout, &mut chosen) {
+            layout = selector.lay_out_root(&chosen).map_err(|_| NoRegion::ShortStays)?;
+        }
+        let mut weight = Weight::default();
+        chosen.values().for_each(|&position| weight.add(position));
         if !trusts_any_profile {
             selector.judge(&layout, weight)?;
         }
+        let hottest =
+            chosen.keys().max_by_key(|&&first| (self.segments[first].runs, first)).ok_or(NoRegion::NothingHot)?;
         let generation = self.positions[hottest].generation;
         let closes_cycles = |first: &&SegmentId| layout.entries.contains(first) || layout.back_runs(**first).is_some();
-        let cycles: u64 = chosen.iter().filter(closes_cycles).map(|&first| u64::from(self.segments[first].runs)).sum();
+        let cycles: u64 = chosen.keys().filter(closes_cycles).map(|&first| u64::from(self.segments[first].runs)).sum();
         let mut layouts = selector.layouts;
         layouts.insert(Self::ROOT, layout);
         Ok(Region {
@@ -97,7 +102,6 @@ impl Recording {
             dispatches_per_cycle: (weight.dispatches / cycles.max(1)).max(1),
             least_samples,
             script: Script::new(&self, least_samples),
-            is_wary: generation >= WARY_REGION_GENERATION,
             register_cells: self.register_cells(code),
             word_slots: (0..self.header_slots.len()).map(|at| self.holds_words(at)).collect(),
             recording: self,
@@ -178,7 +182,7 @@ impl Selector<'_> {
     }
 
     /// The hottest of what recent positions lead to, up to the largest size.
-    fn choose_positions(&mut self) -> (FxHashSet<SegmentId>, Weight) {
+    fn choose_positions(&mut self) -> Chosen {
         let recording = self.recording;
         let is_eligible = |first: SegmentId| {
             self.runs(first) >= self.least_samples && recording.positions[&first].generation < MAX_REGION_GENERATIONS
@@ -192,16 +196,16 @@ impl Selector<'_> {
         candidates.retain(|id| recording.positions.contains_key(id));
         candidates.sort_by_key(|&first| (Reverse(self.runs(first)), first));
         let hottest = candidates.first().map_or(0, |&first| self.runs(first));
-        let (mut chosen, mut total) = (FxHashSet::default(), Weight::default());
+        let (mut chosen, mut total) = (Chosen::default(), Weight::default());
         for first in candidates {
             let weight = self.weigh(&self.members[&first].clone(), hottest);
             if total.size + weight.size > MAX_REGION_SIZE {
                 break;
             }
             total.add(weight);
-            chosen.insert(first);
+            chosen.insert(first, weight);
         }
-        (chosen, total)
+        chosen
     }
 
     /// Also decides which of their calls are inlined.
@@ -240,10 +244,12 @@ impl Selector<'_> {
     }
 
     /// Entries are where functions start, where nothing else leads, and at loops that run for long.
-    fn lay_out_root(&self, chosen: &FxHashSet<SegmentId>, is_included: &dyn Fn(SegmentId) -> bool) -> Option<Layout> {
+    fn lay_out_root(&self, chosen: &Chosen) -> Result<Layout, NoRegion> {
         let recording = self.recording;
-        let hottest = chosen.iter().map(|&first| self.runs(first)).max()?;
-        let mut seeds: Vec<_> = chosen.iter().copied().collect();
+        let is_included =
+            &|id: SegmentId| recording.segments[id].position.is_some_and(|first| chosen.contains_key(&first));
+        let hottest = chosen.keys().map(|&first| self.runs(first)).max().ok_or(NoRegion::NothingHot)?;
+        let mut seeds: Vec<_> = chosen.keys().copied().collect();
         let is_start = |first: &SegmentId| recording.positions[first].starts > 0;
         seeds.sort_by_key(|&first| {
             (!is_start(&first), self.runs(first) < hottest / LONG_LOOP_TRIPS, recording.key_of(first))
@@ -265,20 +271,39 @@ impl Selector<'_> {
                         let repeats = layout.back_runs(first).unwrap_or(0).min(runs);
                         repeats > (runs - repeats) * u64::from(LONG_LOOP_TRIPS)
                     };
-                    let inner = layout.order.iter().copied().filter(|id| chosen.contains(id) && !entries.contains(id));
+                    let inner =
+                        layout.order.iter().copied().filter(|id| chosen.contains_key(id) && !entries.contains(id));
                     let long: Vec<_> = inner.filter(is_long).collect();
                     if long.is_empty() {
-                        return Some(layout);
+                        return Ok(layout);
                     }
                     long
                 }
             };
-            if more.iter().any(|id| !chosen.contains(id)) {
-                return None;
+            if more.iter().any(|id| !chosen.contains_key(id)) {
+                break;
             }
             entries.extend(more);
         }
-        None
+        Err(NoRegion::Tangled)
+    }
+
+    /// The dispatches that make up for handing a frame over, which copies each live slot twice.
+    fn least_stay(&self) -> u64 {
+        MIN_REGION_STAY + self.recording.header_slots.len() as u64 / SLOTS_PER_DISPATCH
+    }
+
+    /// Leaves to generic code the functions that return too soon. Returns whether there were any.
+    fn drop_short_functions(&self, layout: &Layout, chosen: &mut Chosen) -> bool {
+        let before = chosen.len();
+        for &entry in &layout.entries {
+            let starts = u64::from(self.recording.positions[&entry].starts);
+            let own = chosen.iter().filter(|&(&first, _)| layout.dominates(entry, first));
+            if own.map(|(_, weight)| weight.dispatches).sum::<u64>() < self.least_stay() * starts {
+                chosen.retain(|&first, _| !layout.dominates(entry, first));
+            }
+        }
+        chosen.len() < before
     }
 
     /// Whether the region would do enough of the work, and for long enough at a time.
@@ -289,7 +314,7 @@ impl Selector<'_> {
             successors.filter(|next| !layout.contains(next.segment)).map(|next| u64::from(next.runs)).sum();
         let starts: u64 = layout.entries.iter().map(|first| u64::from(recording.positions[first].starts)).sum();
         let require = |condition: bool, refusal| if condition { Ok(()) } else { Err(refusal) };
-        require(weight.dispatches >= MIN_REGION_STAY * (leaves + starts), NoRegion::ShortStays)?;
+        require(weight.dispatches >= self.least_stay() * (leaves + starts), NoRegion::ShortStays)?;
         require(weight.steps >= MIN_REGION_REPEATS * u64::from(weight.size), NoRegion::FewRepeats)?;
         require(weight.steps as f64 >= MIN_REGION_SHARE * recording.round_steps as f64, NoRegion::SmallShare)
     }
@@ -318,16 +343,26 @@ impl Region {
         &self.layouts[&Recording::ROOT]
     }
 
+    /// Whether its bets have been lost so often that it makes only those that it needs.
+    pub fn is_wary(&self) -> bool {
+        self.generation >= WARY_REGION_GENERATION
+    }
+
+    /// Whether to bet, in this segment, on where frames and stacks are.
+    pub fn may_fix_frames(&self, segment: SegmentId) -> bool {
+        !self.is_wary() && !self.recording.has_moving_frame(segment)
+    }
+
     /// Whether to bet that one of the interpreter's registers keeps a value that it always had.
-    pub fn may_fix_register(&self, bits: u64) -> bool {
-        !self.is_wary || u128::from(bits) <= MAX_FLAG_VALUE || self.script.is_near(bits as u32)
+    pub fn may_fix_register(&self, segment: SegmentId, bits: u64) -> bool {
+        u128::from(bits) <= MAX_FLAG_VALUE || self.script.is_near(bits as u32) || self.may_fix_frames(segment)
     }
 
     /// The slots that always had one value at this position.
     pub fn fixed_slots(&self, position: SegmentId) -> impl Iterator<Item = (Slot, u64)> {
         let seen = self.recording.positions[&position].slots.iter().zip(&self.word_slots);
-        let constant = |(seen, &is_word): (&Seen, &bool)| {
-            seen.constant(self.least_samples).filter(|&bits| is_word || self.may_fix_register(bits))
+        let constant = move |(seen, &is_word): (&Seen, &bool)| {
+            seen.constant(self.least_samples).filter(|&bits| is_word || self.may_fix_register(position, bits))
         };
         self.recording.header_slots.iter().zip(seen.map(constant)).filter_map(|(&slot, bits)| Some((slot, bits?)))
     }

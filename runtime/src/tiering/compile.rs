@@ -18,6 +18,7 @@ use std::time::Instant;
 use wager_compiler::artifact::{Artifact, UnitKey};
 use wager_compiler::bytecode::Bytecode;
 use wager_compiler::deopt::Exit;
+use wager_compiler::limits::GENERIC_GENERATION;
 use wager_compiler::module::FuncIndex;
 use wager_compiler::profile::FunctionProfile;
 use wager_compiler::region::Region;
@@ -139,6 +140,11 @@ impl Compilation<'_> {
     fn run_compiler(&self, sources: &Sources<'_>, is_ambitious: bool) -> Result<Artifact, CompileError> {
         let Self { module, function, key, generation, region, .. } = *self;
         let gated = module.regions.of(key.func);
+        // A hot interpreter meets new handlers for as long as it runs, and each would cost a large compile. Its bets
+        // are left to its regions, once it has lost any.
+        let is_for_any_script =
+            region.is_none() && generation > 0 && gated.as_ref().is_some_and(|it| !it.is_abandoned());
+        let generation = if is_for_any_script { generation.max(GENERIC_GENERATION) } else { generation };
         let source = module.source();
         let settings = module.settings();
         let on = |kind| is_ambitious && settings.speculates(kind);

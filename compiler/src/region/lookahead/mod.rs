@@ -213,7 +213,8 @@ impl<'a> Lookahead<'a> {
         }
         self.outcome.dispatches += 1;
         let Frame { code, base, segment, has_dispatched, .. } = self.frame;
-        let first = self.recording.arrive(code, segment, key, &self.slots[base..]);
+        let stack_pointer = self.recording.stack_pointer.map_or(0, |global| self.global(global) as u32);
+        let first = self.recording.arrive(code, segment, key, &self.slots[base..], stack_pointer);
         if let Some(position) = first.filter(|_| !has_dispatched).and_then(|id| self.recording.positions.get_mut(&id)) {
             position.starts = position.starts.saturating_add(1);
         }

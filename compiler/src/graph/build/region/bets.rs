@@ -78,6 +78,12 @@ impl Builder<'_, '_> {
         self.seen().constant(self.visit().region.least_samples)
     }
 
+    /// What to bet that the current global holds. It is most likely the stack pointer.
+    pub fn expected_global(&self) -> Option<u64> {
+        let visit = self.visit();
+        self.steady_value().filter(|_| visit.current.is_some_and(|segment| visit.region.may_fix_frames(segment)))
+    }
+
     /// That of the current store, as a signed number.
     pub fn lowest_address(&self) -> Option<i32> {
         self.seen().constant(1).map(|bits| bits as i32)
@@ -93,10 +99,10 @@ impl Builder<'_, '_> {
         if fixed_address.is_some() && self.is_entry_of_jump_table() {
             return seen.constant(1);
         }
+        let may_fix = |bits| self.visit().current.is_some_and(|segment| region.may_fix_register(segment, bits));
         let is_register =
             self.body.function.func == region.recording.func && region.loads_register(self.code(), self.body.pc);
-        seen.constant(region.least_samples)
-            .filter(|&bits| is_register && region.may_fix_register(bits) || hint == Some(bits))
+        seen.constant(region.least_samples).filter(|&bits| is_register && may_fix(bits) || hint == Some(bits))
     }
 
     /// Whether a `br_table` follows the current load at once. Its guard would be on much the same value.

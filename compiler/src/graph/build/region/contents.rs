@@ -100,7 +100,7 @@ impl Builder<'_, '_> {
                 let known = self.fact_for(extent).filter(|(fact, _)| !fact.is_hint).map(|(fact, _)| fact.value);
                 let value = known.unwrap_or_else(|| self.read_global(global, Kind::I32));
                 self.note(extent, value, None);
-                let value = self.bet_on_bits(value, self.steady_value().filter(|_| !self.visit().region.is_wary))?;
+                let value = self.bet_on_bits(value, self.expected_global())?;
                 self.set(dst, value);
             }
             Instr::GlobalSet { global, kind: Kind::I32, value } if is_own(global) => {
@@ -132,7 +132,7 @@ impl Builder<'_, '_> {
     /// Before a word of the script is loaded, guards it together with those that follow it.
     fn guard_script_words(&mut self, word: Option<Extent>) -> Built {
         let region = self.visit().region;
-        let Some(word @ Extent { root: Root::Zero, start, .. }) = word.filter(|_| !region.is_wary) else {
+        let Some(word @ Extent { root: Root::Zero, start, .. }) = word.filter(|_| !region.is_wary()) else {
             return Ok(());
         };
         if self.fact_for(Some(word)).is_some_and(|(fact, _)| !fact.is_hint) {

@@ -147,7 +147,7 @@ impl<'r> Builder<'_, 'r> {
                 Instr::Branch { condition, target, .. } => self.recorded_branch(condition, code.labels[target])?,
                 Instr::Switch { index, targets } => self.recorded_switch(index, targets.of(&code.switch_targets))?,
                 Instr::Observe { slot, kind: Kind::I32 | Kind::I64, gain: Gain::Large, .. } => {
-                    self.bet_on_bits(self.slot(slot), self.steady_value().filter(|_| !region.is_wary))?;
+                    self.bet_on_bits(self.slot(slot), self.steady_value().filter(|_| !region.is_wary()))?;
                 }
                 Instr::Observe { .. } => {}
                 Instr::Poll { site: PollSite::Header, .. } if closes_cycles || self.may_have_called => {
