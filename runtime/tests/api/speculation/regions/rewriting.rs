@@ -57,6 +57,8 @@ fn the_host_rewrites_moves_or_frees_a_script_that_has_called_it() -> Result<()> 
             pc
         },
         |caller, n, pc| {
+            // A region may leave for an unknown position with no exit. One trip with another operand shows that it runs.
+            memory(caller)[pc as usize + 1] = if n == LATE + 100 { 3 } else { 2 };
             if n != LATE {
                 return pc;
             }
