@@ -10,6 +10,8 @@ pub(crate) struct History {
     /// The state of the unit for the function's start, and for each loop that has been hot.
     units: Vec<(Option<LoopId>, UnitState)>,
     pub failed_bets: BTreeSet<Pc>,
+    /// The function's ticks when the work of its runs was last measured.
+    pub ticks_at_weighing: u64,
 }
 
 #[derive(Default)]

@@ -15,6 +15,9 @@ pub(crate) struct Counter {
 }
 
 impl Counter {
+    /// The most ticks that a run is assumed to take. A large body is mostly paths that one run does not take.
+    pub(super) const MAX_ESTIMATE: u32 = 64;
+
     /// Gives the ticks since the last report, and makes the next one due in about `interval` ticks.
     pub fn report(&self, interval: u32) -> u64 {
         let runs = self.runs.get();
@@ -39,6 +42,11 @@ impl Counter {
         }
         self.weight.set(measured as u32);
         (measured - weight) * runs
+    }
+
+    /// Whether the body is so large that the estimate for a run may be far too low.
+    pub fn has_large_body(&self) -> bool {
+        self.weight.get() >= Self::MAX_ESTIMATE
     }
 
     /// Whether the next report is the first since the runs reached this count.

@@ -6,6 +6,8 @@
 use super::ModuleCode;
 use super::thresholds::{MIN_WEIGHED_SIZE, REWEIGHING_FACTOR, WEIGHED_RUNS};
 use crate::interpreter::{Counter, Encoding, Function};
+use crate::vm::lock;
+use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::bytecode::Instr;
 use wager_compiler::inline::counts;
 
@@ -16,10 +18,23 @@ pub(super) fn correct(module: &ModuleCode, function: &Function, counter: &Counte
     if code.instructions < MIN_WEIGHED_SIZE || !WEIGHED_RUNS.iter().any(|&runs| counter.has_just_reached(runs)) {
         return 0;
     }
+    if !counter.has_large_body() || !claim_weighing(function) {
+        return 0;
+    }
     match code.kept_encoding() {
         Some(encoding) => reweigh(module, function, encoding),
         None => reweigh(module, function, &code.encode_again(module)),
     }
+}
+
+/// Weighing costs about as much as translating, so a function of many loops must double its work between two.
+fn claim_weighing(function: &Function) -> bool {
+    let (ticks, mut history) = (function.ticks.load(Relaxed), lock(&function.history));
+    let is_due = ticks / 2 >= history.ticks_at_weighing;
+    if is_due {
+        history.ticks_at_weighing = ticks;
+    }
+    is_due
 }
 
 /// An instruction's work belongs to the innermost loop that has a counter, or else to the function's entry.

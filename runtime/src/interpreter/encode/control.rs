@@ -68,9 +68,6 @@ fn call_handler<T: call::Callee>(is_tail: bool, arguments: usize) -> Handler {
     }
 }
 
-/// The most ticks that one call or iteration counts for. A large body is mostly paths that one run does not take.
-const MAX_RUN_WEIGHT: u32 = 64;
-
 /// Ticks that a call costs besides its body. Its caller is often compiled, so this includes crossing between tiers.
 const CALL_TICKS: u32 = 40;
 
@@ -127,7 +124,7 @@ impl Encoder<'_> {
         self.cell::<Counter>(CellKind::Counter);
         let first = self.out.words.len() - size_of::<Counter>() / 4;
         self.out.words[first + std::mem::offset_of!(Counter, weight) / 4] =
-            (instructions / 2).min(MAX_RUN_WEIGHT) + overhead;
+            (instructions / 2).min(Counter::MAX_ESTIMATE) + overhead;
     }
 
     fn enter(&mut self) {
