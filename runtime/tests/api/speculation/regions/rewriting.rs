@@ -51,14 +51,19 @@ fn a_nested_script_is_freed_and_another_takes_its_place() -> Result<()> {
 #[test]
 fn the_host_rewrites_moves_or_frees_a_script_that_has_called_it() -> Result<()> {
     const START: usize = SCRIPT as usize;
+    // A region leaves for a moved or freed script with no exit. An earlier trip with another factor shows that it runs.
+    fn spoil_one_trip(caller: &mut Caller<'_, ()>, n: i32) {
+        if n > LATE {
+            memory(caller)[START + 5] = if n == LATE + 100 { 5 } else { 3 };
+        }
+    }
     let visitors: [Visitor; 3] = [
         |caller, n, pc| {
             memory(caller)[pc as usize + 1] += u8::from(n == LATE);
             pc
         },
         |caller, n, pc| {
-            // A region may leave for an unknown position with no exit. One trip with another operand shows that it runs.
-            memory(caller)[pc as usize + 1] = if n == LATE + 100 { 3 } else { 2 };
+            spoil_one_trip(caller, n);
             if n != LATE {
                 return pc;
             }
@@ -67,6 +72,7 @@ fn the_host_rewrites_moves_or_frees_a_script_that_has_called_it() -> Result<()> 
             pc + 0x100
         },
         |caller, n, pc| {
+            spoil_one_trip(caller, n);
             memory(caller)[START..START + if n == LATE { 64 } else { 0 }].fill(0);
             pc
         },
