@@ -55,7 +55,7 @@ CRATES = [
         root_layer="api",
         public_only={"wasi"},
         banned_crates={"sys": {"wager_compiler", "wasmparser"}},
-        max_unsafe_files=30,
+        max_unsafe_files=31,
     ),
 ]
 

@@ -1,13 +1,48 @@
-//! Chooses how the interpreter dispatches. Threaded dispatch needs each handler's last call to become a jump, and
-//! would overflow the stack otherwise. So it is used only in the kinds of build for which that is checked.
+//! Chooses how the interpreter dispatches, and hashes the source that serialized code is bound to.
 
-use std::env;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::{env, fs, io};
 
 /// Set by the workspace's `.cargo/config.toml`, and so not in an embedder's build.
 const IN_WORKSPACE: &str = "WAGER_CHECK_THREADED_DISPATCH";
 
-fn main() {
+fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    choose_dispatch();
+    hash_source()
+}
+
+/// All that machine code and its tables assume is in the source of the compiler and the runtime. So two programs that
+/// are built from the same source can use each other's code.
+fn hash_source() -> io::Result<()> {
+    let mut hasher = DefaultHasher::new();
+    env::var_os("TARGET").hash(&mut hasher);
+    for root in ["DEP_WAGER_COMPILER_ROOT", "CARGO_MANIFEST_DIR"] {
+        let source = Path::new(&env::var_os(root).expect("Cargo sets it")).join("src");
+        println!("cargo::rerun-if-changed={}", source.display());
+        hash_directory(&source, &mut hasher)?;
+    }
+    println!("cargo::rustc-env=WAGER_SOURCE_HASH={:016x}", hasher.finish());
+    Ok(())
+}
+
+fn hash_directory(directory: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
+    let mut paths = fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    for path in paths {
+        if path.is_dir() {
+            hash_directory(&path, hasher)?;
+        } else if path.is_file() && path.extension().is_some_and(|extension| extension == "rs") {
+            (path.file_name(), fs::read(&path)?).hash(hasher);
+        }
+    }
+    Ok(())
+}
+
+/// Threaded dispatch needs each handler's last call to become a jump, and would overflow the stack otherwise. So it is
+/// used only in the kinds of build for which that is checked.
+fn choose_dispatch() {
     println!("cargo::rerun-if-env-changed={IN_WORKSPACE}");
     println!("cargo::rustc-check-cfg=cfg(threaded_dispatch)");
     let opt_level = env::var("OPT_LEVEL").unwrap_or_default();

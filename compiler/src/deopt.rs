@@ -26,8 +26,8 @@ pub enum ExitReason {
     OuterLoop(LoopId),
     /// The fuel may run out before the next check. It is no lost bet.
     LowFuel,
-    /// A unit that watches values is due to give way to one that bets on them. It left at a site, or at this loop's
-    /// header. It is no lost bet.
+    /// A unit that watches values, or a baseline one, is due to give way to one that bets. It left at a site or its
+    /// entry, or at this loop's header. It is no lost bet.
     Hot(Option<LoopId>),
     /// The unit has a gate that never led anywhere, and code without one is ready. It is no lost bet.
     Superseded,

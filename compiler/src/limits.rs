@@ -28,6 +28,8 @@ pub const MAX_FLAG_VALUE: u128 = 255;
 pub const MIN_WATCHED_WORK: f32 = 16.0;
 /// The most that is counted at once. A loop that runs for longer counts each iteration.
 pub const MAX_WATCHED_WORK: f32 = 1024.0;
+/// The most that baseline code counts for a call or an iteration. A large body is mostly paths that one run does not take.
+pub const MAX_BASELINE_WORK: u32 = 64;
 /// Work counts this many times over for a divisor or a length, since code that does not know one is far slower.
 pub const LARGE_GAIN_WEIGHT: f32 = 8.0;
 

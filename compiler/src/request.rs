@@ -68,6 +68,8 @@ pub struct Request<'a> {
     pub bets: Bets,
     /// Whether to watch the sites whose values the profiles conceal.
     pub watches: bool,
+    /// Whether the code stands in until there is a profile, and so is to leave once it is hot.
+    pub is_baseline: bool,
     /// Whether to inline and unroll.
     pub may_grow: bool,
     /// Whether the interpreter has been counting. If not, a count of zero means nothing.

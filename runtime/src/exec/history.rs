@@ -45,8 +45,9 @@ impl UnitState {
     /// The generation of the unit that is about to be compiled, and whether it is a specialized one.
     pub fn next_unit(&mut self) -> (u32, bool) {
         let specializes = std::mem::take(&mut self.specializes);
-        // No bet has been lost if the code is only being specialized.
-        (self.unit.as_ref().map_or(0, |unit| unit.generation + u32::from(!specializes)), specializes)
+        // No bet has been lost if the code is only being specialized, or made none.
+        let after = |unit: &Arc<Unit>| unit.generation + u32::from(!specializes && !unit.is_baseline);
+        (self.unit.as_ref().map_or(0, after), specializes)
     }
 }
 
@@ -61,6 +62,10 @@ impl History {
             self.units.len() - 1
         });
         &mut self.units[index].1
+    }
+
+    pub fn states(&self) -> impl Iterator<Item = (Option<LoopId>, &UnitState)> {
+        self.units.iter().map(|(osr, state)| (*osr, state))
     }
 
     pub fn units(&self) -> impl Iterator<Item = &Arc<Unit>> {

@@ -25,6 +25,8 @@ pub(crate) struct Unit {
     pub bytes: usize,
     /// How many units for this key came before it.
     pub generation: u32,
+    /// Whether it stands in until its function has a profile.
+    pub is_baseline: bool,
     /// Its function's ticks when it was installed, plus those that stress has caused since.
     pub ticks_at_install: AtomicU64,
     pub has_deoptimized: AtomicBool,

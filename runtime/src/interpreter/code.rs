@@ -61,6 +61,10 @@ impl EntryPoint {
         _ = self.0.compare_exchange(from, to, Ordering::Release, Ordering::Relaxed);
     }
 
+    pub fn is_compiled(&self) -> bool {
+        self.get() == as_code(&COMPILED)
+    }
+
     pub fn set_compiled(&self) {
         self.0.store(as_code(&COMPILED), Ordering::Release);
     }

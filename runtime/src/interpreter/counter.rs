@@ -64,6 +64,11 @@ impl Counter {
         [&self.runs, &self.due, &self.reported].into_iter().for_each(|count| count.set(runs));
     }
 
+    /// Counts a run that began in machine code.
+    pub fn add_run(&self) {
+        self.runs.increment();
+    }
+
     /// Counts a run, and tells whether a report is due.
     #[inline(always)]
     pub(super) fn tick(&self) -> bool {

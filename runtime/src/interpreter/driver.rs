@@ -95,7 +95,11 @@ impl Activation<'_> {
                     return Ok(Some(Next::Return));
                 }
                 Stop::Untranslated => {
-                    self.policy.prepare(function()).map_err(exec::raise_between_frames)?;
+                    let is_caller_interpreted = frame != self.chain.first_frame();
+                    self.policy.prepare(function(), is_caller_interpreted).map_err(exec::raise_between_frames)?;
+                    if !is_caller_interpreted && function().machine_code().is_some() {
+                        return self.call_compiled(function(), machine, registers);
+                    }
                     machine.ip = function().entry_point.get();
                 }
                 Stop::Compiled if self.may_cross(frame) => return self.call_compiled(function(), machine, registers),
@@ -106,7 +110,7 @@ impl Activation<'_> {
                 Stop::Foreign => return self.call_foreign((*frame.header()).function.cast(), machine, registers),
                 Stop::EntryCounter => {
                     self.policy.on_calls(function(), &*ip.cast::<Counter>().sub(1));
-                    if function().machine_code().is_some() && self.may_cross(frame) {
+                    if function().entry_point.is_compiled() && self.may_cross(frame) {
                         return self.call_compiled(function(), machine, registers);
                     }
                 }

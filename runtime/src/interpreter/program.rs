@@ -20,7 +20,7 @@ pub(crate) struct Program {
     source: Arc<ModuleSource>,
     /// One for each defined function.
     cells: Box<[FunctionCell]>,
-    /// Whether the profiles are going to be saved.
+    /// Whether the profiles are restored from an earlier run, or are going to be saved.
     is_cached: bool,
     types_by_id: OnceLock<FxHashMap<TypeId, TypeIndex>>,
 }
@@ -53,8 +53,9 @@ pub(crate) trait Policy: vm::Code {
     /// The same for one that is about to be interpreted, whose body may not have been.
     fn called_function(&self, func: FuncIndex) -> Result<&Function>;
 
-    /// Gives a function that is called for the first time something to run.
-    fn prepare(&self, cell: &FunctionCell) -> Result<()>;
+    /// Gives a function that is called for the first time something to run: an entry point, or for a caller that is
+    /// not interpreted perhaps only machine code.
+    fn prepare(&self, cell: &FunctionCell, is_caller_interpreted: bool) -> Result<()>;
 
     /// The counter at the function's entry is due.
     fn on_calls(&self, cell: &FunctionCell, counter: &Counter);
@@ -78,8 +79,13 @@ impl FunctionCell {
     }
 
     pub fn set_machine_code(&self, code: usize) {
-        self.machine_code.store(code, Ordering::Release);
+        self.offer_machine_code(code);
         self.entry_point.set_compiled();
+    }
+
+    /// Sets the code for all callers but the interpreter.
+    pub fn offer_machine_code(&self, code: usize) {
+        self.machine_code.store(code, Ordering::Release);
     }
 
     /// Nothing, if it has never been called or inlined.

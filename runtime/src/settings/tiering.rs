@@ -98,6 +98,8 @@ pub(crate) struct Settings {
     pub cache_dir: Option<PathBuf>,
     /// Bytes.
     pub cache_size_limit: u64,
+    /// The host's own version, which serialized modules must have.
+    pub module_version: Option<String>,
 }
 
 impl Default for Settings {
@@ -120,6 +122,7 @@ impl Default for Settings {
             verify: cfg!(debug_assertions),
             cache_dir: None,
             cache_size_limit: 2 << 30,
+            module_version: None,
         }
     }
 }

@@ -21,23 +21,28 @@ pub(crate) fn compile_all(module: &ModuleCode, progress: impl FnMut(usize, usize
     if module.settings().tier == Tier::Interpreter {
         return Ok(());
     }
+    let progress = Mutex::new((0, progress));
+    for_each_function(module, |func| {
+        compile_if_missing(module, func);
+        let (done, progress) = &mut *lock(&progress);
+        *done += 1;
+        progress(*done, module.cells().len());
+    });
+    let mut left_out = module.cells().iter().filter(|cell| cell.machine_code().is_none());
+    left_out.try_for_each(|cell| module.source().fetch_body(cell.func))
+}
+
+/// Shares the module's functions out among all cores.
+pub(super) fn for_each_function(module: &ModuleCode, work: impl Fn(FuncIndex) + Sync) {
     let mut funcs: Vec<_> = module.cells().iter().map(|cell| cell.func).collect();
     // The largest go first, so that no core is left with one of them at the end.
     funcs.sort_by_key(|&func| std::cmp::Reverse(module.source().info.funcs[func].body.len()));
-    let (next, progress) = (AtomicUsize::new(0), Mutex::new((0, progress)));
-    let work = || {
+    let next = AtomicUsize::new(0);
+    threads::run_in_parallel("wager-compiler", funcs.len(), &|| {
         while let Some(&func) = funcs.get(next.fetch_add(1, Relaxed)) {
-            with_standard_floats(|| compile_if_missing(module, func));
-            let (done, progress) = &mut *lock(&progress);
-            *done += 1;
-            progress(*done, funcs.len());
+            with_standard_floats(|| work(func));
         }
-    };
-    threads::run_in_parallel("wager-compiler", funcs.len(), &work);
-    funcs
-        .iter()
-        .filter(|&&func| module.cell(func).machine_code().is_none())
-        .try_for_each(|&func| module.source().fetch_body(func))
+    });
 }
 
 /// Waits for the code of a function whose interpreted frames are filling the stack.

@@ -1,11 +1,12 @@
 //! Runs the compiler on one unit, and installs what it makes.
 
+use super::cache::{ModuleCache, UnitRecord};
 use super::events::Event;
 use super::link::UnlinkedCode;
 use super::thresholds::{MAX_KEPT_BYTECODE, MAX_POSTPONED_TICKS};
 use super::watch::watch_limit;
 use super::{ModuleCode, queue};
-use crate::exec::{History, Position, Progress, SideTables, Unit, Watch};
+use crate::exec::{History, Position, Progress, SideTables, Unit, Watch, encode};
 use crate::interpreter::{Encoding, Function};
 use crate::settings::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
 use crate::vm::lock;
@@ -15,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 use std::time::Instant;
-use wager_compiler::artifact::{Artifact, UnitKey};
+use wager_compiler::artifact::{Artifact, Relocation, UnitKey};
 use wager_compiler::bytecode::Bytecode;
 use wager_compiler::deopt::Exit;
 use wager_compiler::limits::GENERIC_GENERATION;
@@ -29,7 +30,7 @@ struct Sources<'a> {
     module: &'a ModuleCode,
     /// A large function's bytecode is many times the size of its machine code, and seldom needed again.
     passing: FrozenMap<FuncIndex, Box<Encoding>>,
-    /// Whether the code goes to the cache. The compiler is then shown no value of the guest's, so it can store none.
+    /// Whether the code is to be stored. The compiler is then shown no value of the guest's, so it can store none.
     is_stored: bool,
 }
 
@@ -82,8 +83,8 @@ pub(super) fn compile(module: &ModuleCode, key: UnitKey) {
     let started = Instant::now();
     let function = module.function(key.func);
     let (generation, specializes) = lock(&function.history).state(key.osr).next_unit();
-    let is_stored = module.is_cached() && !specializes;
-    let compilation = Compilation { module, function, key, generation, is_stored, region: None };
+    let is_stored = module.cache.as_ref().is_some_and(ModuleCache::is_saved) && !specializes;
+    let compilation = Compilation { module, function, key, generation, is_stored, is_baseline: false, region: None };
     match compilation.run() {
         Ok((unit, artifact)) => module.reporter.report(Event::Compiled(&unit, &artifact, started.elapsed())),
         Err(error) => {
@@ -101,10 +102,49 @@ pub(super) fn compile(module: &ModuleCode, key: UnitKey) {
 /// Compiles and links a region of the key's loop. Nothing leads to it yet.
 pub(super) fn compile_region(module: &ModuleCode, key: UnitKey, region: &Region) -> Option<Arc<Unit>> {
     let (started, function, generation) = (Instant::now(), module.function(key.func), region.generation);
-    let compilation = Compilation { module, function, key, generation, is_stored: false, region: Some(region) };
+    let compilation =
+        Compilation { module, function, key, generation, is_stored: false, is_baseline: false, region: Some(region) };
     let (unit, artifact) = compilation.run().inspect_err(|error| module.report_failure(key, error)).ok()?;
     module.reporter.report(Event::Compiled(&unit, &artifact, started.elapsed()));
     Some(unit)
+}
+
+/// Compiles a unit for a serialized module, and leaves in service whatever is there.
+pub(super) fn compile_to_record(
+    module: &ModuleCode,
+    key: UnitKey,
+    generation: u32,
+    is_baseline: bool,
+) -> Option<Vec<u8>> {
+    if !module.settings().may_compile(key.func) {
+        return None;
+    }
+    let (started, function) = (Instant::now(), module.function(key.func));
+    let compilation = Compilation { module, function, key, generation, is_stored: true, is_baseline, region: None };
+    let Built { code, relocations, tables, artifact } =
+        compilation.build().inspect_err(|error| module.report_failure(key, error)).ok()?;
+    let record = UnitRecord {
+        generation,
+        is_baseline,
+        ticks_at_install: function.ticks.load(Relaxed),
+        has_exits: tables.has_exits,
+        watched_sites: artifact.watched.len(),
+        code_bytes: code.len(),
+        relocations: relocations.into(),
+    };
+    let stats = &mut *module.engine().lock_stats();
+    stats.compilations += 1;
+    stats.compile_microseconds += started.elapsed().as_micros() as u64;
+    stats.code_bytes += code.len() as u64;
+    Some([&encode(&record), &code, &*tables.encoded].concat())
+}
+
+/// What the compiler has made. The artifact has given up its code and its relocations.
+struct Built {
+    code: Vec<u8>,
+    relocations: Vec<Relocation>,
+    tables: SideTables,
+    artifact: Artifact,
 }
 
 /// The making of one unit.
@@ -114,11 +154,20 @@ struct Compilation<'a> {
     key: UnitKey,
     generation: u32,
     is_stored: bool,
+    is_baseline: bool,
     region: Option<&'a Region>,
 }
 
 impl Compilation<'_> {
     fn run(&self) -> Result<(Arc<Unit>, Artifact)> {
+        let Built { code, relocations, tables, artifact } = self.build()?;
+        let is_baseline = self.is_baseline;
+        let watch = Watch::new(artifact.watched.len(), watch_limit(self.module.settings(), code.len(), is_baseline));
+        let unit = self.install(UnlinkedCode { code: &code, relocations: &relocations, tables, watch, is_baseline })?;
+        Ok((unit, artifact))
+    }
+
+    fn build(&self) -> Result<Built> {
         let compiled = catch_unwind(AssertUnwindSafe(|| {
             let sources = Sources { module: self.module, passing: FrozenMap::new(), is_stored: self.is_stored };
             let mut artifact = match self.run_compiler(&sources, true) {
@@ -128,17 +177,14 @@ impl Compilation<'_> {
             let code = std::mem::take(&mut artifact.code);
             let relocations = std::mem::take(&mut artifact.relocations);
             let tables = SideTables::of(&mut artifact, |exit| sources.place(exit));
-            Ok::<_, CompileError>((code, relocations, tables, artifact))
+            Ok::<_, CompileError>(Built { code, relocations, tables, artifact })
         }));
-        let (code, relocations, tables, artifact) = compiled.map_err(|_| anyhow!("the compiler panicked"))??;
-        let watch = Watch::new(artifact.watched.len(), watch_limit(self.module.settings(), code.len()));
-        let unit = self.install(UnlinkedCode { code: &code, relocations: &relocations, tables, watch })?;
-        Ok((unit, artifact))
+        Ok(compiled.map_err(|_| anyhow!("the compiler panicked"))??)
     }
 
     /// An ambitious compile inlines, unrolls and bets. The other kind only translates.
     fn run_compiler(&self, sources: &Sources<'_>, is_ambitious: bool) -> Result<Artifact, CompileError> {
-        let Self { module, function, key, generation, region, .. } = *self;
+        let Self { module, function, key, generation, is_stored, is_baseline, region } = *self;
         let gated = module.regions.of(key.func);
         // A hot interpreter meets new handlers for as long as it runs, and each would cost a large compile. Its bets
         // are left to its regions, once it has lost any.
@@ -147,7 +193,7 @@ impl Compilation<'_> {
         let generation = if is_for_any_script { generation.max(GENERIC_GENERATION) } else { generation };
         let source = module.source();
         let settings = module.settings();
-        let on = |kind| is_ambitious && settings.speculates(kind);
+        let on = |kind| is_ambitious && !is_baseline && settings.speculates(kind);
         let on_calls = |kind| on(Speculation::Calls) && settings.speculate_call_sites.contains(&kind);
         let dump = |stage: Stage, text: &dyn std::fmt::Display| module.reporter.dump(key, stage.title(), text);
         let stages = [
@@ -175,10 +221,11 @@ impl Compilation<'_> {
                 polymorphic_calls: on_calls(CallSiteKind::Polymorphic),
                 megamorphic_calls: on_calls(CallSiteKind::Megamorphic),
             },
-            watches: module.is_cached(),
+            watches: is_stored || module.is_cached(),
+            is_baseline,
             may_grow: is_ambitious,
             // A function that is compiled ahead of its use may never have run.
-            has_profiles: settings.tier == Tier::Tiered && function.ticks.load(Relaxed) > 0,
+            has_profiles: settings.tier == Tier::Tiered && !is_baseline && function.ticks.load(Relaxed) > 0,
             trusts_any_profile: settings.stress.contains(&Stress::TierUp),
             stress_deopt: is_ambitious && settings.stress.contains(&Stress::Deopt),
             verify: settings.verify,
@@ -192,7 +239,7 @@ impl Compilation<'_> {
     }
 
     fn install(&self, code: UnlinkedCode<'_>) -> Result<Arc<Unit>> {
-        let Self { module, function, key, generation, is_stored, region } = *self;
+        let Self { module, function, key, generation, is_stored, region, .. } = *self;
         if region.is_some() {
             return Ok(module.linker.link(module.source(), key, generation, code)?);
         }

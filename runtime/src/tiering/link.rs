@@ -50,6 +50,7 @@ pub(super) struct UnlinkedCode<'a> {
     pub relocations: &'a [Relocation],
     pub tables: SideTables,
     pub watch: Watch,
+    pub is_baseline: bool,
 }
 
 fn stub_address(stub: Stub) -> usize {
@@ -161,7 +162,7 @@ impl Placement {
         source: &Arc<ModuleSource>,
         key: UnitKey,
         generation: u32,
-        UnlinkedCode { code, relocations, tables: artifact, watch }: UnlinkedCode<'_>,
+        UnlinkedCode { code, relocations, tables: artifact, watch, is_baseline }: UnlinkedCode<'_>,
     ) -> io::Result<Arc<Unit>> {
         let mut targets = Vec::with_capacity(relocations.len());
         let mut to_redirect = Vec::new();
@@ -193,6 +194,7 @@ impl Placement {
             start,
             bytes: code.len(),
             generation,
+            is_baseline,
             ticks_at_install: 0.into(),
             has_deoptimized: false.into(),
             retired_by: OnceLock::new(),

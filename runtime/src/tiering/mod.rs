@@ -5,6 +5,7 @@
 //! places its code. `regions` does as `policy` does for the scripts that guests interpret. `cache` keeps code between runs, and `events` tells the user.
 
 mod ahead;
+mod baseline;
 pub(crate) mod cache;
 mod compile;
 mod events;

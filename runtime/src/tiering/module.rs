@@ -27,6 +27,7 @@ pub(crate) struct ModuleCode {
     pub linker: Linker,
     pub reporter: Reporter,
     pub(super) regions: Regions,
+    /// Its entry in the cache, or the code that it was serialized with.
     pub(super) cache: Option<ModuleCache>,
 }
 
@@ -80,8 +81,8 @@ impl Policy for ModuleCode {
         Self::called_function(self, func)
     }
 
-    fn prepare(&self, cell: &FunctionCell) -> Result<()> {
-        if self.restore_code(cell.func) {
+    fn prepare(&self, cell: &FunctionCell, is_caller_interpreted: bool) -> Result<()> {
+        if self.restore_code(cell.func) && (!is_caller_interpreted || cell.entry_point.is_compiled()) {
             return Ok(());
         }
         let key = UnitKey { func: cell.func, osr: None };
@@ -129,6 +130,11 @@ impl ModuleCode {
     /// Validates a module, unless the cache vouches for it, and gives it code that has yet to be translated.
     pub fn load(engine: &Engine, mut bytes: ModuleBytes) -> Result<LoadedModule> {
         let cache::Loaded { info, unread, entry } = cache::load(engine.settings(), &mut bytes)?;
+        LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))
+    }
+
+    pub fn deserialize(engine: &Engine, serialized: cache::Serialized<'_>) -> Result<LoadedModule> {
+        let (cache::Loaded { info, unread, entry }, bytes) = cache::deserialize(engine.settings(), serialized)?;
         LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))
     }
 

@@ -6,11 +6,11 @@
 
 use super::events::Event;
 use super::thresholds::{
-    COMPILE_TICKS, DEOPT_TICKS, EXITS_PER_CHANGE, HOT_CALLS, HOT_TICKS, HOT_TICKS_PER_INSTRUCTION,
+    BASELINE_EXIT_TICKS, COMPILE_TICKS, DEOPT_TICKS, EXITS_PER_CHANGE, HOT_CALLS, HOT_TICKS, HOT_TICKS_PER_INSTRUCTION,
     INSTRUCTIONS_PER_EXTRA_TICK, MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_ROUNDS, OUTER_LOOP_TICKS,
     REENTRY_RUNS, REPORT_TICKS, SINGLE_CORE_FACTOR, STRESS_DISPATCH_RUNS, STRESS_RUNS,
 };
-use super::{ModuleCode, ahead, compile, queue, regions, watch, weights};
+use super::{ModuleCode, ahead, baseline, compile, queue, regions, watch, weights};
 use crate::exec::{History, Progress, Unit};
 use crate::interpreter::{Counter, Function, FunctionCell};
 use crate::settings::{Settings, Stress};
@@ -47,11 +47,12 @@ pub(super) fn on_deopt(module: &ModuleCode, unit: &Unit, exit: &Exit, instance: 
     let policy = || FunctionPolicy::new(module, unit.key.func);
     match bet.reason {
         ExitReason::LowFuel | ExitReason::Stress => {}
+        ExitReason::Hot(None) if unit.is_baseline => policy().on_baseline_call(),
         ExitReason::Hot(at) => {
             if let Some(counter) = at.and_then(|id| module.function(bet.func).code.loop_counter(module, id)) {
                 counter.make_due_within(1);
             }
-            if unit.watch.lift_limit() {
+            if !unit.is_baseline && unit.watch.lift_limit() {
                 let is_any_constant = watch::record_watched(module, unit, instance);
                 policy().on_hot_watch(unit, is_any_constant);
             }
@@ -86,9 +87,19 @@ impl<'a> FunctionPolicy<'a> {
         }
         if counter.runs.get() < least_runs {
             counter.make_due_within(1);
-        } else if cell.machine_code().is_none() && total >= self.hot_ticks(0) {
+        } else if total >= self.hot_ticks(0)
+            && (cell.machine_code().is_none() || baseline::end_profiling(cell, self.function))
+        {
             self.request(None, self.history());
         }
+    }
+
+    /// A call has left baseline code at its entry, and is interpreted from just past the function's counter.
+    fn on_baseline_call(&self) {
+        let counter = self.function.code.entry_counter();
+        counter.add_run();
+        self.charge(BASELINE_EXIT_TICKS);
+        self.on_calls(self.module.cell(self.func), counter);
     }
 
     pub fn on_iterations(

@@ -33,6 +33,16 @@ pub(super) const REWEIGHING_FACTOR: u32 = 8;
 pub(super) const WATCH_TICKS: u64 = 2_000_000;
 pub(super) const WATCH_TICKS_PER_BYTE: u64 = 2_000;
 
+/// How many times that work baseline code does before it asks for a profile. It is machine code already, so the compile
+/// has less to gain.
+pub(super) const BASELINE_FACTOR: u64 = 4;
+
+/// Ticks that a call is charged for leaving baseline code at its entry.
+pub(super) const BASELINE_EXIT_TICKS: u64 = 100;
+
+/// A function of up to this many bytes may be inlined, so the interpreter profiles it although it has baseline code.
+pub(super) const MAX_PROFILED_CALLEE_BYTES: usize = 1024;
+
 /// Ticks below which a profile is not cached. Saving and restoring it would take several times as long as they did.
 pub(super) const MIN_SAVED_TICKS: u64 = 600;
 

@@ -6,7 +6,7 @@
 //! That in turn watches the sites that this run has yet to reach.
 
 use super::ModuleCode;
-use super::thresholds::{HOT_TICKS, WATCH_TICKS, WATCH_TICKS_PER_BYTE};
+use super::thresholds::{BASELINE_FACTOR, HOT_TICKS, WATCH_TICKS, WATCH_TICKS_PER_BYTE};
 use crate::exec::Unit;
 use crate::settings::{Settings, Stress};
 use crate::vm::Instance;
@@ -33,14 +33,15 @@ fn observed(cell: &WatchCell, kind: Kind, instance: &Instance) -> Observed<u128>
     }
 }
 
-/// The work after which a unit of this size is specialized.
-pub(super) fn watch_limit(settings: &Settings, bytes: usize) -> u64 {
+/// The work after which a unit of this size is specialized, or a baseline one is profiled.
+pub(super) fn watch_limit(settings: &Settings, bytes: usize, is_baseline: bool) -> u64 {
+    let factor = if is_baseline { BASELINE_FACTOR } else { 1 };
     if settings.stress.contains(&Stress::TierUp) {
         1
     } else if settings.compiles_in_place() {
-        HOT_TICKS
+        factor * HOT_TICKS
     } else {
-        WATCH_TICKS + WATCH_TICKS_PER_BYTE * bytes as u64
+        factor * (WATCH_TICKS + WATCH_TICKS_PER_BYTE * bytes as u64)
     }
 }
 

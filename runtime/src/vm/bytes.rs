@@ -9,6 +9,7 @@
 use crate::sys::memory::SparseBuffer;
 use crate::sys::{self, FileIdentity};
 use anyhow::Result;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -47,6 +48,8 @@ pub(crate) struct SparseFile {
     unread_code: Option<Range<usize>>,
     /// Ascending. Each is the end of a section or of a data segment.
     holes: Vec<Range<usize>>,
+    /// What has been freed after it was used.
+    released: Vec<Range<usize>>,
     /// Everything before this has been read or is a hole.
     position: usize,
 }
@@ -72,6 +75,7 @@ impl ModuleBytes {
                 identity,
                 unread_code: None,
                 holes: Vec::new(),
+                released: Vec::new(),
                 position: header.len(),
             };
             sparse.read_sections()?;
@@ -111,10 +115,17 @@ impl ModuleBytes {
         let mut file = &sparse.file;
         file.seek(SeekFrom::Start(hole.start as u64))?;
         let copied = io::copy(&mut file.take(hole.len() as u64), out)?;
-        if copied != hole.len() as u64 || file.metadata()?.modified().ok() != sparse.modified {
-            return Err(io::Error::other("the file changed after it was opened"));
-        }
-        Ok(())
+        sparse.ensure_unchanged(copied == hole.len() as u64)
+    }
+
+    /// All the bytes, from the file where they are missing.
+    pub(super) fn whole(&self) -> io::Result<Cow<'_, [u8]>> {
+        let Self::Sparse(sparse) = self else { return Ok(self.all().into()) };
+        let mut bytes = sparse.buffer.to_vec();
+        let mut missing = sparse.holes.iter().chain(&sparse.released);
+        let read = missing.try_for_each(|it| sparse.file.read_exact_at(&mut bytes[it.clone()], it.start as u64));
+        sparse.ensure_unchanged(!read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof))?;
+        read.map(|()| bytes.into())
     }
 
     fn sparse(&self) -> Option<&SparseFile> {
@@ -154,11 +165,19 @@ impl ModuleBytes {
     pub fn release(&mut self, range: &Range<u32>) {
         if let Self::Sparse(sparse) = self {
             sparse.buffer.release(widen(range));
+            sparse.released.push(widen(range));
         }
     }
 }
 
 impl SparseFile {
+    fn ensure_unchanged(&self, looks_the_same: bool) -> io::Result<()> {
+        if !looks_the_same || self.file.metadata()?.modified().ok() != self.modified {
+            return Err(io::Error::other("the file changed after it was opened"));
+        }
+        Ok(())
+    }
+
     fn hole_in(&self, range: &Range<u32>) -> Option<usize> {
         let found = self.holes.binary_search_by_key(&(range.end as usize), |hole| hole.end).ok();
         found.filter(|&hole| self.holes[hole].start >= range.start as usize)

@@ -5,6 +5,7 @@ use super::registry::Registration;
 use super::{ModuleBytes, Outline, TypeRegistry, UnreadBodies, lock};
 use anyhow::{Result, ensure};
 use cranelift_entity::PrimaryMap;
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 use wager_compiler::abi::{ContextLayout, TypeId};
@@ -74,6 +75,16 @@ impl ModuleSource {
         let is_intact = |unread: &UnreadBodies| unread.get(&self.info.funcs[func].body, &self.bytes).is_some();
         ensure!(self.unread.as_ref().is_none_or(is_intact), "the module's file changed while it was in use");
         Ok(())
+    }
+
+    /// The module as it was loaded. After this, every body has been fetched.
+    pub fn binary(&self) -> Result<Cow<'_, [u8]>> {
+        let binary = self.bytes.whole()?;
+        for (func, declared) in self.info.funcs.iter().skip(self.info.imported.funcs as usize) {
+            self.fetch_body(func)?;
+            ensure!(binary[widen(&declared.body)] == *self.body(func), "the module's file changed while it was in use");
+        }
+        Ok(binary)
     }
 
     /// Whether bodies are fetched from the file when they are needed.

@@ -26,6 +26,7 @@ mod recycling;
 #[cfg(feature = "cranelift")]
 mod replaced_code;
 mod residency;
+mod serialize;
 #[cfg(feature = "cranelift")]
 mod speculation;
 mod support;

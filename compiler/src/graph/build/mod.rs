@@ -4,6 +4,7 @@
 //! Bytecode is visited in order, with the graph's value for each slot. A forward jump waits at its label until the
 //! visit gets there.
 
+mod baseline;
 mod bets;
 mod branches;
 mod bulk;
@@ -206,12 +207,14 @@ impl<'r> Builder<'_, 'r> {
                     let zero = self.graph.constant(0, kind);
                     self.set(slot, zero);
                 }
+                self.count_call()?;
                 self.stress_guard(self.body.pc.next())?;
                 if self.outer_bodies.is_empty() && self.request.bets.values {
                     self.graph.blocks[Graph::ENTRY].entry_state = self.frame_state(self.body.pc.next())?;
                 }
             }
             Instr::Loop(id) => {
+                self.count_iteration(id)?;
                 self.meter_loop(id)?;
                 if let Some(dispatch) = self.dispatch_loop.filter(|_| self.is_gated(id) && self.block.is_some()) {
                     self.pass_gate(dispatch)?;

@@ -41,7 +41,7 @@ impl Builder<'_, '_> {
             work = self.body.function.work(site..end) / self.body.function.count(site).max(1.0);
         }
         // A unit that starts in a loop passes the loop's sites only once, and before any place that it could leave for.
-        if site != self.body.pc { Ok(()) } else { self.meter(work, weight, None) }
+        if site != self.body.pc { Ok(()) } else { self.meter(work, weight, site, None) }
     }
 
     fn end_of_scope(&self, site: Pc, origin: Origin) -> Option<Pc> {
@@ -121,12 +121,12 @@ impl Builder<'_, '_> {
         if !is_entry && !is_long && !function.profile.compiled_loops.contains(&id) {
             return Ok(());
         }
-        self.meter(work / function.count(self.body.pc).max(1.0), weight, Some(id))
+        self.meter(work / function.count(self.body.pc).max(1.0), weight, self.body.pc, Some(id))
     }
 
     /// At a loop, the interpreter resumes at the counter, which sends it straight on to the loop's best code.
-    fn meter(&mut self, work: f32, weight: f32, at: Option<LoopId>) -> Built {
-        let Some(state) = self.frame_state(self.body.pc)? else { return Ok(()) };
+    pub(super) fn meter(&mut self, work: f32, weight: f32, resume: Pc, at: Option<LoopId>) -> Built {
+        let Some(state) = self.frame_state(resume)? else { return Ok(()) };
         let cost = work.clamp(MIN_WATCHED_WORK, MAX_WATCHED_WORK) * weight;
         let header = self.value(Op::WatchHeader, &[], Kind::I64);
         let work_field = place(Area::Volatile, Kind::I64, offset_of!(WatchHeader, work));

@@ -3,8 +3,9 @@
 //! Thousands of functions are saved at exit and restored in the next run, so this mostly copies words. It copies
 //! none that holds a value.
 
-use super::{CellKind, Counter, ThreadedCode};
+use super::{CellKind, Counter, Encoding, ThreadedCode};
 use crate::interpreter::Program;
+use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::module::TypeIndex;
 use wager_compiler::profile::{CallCell, ValueCell};
@@ -22,16 +23,27 @@ fn kept_words(kind: CellKind, first: u32) -> impl Iterator<Item = usize> {
 }
 
 impl ThreadedCode {
-    pub fn unreported_ticks(&self) -> u64 {
-        let counters = self.cells.iter().filter(|(kind, _)| matches!(kind, CellKind::Counter));
+    /// The kind and first word of each profile cell. Without a cache they are seldom needed, and are found again.
+    fn saved_cells(&self, module: &Program) -> Cow<'_, [(CellKind, u32)]> {
+        if module.is_cached() {
+            return Cow::Borrowed(&self.cells);
+        }
+        let list = |encoding: &Encoding| encoding.cells.iter().map(|&(_, kind, word)| (kind, word)).collect();
+        self.kept_encoding().map_or_else(|| list(&self.encode_again(module)), list)
+    }
+
+    pub fn unreported_ticks(&self, module: &Program) -> u64 {
+        let cells = self.saved_cells(module);
+        let counters = cells.iter().filter(|(kind, _)| matches!(kind, CellKind::Counter));
         counters.map(|&(_, first)| self.cell::<Counter>(first).unreported_ticks()).sum()
     }
 
     /// The words that are not zero, each after the number of zeros before it.
     pub fn snapshot(&self, module: &Program) -> Vec<(u32, u32)> {
-        let (mut words, mut zeros) = (Vec::with_capacity(self.cells.len().min(64)), 0);
+        let cells = self.saved_cells(module);
+        let (mut words, mut zeros) = (Vec::with_capacity(cells.len().min(64)), 0);
         let mut push = |word| if word == 0 { zeros += 1 } else { words.push((std::mem::take(&mut zeros), word)) };
-        for &(kind, first) in &self.cells {
+        for &(kind, first) in &*cells {
             match kind {
                 CellKind::Value32 | CellKind::Value64 | CellKind::Value128 | CellKind::Function => {
                     self.read_value(kind, first, true).first_words().into_iter().for_each(&mut push);

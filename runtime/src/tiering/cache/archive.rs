@@ -1,4 +1,4 @@
-//! The file of an entry: a header, which points to an index, which points to records.
+//! The file of an entry, or the code of a serialized module: a header, which points to an index, which points to records.
 //!
 //! Each pointer carries the checksum of its target. A save appends its records and a new index, and only then writes
 //! the header. So readers need no lock, a save that is cut short changes nothing, and one that is reordered by a crash
@@ -10,6 +10,7 @@ use crate::sys::{self, FileIdentity};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::sync::OnceLock;
@@ -52,8 +53,14 @@ pub(super) struct Index {
     pub records: Vec<(Part, Span)>,
 }
 
+/// Where an archive is. Its offsets count from its own start.
+pub(super) enum Medium {
+    File { file: File, start: u64 },
+    Memory(Vec<u8>),
+}
+
 pub(super) struct Archive {
-    file: File,
+    medium: Medium,
     header: Vec<u8>,
     pub len: u64,
     pub index: Index,
@@ -70,14 +77,33 @@ impl Part {
     }
 }
 
+impl Medium {
+    fn len(&self) -> Option<u64> {
+        match self {
+            Self::File { file, start } => file.metadata().ok()?.len().checked_sub(*start),
+            Self::Memory(bytes) => Some(bytes.len() as u64),
+        }
+    }
+
+    fn read(&self, offset: u64, len: usize) -> Option<Cow<'_, [u8]>> {
+        match self {
+            Self::File { file, start } => sys::read_at(file, start + offset, len).ok().map(Cow::Owned),
+            Self::Memory(bytes) => bytes.get(usize::try_from(offset).ok()?..)?.get(..len).map(Cow::Borrowed),
+        }
+    }
+}
+
 impl Span {
+    fn of(offset: u64, bytes: &[u8]) -> Self {
+        Self { offset, len: bytes.len() as u64, checksum: XxHash3_64::oneshot(bytes) }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.len
     }
 
-    fn read(&self, file: &File) -> Option<Vec<u8>> {
-        let bytes = sys::read_at(file, self.offset, self.len.try_into().ok()?).ok()?;
-        self.holds(&bytes).then_some(bytes)
+    fn read<'a>(&self, medium: &'a Medium) -> Option<Cow<'a, [u8]>> {
+        medium.read(self.offset, self.len.try_into().ok()?).filter(|bytes| self.holds(bytes))
     }
 
     pub fn holds(&self, bytes: &[u8]) -> bool {
@@ -86,18 +112,18 @@ impl Span {
 }
 
 impl Archive {
-    pub fn open(file: File, key: Key) -> Option<Self> {
-        let header = sys::read_at(&file, 0, HEADER_BYTES).ok()?;
+    pub fn open(medium: Medium, key: Key) -> Option<Self> {
+        let header = medium.read(0, HEADER_BYTES)?.into_owned();
         let span: Span = postcard::from_bytes(header.strip_prefix(key.0.as_bytes())?).ok()?;
-        let len = file.metadata().ok()?.len();
+        let len = medium.len()?;
         // No checksum covers the header itself.
         span.offset.checked_add(span.len).filter(|&end| end <= len)?;
-        let mut index: Index = postcard::from_bytes(&span.read(&file)?).ok()?;
+        let mut index: Index = postcard::from_bytes(&span.read(&medium)?).ok()?;
         index.records.retain(|(_, span)| span.offset.checked_add(span.len).is_some_and(|end| end <= len));
         let positions =
             index.records.iter().enumerate().rev().map(|(at, &(part, _))| (part.group(), at as u32)).collect();
         let pieces = (0..len.div_ceil(PIECE_BYTES)).map(|_| OnceLock::new()).collect();
-        Some(Self { file, header, len, index, positions, pieces, has_shown_damage: false.into() })
+        Some(Self { medium, header, len, index, positions, pieces, has_shown_damage: false.into() })
     }
 
     /// Whether `file` has the index that this was opened with, and nothing beyond it.
@@ -123,7 +149,7 @@ impl Archive {
     pub fn read(&self, part: Part) -> Option<Cow<'_, [u8]>> {
         let span = self.span(part)?;
         let nearby = matches!(part, Part::Profile(_)).then(|| self.read_in_piece(span)).flatten();
-        let bytes = nearby.map(Cow::Borrowed).or_else(|| span.read(&self.file).map(Cow::Owned));
+        let bytes = nearby.map(Cow::Borrowed).or_else(|| span.read(&self.medium));
         if bytes.is_none() {
             self.has_shown_damage.store(true, Relaxed);
         }
@@ -133,8 +159,8 @@ impl Archive {
     fn read_in_piece(&self, span: Span) -> Option<&[u8]> {
         let start = span.offset / PIECE_BYTES * PIECE_BYTES;
         let piece = self.pieces.get(usize::try_from(span.offset / PIECE_BYTES).ok()?)?;
-        let piece =
-            piece.get_or_init(|| sys::read_at(&self.file, start, PIECE_BYTES.min(self.len - start) as usize).ok());
+        let piece = piece
+            .get_or_init(|| self.medium.read(start, PIECE_BYTES.min(self.len - start) as usize).map(Cow::into_owned));
         piece
             .as_ref()?
             .get((span.offset - start) as usize..)?
@@ -145,6 +171,25 @@ impl Archive {
     pub fn has_shown_damage(&self) -> bool {
         self.has_shown_damage.load(Relaxed)
     }
+}
+
+fn header(key: Key, index: Span) -> Vec<u8> {
+    let mut header = [key.0.as_bytes(), &encode(&index)[..]].concat();
+    header.resize(HEADER_BYTES, 0);
+    header
+}
+
+/// Writes a whole archive at the end of `out`. `index` has no records yet.
+pub(super) fn append(out: &mut Vec<u8>, key: Key, mut index: Index, records: &BTreeMap<Part, Vec<u8>>) {
+    let mut offset = HEADER_BYTES as u64;
+    for (&part, bytes) in records {
+        index.records.push((part, Span::of(offset, bytes)));
+        offset += bytes.len() as u64;
+    }
+    let index = encode(&index);
+    out.reserve_exact(offset as usize + index.len());
+    out.extend(header(key, Span::of(offset, &index)));
+    records.values().chain([&index]).for_each(|bytes| out.extend_from_slice(bytes));
 }
 
 /// Adds to a file that no one else is writing.
@@ -166,7 +211,7 @@ impl<'a> Writer<'a> {
         }
         let offset = self.offset + self.buffer.len() as u64;
         self.buffer.extend_from_slice(bytes);
-        Ok(Span { offset, len: bytes.len() as u64, checksum: XxHash3_64::oneshot(bytes) })
+        Ok(Span::of(offset, bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -180,9 +225,7 @@ impl<'a> Writer<'a> {
     pub fn commit(mut self, key: Key, index: &Index) -> io::Result<u64> {
         let span = self.add(&encode(index))?;
         self.flush()?;
-        let mut header = [key.0.as_bytes(), &encode(&span)[..]].concat();
-        header.resize(HEADER_BYTES, 0);
-        sys::write_at(self.file, &header, 0)?;
+        sys::write_at(self.file, &header(key, span), 0)?;
         Ok(self.offset)
     }
 }

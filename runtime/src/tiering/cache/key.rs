@@ -16,6 +16,13 @@ impl Key {
         Some(Self::of(build, &settings.target.description(), settings, module, lengths))
     }
 
+    /// For the code in the serialized module that has this header. That has no threaded code, and so no address of a
+    /// handler: any program that was built from the same source can use it.
+    pub fn of_serialized(settings: &Settings, header: &[u8]) -> Self {
+        let source = blake3::hash(env!("WAGER_SOURCE_HASH").as_bytes());
+        Self::of(&source, &settings.target.description(), settings, header, None)
+    }
+
     fn of(
         build: &blake3::Hash,
         processor: &str,
@@ -42,12 +49,18 @@ impl Key {
             verify: _,
             cache_dir: _,
             cache_size_limit: _,
+            module_version: _,
         } = settings;
         let context =
             (processor, features.bits(), code, tier, speculate, speculate_call_sites, stress, compile_only, lengths);
         let context = blake3::keyed_hash(build.as_bytes(), format!("{context:?}").as_bytes());
         Self(blake3::keyed_hash(context.as_bytes(), module))
     }
+}
+
+/// The same for two engines if each can use the code that the other serializes.
+pub(crate) fn compatibility(settings: &Settings) -> blake3::Hash {
+    Key::of_serialized(settings, &[]).0
 }
 
 fn describe_build() -> Option<blake3::Hash> {

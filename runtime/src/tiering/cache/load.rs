@@ -3,14 +3,14 @@
 //! A small module, or one in memory, is named by a hash of all its bytes. A large file is named by what comes before
 //! its code, so that looking for an entry costs next to nothing; the entry's outline then vouches for the code.
 
-use super::archive::{Archive, Part};
-use super::{Key, ModuleCache, directory};
+use super::archive::{Archive, Medium, Part};
+use super::{Key, ModuleCache, container, directory};
 use crate::exec::encode;
 use crate::settings::Settings;
 use crate::sys::PrivateDir;
 use crate::vm::{ModuleBytes, ModuleSource, Outline, UnreadBodies};
-use anyhow::Result;
-use std::sync::{Arc, Mutex, OnceLock};
+use anyhow::{Result, ensure};
+use std::sync::Arc;
 use wager_compiler::module::{Bodies, FEATURES, ModuleInfo};
 
 /// A valid module.
@@ -22,6 +22,10 @@ pub(crate) struct Loaded {
 }
 
 pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loaded> {
+    ensure!(
+        !container::is_container(bytes.all()),
+        "this is a serialized module, which holds machine code: if you trust it, load it with `Module::deserialize`"
+    );
     let mut entry = ModuleCache::find(settings, bytes);
     if let Some((info, unread)) = entry.as_ref().and_then(|entry| entry.recognize_file(bytes)) {
         return Ok(Loaded { info, unread: Some(unread), entry });
@@ -52,18 +56,11 @@ impl ModuleCache {
             None => Key::new(settings, bytes.all(), None),
         }?;
         let file = PrivateDir::open(&directory).and_then(|dir| dir.open_file(&directory::file_name(key), false));
-        Some(Self {
-            stored: file.ok().and_then(|file| Archive::open(file, key)),
-            directory,
-            key,
-            outline: Arc::new(OnceLock::new()),
-            identity: bytes.unread_code().and(bytes.identity()),
-            linked: Mutex::default(),
-            unsaved: Mutex::default(),
-        })
+        let stored = file.ok().and_then(|file| Archive::open(Medium::File { file, start: 0 }, key));
+        Some(Self::new(Some(directory), key, stored, bytes.unread_code().and(bytes.identity())))
     }
 
-    fn decode(&self, bytes: &[u8], bodies: Bodies) -> Option<ModuleInfo> {
+    pub(super) fn decode(&self, bytes: &[u8], bodies: Bodies) -> Option<ModuleInfo> {
         // The key covers the proposals that the module was validated with.
         let mut info = ModuleInfo::decode(bytes, FEATURES, bodies).ok()?;
         info.code_leaves_tables_alone = self.stored.as_ref()?.index.code_leaves_tables_alone;
@@ -87,7 +84,7 @@ impl ModuleCache {
 
     /// Hashes a new module's code while the guest starts, so that saving need not.
     pub fn outline_in_background(&self, source: &Arc<ModuleSource>) {
-        if self.outline.get().is_none() {
+        if self.is_saved() && self.outline.get().is_none() {
             let (outline, source) = (self.outline.clone(), source.clone());
             let work = move || crate::sys::fork::without_fork(|| _ = outline.get_or_init(|| encode(&source.outline())));
             // Without the thread, saving does the work.

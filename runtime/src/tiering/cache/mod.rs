@@ -2,17 +2,26 @@
 //!
 //! Each module has one entry: a file of records that are read, and checked, one at a time as the program comes to need
 //! them. Whatever goes wrong with the cache, the module runs as it would without it.
+//!
+//! A serialized module is the module followed by the same records, and stands in for an entry that is never saved.
 
 mod archive;
+pub(crate) mod container;
+mod deserialize;
 mod directory;
 mod key;
 mod load;
 mod records;
 mod restore;
 mod save;
+mod serialize;
 
+pub(crate) use deserialize::{Serialized, deserialize};
 pub(crate) use directory::clear;
+pub(crate) use key::compatibility;
 pub(crate) use load::{Loaded, load};
+pub(super) use records::UnitRecord;
+pub(crate) use serialize::serialize;
 
 use crate::exec::Unit;
 use crate::sys::FileIdentity;
@@ -29,7 +38,8 @@ type LinkedUnit = (Option<LoopId>, Weak<Unit>);
 
 /// One loaded module's view of its entry.
 pub(crate) struct ModuleCache {
-    directory: PathBuf,
+    /// Nothing for a serialized module.
+    directory: Option<PathBuf>,
     key: Key,
     /// The entry as it was when the module was loaded.
     stored: Option<Archive>,
@@ -40,4 +50,16 @@ pub(crate) struct ModuleCache {
     linked: Mutex<FxHashMap<FuncIndex, Vec<LinkedUnit>>>,
     /// The code that has been made since the last save.
     unsaved: Mutex<BTreeMap<Part, save::Unsaved>>,
+}
+
+impl ModuleCache {
+    fn new(directory: Option<PathBuf>, key: Key, stored: Option<Archive>, identity: Option<FileIdentity>) -> Self {
+        let (outline, linked, unsaved) = Default::default();
+        Self { directory, key, stored, outline, identity, linked, unsaved }
+    }
+
+    /// Whether what this run learns is written back.
+    pub(super) fn is_saved(&self) -> bool {
+        self.directory.is_some()
+    }
 }

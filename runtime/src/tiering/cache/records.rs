@@ -1,4 +1,4 @@
-//! What an entry holds for a function. Only the build that wrote a record reads it, so the format has no versions.
+//! What an entry holds for a function. Only a Wager of the same source reads a record, so there are no versions.
 
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -19,8 +19,9 @@ pub(super) struct ProfileRecord {
 
 /// What linking needs. The code follows it in the record, and then the side tables.
 #[derive(Serialize, Deserialize)]
-pub(super) struct UnitRecord<'a> {
+pub(in crate::tiering) struct UnitRecord<'a> {
     pub generation: u32,
+    pub is_baseline: bool,
     pub ticks_at_install: u64,
     pub has_exits: bool,
     pub watched_sites: usize,

@@ -5,10 +5,10 @@ use super::archive::Part;
 use super::records::{ProfileRecord, UnitRecord};
 use crate::exec::{SideTables, Unit, Watch};
 use crate::interpreter::{Function, ThreadedCode};
-use crate::tiering::ModuleCode;
 use crate::tiering::events::Event;
 use crate::tiering::link::UnlinkedCode;
 use crate::tiering::watch::watch_limit;
+use crate::tiering::{ModuleCode, baseline};
 use crate::vm::lock;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,13 +27,14 @@ impl ModuleCache {
         let (record, rest) = postcard::take_from_bytes::<UnitRecord<'_>>(&bytes).ok()?;
         let (code, tables) = rest.split_at_checked(record.code_bytes)?;
         let tables = SideTables::encoded(tables, record.has_exits);
-        let watch = Watch::new(record.watched_sites, watch_limit(module.settings(), code.len()));
-        let unlinked = UnlinkedCode { code, relocations: &record.relocations, tables, watch };
+        let watch = Watch::new(record.watched_sites, watch_limit(module.settings(), code.len(), record.is_baseline));
+        let unlinked =
+            UnlinkedCode { code, relocations: &record.relocations, tables, watch, is_baseline: record.is_baseline };
         let unit = module.linker.link(module.source(), key, record.generation, unlinked).ok()?;
         unit.block.expect_hot();
         unit.ticks_at_install.store(record.ticks_at_install, Relaxed);
         if key.osr.is_none() {
-            module.cell(key.func).set_machine_code(unit.start);
+            baseline::put_into_service(module, &unit);
         }
         module.reporter.report(Event::Restored { unit: &unit, is_first_of_function: units.is_empty() });
         units.push((key.osr, Arc::downgrade(&unit)));

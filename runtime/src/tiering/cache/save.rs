@@ -1,6 +1,6 @@
 //! Adds what this run has learned to the entry, as that is now: other processes may have added to it since it was read.
 
-use super::archive::{Archive, Index, Part, Writer};
+use super::archive::{Archive, Index, Medium, Part, Writer};
 use super::records::{ProfileRecord, UnitRecord};
 use super::{ModuleCache, directory};
 use crate::exec::{Unit, encode};
@@ -16,6 +16,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
@@ -57,6 +58,7 @@ impl ModuleCache {
     pub(in crate::tiering) fn add_unit(&self, unit: &Arc<Unit>, relocations: &[Relocation]) {
         let head = encode(&UnitRecord {
             generation: unit.generation,
+            is_baseline: unit.is_baseline,
             ticks_at_install: unit.ticks_at_install.load(Relaxed),
             has_exits: unit.artifact.has_exits,
             watched_sites: unit.watch.sites(),
@@ -66,15 +68,21 @@ impl ModuleCache {
         lock(&self.unsaved).insert(Part::Unit(unit.key.func, unit.key.osr), Unsaved::Unit(head, unit.clone()));
     }
 
-    fn write(&self, module: &ModuleCode, outline: &[u8], records: &Records) -> io::Result<()> {
+    /// The newest record of a part that this run knows of.
+    pub(super) fn latest(&self, part: Part) -> Option<Vec<u8>> {
+        let unsaved = lock(&self.unsaved).get(&part).map(|record| record.bytes().into_owned());
+        unsaved.or_else(|| Some(self.stored.as_ref()?.read(part)?.into_owned()))
+    }
+
+    fn write(&self, path: &Path, module: &ModuleCode, outline: &[u8], records: &Records) -> io::Result<()> {
         let (info, limit) = (&module.source().info, module.settings().cache_size_limit);
-        let dir = PrivateDir::open_or_create(&self.directory)?;
+        let dir = PrivateDir::open_or_create(path)?;
         let file = dir.open_file(&directory::file_name(self.key), true).ok();
         // The lock ends with the file. Nothing waits for it, because its holder may be stopped.
         let is_alone = file.as_ref().is_some_and(|file| file.try_lock().is_ok());
         let unchanged =
             self.stored.as_ref().filter(|stored| file.as_ref().is_some_and(|file| stored.is_still_in(file)));
-        let reopen = |file: &File| Archive::open(file.try_clone().ok()?, self.key);
+        let reopen = |file: &File| Archive::open(Medium::File { file: file.try_clone().ok()?, start: 0 }, self.key);
         let reopened = file.as_ref().filter(|_| unchanged.is_none()).and_then(reopen);
         let has_outline = |current: &&Archive| current.read(Part::Outline).is_some_and(|theirs| *theirs == *outline);
         let current = unchanged.or(reopened.as_ref().filter(has_outline));
@@ -133,7 +141,7 @@ impl ModuleCache {
 
     /// Threaded code is several times the size of its module, so it is kept only once the module has come back.
     pub(in crate::tiering) fn translate(&self, module: &ModuleCode, func: FuncIndex) -> ThreadedCode {
-        if self.stored.is_none() || module.settings().tier == Tier::Compiler {
+        if self.stored.is_none() || !self.is_saved() || module.settings().tier == Tier::Compiler {
             return ThreadedCode::new(module, func);
         }
         let (code, image) = ThreadedCode::with_image(module, func);
@@ -143,9 +151,10 @@ impl ModuleCache {
 
     /// Takes what has been compiled by now, and waits for nothing that is being compiled.
     pub(in crate::tiering) fn save(&self, module: &ModuleCode) -> Result<()> {
-        let failed = || format!("cannot write to the cache in `{}`", self.directory.display());
+        let Some(path) = &self.directory else { return Ok(()) };
+        let failed = || format!("cannot write to the cache in `{}`", path.display());
         if module.source().has_changed() {
-            let removed = PrivateDir::open(&self.directory).and_then(|it| it.remove(&directory::file_name(self.key)));
+            let removed = PrivateDir::open(path).and_then(|it| it.remove(&directory::file_name(self.key)));
             return removed.with_context(failed);
         }
         let mut records = std::mem::take(&mut *lock(&self.unsaved));
@@ -158,7 +167,7 @@ impl ModuleCache {
             }
         }
         let outline = self.outline.get_or_init(|| encode(&module.source().outline()));
-        let outcome = self.write(module, outline, &records);
+        let outcome = self.write(path, module, outline, &records);
         if outcome.is_err() {
             // The code waits for another try, unless newer has come.
             records.retain(|part, _| !matches!(part, Part::Profile(_)));
@@ -170,8 +179,8 @@ impl ModuleCache {
     }
 }
 
-fn profile_record(module: &ModuleCode, function: &Function) -> Option<ProfileRecord> {
-    let ticks = function.ticks.load(Relaxed) + function.code.unreported_ticks();
+pub(super) fn profile_record(module: &ModuleCode, function: &Function) -> Option<ProfileRecord> {
+    let ticks = function.ticks.load(Relaxed) + function.code.unreported_ticks(module);
     let history = lock(&function.history);
     if ticks < MIN_SAVED_TICKS && !module.settings().stress.contains(&Stress::TierUp) && history.failed_bets.is_empty()
     {

@@ -1,0 +1,106 @@
+//! Writes a serialized module: the module, its profiles, and code for each function.
+//!
+//! Code that is in service may hold a guest's values, so it is never copied. Only what was compiled to be stored is, and
+//! the rest is compiled here, from profiles that conceal the values. None of that goes into service.
+
+use super::archive::{self, Index, Part};
+use super::container::Header;
+use super::key::Key;
+use super::records::{ProfileRecord, UnitRecord};
+use super::save::profile_record;
+use crate::exec::{History, Progress, Unit, encode};
+use crate::settings::Tier;
+use crate::tiering::ahead::for_each_function;
+use crate::tiering::{ModuleCode, compile};
+use crate::vm::lock;
+use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use wager_compiler::artifact::UnitKey;
+use wager_compiler::bytecode::LoopId;
+use wager_compiler::module::FuncIndex;
+
+type Record = (Part, Vec<u8>);
+
+pub(crate) fn serialize(module: &ModuleCode) -> Result<Vec<u8>> {
+    let settings = module.settings();
+    let binary = module.source().binary().context("cannot serialize the module")?;
+    let label = settings.module_version.as_deref().unwrap_or_default().as_bytes();
+    let header = Header::of(label, &binary).encode();
+    let mut container = [&header, label, &binary].concat();
+
+    let records = Mutex::new(BTreeMap::new());
+    if settings.tier != Tier::Interpreter {
+        for_each_function(module, |func| {
+            let own = records_of(module, func);
+            lock(&records).extend(own);
+        });
+    }
+    let index = Index { code_leaves_tables_alone: module.source().info.code_leaves_tables_alone, ..Index::default() };
+    archive::append(&mut container, Key::of_serialized(settings, &header), index, &lock(&records));
+    Ok(container)
+}
+
+fn records_of(module: &ModuleCode, func: FuncIndex) -> Vec<Record> {
+    // Nothing has been learned of a function that has not been translated.
+    if let Some(stored) = module.cache.as_ref().and_then(|cache| cache.stored.as_ref())
+        && module.cell(func).function().is_none()
+    {
+        let parts = stored.units_of(func).map(|osr| Part::Unit(func, osr)).chain([Part::Profile(func)]);
+        let records: Vec<_> = parts.filter_map(|part| Some((part, stored.read(part)?.into_owned()))).collect();
+        if records.iter().any(|(part, _)| matches!(part, Part::Unit(..))) {
+            return records;
+        }
+    }
+    let function = module.function(func);
+    let units = wanted_units(&lock(&function.history));
+    let mut records: Vec<_> = units.into_iter().filter_map(|wanted| unit_record(module, func, wanted)).collect();
+    if module.settings().tier == Tier::Tiered {
+        // Each unit that had deoptimized has just been compiled again.
+        let profile = profile_record(module, function).map(|it| ProfileRecord { deoptimized: Vec::new(), ..it });
+        let profile = profile.filter(|profile| *profile != ProfileRecord::default());
+        records.extend(profile.map(|profile| (Part::Profile(func), encode(&profile))));
+    }
+    records
+}
+
+struct WantedUnit {
+    osr: Option<LoopId>,
+    in_service: Option<Arc<Unit>>,
+    /// Whether it is to be compiled on its profile.
+    is_hot: bool,
+}
+
+/// What has been hot, or else the function's start. A function with only hot loops gets to them through the interpreter.
+fn wanted_units(history: &History) -> Vec<WantedUnit> {
+    let mut units: Vec<_> = (history.states())
+        .map(|(osr, state)| {
+            let is_hot = state.progress == Progress::Requested || state.unit.as_ref().is_some_and(|it| !it.is_baseline);
+            WantedUnit { osr, in_service: state.unit.clone(), is_hot }
+        })
+        .filter(|unit| unit.is_hot)
+        .collect();
+    let start = history.get(None);
+    if units.is_empty() && start.is_none_or(|state| state.progress != Progress::Abandoned) {
+        units.push(WantedUnit { osr: None, in_service: start.and_then(|state| state.unit.clone()), is_hot: false });
+    }
+    units
+}
+
+fn unit_record(module: &ModuleCode, func: FuncIndex, wanted: WantedUnit) -> Option<Record> {
+    let WantedUnit { osr, in_service, is_hot } = wanted;
+    let part = Part::Unit(func, osr);
+    // `compile_all` leaves code that has no profile behind it.
+    let has_profile = is_hot && module.function(func).ticks.load(Relaxed) > 0;
+    let is_baseline = !has_profile && module.settings().tier == Tier::Tiered;
+    let generation = in_service.as_ref().map_or(0, |unit| unit.generation);
+    let is_current = |bytes: &Vec<u8>| {
+        postcard::from_bytes::<UnitRecord<'_>>(bytes)
+            .is_ok_and(|record| record.generation == generation && !(is_hot && record.is_baseline))
+    };
+    let stands = in_service.is_some_and(|unit| !unit.has_deoptimized.load(Relaxed));
+    let kept = module.cache.as_ref().filter(|_| stands).and_then(|cache| cache.latest(part)).filter(is_current);
+    let bytes = kept.or_else(|| compile::compile_to_record(module, UnitKey { func, osr }, generation, is_baseline))?;
+    Some((part, bytes))
+}
