@@ -32,6 +32,8 @@ pub struct Artifact {
     /// By offset.
     pub calls: Vec<CallSite>,
     pub positions: PrimaryMap<PositionId, Position>,
+    /// By offset. The code before the first is the unit's own function.
+    pub bodies: Vec<BodyStart>,
     pub exits: PrimaryMap<ExitId, Exit>,
     pub builtins: Vec<Builtin>,
     pub inlining: Vec<InlineDecision>,
@@ -60,6 +62,14 @@ pub struct Position {
     pub offset: u32,
     /// The call that this function's body stands in for.
     pub caller: Option<PositionId>,
+}
+
+/// Where the code goes from one function's body to another's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct BodyStart {
+    pub offset: u32,
+    /// The start of the inlined body, or nothing for the unit's own function.
+    pub body: Option<PositionId>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -157,6 +167,15 @@ impl Stub {
     pub const ALL: [Self; 5] = [Self::Entry, Self::Deopt, Self::Builtin, Self::Copy, Self::Fill];
 }
 
+impl BodyStart {
+    /// Keeps the changes among the bodies at ascending offsets.
+    pub fn list(bodies: impl Iterator<Item = (u32, Option<PositionId>)>) -> Vec<Self> {
+        let mut current = None;
+        let changes = bodies.filter(|&(_, body)| std::mem::replace(&mut current, body) != body);
+        changes.map(|(offset, body)| Self { offset, body }).collect()
+    }
+}
+
 impl Artifact {
     pub fn inlined_calls(&self) -> usize {
         self.inlining.iter().filter(|decision| decision.refusal.is_none()).count()
@@ -168,6 +187,11 @@ impl Artifact {
 
     pub fn call_returning_to(&self, offset: u32) -> Option<&CallSite> {
         self.calls.binary_search_by_key(&offset, |call| call.offset).ok().map(|index| &self.calls[index])
+    }
+
+    /// The inlined body that the instruction at this offset came from.
+    pub fn body_at(&self, offset: u32) -> Option<PositionId> {
+        self.bodies[..self.bodies.partition_point(|start| start.offset <= offset)].last()?.body
     }
 
     /// Innermost first.

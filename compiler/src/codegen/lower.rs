@@ -277,8 +277,9 @@ impl Lowering<'_> {
 
     pub fn node(&mut self, value: Value) {
         let Node { op, ref args, kind, position } = self.graph.nodes[value];
-        if position.is_some() {
-            self.set_position(position);
+        let body = self.graph.bodies.of(value, self.origin.body);
+        if position.is_some() || body != self.origin.body {
+            self.set_origin(Origin { position: position.or(self.origin.position), body, ..self.origin });
         }
         let result = match op {
             Op::Binary(op) if op.is_comparison() && !self.used_as_number.contains(value) => return,

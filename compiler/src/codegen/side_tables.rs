@@ -3,10 +3,10 @@
 use super::internal;
 use super::pack::Frequency;
 use crate::abi::TrapCode;
-use crate::artifact::{Artifact, CallSite, PositionId, Relocation, Symbol, TrapSite};
+use crate::artifact::{Artifact, BodyStart, CallSite, PositionId, Relocation, Symbol, TrapSite};
 use crate::request::CompileError;
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler, FinalizedRelocTarget, ir};
+use cranelift_codegen::{CompiledCode, Final, FinalizedMachExceptionHandler, FinalizedRelocTarget, MachSrcLoc, ir};
 use std::ops::Range;
 
 /// The source location of a `br_table`, which stands for no position but tells where the jump table is.
@@ -16,6 +16,7 @@ pub(super) const SWITCH_MARK: u32 = u32::MAX - 1;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Origin {
     pub position: Option<PositionId>,
+    pub body: Option<PositionId>,
     pub frequency: Frequency,
 }
 
@@ -69,6 +70,8 @@ pub(super) fn read(compiled: &CompiledCode, names: &Names, artifact: &mut Artifa
     }
 
     let ranges = buffer.get_srclocs_sorted();
+    let body_of = |range: &MachSrcLoc<Final>| Some((range.start, names.origins.get(range.loc.bits() as usize)?.body));
+    artifact.bodies = BodyStart::list(ranges.iter().filter_map(body_of));
     let position_at = |offset: u32| {
         let range = ranges.get(ranges.partition_point(|range| range.end <= offset))?;
         names.origins.get(range.loc.bits() as usize).filter(|_| range.start <= offset)?.position

@@ -3,6 +3,7 @@
 //! Blocks hold nodes in order, and take parameters in place of phis. A guard is a node within a block: when it fails,
 //! the unit is left, and the guard's frame state tells the interpreter where to go on.
 
+mod bodies;
 pub mod build;
 mod cfg;
 mod display;
@@ -22,6 +23,7 @@ use crate::bytecode::{Pc, Slot};
 use crate::deopt::Bet;
 use crate::module::{FuncIndex, Kind, ModuleInfo};
 use crate::region::SegmentId;
+use bodies::Bodies;
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -42,6 +44,7 @@ pub struct Graph<'a> {
     pub blocks: PrimaryMap<BlockId, Block>,
     pub states: PrimaryMap<StateId, FrameState>,
     pub positions: PrimaryMap<PositionId, Position>,
+    pub bodies: Bodies,
     floating: FxHashMap<(Op, Kind), Value>,
 }
 
@@ -120,8 +123,8 @@ impl<'a> Graph<'a> {
     pub const ENTRY: BlockId = BlockId(0);
 
     pub fn new(module: &'a ModuleInfo) -> Self {
-        let (nodes, blocks, states, positions, floating) = Default::default();
-        Self { module, nodes, blocks, states, positions, floating }
+        let (nodes, blocks, states, positions, bodies, floating) = Default::default();
+        Self { module, nodes, blocks, states, positions, bodies, floating }
     }
 
     pub fn new_block(&mut self, frequency: f32) -> BlockId {

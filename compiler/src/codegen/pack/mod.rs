@@ -13,7 +13,7 @@ mod place;
 #[cfg(test)]
 mod tests;
 
-use crate::artifact::Artifact;
+use crate::artifact::{Artifact, BodyStart};
 use listing::{Instruction, Listing, Target};
 pub(super) use order::Frequency;
 use place::{NARROWED_BYTES, Place};
@@ -66,11 +66,17 @@ pub(super) fn pack(
     let fields: Vec<u32> =
         artifact.relocations.iter().map(|field| Some(end(field.offset + 4)? - 4)).collect::<Option<_>>()?;
 
+    // A jump that the old code did not have has no offset there, and goes with the instruction before it.
+    let moved =
+        listing.instructions.iter().zip(&places).filter(|(old, _)| old.start > 0 && !artifact.bodies.is_empty());
+    let bodies = BodyStart::list(moved.map(|(old, place)| (place.start, artifact.body_at(old.start))));
+
     let tables = places.last()?.end().next_multiple_of(4);
     let data_end = tables + 4 * listing.entries.len() as u32;
     let has_constants = (listing.constants as usize) < artifact.code.len();
     let skew = if has_constants { listing.constants.wrapping_sub(data_end) % CONSTANT_ALIGNMENT } else { 0 };
     artifact.code = Packing { old: &artifact.code, listing, places, tables, constants: data_end + skew }.write();
+    artifact.bodies = bodies;
     artifact.traps.iter_mut().zip(traps).for_each(|(trap, offset)| trap.offset = offset);
     artifact.calls.iter_mut().zip(returns).for_each(|(call, offset)| call.offset = offset);
     artifact.calls.iter_mut().filter_map(|call| call.handler.as_mut()).zip(handlers).for_each(|(old, new)| *old = new);

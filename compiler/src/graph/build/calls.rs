@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::abi::StoreCells;
+use crate::artifact::Position;
 use std::mem::offset_of;
 
 /// One call instruction, while its alternatives are built. Each adds an edge that carries its results.
@@ -52,6 +53,8 @@ impl Builder<'_, '_> {
         }
         let function = self.functions.get(func);
         let scale = self.frequency() / function.calls();
+        let start = self.graph.positions.push(Position { func, offset: 0, caller: site.caller.position });
+        let outer_start = self.graph.bodies.switch(self.graph.nodes.next_key(), Some(start));
         let body = Body::new(&mut self.graph, function, id, scale, site.caller);
         self.outer_bodies.push(std::mem::replace(&mut self.body, body));
         let params = Slot::from_u32(0).sequence(&self.module.func_signature(func).params);
@@ -60,6 +63,7 @@ impl Builder<'_, '_> {
             Some((region, scope)) => self.visit_scope(region, scope)?,
             None => self.visit_body()?,
         }
+        self.graph.bodies.switch(self.graph.nodes.next_key(), outer_start);
         site.results.append(&mut self.body.returns);
         if let Some(outer) = self.outer_bodies.pop() {
             self.body = outer;

@@ -153,6 +153,7 @@ pub fn build<'r>(
         builder.end(Terminator::Return(values));
     }
     builder.reserve.settle(&mut builder.graph);
+    builder.graph.bodies.close(builder.graph.nodes.next_key());
     let mut watched: Vec<_> = builder.watched.into_iter().collect();
     watched.sort_unstable_by_key(|&(_, position)| position);
     Ok((builder.graph, watched.into_iter().map(|(site, _)| site).collect()))
