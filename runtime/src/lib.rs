@@ -31,6 +31,7 @@
 #![warn(missing_docs)]
 
 mod api;
+pub mod error;
 mod exec;
 mod interpreter;
 pub mod profile;
@@ -40,16 +41,12 @@ mod tiering;
 mod vm;
 pub mod wasi;
 
-pub use anyhow::{Error, Result, bail, ensure, format_err};
+pub use anyhow;
 pub use api::*;
+pub use error::{Error, FromAnyhow, OutOfMemory, Result, ToWasmtimeResult, bail, ensure, format_err};
 pub use settings::{CallSiteKind, Config, DumpStage, Speculation, Stress, Tier, WasmBacktraceDetails};
 pub use sys::{is_cache_entry, with_standard_floats, without_write_signals};
 pub use vm::{
-    Engine, FrameSymbol, GuardStats, Module, RegionStats, ResourceLimiter, Stats, ThrownException, UpdateDeadline,
-    WaitResult,
+    CallHook, Engine, FrameSymbol, GuardStats, Module, RegionStats, ResourceLimiter, Stats, ThrownException,
+    UpdateDeadline, WaitResult,
 };
-
-/// Errors, and the trait that adds context to them.
-pub mod error {
-    pub use anyhow::{Context, Error, Result, bail, ensure, format_err};
-}

@@ -157,7 +157,6 @@ fn argument(rng: &mut Rng, ty: &ValType) -> Option<String> {
             };
             return ty.is_nullable().then(|| format!("(ref.null {hierarchy})"));
         }
-        _ => return None,
     };
     Some(number.constant(rng))
 }

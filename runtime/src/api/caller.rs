@@ -7,7 +7,7 @@ use crate::{AsContext, AsContextMut, Extern, ModuleExport, StoreContext, StoreCo
 /// The store, as lent to a host function. GC references that are made through it last until that function returns.
 pub struct Caller<'a, T: 'static> {
     store: &'a mut StoreInner<T>,
-    /// Nothing if the host made the call.
+    /// Nothing if the host made the call. A start function is called by its instance.
     instance: Option<Handle<vm::Instance>>,
 }
 
@@ -36,6 +36,12 @@ impl<'a, T> Caller<'a, T> {
     pub fn get_module_export(&mut self, export: &ModuleExport) -> Option<Extern> {
         let instance = self.instance().filter(|instance| instance.module().id == export.module)?;
         Some(Extern::from_vm(&self.store.vm, instance.entity(export.entity)))
+    }
+}
+
+impl<'a, T> From<Caller<'a, T>> for StoreContextMut<'a, T> {
+    fn from(caller: Caller<'a, T>) -> Self {
+        Self(caller.store)
     }
 }
 

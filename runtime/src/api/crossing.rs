@@ -5,13 +5,17 @@
 //! [`StoreInner`], and on each of them being called only by a store with the type of data that it was made for.
 
 use super::host::WasmRet;
-use super::marshal::{Values, read_slots};
+use super::marshal::{Values, read_slots, write_slots};
+use super::store::vm_of_mut;
 use super::trap;
 use crate::vm::{self, Context, FindLimiter, Handle, HostFunc, HostFuncs, TypedBits, ValType};
+use crate::{
+    AsContext, AsContextMut, CallHook, Linker, TypedFunc, ValRaw, WasmParams, WasmResults, bail, ensure, exec,
+};
 use crate::{Caller, Engine, Func, FuncType, ResourceLimiter, Result, StoreContextMut, UpdateDeadline, Val};
-use crate::{bail, ensure, exec};
 use smallvec::{SmallVec, smallvec};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use wager_compiler::module::Signature;
 
 /// Starts with the part that Wasm code knows, so that its address leads back to the whole. It stays in its box.
@@ -47,6 +51,18 @@ impl<T: 'static> StoreInner<T> {
         })));
     }
 
+    pub fn set_hook(
+        &mut self,
+        mut hook: impl FnMut(StoreContextMut<'_, T>, CallHook) -> Result<()> + Send + Sync + 'static,
+    ) {
+        // SAFETY: that stub serves every host function. The faster ones do not look for a hook.
+        unsafe { HostFuncs::route_through(&mut self.vm, exec::general_host_stub()) };
+        self.vm.hook = Some(Box::new(move |store, passage| {
+            // SAFETY: only the store that this is set on calls it, in a call that borrows it along with its data.
+            hook(StoreContextMut(unsafe { Self::containing(store) }), passage)
+        }));
+    }
+
     pub fn set_limiter(&mut self, find: impl (FnMut(&mut T) -> &mut dyn ResourceLimiter) + Send + Sync + 'static) {
         self.vm.set_limiter(Box::new(BlockingLimiter { data: OwnData(&raw mut self.data), find }));
     }
@@ -57,7 +73,7 @@ impl<T: 'static> StoreInner<T> {
         find: impl (FnMut(&mut T) -> &mut dyn crate::ResourceLimiterAsync) + Send + Sync + 'static,
     ) {
         let store = exec::StoreKey::of(&self.vm);
-        let room = std::mem::MaybeUninit::uninit().into();
+        let room = MaybeUninit::uninit().into();
         self.vm.requires_async = true;
         self.vm.set_limiter(Box::new(AsyncLimiter { data: OwnData(&raw mut self.data), store, find, room }));
     }
@@ -97,7 +113,7 @@ struct AsyncLimiter<T, F> {
     find: F,
     /// Holds the blocking stand-in while that is lent out. It is uninitialized as far as the language knows, since the
     /// borrow in it is stale between uses. The mutex is never locked, and only makes it `Sync`.
-    room: std::sync::Mutex<std::mem::MaybeUninit<super::async_limiter::Waiting<'static>>>,
+    room: std::sync::Mutex<MaybeUninit<super::async_limiter::Waiting<'static>>>,
 }
 
 #[cfg(feature = "async")]
@@ -155,15 +171,45 @@ pub(super) fn untyped_host_func<T: 'static>(
     let body = move |store: &mut vm::Store, context: Option<Context>, slots: &mut [u64]| {
         // SAFETY: a body is called with arguments of its function's type, which is `def`.
         let mut values: SmallVec<[Val; 8]> = unsafe { Val::read_all(store, def.params(), slots) }.collect();
-        values.extend(def.results().iter().map(|&ty| Val::zero(ty)));
+        // A result that the function does not set fails the check below, unless this is a value of its type.
+        values.resize(values.len() + def.results().len(), Val::null_func_ref());
         let (params, results) = values.split_at_mut(def.params().len());
         // SAFETY: a body is called only in stores with the data that `HostFunc::new` is told of below.
         func(unsafe { caller(store, context) }, params, results)?;
         Val::write_all(store, "result", results, def.results(), slots)
     };
-    let code = exec::host_stub(&body, false);
-    // SAFETY: the stub was chosen for this body, and serves any signature. `write_all` checks each result.
-    Ok(unsafe { HostFunc::new::<T>(ty.registered().clone(), body, code) })
+    // SAFETY: the stub serves any body, and `write_all` checks each result.
+    Ok(unsafe { HostFunc::new::<T>(ty.registered().clone(), body, exec::general_host_stub()) })
+}
+
+/// A host function that takes and gives bare bits.
+///
+/// # Safety
+/// As for [`Func::new_unchecked`].
+unsafe fn unchecked_host_func<T: 'static>(
+    engine: &Engine,
+    ty: FuncType,
+    func: impl Fn(Caller<'_, T>, &mut [MaybeUninit<ValRaw>]) -> Result<()> + Send + Sync + 'static,
+) -> Result<HostFunc> {
+    engine.ensure_same(ty.engine(), "function type")?;
+    let def = ty.registered().clone();
+    let body = move |store: &mut vm::Store, context: Option<Context>, mut slots: &mut [u64]| {
+        let count = def.params().len().max(def.results().len());
+        let mut values: SmallVec<[_; 8]> = smallvec![MaybeUninit::new(ValRaw::null()); count];
+        let mut arguments = &*slots;
+        for (value, &ty) in values.iter_mut().zip(def.params()) {
+            value.write(ValRaw::expose(store, ty.kind(), read_slots(&mut arguments, ty)));
+        }
+        // SAFETY: a body is called only in stores with the data that `HostFunc::new` is told of below.
+        func(unsafe { caller(store, context) }, &mut values)?;
+        for (value, &ty) in values.iter().zip(def.results()) {
+            // SAFETY: `func` has succeeded, and so has written each result.
+            write_slots(&mut slots, ty, unsafe { value.assume_init() }.bits(ty.kind()));
+        }
+        Ok(())
+    };
+    // SAFETY: the stub serves any body, and the results of `func` are of its type and its store.
+    Ok(unsafe { HostFunc::new::<T>(ty.registered().clone(), body, exec::general_host_stub()) })
 }
 
 /// Refuses a blocking call in a store that may have to wait for a future.
@@ -176,29 +222,145 @@ pub(super) fn ensure_can_finish(store: &vm::Store) -> Result<()> {
     Ok(())
 }
 
-/// # Safety
-/// - The function is the store's, and `signature` is its own.
-/// - `slots` hold its arguments, have room for its results, and number at least eight.
-#[inline(always)]
-unsafe fn call_raw(store: &mut vm::Store, func: Func, signature: &Signature, slots: &mut [u64]) -> Result<()> {
-    ensure_can_finish(store)?;
-    // SAFETY: `exec::call` has the same conditions, and needs no more than eight slots.
-    unsafe { exec::call(store, func.0.pointer(), signature, slots) }.map_err(|failure| trap::call_error(store, failure))
+/// What a call is made with, beside its arguments.
+#[derive(Clone, Copy)]
+struct Callee<'a> {
+    func: Func,
+    signature: &'a Signature,
+    /// The instance that a host function is to take for its caller.
+    caller: Option<Context>,
 }
 
-/// A call whose arguments are checked as it is made.
-pub(super) fn call_untyped(store: &mut vm::Store, func: Func, params: &[Val], results: &mut [Val]) -> Result<()> {
+impl Callee<'_> {
+    /// # Safety
+    /// - The function and the caller are the store's, and the signature is the function's.
+    /// - `slots` hold its arguments, have room for its results, and number at least eight.
+    #[inline(always)]
+    unsafe fn call(self, store: &mut vm::Store, slots: &mut [u64]) -> Result<()> {
+        ensure_can_finish(store)?;
+        // SAFETY: both have the same conditions.
+        unsafe { if store.hook.is_some() { self.call_between_hooks(store, slots) } else { self.enter(store, slots) } }
+    }
+
+    /// # Safety
+    /// As for [`Self::call`].
+    #[inline(always)]
+    unsafe fn enter(self, store: &mut vm::Store, slots: &mut [u64]) -> Result<()> {
+        // SAFETY: `exec::call` has the same conditions, and needs no more than eight slots.
+        let outcome = unsafe { exec::call(store, self.func.0.pointer(), self.signature, self.caller, slots) };
+        outcome.map_err(|failure| trap::call_error(store, failure))
+    }
+
+    /// # Safety
+    /// As for [`Self::call`].
+    #[cold]
+    #[inline(never)]
+    unsafe fn call_between_hooks(self, store: &mut vm::Store, slots: &mut [u64]) -> Result<()> {
+        exec::as_guest(store, |store| store.run_hook(CallHook::CallingWasm, &self.signature.params, slots))?;
+        // SAFETY: the hook has left the arguments in the slots, and the rest is as it was.
+        let outcome = unsafe { self.enter(store, slots) };
+        let results = if outcome.is_ok() { &*self.signature.results } else { &[] };
+        exec::as_guest(store, |store| store.run_hook(CallHook::ReturningFromWasm, results, slots))?;
+        outcome
+    }
+}
+
+/// Two slots for each value of a call, and at least eight.
+fn slots_for(def: &vm::TypeDef) -> SmallVec<[u64; 16]> {
+    smallvec![0; 2 * def.params().len().max(def.results().len()).max(4)]
+}
+
+/// A call whose arguments are checked as it is made. A start function has its instance as its `caller`.
+pub(super) fn call_untyped(
+    store: &mut vm::Store,
+    func: Func,
+    caller: Option<Handle<vm::Instance>>,
+    params: &[Val],
+    results: &mut [Val],
+) -> Result<()> {
     let def = store.type_def(store.get(func.0).type_id);
     ensure!(results.len() == def.results().len(), "expected {} results, got {}", def.results().len(), results.len());
-    let mut slots: SmallVec<[u64; 16]> = smallvec![0; 2 * def.params().len().max(results.len()).max(4)];
+    let mut slots = slots_for(def);
     Val::write_all(store, "argument", params, def.params(), &mut slots)?;
-    // SAFETY: `get` has checked that the function is the store's, and `write_all` the arguments. There are two slots for
-    // each value, and at least eight.
-    unsafe { call_raw(store, func, exec::signature(func.0.pointer()), &mut slots)? };
+    let caller = caller.map(|instance| store.get(instance).context());
+    // SAFETY: `get` has checked that the function and the caller are the store's, and `write_all` the arguments.
+    unsafe { Callee { func, signature: exec::signature(func.0.pointer()), caller }.call(store, &mut slots)? };
     // SAFETY: the call has returned, and so has left results of its type.
     let values = unsafe { Val::read_all(store, def.results(), &slots) };
     results.iter_mut().zip(values).for_each(|(result, value)| *result = value);
     Ok(())
+}
+
+impl Func {
+    /// Like [`new`](Self::new), for a closure that finds its arguments as bare bits, and leaves its results in their
+    /// place. A GC reference among them is good until the next collection.
+    ///
+    /// # Safety
+    /// If `func` succeeds, it has written a value of the right type and of this store for each result.
+    pub unsafe fn new_unchecked<T: 'static>(
+        mut store: impl AsContextMut<Data = T>,
+        ty: FuncType,
+        func: impl Fn(Caller<'_, T>, &mut [MaybeUninit<ValRaw>]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let store = vm_of_mut(&mut store);
+        // SAFETY: it has the same conditions.
+        let func = unsafe { unchecked_host_func(&store.engine, ty, func) };
+        func.and_then(|func| Self::add(store, func.into())).expect("cannot make a host function")
+    }
+
+    /// Like [`call`](Self::call), with bare bits. The results replace the arguments.
+    ///
+    /// # Safety
+    /// The slice can be read and written, and starts with a current value of this store for each parameter, of its type.
+    pub unsafe fn call_unchecked(&self, mut store: impl AsContextMut, params_and_returns: *mut [ValRaw]) -> Result<()> {
+        let store = vm_of_mut(&mut store);
+        let def = store.type_def(store.get(self.0).type_id);
+        let needed = def.params().len().max(def.results().len());
+        ensure!(params_and_returns.len() >= needed, "the call needs room for {needed} values");
+        let values = params_and_returns.cast::<ValRaw>();
+        let mut slots = slots_for(def);
+        // SAFETY: the slice is long enough and holds the arguments. `get` has checked that the function is the store's.
+        unsafe {
+            let mut arguments = &mut *slots;
+            for (index, &ty) in def.params().iter().enumerate() {
+                write_slots(&mut arguments, ty, values.add(index).read().bits(ty.kind()));
+            }
+            Callee { func: *self, signature: exec::signature(self.0.pointer()), caller: None }
+                .call(store, &mut slots)?;
+            let mut results = &*slots;
+            for (index, &ty) in def.results().iter().enumerate() {
+                values.add(index).write(ValRaw::expose(store, ty.kind(), read_slots(&mut results, ty)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<T: 'static> Linker<T> {
+    /// Defines a host function, as [`Func::new_unchecked`] makes one.
+    ///
+    /// # Safety
+    /// As for that function.
+    pub unsafe fn func_new_unchecked(
+        &mut self,
+        module: &str,
+        name: &str,
+        ty: FuncType,
+        func: impl Fn(Caller<'_, T>, &mut [MaybeUninit<ValRaw>]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<&mut Self> {
+        // SAFETY: it has the same conditions.
+        self.insert_host(module, name, unsafe { unchecked_host_func(self.engine(), ty, func)? })
+    }
+}
+
+impl<Params: WasmParams, Results: WasmResults> TypedFunc<Params, Results> {
+    /// Like [`Func::typed`], with a panic in place of the error.
+    ///
+    /// # Safety
+    /// The function has this type. Wager checks that in any case.
+    pub unsafe fn new_unchecked(store: impl AsContext, func: Func) -> Self {
+        func.typed(store).expect("the function has another type")
+    }
 }
 
 /// A function whose type has been compared with Rust's.
@@ -266,7 +428,7 @@ impl<Params: Values, Results: Values> CheckedFunc<Params, Results> {
         }
         // SAFETY: the function is the store's, which keeps the signature. `new` and the check above have compared the
         // arguments with its type, and the number of slots is asserted.
-        unsafe { call_raw(store, self.func, &*self.signature.pointer(), slots)? };
+        unsafe { Callee { func: self.func, signature: &*self.signature.pointer(), caller: None }.call(store, slots)? };
         // SAFETY: the call has left its results, whose types `new` has found to be subtypes of these.
         Ok(unsafe { Results::read(store, slots) })
     }

@@ -3,14 +3,13 @@
 use super::store::{vm_of, vm_of_mut};
 use crate::vm::{self, StoreId};
 use crate::{AsContext, AsContextMut, ExternType, Func, FuncType, GlobalType, Memory, Result, SharedMemory, Table};
-use crate::{Caller, Ref, TagType, Val, ValType, ensure};
+use crate::{Ref, TagType, Val, ValType, ensure};
 use anyhow::Context as _;
 
 macro_rules! externs {
     ($($(#[$doc:meta])* $kind:ident $into:ident,)*) => {
         /// Something that can be imported or exported.
         #[derive(Clone, Debug)]
-        #[non_exhaustive]
         pub enum Extern { $($(#[$doc])* $kind($kind),)* }
 
         $(impl From<$kind> for Extern {
@@ -56,15 +55,7 @@ impl Extern {
     pub(super) fn default_for<T: 'static>(mut store: impl AsContextMut<Data = T>, ty: ExternType) -> Result<Self> {
         let default = |ty: &ValType| Val::default_for_ty(ty).with_context(|| format!("{ty} has no default value"));
         Ok(match ty {
-            ExternType::Func(ty) => {
-                vm_of(&store).engine.ensure_same(ty.engine(), "function type")?;
-                let defaults = ty.results().map(|ty| default(&ty)).collect::<Result<Vec<_>>>()?;
-                let body = move |_: Caller<'_, T>, _: &[Val], results: &mut [Val]| {
-                    results.clone_from_slice(&defaults);
-                    Ok(())
-                };
-                Func::new(store, ty, body).into()
-            }
+            ExternType::Func(ty) => ty.default_value(store)?.into(),
             ExternType::Global(ty) => Global::new(store, ty.clone(), default(ty.content())?)?.into(),
             ExternType::Table(ty) => Table::new(store, ty.clone(), Ref::null(ty.element().heap_type()))?.into(),
             ExternType::Memory(ty) if ty.is_shared() => SharedMemory::new(&vm_of(&store).engine, ty)?.into(),

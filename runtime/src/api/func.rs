@@ -12,18 +12,27 @@ use wager_compiler::abi::FuncRecord;
 pub struct Func(pub(crate) Handle<FuncRecord>);
 
 impl Func {
-    /// Makes a host function of a type that is known only at run time. `func` must set each result to a value of its type.
+    /// Makes a host function of a type that is known only at run time. A call fails unless `func` sets each result to a value
+    /// of its type.
     ///
     /// # Panics
     /// If the type is of another engine.
     pub fn new<T: 'static>(
-        mut store: impl AsContextMut<Data = T>,
+        store: impl AsContextMut<Data = T>,
         ty: FuncType,
         func: impl Fn(Caller<'_, T>, &[Val], &mut [Val]) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
+        Self::try_new(store, ty, func).expect("cannot make a host function")
+    }
+
+    /// Like [`new`](Self::new), with an error in place of the panic.
+    pub fn try_new<T: 'static>(
+        mut store: impl AsContextMut<Data = T>,
+        ty: FuncType,
+        func: impl Fn(Caller<'_, T>, &[Val], &mut [Val]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Self> {
         let store = vm_of_mut(&mut store);
-        let added = untyped_host_func(&store.engine, ty, func).and_then(|func| Self::add(store, Arc::new(func)));
-        added.expect("cannot make a host function")
+        Self::add(store, Arc::new(untyped_host_func(&store.engine, ty, func)?))
     }
 
     /// Makes a host function whose type is that of a closure.
@@ -36,12 +45,19 @@ impl Func {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn wrap<T: 'static, Params, Results>(
-        mut store: impl AsContextMut<Data = T>,
+        store: impl AsContextMut<Data = T>,
         func: impl IntoFunc<T, Params, Results>,
     ) -> Self {
+        Self::try_wrap(store, func).expect("cannot make a host function")
+    }
+
+    /// Like [`wrap`](Self::wrap), with an error if the engine can hold no more types.
+    pub fn try_wrap<T: 'static, Params, Results>(
+        mut store: impl AsContextMut<Data = T>,
+        func: impl IntoFunc<T, Params, Results>,
+    ) -> Result<Self> {
         let store = vm_of_mut(&mut store);
-        let added = func.into_func(&store.engine).and_then(|func| Self::add(store, Arc::new(func)));
-        added.expect("cannot make a host function")
+        Self::add(store, Arc::new(func.into_func(&store.engine)?))
     }
 
     pub(super) fn add(store: &mut vm::Store, func: Arc<HostFunc>) -> Result<Self> {
@@ -67,7 +83,7 @@ impl Func {
     /// [`Trap`](crate::Trap), to a [`ThrownException`](crate::ThrownException), or to the error of a host function.
     /// The store stays usable.
     pub fn call(&self, mut store: impl AsContextMut, params: &[Val], results: &mut [Val]) -> Result<()> {
-        call_untyped(vm_of_mut(&mut store), *self, params, results)
+        call_untyped(vm_of_mut(&mut store), *self, None, params, results)
     }
 
     /// Checks the function's type once, for calls that are faster and take Rust's own types.

@@ -67,6 +67,7 @@ twins! {
     ArrayRef {
         fn new_async = new(allocator: &ArrayRefPre, elem: &Val, len: u32) -> Rooted<Self>;
         fn new_fixed_async = new_fixed(allocator: &ArrayRefPre, elems: &[Val]) -> Rooted<Self>;
+        fn new_from_i8_slice_async = new_from_i8_slice(allocator: &ArrayRefPre, elems: &[u8]) -> Rooted<Self>;
     }
     ExnRef {
         fn new_async = new(allocator: &ExnRefPre, tag: &Tag, fields: &[Val]) -> Rooted<Self>;

@@ -39,7 +39,7 @@ impl Instance {
         ensure_can_finish(store)?;
         let instance = imports.instantiate(store).map_err(|unwind| trap::into_error(store, unwind))?;
         if let Some(start) = imports.module().vm().info().start {
-            call_untyped(store, Func(store.get(instance).func(start)), &[], &mut [])?;
+            call_untyped(store, Func(store.get(instance).func(start)), Some(instance), &[], &mut [])?;
         }
         Ok(Self(instance))
     }

@@ -79,6 +79,11 @@ impl<T> Linker<T> {
         self
     }
 
+    /// Does nothing: [`module`](Self::module) defines exports of every kind, also a command's.
+    pub fn allow_unknown_exports(&mut self, _allow: bool) -> &mut Self {
+        self
+    }
+
     /// Gives a definition a second name.
     pub fn alias(&mut self, module: &str, name: &str, as_module: &str, as_name: &str) -> Result<&mut Self> {
         self.insert(as_module, as_name, self.require(module, name)?.clone())
@@ -88,6 +93,10 @@ impl<T> Linker<T> {
     pub fn alias_module(&mut self, module: &str, as_module: &str) -> Result<()> {
         let definitions = self.modules.get(module).cloned().unwrap_or_default();
         definitions.into_iter().try_for_each(|(name, definition)| self.insert(as_module, &name, definition).map(drop))
+    }
+
+    pub(super) fn insert_host(&mut self, module: &str, name: &str, func: HostFunc) -> Result<&mut Self> {
+        self.insert(module, name, Definition::Host(Arc::new(func)))
     }
 
     fn insert(&mut self, module: &str, name: &str, definition: Definition) -> Result<&mut Self> {
@@ -134,7 +143,7 @@ impl<T: 'static> Linker<T> {
         ty: FuncType,
         func: impl Fn(Caller<'_, T>, &[Val], &mut [Val]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<&mut Self> {
-        self.insert(module, name, Definition::Host(Arc::new(untyped_host_func(&self.engine, ty, func)?)))
+        self.insert_host(module, name, untyped_host_func(&self.engine, ty, func)?)
     }
 
     /// Defines a host function, as [`Func::wrap`] makes one.
@@ -144,7 +153,7 @@ impl<T: 'static> Linker<T> {
         name: &str,
         func: impl IntoFunc<T, Params, Args>,
     ) -> Result<&mut Self> {
-        self.insert(module, name, Definition::Host(Arc::new(func.into_func(&self.engine)?)))
+        self.insert_host(module, name, func.into_func(&self.engine)?)
     }
 
     /// Defines all exports of an instance under one module name.
@@ -261,6 +270,24 @@ impl<T: 'static> Linker<T> {
         self.get(store, import.module(), import.name()).ok()
     }
 
+    /// Like [`get`](Self::get), with `None` if the import has no definition.
+    pub fn try_get_by_import(
+        &self,
+        store: impl AsContextMut<Data = T>,
+        import: &ImportType<'_>,
+    ) -> Result<Option<Extern>> {
+        self.find(import.module(), import.name()).map(|_| self.get(store, import.module(), import.name())).transpose()
+    }
+
+    /// The definitions that this store can use, in the order of their module names and names.
+    pub fn iter<'a: 'p, 'p>(
+        &'a self,
+        mut store: impl AsContextMut<Data = T> + 'p,
+    ) -> impl Iterator<Item = (&'a str, &'a str, Extern)> + 'p {
+        let names = self.modules.iter().flat_map(|(module, items)| items.keys().map(move |name| (&**module, &**name)));
+        names.filter_map(move |(module, name)| Some((module, name, self.get(&mut store, module, name).ok()?)))
+    }
+
     /// A module's default function: the one named `""`, else `_start`, else one that does nothing.
     pub fn get_default(&self, store: impl AsContextMut<Data = T>, module: &str) -> Result<Func> {
         let Some(name) = ["", "_start"].into_iter().find(|name| self.find(module, name).is_some()) else {
@@ -269,6 +296,12 @@ impl<T: 'static> Linker<T> {
         self.get(store, module, name)?
             .into_func()
             .with_context(|| format!("{} is not a function", qualified(module, name)))
+    }
+}
+
+impl<T> Default for Linker<T> {
+    fn default() -> Self {
+        Self::new(&Engine::default())
     }
 }
 

@@ -5,8 +5,12 @@
 //! takes two.
 
 use super::gc::GcKind;
+use super::store::vm_of_mut;
 use crate::vm::{self, Handle, HeapType, RefType, TypedBits, ValType};
-use crate::{Func, GcRef, I31, Result, Rooted, V128, Val, ensure};
+use crate::{
+    AsContextMut, Func, GcRef, I31, NoExtern, NoFunc, NoneRef, OwnedRooted, Result, Rooted, V128, Val, ValRaw,
+};
+use crate::{bail, ensure};
 
 /// The sealed part of [`WasmTy`](crate::WasmTy).
 pub(crate) trait Value: Send + Sized {
@@ -123,9 +127,49 @@ impl<T: GcRef> Value for Rooted<T> {
     }
 }
 
+impl<T: GcRef> Reference for OwnedRooted<T> {}
+
+impl<T: GcRef> Value for OwnedRooted<T> {
+    const TYPE: ValType = Rooted::<T>::TYPE;
+
+    #[inline]
+    fn to_bits(self, store: &vm::Store) -> Result<u128> {
+        Ok(store.resolve(self.root())?.into())
+    }
+
+    #[inline]
+    unsafe fn from_bits(store: &mut vm::Store, bits: u128) -> Self {
+        Self::new(store, bits as u32)
+    }
+}
+
+macro_rules! bottoms {
+    ($($ty:ident: $heap:ident,)*) => {$(
+        impl Reference for $ty {}
+
+        impl Value for $ty {
+            const TYPE: ValType = non_null(HeapType::$heap);
+
+            fn to_bits(self, _: &vm::Store) -> Result<u128> {
+                match self {}
+            }
+
+            unsafe fn from_bits(_: &mut vm::Store, _: u128) -> Self {
+                unreachable!("no value has a bottom type")
+            }
+        }
+    )*};
+}
+
+bottoms! {
+    NoFunc: NoFunc,
+    NoExtern: NoExtern,
+    NoneRef: None,
+}
+
 /// Writes a value to the first slots, and moves past them.
 #[inline(always)]
-fn write_slots(slots: &mut &mut [u64], ty: ValType, bits: u128) {
+pub(super) fn write_slots(slots: &mut &mut [u64], ty: ValType, bits: u128) {
     let (taken, rest) = std::mem::take(slots).split_at_mut(ty.kind().slots() as usize);
     taken[0] = bits as u64;
     if let [_, high] = taken {
@@ -211,7 +255,28 @@ macro_rules! tuple {
 
 for_each_arity!(tuple);
 
+impl Func {
+    /// The function behind a [raw one](Self::to_raw); `None` for null.
+    ///
+    /// # Safety
+    /// `raw` is null, or a function of this store.
+    pub unsafe fn from_raw(mut store: impl AsContextMut, raw: *mut std::ffi::c_void) -> Option<Self> {
+        // SAFETY: those are the values of `funcref`.
+        unsafe { Value::from_bits(vm_of_mut(&mut store), raw as u128) }
+    }
+}
+
 impl Val {
+    /// The value behind [raw bits](Self::to_raw).
+    ///
+    /// # Safety
+    /// `raw` is a value of this store, of type `ty`. The store has not collected since it gave out a GC reference.
+    pub unsafe fn from_raw(mut store: impl AsContextMut, raw: ValRaw, ty: crate::ValType) -> Self {
+        let ty = ty.to_vm();
+        // SAFETY: `from_bits` has the same conditions.
+        unsafe { Self::from_bits(vm_of_mut(&mut store), ty, raw.bits(ty.kind())) }
+    }
+
     /// The bits, with the most general type of the value's hierarchy.
     #[inline]
     pub(super) fn general_bits(&self, store: &vm::Store) -> Result<TypedBits> {
@@ -231,6 +296,7 @@ impl Val {
             Self::ExternRef(value) => typed(value, store),
             Self::AnyRef(value) => typed(value, store),
             Self::ExnRef(value) => typed(value, store),
+            Self::ContRef(_) => bail!("Wager does not support continuations"),
         }
     }
 
@@ -257,6 +323,7 @@ impl Val {
                 Self::ExternRef(_) => Self::ExternRef(Value::from_bits(store, bits)),
                 Self::AnyRef(_) => Self::AnyRef(Value::from_bits(store, bits)),
                 Self::ExnRef(_) => Self::ExnRef(Value::from_bits(store, bits)),
+                null @ Self::ContRef(_) => null,
             }
         }
     }

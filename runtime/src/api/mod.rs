@@ -6,6 +6,7 @@
 #[cfg(feature = "async")]
 mod async_limiter;
 mod backtrace;
+mod bottom;
 mod caller;
 mod coredump;
 mod crossing;
@@ -15,6 +16,7 @@ mod func;
 #[cfg(feature = "async")]
 mod futures;
 mod gc;
+mod hook;
 mod host;
 mod instance;
 mod interruption;
@@ -23,6 +25,7 @@ mod linker;
 mod marshal;
 mod memory;
 mod module;
+mod raw;
 mod serialize;
 mod store;
 mod table;
@@ -32,6 +35,7 @@ mod types;
 mod values;
 
 pub use backtrace::{FrameInfo, WasmBacktrace};
+pub use bottom::{NoExtern, NoFunc, NoneRef};
 pub use caller::Caller;
 pub use coredump::WasmCoreDump;
 pub use externs::{Export, Extern, Global, Tag};
@@ -43,13 +47,14 @@ pub use interruption::Interruption;
 pub use limits::{StoreLimits, StoreLimitsBuilder};
 pub use linker::{Linker, UnknownImportError};
 pub use memory::{Memory, MemoryAccessError, SharedMemory};
-pub use module::{ExportType, ImportType, ModuleExport};
+pub use module::{ExportType, ImportType, ModuleExport, ResourcesRequired};
+pub use raw::ValRaw;
 pub use serialize::{ModuleVersionStrategy, Precompiled};
 pub use store::{AsContext, AsContextMut, Store, StoreContext, StoreContextMut};
 pub use table::Table;
 pub use trap::Trap;
 pub use typed::{TypedFunc, WasmParams, WasmResults, WasmTy};
 pub use types::*;
-pub use values::{Ref, V128, Val};
+pub use values::{ContRef, Ref, V128, Val};
 #[cfg(feature = "async")]
-pub use {async_limiter::ResourceLimiterAsync, futures::WasmTyList};
+pub use {async_limiter::ResourceLimiterAsync, futures::WasmTyList, hook::CallHookHandler};

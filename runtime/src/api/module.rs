@@ -115,6 +115,24 @@ impl Module {
         Some(ModuleExport { module: self.vm().id, entity: self.vm().export(name)? })
     }
 
+    /// What an instance of the module defines, and so needs at its start.
+    pub fn resources_required(&self) -> ResourcesRequired {
+        let info = self.vm().info();
+        let memories = info.memories.values().skip(info.imported.memories as usize).map(|memory| memory.initial);
+        let tables = info.tables.values().skip(info.imported.tables as usize).map(|table| table.initial);
+        ResourcesRequired {
+            num_memories: memories.len() as u32,
+            max_initial_memory_size: memories.max(),
+            num_tables: tables.len() as u32,
+            max_initial_table_size: tables.max(),
+        }
+    }
+
+    /// Does nothing: a module that gains from an image of its memory gets one as it is loaded.
+    pub fn initialize_copy_on_write_image(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether the two are clones of one module.
     pub fn same(a: &Self, b: &Self) -> bool {
         Arc::ptr_eq(&a.0, &b.0)
@@ -154,6 +172,19 @@ fn parse_text(bytes: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
         let lines: Vec<_> = error.to_string().lines().map(|line| Printable(line).to_string()).collect();
         format_err!("invalid module text: {}", lines.join("\n"))
     })
+}
+
+/// The memories and tables that a [`Module`] defines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResourcesRequired {
+    /// How many memories.
+    pub num_memories: u32,
+    /// The pages that the largest of them starts with.
+    pub max_initial_memory_size: Option<u64>,
+    /// How many tables.
+    pub num_tables: u32,
+    /// The elements that the largest of them starts with.
+    pub max_initial_table_size: Option<u64>,
 }
 
 /// One import of a [`Module`].

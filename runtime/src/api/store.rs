@@ -58,6 +58,11 @@ impl<T> Store<T> {
         Self(StoreInner::new(engine, data), std::marker::PhantomData)
     }
 
+    /// Like [`new`](Self::new), which cannot fail.
+    pub fn try_new(engine: &Engine, data: T) -> Result<Self> {
+        Ok(Self::new(engine, data))
+    }
+
     /// Drops everything in the store but the embedder's data.
     pub fn into_data(self) -> T {
         self.0.data

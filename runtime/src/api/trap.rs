@@ -97,14 +97,20 @@ pub(super) fn into_error(store: &mut vm::Store, unwind: Unwind) -> Error {
 #[inline(never)]
 #[expect(clippy::boxed_local, reason = "unpacking it here keeps the caller small")]
 pub(super) fn call_error(store: &mut vm::Store, failure: Box<exec::Failure>) -> Error {
-    let exec::Failure { unwind, frames } = *failure;
+    let exec::Failure { unwind, mut frames } = *failure;
+    let is_exception = matches!(unwind, Unwind::Exception);
+    if is_exception {
+        // So far it has only the frames that it has left.
+        frames.extend(exec::capture_backtrace(store));
+        frames.truncate(exec::MAX_FRAMES);
+    }
     let mut error = into_error(store, unwind);
     let config = store.engine.config();
     // An error that comes up through nested calls keeps what the innermost one recorded.
     if frames.is_empty() || error.is::<WasmBacktrace>() || error.is::<WasmCoreDump>() {
         return error;
     }
-    if config.coredump_on_trap {
+    if config.coredump_on_trap && !is_exception {
         error = error.context(WasmCoreDump::new(store, &frames));
     }
     if config.backtrace_frames > 0 {

@@ -13,6 +13,8 @@ use std::fmt;
 /// | `i32`, `u32`, `i64`, `u64`, `f32`, `f64`, [`V128`](crate::V128) | `i32`, `i64`, `f32`, `f64`, `v128` |
 /// | [`Func`], [`I31`](crate::I31) | `(ref func)`, `(ref i31)` |
 /// | [`Rooted`](crate::Rooted)`<`[`ExternRef`](crate::ExternRef)`>` and the like | `(ref extern)` and the like |
+/// | [`OwnedRooted`](crate::OwnedRooted) | As for `Rooted` |
+/// | [`NoFunc`](crate::NoFunc), [`NoExtern`](crate::NoExtern), [`NoneRef`](crate::NoneRef) | `(ref nofunc)`, `(ref noextern)`, `(ref none)` |
 /// | `Option` of a reference | its nullable type |
 ///
 /// The bound gives no way to a value's raw bits, or to the runtime's own types:

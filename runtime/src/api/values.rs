@@ -1,6 +1,7 @@
 //! Values whose type is known only at run time.
 
 use super::store::vm_of;
+use super::types::variant_tests;
 use crate::vm;
 use crate::{AnyRef, ArrayRef, AsContext, ExnRef, ExternRef, Func, HeapType, RefType, Result, Rooted, StructRef};
 use crate::{ValType, bail};
@@ -30,7 +31,6 @@ impl From<V128> for u128 {
 
 /// Any Wasm value. In a reference, `None` is null.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Val {
     /// An `i32`.
     I32(i32),
@@ -50,7 +50,13 @@ pub enum Val {
     AnyRef(Option<Rooted<AnyRef>>),
     /// A reference of the `exn` hierarchy.
     ExnRef(Option<Rooted<ExnRef>>),
+    /// A continuation. Wager has none: it never gives this, and refuses to take it.
+    ContRef(Option<ContRef>),
 }
+
+/// Stands for a continuation in [`Val::ContRef`].
+#[derive(Clone, Copy, Debug)]
+pub struct ContRef;
 
 macro_rules! accessors {
     ($($variant:ident($value:ident) => $get:ident $unwrap:ident: $ty:ty = $result:expr;)*) => {$(
@@ -79,12 +85,15 @@ impl Val {
         FuncRef(value) => funcref unwrap_funcref: Option<&Func> = value.as_ref();
         ExternRef(value) => externref unwrap_externref: Option<&Rooted<ExternRef>> = value.as_ref();
         AnyRef(value) => anyref unwrap_anyref: Option<&Rooted<AnyRef>> = value.as_ref();
+        FuncRef(value) => func_ref unwrap_func_ref: Option<&Func> = value.as_ref();
+        ExternRef(value) => extern_ref unwrap_extern_ref: Option<&Rooted<ExternRef>> = value.as_ref();
+        AnyRef(value) => any_ref unwrap_any_ref: Option<&Rooted<AnyRef>> = value.as_ref();
         ExnRef(value) => exnref unwrap_exnref: Option<&Rooted<ExnRef>> = value.as_ref();
     }
 
     /// The null of a heap type's hierarchy.
     pub fn null_ref(heap_type: &HeapType) -> Self {
-        Ref::null(heap_type).into()
+        Self::zero(vm::ValType::Ref(vm::RefType { nullable: true, heap: heap_type.to_vm() }))
     }
 
     /// The null `funcref`.
@@ -131,8 +140,11 @@ impl Val {
     ///
     /// # Errors
     /// As for [`ty`](Self::ty), and if the type is of another engine.
-    pub fn matches_ty(&self, store: impl AsContext, ty: &ValType) -> Result<bool> {
-        let store = vm_of(&store);
+    pub fn matches_ty(&self, context: impl AsContext, ty: &ValType) -> Result<bool> {
+        let store = vm_of(&context);
+        if let (Self::ExnRef(Some(exception)), Some(ty)) = (self, ty.as_ref()) {
+            return exception.matches_ty(&context, ty.heap_type());
+        }
         Ok(self.exact_type(store)?.matches(ty.to_vm_in(&store.engine)?, store.engine.types()))
     }
 
@@ -165,6 +177,7 @@ impl Val {
             vm::ValType::F32 => Self::F32(0),
             vm::ValType::F64 => Self::F64(0),
             vm::ValType::V128 => Self::V128(V128(0)),
+            vm::ValType::Ref(ty) if ty.heap.top() == vm::HeapType::Cont => Self::ContRef(None),
             vm::ValType::Ref(ty) => Ref::null_of(ty.heap).into(),
         }
     }
@@ -172,7 +185,6 @@ impl Val {
 
 /// Any Wasm reference. `None` is null.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Ref {
     /// Of the `func` hierarchy.
     Func(Option<Func>),
@@ -204,6 +216,13 @@ impl Ref {
             vm::HeapType::Exn => Self::Exn(None),
             _ => Self::Any(None),
         }
+    }
+
+    variant_tests! {
+        is_func: Func,
+        is_extern: Extern,
+        is_any: Any,
+        is_exn: Exn,
     }
 
     /// Whether this is null.

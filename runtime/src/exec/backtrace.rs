@@ -11,7 +11,7 @@ use wager_compiler::artifact::PositionId;
 use wager_compiler::module::FuncIndex;
 
 /// A backtrace keeps this many of the innermost frames.
-pub(super) const MAX_FRAMES: usize = 100;
+pub(crate) const MAX_FRAMES: usize = 100;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Frame {
@@ -79,6 +79,25 @@ impl Fiber {
         entry.walk_store(|waiting| push_waiting(&mut frames, waiting));
         self.backtrace.set(frames);
     }
+
+    /// An exception has come to a stretch of frames. If they do not catch it, `push_frames` adds them to its backtrace.
+    /// Most exceptions are caught in the stretch that threw them, and so never get one.
+    pub(crate) fn follow_exception(&self, is_caught: bool, push_frames: impl FnOnce(&mut Vec<Frame>)) {
+        let mut frames = self.backtrace.take();
+        if !is_caught {
+            if frames.len() < MAX_FRAMES {
+                push_frames(&mut frames);
+                frames.truncate(MAX_FRAMES);
+            }
+            self.backtrace.set(frames);
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn push_compiled_frames(&self, frames: &mut Vec<Frame>) {
+        _ = self.unwinding_frames().try_for_each(|frame| push_waiting(frames, Waiting::Compiled(frame)));
+    }
 }
 
 fn start_unwinding(unwind: Unwind, has_backtrace: bool) -> Unwind {
@@ -92,7 +111,7 @@ fn start_unwinding(unwind: Unwind, has_backtrace: bool) -> Unwind {
     unwind
 }
 
-/// Marks the place where unwinding starts. An exception keeps no backtrace, since most are caught.
+/// Marks the place where unwinding starts. An exception [gathers](Fiber::follow_exception) its backtrace on its way.
 #[cold]
 pub(crate) fn raise(unwind: impl Into<Unwind>) -> Unwind {
     let unwind = unwind.into();

@@ -3,7 +3,7 @@
 use super::suspension::{StoreKey, yield_now};
 use super::{Fiber, Unit, raise, transfer_area};
 use crate::sys::{self, FrameLink, Landing, Registers};
-use crate::vm::{self, Context, HostBody, HostRecord, Store, Unwind, UpdateDeadline};
+use crate::vm::{self, CallHook, Context, HostBody, HostRecord, Store, Unwind, UpdateDeadline};
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use wager_compiler::abi::{Builtin, FuncRecord, TrapCode};
@@ -106,6 +106,13 @@ fn refuel(store: &mut Store, needed: u64) -> Result<(), Unwind> {
 }
 
 fn meet_deadline(store: &mut Store) -> Result<(), Unwind> {
+    store.run_hook(CallHook::CallingHost, &[], &mut [])?;
+    let outcome = update_deadline(store);
+    store.run_hook(CallHook::ReturningFromHost, &[], &mut [])?;
+    outcome
+}
+
+fn update_deadline(store: &mut Store) -> Result<(), Unwind> {
     let ticks = match store.on_deadline()? {
         UpdateDeadline::Interrupt => return Err(TrapCode::Interrupt.into()),
         UpdateDeadline::Continue(ticks) => ticks,
@@ -138,7 +145,12 @@ pub(crate) unsafe fn call_host(
 /// The code of a host function with this body. If the signature is `plain`, and the body ignores the upper half of a
 /// 32-bit argument's slot, the arguments can stay in their registers.
 pub(crate) fn host_stub<B: HostBody>(_: &B, is_direct: bool) -> usize {
-    if is_direct { sys::direct_stub::<DirectHostCall<B>>() } else { sys::forwarding_stub::<HostCall>() }
+    if is_direct { sys::direct_stub::<DirectHostCall<B>>() } else { general_host_stub() }
+}
+
+/// The code that serves any host function, and runs the call hook.
+pub(crate) fn general_host_stub() -> usize {
+    sys::forwarding_stub::<HostCall>()
 }
 
 pub(crate) fn builtin_stub() -> usize {

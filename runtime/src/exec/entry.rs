@@ -43,20 +43,21 @@ pub(crate) struct Entry {
 /// Why a call from the host did not return.
 pub(crate) struct Failure {
     pub unwind: Unwind,
-    /// Where the unwinding started. Empty for an exception.
+    /// Where the unwinding started.
     pub frames: Vec<Frame>,
 }
 
 /// Calls a function of Wasm or of the host. Arguments are in `slots`, and results replace them.
 ///
 /// # Safety
-/// - `record` is a function of `store`, and `signature` is its own.
+/// - `record` is a function of `store`, and `signature` is its own. `caller` is a context of that store.
 /// - `slots` hold arguments for it, have room for its results, and number at least [`wager_compiler::abi::INT_ARGUMENTS`].
 #[inline(never)]
 pub(crate) unsafe fn call(
     store: &mut Store,
     record: *const FuncRecord,
     signature: &Signature,
+    caller: Option<Context>,
     slots: &mut [u64],
 ) -> Result<(), Box<Failure>> {
     let cells = store.cells();
@@ -66,7 +67,7 @@ pub(crate) unsafe fn call(
     let mut registers = Registers::default();
     // SAFETY: the record and the slots are as the caller vouches.
     let prepare =
-        |registers: &mut _| unsafe { super::prepare_call(record, signature, None, slots.as_ptr(), registers) };
+        |registers: &mut _| unsafe { super::prepare_call(record, signature, caller, slots.as_ptr(), registers) };
     let sizes = store.stack_sizes;
     // SAFETY: this function is never inlined, so the address is the running thread's. A call on its present fiber may be suspended and move to another, but does
     // not use it again. A call on a new fiber is not async, and so stays.
@@ -90,6 +91,16 @@ pub(crate) unsafe fn call(
     // SAFETY: the function has returned its results in these registers, and the slots have room for them.
     unsafe { registers.take_results(signature, slots.as_mut_ptr()) };
     Ok(())
+}
+
+/// Runs code of the host's that comes before or after a call, with the right to wait that the guest has during it.
+pub(crate) fn as_guest<T>(store: &mut Store, run: impl FnOnce(&mut Store) -> T) -> T {
+    let fiber = Thread::with(|thread| thread.fiber_underfoot().map(ptr::from_ref));
+    // SAFETY: a fiber outlives all that runs on its stack.
+    match fiber.map(|fiber| unsafe { &*fiber }) {
+        Some(fiber) => fiber.suspension.during_call(store.cells(), || run(store)),
+        None => run(store),
+    }
 }
 
 /// Has all the store's instances let go of their replaced code, unless a call is under way.
@@ -303,6 +314,9 @@ impl Entry {
     fn landing_for(&self, fiber: &Fiber, unwind: Unwind) -> *const Landing {
         let is_exception = matches!(unwind, Unwind::Exception);
         let handler = if is_exception { self.find_handler() } else { None };
+        if is_exception {
+            fiber.follow_exception(handler.is_some(), |frames| self.push_compiled_frames(frames));
+        }
         fiber.landing.set(handler.unwrap_or_else(|| {
             fiber.failure.set(Some(unwind));
             sys::landing_of(self.frame_pointer.get())

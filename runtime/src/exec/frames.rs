@@ -92,10 +92,15 @@ impl Entry {
         })
     }
 
-    /// The nearest place where a compiled frame of the store's innermost entry catches an exception.
+    /// The compiled frames of the store's innermost entry. Only `serve` may ask, once its work is done.
+    pub(super) fn unwinding_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
+        // SAFETY: the entry that `serve` runs for is the innermost again, and so has its exit in the cells.
+        unsafe { self.compiled_frames((*self.cells()).exit) }
+    }
+
+    /// The nearest place where one of those frames catches an exception.
     pub(super) fn find_handler(&self) -> Option<Landing> {
-        // SAFETY: only `serve` asks, whose entry is the innermost again and so has its exit in the cells.
-        unsafe { self.compiled_frames((*self.cells()).exit) }.find_map(|frame| frame.handler())
+        self.unwinding_frames().find_map(|frame| frame.handler())
     }
 
     /// As [`walk`], for the store of this entry, which need not be linked any more.

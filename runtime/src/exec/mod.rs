@@ -22,9 +22,11 @@ mod suspension;
 mod thread;
 mod unit;
 
-pub(crate) use backtrace::{Frame, capture_backtrace, raise, raise_between_frames};
-pub(crate) use crossing::{Next, builtin_stub, call_host, host_stub, prepare_call, run_builtin, signature};
-pub(crate) use entry::{Entry, Failure, InterpretedFrames, call};
+pub(crate) use backtrace::{Frame, MAX_FRAMES, capture_backtrace, raise, raise_between_frames};
+pub(crate) use crossing::{
+    Next, builtin_stub, call_host, general_host_stub, host_stub, prepare_call, run_builtin, signature,
+};
+pub(crate) use entry::{Entry, Failure, InterpretedFrames, as_guest, call};
 pub(crate) use fiber::Fiber;
 pub(crate) use frames::{release_replaced_code, visit_stack_roots};
 pub(crate) use history::{History, Progress};

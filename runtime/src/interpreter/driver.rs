@@ -9,7 +9,7 @@ use super::machine::frame::Frame;
 use super::machine::place::{Allocation, BoundMemory};
 use super::machine::{Machine, Stop, dispatch};
 use super::{Counter, FunctionCell, atomic};
-use crate::exec::{self, Next, Position};
+use crate::exec::{self, InterpretedFrames as _, Next, Position};
 use crate::sys::{Registers, sampled_as};
 use crate::vm::Unwind;
 use std::sync::atomic::{Ordering, fence};
@@ -320,7 +320,7 @@ impl Activation<'_> {
     /// # Safety
     /// The chain is paused at the machine.
     unsafe fn catch(&self, machine: &mut Machine) -> bool {
-        self.frames().any(|Suspended { frame, encoding, pc }| {
+        let is_caught = self.frames().any(|Suspended { frame, encoding, pc }| {
             let Instr::Call { call, .. } = encoding.bytecode.instrs[pc] else { return false };
             let Some(handler) = encoding.bytecode.calls[call].handler else { return false };
             let position = encoding.positions[encoding.bytecode.labels[handler.label]];
@@ -331,6 +331,8 @@ impl Activation<'_> {
                 machine.go_to(frame.function().code(), position, frame.frame());
             }
             true
-        })
+        });
+        self.fiber.follow_exception(is_caught, |frames| self.push_frames(frames, exec::MAX_FRAMES));
+        is_caught
     }
 }

@@ -5,7 +5,7 @@
 //! function enters a store's [`HostFuncs`], so that a call checks nothing.
 
 use super::entities::Stable;
-use super::{Context, Handle, RegisteredType, Store, Unwind};
+use super::{CallHook, Context, Handle, RegisteredType, Store, Unwind};
 use anyhow::{Error, Result, ensure};
 use std::any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,7 +17,6 @@ use wager_compiler::module::Signature;
 /// [in the store](crate::Store::take_pending_exception); a host function that passes this error on rethrows it.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("thrown Wasm exception")]
-#[non_exhaustive]
 pub struct ThrownException;
 
 /// Reads its arguments from the slots, rooting references before it can collect, and writes its results there.
@@ -76,6 +75,8 @@ struct HostBatch {
 pub(crate) struct HostFuncs {
     data_type: any::TypeId,
     batches: Vec<HostBatch>,
+    /// The stub for all of them, in place of each one's own.
+    common_stub: Option<usize>,
 }
 
 // SAFETY: the raw pointers lead only to what this owns, and a body is `Send` and `Sync`.
@@ -85,7 +86,19 @@ impl HostFuncs {
     /// # Safety
     /// The store that is given this stays in one place, with data of type `T` where bodies for that type look for it.
     pub unsafe fn for_data<T: 'static>() -> Self {
-        Self { data_type: any::TypeId::of::<T>(), batches: Vec::new() }
+        Self { data_type: any::TypeId::of::<T>(), batches: Vec::new(), common_stub: None }
+    }
+
+    /// Has machine code reach all the store's host functions through one stub, also those that are added later.
+    ///
+    /// # Safety
+    /// The stub serves any signature and any body.
+    pub unsafe fn route_through(store: &mut Store, stub: usize) {
+        store.host_funcs.common_stub = Some(stub);
+        for batch in &store.host_funcs.batches {
+            // SAFETY: the batch owns its records, and no code reads them while the store is borrowed exclusively.
+            unsafe { &mut *batch.records.pointer() }.iter_mut().for_each(|host| host.record.code = stub);
+        }
     }
 
     /// Gives each function a record in the store, unless one is for another engine or another type of data.
@@ -104,10 +117,10 @@ impl HostFuncs {
             unsafe { context.header().write(store.context_header(0)) };
         }
         let context = context.address();
-        let batches = &mut store.host_funcs.batches;
+        let HostFuncs { batches, common_stub, .. } = &mut store.host_funcs;
         let first = batches.last().map_or(0, |batch| batch.end);
         let records = funcs.iter().zip(first..).map(|(func, index)| HostRecord {
-            record: FuncRecord { code: func.code, context, cell: 0, type_id: func.ty.id, index },
+            record: FuncRecord { code: common_stub.unwrap_or(func.code), context, cell: 0, type_id: func.ty.id, index },
             func: Arc::as_ptr(func),
             body: &raw const *func.body,
         });
@@ -153,16 +166,37 @@ pub(crate) unsafe fn call_host(
 ) -> Result<(), Unwind> {
     // SAFETY: the record is a host function's, so it leads to that function's body and to the context of its store,
     // which is lent to the code that waits here.
-    unsafe { run_host(&*host_func(record).body, Context::from_address((*record).context).store(), caller, slots) }
+    let (func, store) = unsafe { (host_func(record), Context::from_address((*record).context).store()) };
+    // SAFETY: the body is of this store, and a hook leaves in the slots the values that it found there.
+    unsafe {
+        if store.hook.is_some() {
+            return run_host(
+                &|store, caller, slots| run_between_hooks(func, store, caller, slots),
+                store,
+                caller,
+                slots,
+            );
+        }
+        run_host(&*func.body, store, caller, slots)
+    }
 }
 
-/// The same, for a caller that has found the body and the store.
+#[cold]
+fn run_between_hooks(func: &HostFunc, store: &mut Store, caller: Option<Context>, slots: &mut [u64]) -> Result<()> {
+    let Signature { params, results, .. } = &func.ty.signature;
+    store.run_hook(CallHook::CallingHost, params, slots)?;
+    let outcome = (func.body)(store, caller, slots);
+    store.run_hook(CallHook::ReturningFromHost, if outcome.is_ok() { results } else { &[] }, slots)?;
+    outcome
+}
+
+/// The same without the call hook, for a caller that has found the body and the store.
 ///
 /// # Safety
 /// The body is that of a host function of this store, and `caller` and `slots` are as for [`call_host`].
 #[inline(always)]
 pub(crate) unsafe fn run_host(
-    body: &(impl HostBody + ?Sized),
+    body: &(impl Fn(&mut Store, Option<Context>, &mut [u64]) -> Result<()> + ?Sized),
     store: &mut Store,
     caller: Option<Context>,
     slots: &mut [u64],

@@ -51,7 +51,7 @@ impl Instance {
         self.store
     }
 
-    pub(super) fn context(&self) -> Context {
+    pub fn context(&self) -> Context {
         self.context
     }
 

@@ -19,7 +19,7 @@ use super::gc::{Heap, Roots};
 use super::interrupt::Deadlines;
 use super::retirement::RetirementMark;
 use super::{Context, Engine, FindLimiter, Handle, HeapType, HostFuncs, RefType, RegisteredType, StoreId};
-use super::{Instance, UpdateDeadline, ValType};
+use super::{Hook, Instance, UpdateDeadline, ValType};
 use crate::settings::StackSizes;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -44,6 +44,8 @@ pub(crate) struct Store {
     pub(super) visit_frames: VisitFrames,
     /// Whether something in the store may wait for a future, so that a blocking call could not finish.
     pub(crate) requires_async: bool,
+    /// Taken out while it runs.
+    pub(crate) hook: Option<Hook>,
     pub retirement_mark: RetirementMark,
     fuel: Fuel,
     pub(super) footprint: Footprint,
@@ -71,6 +73,7 @@ impl Store {
             stack_sizes: engine.config().stack_sizes,
             visit_frames,
             requires_async: false,
+            hook: None,
             retirement_mark: RetirementMark::default(),
             fuel: Fuel::default(),
             footprint: Footprint::default(),

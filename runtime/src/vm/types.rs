@@ -21,6 +21,9 @@ pub(crate) enum HeapType {
     None,
     Exn,
     NoExn,
+    /// Only the host can name these two, and nothing has them.
+    Cont,
+    NoCont,
     Concrete(TypeId, TypeClass),
 }
 
@@ -41,6 +44,7 @@ impl HeapType {
             Self::Extern | Self::NoExtern => Self::Extern,
             Self::Func | Self::NoFunc => Self::Func,
             Self::Exn | Self::NoExn => Self::Exn,
+            Self::Cont | Self::NoCont => Self::Cont,
             _ => Self::Any,
         }
     }
@@ -50,6 +54,7 @@ impl HeapType {
             Self::Extern => Self::NoExtern,
             Self::Func => Self::NoFunc,
             Self::Exn => Self::NoExn,
+            Self::Cont => Self::NoCont,
             _ => Self::None,
         }
     }
@@ -161,6 +166,29 @@ pub(crate) enum Composite {
     Array(FieldType),
     /// The one type of the objects that stand for host values.
     Host,
+}
+
+impl Composite {
+    /// Whether a type that is made of this may extend one that is made of `other`.
+    pub fn matches(&self, other: &Self, registry: &TypeRegistry) -> bool {
+        let values = |sub: &[ValType], sup: &[ValType]| {
+            sub.len() == sup.len() && sub.iter().zip(sup).all(|(sub, &sup)| sub.matches(sup, registry))
+        };
+        let field = |sub: &FieldType, sup: &FieldType| match (sub.ty, sup.ty) {
+            (StorageType::Val(a), StorageType::Val(b)) if !sub.mutable && !sup.mutable => a.matches(b, registry),
+            _ => sub == sup,
+        };
+        match (self, other) {
+            (Self::Func { params, results }, Self::Func { params: taken, results: given }) => {
+                values(taken, params) && values(results, given)
+            }
+            (Self::Struct(sub), Self::Struct(sup)) => {
+                sub.len() >= sup.len() && sub.iter().zip(sup).all(|(sub, sup)| field(sub, sup))
+            }
+            (Self::Array(sub), Self::Array(sup)) => field(sub, sup),
+            _ => false,
+        }
+    }
 }
 
 /// A member of a recursion group.

@@ -10,7 +10,6 @@ use wager_compiler::abi::TrapCode;
 
 /// How a wait on a shared memory ended. The numbers are the results of `memory.atomic.wait`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum WaitResult {
     /// Another thread woke this one.
     Ok = 0,

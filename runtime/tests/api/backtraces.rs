@@ -251,3 +251,36 @@ fn a_core_dump_holds_the_frames_memories_and_globals() -> Result<()> {
         },
     )
 }
+
+#[test]
+fn an_uncaught_exception_has_the_frames_of_its_last_throw() -> Result<()> {
+    let text = r#"(module (import "" "" (func $host)) (tag $t)
+      (func $throw (throw $t))
+      (func $middle (call $throw))
+      (func $recover (block (try_table (catch_all 0) (call $middle))))
+      (func $inner (export "inner") (call $recover) (call $middle))
+      (func $outer (export "outer") (call $host)))"#;
+    let test = |engine: &Engine| {
+        let mut store = Store::new(engine, ());
+        let host = Func::wrap(&mut store, |mut caller: Caller<'_, ()>| {
+            let error = exported_func(&mut caller, "inner").call(&mut caller, &[], &mut []).unwrap_err();
+            assert_eq!(thrown_in(&error), ["throw", "middle", "inner", "outer"]);
+            Err::<(), _>(error)
+        });
+        let instance = instantiate(&mut store, text, &[host.into()])?;
+        for _ in 0..ROUNDS {
+            let error = call::<(), ()>(&mut store, instance, "inner", ()).unwrap_err();
+            assert_eq!(thrown_in(&error), ["throw", "middle", "inner"]);
+            assert_eq!(thrown_in(&call::<(), ()>(&mut store, instance, "outer", ()).unwrap_err()), ["outer"]);
+        }
+        Ok(())
+    };
+    in_each_tier(test)?;
+    // Every other frame is compiled, so the exception leaves several stretches of frames.
+    with_engine(Config::new().stress([Stress::TierUp]).compile_only([2..=2, 5..=5]), test)
+}
+
+fn thrown_in(error: &Error) -> Vec<&str> {
+    assert!(error.is::<ThrownException>());
+    error.downcast_ref::<WasmBacktrace>().unwrap().frames().iter().filter_map(FrameInfo::func_name).collect()
+}

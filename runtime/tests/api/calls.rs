@@ -200,3 +200,31 @@ fn exceptions_cross_the_host_in_both_directions() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_result_that_the_host_does_not_set_is_an_error() -> Result<()> {
+    in_each_tier(|engine| {
+        let mut store = Store::new(engine, ());
+        let lazy = Func::new(&mut store, FuncType::new(engine, [], [ValType::I32]), |_, _, _| Ok(()));
+        let text = r#"(module (import "" "" (func $f (result i32))) (func (export "run") (result i32) (call $f)))"#;
+        let instance = instantiate(&mut store, text, &[lazy.into()])?;
+        for _ in 0..ROUNDS {
+            assert_fails(call::<(), i32>(&mut store, instance, "run", ()), "bad result 0");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_start_function_of_the_host_sees_its_instance() -> Result<()> {
+    in_each_mode(|engine| {
+        let mut store = Store::new(engine, false);
+        let start = Func::wrap(&mut store, |mut caller: Caller<'_, bool>| {
+            *caller.data_mut() = caller.get_export("memory").is_some();
+        });
+        let text = r#"(module (import "" "" (func $f)) (memory (export "memory") 1) (start $f))"#;
+        instantiate(&mut store, text, &[start.into()])?;
+        assert!(*store.data());
+        Ok(())
+    })
+}

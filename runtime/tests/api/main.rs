@@ -14,6 +14,7 @@ mod fuel;
 #[cfg(feature = "async")]
 mod futures;
 mod gc;
+mod hooks;
 mod interruption;
 mod limits;
 mod linking;
@@ -22,6 +23,7 @@ mod modules;
 mod mutation;
 mod process;
 mod profiles;
+mod raw;
 mod recycling;
 #[cfg(feature = "cranelift")]
 mod replaced_code;
@@ -32,6 +34,7 @@ mod speculation;
 mod support;
 mod threads;
 mod total_size;
+mod types;
 
 /// Each example asserts its own result.
 macro_rules! examples {

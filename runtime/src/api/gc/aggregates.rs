@@ -310,6 +310,11 @@ impl ExnRef {
         Ok(ExnType(FuncType::from_id(&store.engine, object(store, self.0)?.def().id)))
     }
 
+    /// Whether the exception has this type.
+    pub fn matches_ty(&self, store: impl AsContext, ty: &HeapType) -> Result<bool> {
+        Ok(HeapType::from(self.ty(store)?).matches(ty))
+    }
+
     /// The exception's tag.
     pub fn tag(&self, store: impl AsContextMut) -> Result<Tag> {
         let store = vm_of(&store);

@@ -4,9 +4,11 @@ use super::GcKind;
 use crate::api::store::{vm_of, vm_of_mut};
 use crate::api::trap;
 use crate::vm::{self, Root, Unwind};
-use crate::{AsContext, AsContextMut, Error, HeapType, Result, Rooted, StoreContext, StoreContextMut, Trap};
+use crate::{
+    AsContext, AsContextMut, Error, HeapType, OwnedRooted, Result, Rooted, StoreContext, StoreContextMut, Trap,
+};
 use std::any::Any;
-use std::marker::PhantomData;
+use std::fmt;
 use wager_compiler::abi::TrapCode;
 
 macro_rules! kinds {
@@ -46,17 +48,40 @@ kinds! {
     ExnRef = Exn,
 }
 
-/// The error of an allocation by the host that does not fit in the GC heap, even after a collection. It also downcasts
-/// to [`Trap::AllocationTooLarge`].
-#[derive(Debug, thiserror::Error)]
-#[error("the GC heap is out of memory")]
-pub struct GcHeapOutOfMemory<T>(PhantomData<T>);
+/// The error of an allocation by the host that does not fit in the GC heap, even after a collection.
+///
+/// Each such error downcasts to a `GcHeapOutOfMemory<()>`, and to [`Trap::AllocationTooLarge`]. That of
+/// [`ExternRef::new`] also downcasts to one that holds the value.
+#[derive(thiserror::Error)]
+#[error("{message}")]
+pub struct GcHeapOutOfMemory<T> {
+    value: T,
+    message: &'static str,
+}
+
+const HEAP_IS_FULL: GcHeapOutOfMemory<()> = GcHeapOutOfMemory { value: (), message: "the GC heap is out of memory" };
+
+impl<T> GcHeapOutOfMemory<T> {
+    /// The value for which there was no room.
+    pub fn into_inner(self) -> T {
+        self.value
+    }
+
+    /// The value, and an error without it for [`Store::gc`](crate::Store::gc).
+    pub fn take_inner(self) -> (T, GcHeapOutOfMemory<()>) {
+        (self.value, HEAP_IS_FULL)
+    }
+}
+
+impl<T> fmt::Debug for GcHeapOutOfMemory<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GcHeapOutOfMemory").finish_non_exhaustive()
+    }
+}
 
 pub(super) fn allocation_error(store: &mut vm::Store, unwind: Unwind) -> Error {
     match unwind {
-        Unwind::Trap(TrapCode::AllocationTooLarge) => {
-            Error::from(Trap::AllocationTooLarge).context(GcHeapOutOfMemory::<()>(PhantomData))
-        }
+        Unwind::Trap(TrapCode::AllocationTooLarge) => Error::from(Trap::AllocationTooLarge).context(HEAP_IS_FULL),
         _ => trap::into_error(store, unwind),
     }
 }
@@ -72,10 +97,23 @@ impl ExternRef {
     /// assert_eq!(text.data(&store)?.and_then(|data| data.downcast_ref::<String>()).unwrap(), "hello");
     /// # Ok::<(), Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// If the heap is full, a [`GcHeapOutOfMemory<T>`] gives the value back.
     pub fn new<T: Any + Send + Sync>(mut store: impl AsContextMut, value: T) -> Result<Rooted<Self>> {
         let store = vm_of_mut(&mut store);
-        let reference = store.new_host_value(Box::new(value)).map_err(|unwind| allocation_error(store, unwind))?;
-        Ok(Rooted::new(store, reference))
+        let mut value = Some(value);
+        let unwind = match store.new_host_value(|| Box::new(value.take().expect("it is asked for once"))) {
+            Ok(reference) => return Ok(Rooted::new(store, reference)),
+            Err(unwind) => unwind,
+        };
+        let error = allocation_error(store, unwind);
+        Err(match value.filter(|_| error.is::<GcHeapOutOfMemory<()>>()) {
+            Some(value) => {
+                error.context(GcHeapOutOfMemory { value, message: "the GC heap has no room for an `externref`" })
+            }
+            None => error,
+        })
     }
 
     /// As `extern.convert_any`.
@@ -194,6 +232,19 @@ macro_rules! upcasts {
             #[doc = concat!("The same root as an [`", stringify!($to), "`].")]
             pub fn $method(self) -> Rooted<$to> {
                 Rooted::from_root(self.root())
+            }
+        }
+
+        impl OwnedRooted<$from> {
+            #[doc = concat!("The same root as an [`", stringify!($to), "`].")]
+            pub fn $method(self) -> OwnedRooted<$to> {
+                self.upcast()
+            }
+        }
+
+        impl From<OwnedRooted<$from>> for OwnedRooted<$to> {
+            fn from(reference: OwnedRooted<$from>) -> Self {
+                reference.$method()
             }
         }
 

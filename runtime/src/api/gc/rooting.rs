@@ -3,6 +3,7 @@
 use crate::api::store::{vm_of, vm_of_mut};
 use crate::vm::{self, Root};
 use crate::{AsContext, AsContextMut, Result, StoreContext, StoreContextMut};
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -71,8 +72,7 @@ impl<T: GcRef> Rooted<T> {
     /// Another root for the same object, which lasts until it is dropped.
     pub fn to_owned_rooted(&self, mut store: impl AsContextMut) -> Result<OwnedRooted<T>> {
         let store = vm_of_mut(&mut store);
-        let (root, token) = store.root_owned(self.resolve(store)?);
-        Ok(OwnedRooted { reference: T::from_root(root), _token: token })
+        Ok(OwnedRooted::new(store, self.resolve(store)?))
     }
 
     /// Whether the two are the same root, which is more than referring to the same object.
@@ -84,6 +84,24 @@ impl<T: GcRef> Rooted<T> {
     pub fn ref_eq(store: impl AsContext, a: &impl RootedGcRef<T>, b: &impl RootedGcRef<T>) -> Result<bool> {
         let store = vm_of(&store);
         Ok(store.resolve(a.root())? == store.resolve(b.root())?)
+    }
+
+    /// A hash that agrees with [`rooted_eq`](Self::rooted_eq).
+    pub fn rooted_hash<H: Hasher>(&self, state: &mut H) {
+        self.0.root().hash(state);
+    }
+
+    /// A hash that agrees with [`ref_eq`](Self::ref_eq), also after a collection. Objects move, so all structs or arrays
+    /// of one type have the same.
+    pub fn ref_hash<H: Hasher>(&self, store: impl AsContext, state: &mut H) -> Result<()> {
+        let store = vm_of(&store);
+        let reference = self.resolve(store)?;
+        match (store.host_value(reference), store.any_type(reference)) {
+            (Some(value), _) => std::ptr::from_ref(value).addr().hash(state),
+            (None, vm::HeapType::I31) => reference.hash(state),
+            (None, ty) => ty.hash(state),
+        }
+        Ok(())
     }
 }
 
@@ -99,10 +117,39 @@ impl<T: GcRef> Deref for Rooted<T> {
 #[derive(Clone, Debug)]
 pub struct OwnedRooted<T: GcRef> {
     reference: T,
-    _token: Arc<()>,
+    token: Arc<()>,
 }
 
 impl<T: GcRef> OwnedRooted<T> {
+    /// `reference` must be a current one of this store and of this kind.
+    pub(crate) fn new(store: &mut vm::Store, reference: u32) -> Self {
+        let (root, token) = store.root_owned(reference);
+        Self { reference: T::from_root(root), token }
+    }
+
+    /// Kind `U` must include kind `T`.
+    pub(super) fn upcast<U: GcRef>(self) -> OwnedRooted<U> {
+        OwnedRooted { reference: U::from_root(self.reference.root()), token: self.token }
+    }
+
+    /// As [`Rooted::ref_eq`].
+    pub fn ref_eq(store: impl AsContext, a: &impl RootedGcRef<T>, b: &impl RootedGcRef<T>) -> Result<bool> {
+        Rooted::ref_eq(store, a, b)
+    }
+
+    /// As [`Rooted::rooted_hash`].
+    pub fn rooted_hash<H: Hasher>(&self, state: &mut H) {
+        Rooted(self.reference).rooted_hash(state);
+    }
+
+    /// As [`Rooted::ref_hash`].
+    ///
+    /// # Panics
+    /// If this is of another store.
+    pub fn ref_hash<H: Hasher>(&self, store: impl AsContext, state: &mut H) {
+        Rooted(self.reference).ref_hash(store, state).expect("object used with the wrong store");
+    }
+
     /// A root for the same object in the current scope.
     ///
     /// # Panics
@@ -139,6 +186,11 @@ impl<C: AsContextMut> RootScope<C> {
     /// Opens a scope.
     pub fn new(store: C) -> Self {
         Self { scope: vm_of(&store).roots.scope(), store }
+    }
+
+    /// Makes room for this many more roots.
+    pub fn reserve(&mut self, additional: usize) {
+        vm_of_mut(&mut self.store).roots.reserve(additional);
     }
 }
 

@@ -1,49 +1,31 @@
 //! The types that a type section defines: those of functions, structs and arrays.
 
+use super::variant_tests;
+use crate::error::Context as _;
 use crate::vm::{self, Composite, Declaration, RegisteredType};
-use crate::{Engine, HeapType, Result, TagType, ValType, ensure};
+use crate::{AsContextMut, Engine, FieldType, Func, HeapType, Mutability, Result, StorageType, ValType, ensure};
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use wager_compiler::abi::TypeId;
+use wager_compiler::abi::{DISPLAY_DEPTH, TypeId};
 
 /// Validation's limits, on which the calling convention and the heap's null guard rely.
 const MAX_VALUES: usize = 1000;
 const MAX_FIELDS: usize = 10_000;
 
-/// Whether a global or a field can be set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Mutability {
-    /// It cannot.
-    Const,
-    /// It can.
-    Var,
-}
-
-impl Mutability {
-    /// Whether this is [`Const`](Self::Const).
-    pub fn is_const(&self) -> bool {
-        *self == Self::Const
-    }
-
-    /// Whether this is [`Var`](Self::Var).
-    pub fn is_var(&self) -> bool {
-        *self == Self::Var
-    }
-
-    pub(super) fn from_flag(mutable: bool) -> Self {
-        if mutable { Self::Var } else { Self::Const }
-    }
-}
-
 /// Whether a type can have subtypes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Finality {
     /// It cannot.
     Final,
     /// It can.
     NonFinal,
+}
+
+impl Finality {
+    variant_tests! {
+        is_final: Final,
+        is_non_final: NonFinal,
+    }
 }
 
 macro_rules! defined_types {
@@ -90,8 +72,19 @@ macro_rules! defined_types {
                 Self { engine: engine.clone(), def: engine.types().retain(id) }
             }
 
-            fn register(engine: &Engine, composite: Composite) -> Result<Self> {
-                let def = engine.types().register(Declaration { is_final: true, supertype: None, composite })?;
+            fn register(engine: &Engine, finality: Finality, supertype: Option<&Self>, composite: Composite) -> Result<Self> {
+                if let Some(supertype) = supertype {
+                    engine.ensure_same(&supertype.engine, "supertype")?;
+                    ensure!(supertype.finality().is_non_final(), "the supertype {supertype} is final");
+                    let most = DISPLAY_DEPTH as u32 - 1;
+                    ensure!(supertype.def.depth < most, "a type has at most {most} supertypes above it");
+                    ensure!(
+                        composite.matches(&supertype.def.declaration.composite, engine.types()),
+                        "type mismatch: the type does not fit its supertype {supertype}"
+                    );
+                }
+                let supertype = supertype.map(|supertype| supertype.def.id);
+                let def = engine.types().register(Declaration { is_final: finality.is_final(), supertype, composite })?;
                 Ok(Self { engine: engine.clone(), def })
             }
         }
@@ -144,19 +137,38 @@ impl FuncType {
         params: impl IntoIterator<Item = ValType>,
         results: impl IntoIterator<Item = ValType>,
     ) -> Result<Self> {
+        Self::with_finality_and_supertype(engine, Finality::Final, None, params, results)
+    }
+
+    /// A function type that may have subtypes, and may extend another.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new) panics; and if the supertype is final, or a function of this type could not stand in for
+    /// one of the supertype.
+    pub fn with_finality_and_supertype(
+        engine: &Engine,
+        finality: Finality,
+        supertype: Option<&Self>,
+        params: impl IntoIterator<Item = ValType>,
+        results: impl IntoIterator<Item = ValType>,
+    ) -> Result<Self> {
         // The lists keep the types that they name registered until this one is.
         let params: Vec<_> = params.into_iter().collect();
         let results: Vec<_> = results.into_iter().collect();
         let convert = |types: &[ValType]| types.iter().map(|ty| ty.to_vm_in(engine)).collect::<Result<Vec<_>>>();
-        Self::from_values(engine, &convert(&params)?, &convert(&results)?)
+        Self::register(engine, finality, supertype, Self::composite(&convert(&params)?, &convert(&results)?)?)
     }
 
     pub(crate) fn from_values(engine: &Engine, params: &[vm::ValType], results: &[vm::ValType]) -> Result<Self> {
+        Self::register(engine, Finality::Final, None, Self::composite(params, results)?)
+    }
+
+    fn composite(params: &[vm::ValType], results: &[vm::ValType]) -> Result<Composite> {
         ensure!(
             params.len().max(results.len()) <= MAX_VALUES,
             "a function has at most {MAX_VALUES} parameters or results"
         );
-        Self::register(engine, Composite::Func { params: params.into(), results: results.into() })
+        Ok(Composite::Func { params: params.into(), results: results.into() })
     }
 
     /// The type of a parameter.
@@ -179,6 +191,19 @@ impl FuncType {
         self.def.results().iter().map(|&ty| ValType::from_vm(&self.engine, ty))
     }
 
+    /// A host function of this type that returns zeros and nulls.
+    ///
+    /// # Errors
+    /// If a result has a reference type without null.
+    pub fn default_value(&self, store: impl AsContextMut) -> Result<Func> {
+        let default = |ty: ValType| ty.default_value().with_context(|| format!("{ty} has no default value"));
+        let defaults = self.results().map(default).collect::<Result<Vec<_>>>()?;
+        Func::try_new(store, self.clone(), move |_, _, results| {
+            results.copy_from_slice(&defaults);
+            Ok(())
+        })
+    }
+
     pub(super) fn display_as(&self, keyword: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "({keyword}")?;
         for (list, types) in [("param", self.def.params()), ("result", self.def.results())] {
@@ -198,10 +223,25 @@ impl StructType {
     /// # Errors
     /// If it names a type of another engine, or has more than 10,000 fields.
     pub fn new(engine: &Engine, fields: impl IntoIterator<Item = FieldType>) -> Result<Self> {
+        Self::with_finality_and_supertype(engine, Finality::Final, None, fields)
+    }
+
+    /// A struct type that may have subtypes, and may extend another.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new); and if the supertype is final, or its fields do not match the first of these.
+    pub fn with_finality_and_supertype(
+        engine: &Engine,
+        finality: Finality,
+        supertype: Option<&Self>,
+        fields: impl IntoIterator<Item = FieldType>,
+    ) -> Result<Self> {
         let fields: Vec<_> = fields.into_iter().collect();
         ensure!(fields.len() <= MAX_FIELDS, "a struct has at most {MAX_FIELDS} fields");
         Self::register(
             engine,
+            finality,
+            supertype,
             Composite::Struct(fields.iter().map(|field| field.to_vm_in(engine)).collect::<Result<_>>()?),
         )
     }
@@ -223,9 +263,20 @@ impl ArrayType {
     /// # Panics
     /// If it names a type of another engine.
     pub fn new(engine: &Engine, field_type: FieldType) -> Self {
-        let registered =
-            field_type.to_vm_in(engine).and_then(|element| Self::register(engine, Composite::Array(element)));
-        registered.expect("cannot make an array type")
+        Self::with_finality_and_supertype(engine, Finality::Final, None, field_type).expect("cannot make an array type")
+    }
+
+    /// An array type that may have subtypes, and may extend another.
+    ///
+    /// # Errors
+    /// If it names a type of another engine; if the supertype is final, or its elements do not match these.
+    pub fn with_finality_and_supertype(
+        engine: &Engine,
+        finality: Finality,
+        supertype: Option<&Self>,
+        field_type: FieldType,
+    ) -> Result<Self> {
+        Self::register(engine, finality, supertype, Composite::Array(field_type.to_vm_in(engine)?))
     }
 
     /// The type of the elements, with their mutability.
@@ -235,114 +286,12 @@ impl ArrayType {
 
     /// Whether the elements can be set.
     pub fn mutability(&self) -> Mutability {
-        self.field_type().mutability
+        self.field_type().mutability()
     }
 
     /// The type of the elements.
     pub fn element_type(&self) -> StorageType {
-        self.field_type().element_type
-    }
-}
-
-/// The type of an exception: that of its payload.
-#[derive(Clone, Debug)]
-pub struct ExnType(pub(crate) FuncType);
-
-impl ExnType {
-    /// The type of exceptions with this payload.
-    pub fn new(engine: &Engine, fields: impl IntoIterator<Item = ValType>) -> Result<Self> {
-        FuncType::try_new(engine, fields, []).map(Self)
-    }
-
-    /// The type of a tag's exceptions.
-    ///
-    /// # Errors
-    /// If the tag's type has results.
-    pub fn from_tag_type(tag: &TagType) -> Result<Self> {
-        ensure!(tag.ty().results().len() == 0, "the tag of an exception has no results");
-        Ok(Self(tag.ty().clone()))
-    }
-
-    /// The type of the tags that such exceptions have.
-    pub fn tag_type(&self) -> TagType {
-        TagType::new(self.0.clone())
-    }
-
-    /// The types of the payload.
-    pub fn fields(&self) -> impl ExactSizeIterator<Item = FieldType> + '_ {
-        self.0.params().map(|ty| FieldType::new(Mutability::Const, ty.into()))
-    }
-}
-
-/// What a field or an array element holds.
-#[derive(Clone, Debug, Hash)]
-#[non_exhaustive]
-pub enum StorageType {
-    /// The low 8 bits of an `i32`.
-    I8,
-    /// The low 16 bits of an `i32`.
-    I16,
-    /// A value.
-    ValType(ValType),
-}
-
-impl StorageType {
-    /// The type of the values that are read from it and written to it.
-    pub fn unpack(&self) -> &ValType {
-        self.as_val_type().unwrap_or(&ValType::I32)
-    }
-
-    /// The value type, unless this is packed.
-    pub fn as_val_type(&self) -> Option<&ValType> {
-        if let Self::ValType(ty) = self { Some(ty) } else { None }
-    }
-}
-
-impl From<ValType> for StorageType {
-    fn from(ty: ValType) -> Self {
-        Self::ValType(ty)
-    }
-}
-
-/// The type of a field or an array element, with its mutability.
-#[derive(Clone, Debug, Hash)]
-pub struct FieldType {
-    mutability: Mutability,
-    element_type: StorageType,
-}
-
-impl FieldType {
-    /// Makes a field type.
-    pub fn new(mutability: Mutability, element_type: StorageType) -> Self {
-        Self { mutability, element_type }
-    }
-
-    /// Whether the field can be set.
-    pub fn mutability(&self) -> Mutability {
-        self.mutability
-    }
-
-    /// What the field holds.
-    pub fn element_type(&self) -> &StorageType {
-        &self.element_type
-    }
-
-    fn to_vm_in(&self, engine: &Engine) -> Result<vm::FieldType> {
-        let ty = match &self.element_type {
-            StorageType::I8 => vm::StorageType::I8,
-            StorageType::I16 => vm::StorageType::I16,
-            StorageType::ValType(ty) => vm::StorageType::Val(ty.to_vm_in(engine)?),
-        };
-        Ok(vm::FieldType { ty, mutable: self.mutability.is_var() })
-    }
-
-    fn from_vm(engine: &Engine, field: vm::FieldType) -> Self {
-        let element_type = match field.ty {
-            vm::StorageType::I8 => StorageType::I8,
-            vm::StorageType::I16 => StorageType::I16,
-            vm::StorageType::Val(ty) => ValType::from_vm(engine, ty).into(),
-        };
-        Self::new(Mutability::from_flag(field.mutable), element_type)
+        self.field_type().element_type().clone()
     }
 }
 
@@ -363,24 +312,5 @@ impl fmt::Display for StructType {
 impl fmt::Display for ArrayType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "(array {})", self.field_type())
-    }
-}
-
-impl fmt::Display for StorageType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::I8 => f.write_str("i8"),
-            Self::I16 => f.write_str("i16"),
-            Self::ValType(ty) => ty.fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for FieldType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.mutability {
-            Mutability::Const => self.element_type.fmt(f),
-            Mutability::Var => write!(f, "(mut {})", self.element_type),
-        }
     }
 }

@@ -1,12 +1,10 @@
 //! The types of values.
 
-use crate::{ArrayType, Engine, FuncType, Result, StructType, Val, vm};
+use crate::{Engine, HeapType, Result, Val, ensure, vm};
 use std::fmt;
-use wager_compiler::abi::TypeClass;
 
 /// The type of a value.
 #[derive(Clone, Debug, Hash)]
-#[non_exhaustive]
 pub enum ValType {
     /// A 32-bit integer.
     I32,
@@ -25,155 +23,8 @@ pub enum ValType {
 /// The type of a reference.
 #[derive(Clone, Debug, Hash)]
 pub struct RefType {
-    is_nullable: bool,
-    heap_type: HeapType,
-}
-
-macro_rules! abstract_heap_types {
-    ($($(#[$doc:meta])* $name:ident $text:literal $nullable:ident,)*) => {
-        /// What a reference refers to.
-        #[derive(Clone, Debug, Hash)]
-        #[non_exhaustive]
-        pub enum HeapType {
-            $($(#[$doc])* $name,)*
-            /// A function of this type or of a subtype.
-            ConcreteFunc(FuncType),
-            /// A struct of this type or of a subtype.
-            ConcreteStruct(StructType),
-            /// An array of this type or of a subtype.
-            ConcreteArray(ArrayType),
-        }
-
-        impl HeapType {
-            pub(crate) fn to_vm(&self) -> vm::HeapType {
-                let def = match self {
-                    $(Self::$name => return vm::HeapType::$name,)*
-                    Self::ConcreteFunc(ty) => ty.registered(),
-                    Self::ConcreteStruct(ty) => ty.registered(),
-                    Self::ConcreteArray(ty) => ty.registered(),
-                };
-                vm::HeapType::Concrete(def.id, def.class)
-            }
-
-            fn from_abstract(ty: vm::HeapType) -> Self {
-                match ty {
-                    $(vm::HeapType::$name => Self::$name,)*
-                    vm::HeapType::Concrete(..) => Self::from_abstract(ty.to_abstract()),
-                }
-            }
-        }
-
-        impl fmt::Display for HeapType {
-            /// A defined type can be recursive, so it is shown by its number in the engine.
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                match self.to_vm() {
-                    $(vm::HeapType::$name => f.write_str($text),)*
-                    ty @ vm::HeapType::Concrete(id, _) => {
-                        write!(f, "${}{}", Self::from_abstract(ty), vm::TypeRegistry::number(id))
-                    }
-                }
-            }
-        }
-
-        impl RefType {$(
-            #[doc = concat!("`(ref null ", $text, ")`")]
-            pub const $nullable: Self = Self { is_nullable: true, heap_type: HeapType::$name };
-        )*}
-
-        impl ValType {$(
-            #[doc = concat!("`(ref null ", $text, ")`")]
-            pub const $nullable: Self = Self::Ref(RefType::$nullable);
-        )*}
-    };
-}
-
-abstract_heap_types! {
-    /// Anything from outside Wasm.
-    Extern "extern" EXTERNREF,
-    /// Nothing; the bottom of the `extern` hierarchy.
-    NoExtern "noextern" NULLEXTERNREF,
-    /// Any function.
-    Func "func" FUNCREF,
-    /// Nothing; the bottom of the `func` hierarchy.
-    NoFunc "nofunc" NULLFUNCREF,
-    /// Any struct, array or `i31`, or an `extern` that was converted.
-    Any "any" ANYREF,
-    /// Any struct, array or `i31`.
-    Eq "eq" EQREF,
-    /// A 31-bit integer.
-    I31 "i31" I31REF,
-    /// Any struct.
-    Struct "struct" STRUCTREF,
-    /// Any array.
-    Array "array" ARRAYREF,
-    /// Nothing; the bottom of the `any` hierarchy.
-    None "none" NULLREF,
-    /// Any exception.
-    Exn "exn" EXNREF,
-    /// Nothing; the bottom of the `exn` hierarchy.
-    NoExn "noexn" NULLEXNREF,
-}
-
-impl HeapType {
-    /// The supertype of everything in this type's hierarchy.
-    pub fn top(&self) -> Self {
-        Self::from_abstract(self.to_vm().top())
-    }
-
-    /// The subtype of everything in this type's hierarchy.
-    pub fn bottom(&self) -> Self {
-        Self::from_abstract(self.to_vm().bottom())
-    }
-
-    /// Whether this names a defined type.
-    pub fn is_concrete(&self) -> bool {
-        self.engine().is_some()
-    }
-
-    /// The function type that this names.
-    pub fn as_concrete_func(&self) -> Option<&FuncType> {
-        if let Self::ConcreteFunc(ty) = self { Some(ty) } else { None }
-    }
-
-    /// The struct type that this names.
-    pub fn as_concrete_struct(&self) -> Option<&StructType> {
-        if let Self::ConcreteStruct(ty) = self { Some(ty) } else { None }
-    }
-
-    /// The array type that this names.
-    pub fn as_concrete_array(&self) -> Option<&ArrayType> {
-        if let Self::ConcreteArray(ty) = self { Some(ty) } else { None }
-    }
-
-    /// Whether this is `other` or a subtype of it. Defined types of different engines never match.
-    pub fn matches(&self, other: &Self) -> bool {
-        self.to_vm().matches(other.to_vm(), |sub, sup| {
-            self.engine().zip(other.engine()).is_some_and(|(a, b)| Engine::same(a, b) && a.types().is_subtype(sub, sup))
-        })
-    }
-
-    /// Whether the two are the same type.
-    pub fn eq(a: &Self, b: &Self) -> bool {
-        a.matches(b) && b.matches(a)
-    }
-
-    fn engine(&self) -> Option<&Engine> {
-        match self {
-            Self::ConcreteFunc(ty) => Some(ty.engine()),
-            Self::ConcreteStruct(ty) => Some(ty.engine()),
-            Self::ConcreteArray(ty) => Some(ty.engine()),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn from_vm(engine: &Engine, ty: vm::HeapType) -> Self {
-        match ty {
-            vm::HeapType::Concrete(id, TypeClass::Func) => FuncType::from_id(engine, id).into(),
-            vm::HeapType::Concrete(id, TypeClass::Struct) => StructType::from_id(engine, id).into(),
-            vm::HeapType::Concrete(id, TypeClass::Array) => ArrayType::from_id(engine, id).into(),
-            _ => Self::from_abstract(ty),
-        }
-    }
+    pub(super) is_nullable: bool,
+    pub(super) heap_type: HeapType,
 }
 
 impl RefType {
@@ -208,6 +59,7 @@ impl RefType {
 
     /// Fails if it names a type of another engine.
     pub(crate) fn to_vm_in(&self, engine: &Engine) -> Result<vm::RefType> {
+        ensure!(!self.heap_type.top().is_cont(), "Wager does not support continuations");
         self.heap_type.engine().map_or(Ok(()), |own| engine.ensure_same(own, "type"))?;
         Ok(self.to_vm())
     }
@@ -236,6 +88,7 @@ impl ValType {
         is_funcref "funcref": Self::FUNCREF,
         is_externref "externref": Self::EXTERNREF,
         is_anyref "anyref": Self::ANYREF,
+        is_contref "contref": Self::CONTREF,
     }
 
     /// Whether this is an integer or a float.

@@ -278,14 +278,15 @@ impl Store {
     }
 
     /// An object that stands for `value`, which is dropped by the collection that finds the object dead.
-    pub(crate) fn new_host_value(&mut self, value: HostValue) -> Result<u32, Unwind> {
+    /// Takes the value only once there is room for it.
+    pub(crate) fn new_host_value(&mut self, value: impl FnOnce() -> HostValue) -> Result<u32, Unwind> {
         if self.heap.as_ref().is_some_and(|heap| heap.host_values.len() >= heap.host_value_limit) {
             self.collect(0)?;
         }
         let reference = self.new_struct(TypeRegistry::HOST)?.reference;
         let values = &mut self.heap.as_mut().ok_or(TrapCode::AllocationTooLarge)?.host_values;
         let position = values.len();
-        values.push((reference, value));
+        values.push((reference, value()));
         self.object_mut(reference)?.set_field(0, position as u128);
         Ok(reference)
     }

@@ -2,6 +2,7 @@
 
 use crate::vm::{Store, StoreId};
 use anyhow::{Result, bail};
+use rustc_hash::FxHashSet;
 use std::sync::{Arc, Weak};
 
 /// Names an entry of a store's [`Roots`].
@@ -30,6 +31,8 @@ pub(crate) struct Roots {
     /// How many owned entries there may be before the abandoned ones are looked for.
     owned_limit: usize,
     serial: u64,
+    /// The references that the host has been given as numbers since the last collection. They are no roots.
+    exposed: FxHashSet<u32>,
 }
 
 impl Roots {
@@ -60,6 +63,20 @@ impl Roots {
         self.scoped[position].reference
     }
 
+    pub fn expose(&mut self, reference: u32) {
+        if reference != 0 && reference & 1 == 0 {
+            self.exposed.insert(reference);
+        }
+    }
+
+    pub fn is_exposed(&self, reference: u32) -> bool {
+        self.exposed.contains(&reference)
+    }
+
+    pub fn reserve(&mut self, additional: usize) {
+        self.scoped.reserve(additional);
+    }
+
     fn free_abandoned(&mut self) {
         for ((entry, token), position) in self.owned.iter_mut().zip(0..) {
             if entry.serial != 0 && token.strong_count() == 0 {
@@ -73,6 +90,7 @@ impl Roots {
 
     pub(super) fn visit(&mut self, visit: &mut dyn FnMut(&mut u32)) {
         self.free_abandoned();
+        self.exposed.clear();
         let owned = self.owned.iter_mut().map(|(entry, _)| entry);
         self.scoped.iter_mut().chain(owned).for_each(|entry| visit(&mut entry.reference));
     }
