@@ -4,6 +4,7 @@ use super::store::vm_of;
 use crate::error::Context as _;
 use crate::{Caller, Result, sys, vm};
 use std::sync::Arc;
+use std::task::Poll;
 
 /// A store's timeout and epoch deadline, for use while the store itself is borrowed.
 ///
@@ -27,6 +28,40 @@ use std::sync::Arc;
 pub struct Interruption(Arc<vm::Signal>);
 
 impl Interruption {
+    /// One that belongs to no store, and occurs only when it is [triggered](Self::trigger).
+    pub fn new() -> Self {
+        Self(vm::Signal::detached())
+    }
+
+    /// Makes it occur now, from any thread. A store's guest ends as at a timeout, and so does every later call.
+    pub fn trigger(&self) {
+        self.0.raise();
+    }
+
+    /// Waits until it [has occurred](Self::has_occurred). An async host function can race its work against this.
+    pub async fn occurred(&self) {
+        struct Registration<'a>(&'a vm::Signal);
+
+        impl Registration<'_> {
+            fn key(&self) -> usize {
+                std::ptr::from_ref(self).addr()
+            }
+        }
+
+        impl Drop for Registration<'_> {
+            fn drop(&mut self) {
+                self.0.set_waker(self.key(), None);
+            }
+        }
+
+        let registration = Registration(&self.0);
+        std::future::poll_fn(|context| {
+            self.0.set_waker(registration.key(), Some(context.waker().clone()));
+            if self.has_occurred() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await
+    }
+
     /// Whether the timeout or the epoch deadline has passed.
     pub fn has_occurred(&self) -> bool {
         self.0.is_raised()
@@ -42,6 +77,12 @@ impl Interruption {
     /// If the thread cannot be started, or no signal is free.
     pub fn wake_from<T>(&self, call: impl FnOnce() -> T) -> Result<T> {
         sys::with_wakeup(self.0.clone(), call).context("cannot watch a blocking call for the timeout")
+    }
+}
+
+impl Default for Interruption {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

@@ -3,7 +3,7 @@
 //! One flag says that the guest must end, and is seen everywhere, also in bulk work and in waits. The other is also
 //! raised for an epoch deadline after which the guest may go on. Code polls that one where it can be resumed.
 
-use super::context::SharedCells;
+use super::context::{Cells, SharedCells};
 use super::{Store, StoreId, lock};
 use crate::sys::fork;
 use anyhow::{Context as _, Result};
@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -24,10 +25,12 @@ pub(crate) struct Signal {
 #[derive(Debug, Default)]
 pub(super) struct SignalState {
     /// By [`Cause`].
-    expired: [bool; 2],
+    expired: [bool; 3],
     /// Whether the store has a callback for its epoch deadline.
     resumes_after_epoch: bool,
     sleeper: Option<Thread>,
+    /// The tasks that wait for the guest's end, each under the address of its future.
+    wakers: BTreeMap<usize, Waker>,
 }
 
 /// What a store's [epoch callback](crate::Store::epoch_deadline_callback) asks for. A number is that of the ticks until
@@ -52,9 +55,29 @@ pub(crate) type EpochCallback = Box<dyn FnMut(&mut Store) -> Result<UpdateDeadli
 enum Cause {
     Epoch,
     Timeout,
+    /// Unlike a deadline, it cannot be taken back.
+    Request,
 }
 
 impl Signal {
+    /// One that belongs to no store.
+    pub fn detached() -> Arc<Self> {
+        Cells::default().signal().clone()
+    }
+
+    /// Raises it for good.
+    pub fn raise(&self) {
+        self.set(Cause::Request, true);
+    }
+
+    /// Has `waker` woken when the signal is raised, in place of any other under this key.
+    pub fn set_waker(&self, key: usize, waker: Option<Waker>) {
+        let _replaced = match waker {
+            Some(waker) => lock(&self.state).wakers.insert(key, waker),
+            None => lock(&self.state).wakers.remove(&key),
+        };
+    }
+
     pub(super) fn flag(&self) -> &AtomicU64 {
         self.cells.interrupted()
     }
@@ -75,12 +98,18 @@ impl Signal {
     fn change(&self, change: impl FnOnce(&mut SignalState)) {
         let mut state = lock(&self.state);
         change(&mut state);
-        let [epoch, timeout] = state.expired;
+        let [epoch, timeout, request] = state.expired;
+        let must_end = timeout || request || epoch && !state.resumes_after_epoch;
         let word = |is_raised| if is_raised { u64::MAX } else { 0 };
-        self.flag().store(word(timeout || epoch && !state.resumes_after_epoch), SeqCst);
-        self.cells.deadline_passed().store(word(timeout || epoch), Release);
+        self.flag().store(word(must_end), SeqCst);
+        self.cells.deadline_passed().store(word(must_end || epoch), Release);
         if let Some(thread) = &state.sleeper {
             thread.unpark();
+        }
+        if must_end {
+            let wakers = std::mem::take(&mut state.wakers);
+            drop(state);
+            wakers.into_values().for_each(Waker::wake);
         }
     }
 }

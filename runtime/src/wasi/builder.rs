@@ -1,26 +1,25 @@
 //! What a guest is granted, collected before it starts.
 
-use super::descriptor::{Descriptors, Resource};
+use super::cli::{self, StdinStream, StdoutStream};
+use super::clocks::{HostMonotonicClock, HostWallClock, WasiClocksCtx};
+use super::ctx::WasiCtx;
 use super::directory::Directory;
+use super::filesystem::FsPerms;
 use super::links::Root;
 use super::p1::WasiP1Ctx;
-use super::pipe::{MemoryInputPipe, MemoryOutputPipe};
-use super::stdio::{Input, Output, Stream, Streams};
+use super::random::{Source, WasiRandomCtx};
+use super::sockets::{SocketAddrUse, WasiSocketsCtx};
+use super::stdio::Streams;
 use crate::Result;
 use anyhow::Context;
 use cap_std::fs::Dir;
+use rand_core::Rng;
 use std::ffi::{OsStr, OsString};
+use std::net::SocketAddr;
 use std::path::Path;
-
-/// What a guest may do beneath a directory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum FsPerms {
-    /// List directories and read files. Every change fails with `EPERM`.
-    ReadOnly,
-    /// Also create, write, rename and remove.
-    ReadWrite,
-}
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::{future, io};
 
 /// Builds the WASI state of one store.
 ///
@@ -32,6 +31,11 @@ pub struct WasiCtxBuilder {
     environment: Vec<(OsString, OsString)>,
     streams: Streams,
     directories: Vec<Directory>,
+    initial_cwd: Option<String>,
+    clocks: WasiClocksCtx,
+    random: WasiRandomCtx,
+    sockets: WasiSocketsCtx,
+    may_block_on_files: bool,
 }
 
 impl WasiCtxBuilder {
@@ -83,40 +87,43 @@ impl WasiCtxBuilder {
         std::env::vars_os().fold(self, |builder, (name, value)| builder.env_os(name, value))
     }
 
-    /// Takes standard input from `pipe`.
-    pub fn stdin(&mut self, pipe: MemoryInputPipe) -> &mut Self {
-        self.streams.stdin = Stream::Own(Input::Memory(pipe));
+    /// Names the guest's working directory. Preview 1 has no such thing, and is not told.
+    pub fn initial_cwd(&mut self, path: impl AsRef<str>) -> &mut Self {
+        self.initial_cwd = Some(path.as_ref().to_owned());
         self
     }
 
-    /// Collects standard output in `pipe`.
-    pub fn stdout(&mut self, pipe: MemoryOutputPipe) -> &mut Self {
-        self.streams.stdout = Stream::Own(Output::Memory(pipe));
+    /// Takes standard input from one of the streams that [`cli`] lists.
+    pub fn stdin(&mut self, stdin: impl StdinStream + 'static) -> &mut Self {
+        self.streams.stdin = cli::input(stdin);
         self
     }
 
-    /// Collects standard error in `pipe`.
-    pub fn stderr(&mut self, pipe: MemoryOutputPipe) -> &mut Self {
-        self.streams.stderr = Stream::Own(Output::Memory(pipe));
+    /// Sends standard output to one of the streams that [`cli`] lists.
+    pub fn stdout(&mut self, stdout: impl StdoutStream + 'static) -> &mut Self {
+        self.streams.stdout = cli::output(stdout);
+        self
+    }
+
+    /// Sends standard error to one of the streams that [`cli`] lists.
+    pub fn stderr(&mut self, stderr: impl StdoutStream + 'static) -> &mut Self {
+        self.streams.stderr = cli::output(stderr);
         self
     }
 
     /// Lets the guest read this process's standard input, past the buffer of [`std::io::stdin`].
     pub fn inherit_stdin(&mut self) -> &mut Self {
-        self.streams.stdin = Stream::Inherited;
-        self
+        self.stdin(io::stdin())
     }
 
     /// Lets the guest write to this process's standard output, past the buffer of [`std::io::stdout`].
     pub fn inherit_stdout(&mut self) -> &mut Self {
-        self.streams.stdout = Stream::Inherited;
-        self
+        self.stdout(io::stdout())
     }
 
     /// Lets the guest write to this process's standard error.
     pub fn inherit_stderr(&mut self) -> &mut Self {
-        self.streams.stderr = Stream::Inherited;
-        self
+        self.stderr(io::stderr())
     }
 
     /// Inherits all three standard streams. A guest that closes one closes it only for itself.
@@ -157,16 +164,113 @@ impl WasiCtxBuilder {
         Ok(self)
     }
 
+    /// Lets an async call work on files and directories on the executor's thread, which saves handing each operation
+    /// to another. Sleeps, polls, pipes and the host's streams still suspend the guest.
+    pub fn allow_blocking_current_thread(&mut self, enable: bool) -> &mut Self {
+        self.may_block_on_files = enable;
+        self
+    }
+
+    /// Replaces the time of day.
+    pub fn wall_clock(&mut self, clock: impl HostWallClock + 'static) -> &mut Self {
+        self.clocks.wall = Some(Mutex::new(Box::new(clock)));
+        self
+    }
+
+    /// Replaces the monotonic clock, and with it the clocks of processor time.
+    pub fn monotonic_clock(&mut self, clock: impl HostMonotonicClock + 'static) -> &mut Self {
+        self.clocks.monotonic = Some(Mutex::new(Box::new(clock)));
+        self
+    }
+
+    /// Replaces the source of `random_get`. A guest makes its keys from this.
+    pub fn secure_random(&mut self, random: impl Rng + Send + 'static) -> &mut Self {
+        self.random.secure = Source::own(random);
+        self
+    }
+
+    /// Replaces the source that need not be unpredictable, which preview 1 does not use.
+    pub fn insecure_random(&mut self, insecure_random: impl Rng + Send + 'static) -> &mut Self {
+        self.random.insecure = Source::own(insecure_random);
+        self
+    }
+
+    /// Fixes the seed for hash tables, which preview 1 does not use.
+    pub fn insecure_random_seed(&mut self, insecure_random_seed: u128) -> &mut Self {
+        self.random.insecure_seed = Some(insecure_random_seed);
+        self
+    }
+
+    /// Ends a guest that asks for more than `max_size` random bytes at once.
+    pub fn max_random_size(&mut self, max_size: u64) -> &mut Self {
+        self.random.max_size = Some(max_size);
+        self
+    }
+
+    /// Accepts every network address. Like the other network grants, it gives a guest of preview 1 nothing.
+    pub fn inherit_network(&mut self) -> &mut Self {
+        self.socket_addr_check(|_, _| Box::pin(future::ready(true)))
+    }
+
+    /// Has `check` decide on each use of a network address.
+    pub fn socket_addr_check<F>(&mut self, check: F) -> &mut Self
+    where
+        F: Fn(SocketAddr, SocketAddrUse) -> Pin<Box<dyn Future<Output = bool> + Send + Sync>> + Send + Sync + 'static,
+    {
+        self.sockets.check = Some(Box::new(check));
+        self
+    }
+
+    /// Whether the guest may resolve host names.
+    pub fn allow_ip_name_lookup(&mut self, enable: bool) -> &mut Self {
+        self.sockets.name_lookup = enable;
+        self
+    }
+
+    /// Whether the guest may use UDP, with the addresses that are accepted.
+    pub fn allow_udp(&mut self, enable: bool) -> &mut Self {
+        self.sockets.udp = enable;
+        self
+    }
+
+    /// Whether the guest may use TCP, with the addresses that are accepted.
+    pub fn allow_tcp(&mut self, enable: bool) -> &mut Self {
+        self.sockets.tcp = enable;
+        self
+    }
+
     /// Moves all that was granted into a context, and leaves the builder as new.
-    pub fn build_p1(&mut self) -> WasiP1Ctx {
-        let Self { arguments, environment, streams, directories } = std::mem::take(self);
-        let root = directories.iter().find_map(Root::from_grant);
-        let directories =
-            directories.into_iter().map(|directory| Resource::Directory(Directory { root: root.clone(), ..directory }));
-        WasiP1Ctx::new(
+    pub fn build(&mut self) -> WasiCtx {
+        let Self {
             arguments,
-            environment.into_iter().map(|(name, value)| [name, value].join(OsStr::new("="))).collect(),
-            Descriptors::new(streams.into_resources().into_iter().chain(directories)),
-        )
+            environment,
+            streams,
+            directories,
+            initial_cwd,
+            clocks,
+            random,
+            sockets,
+            may_block_on_files,
+        } = std::mem::take(self);
+        let root = directories.iter().find_map(Root::from_grant);
+        let with_root = |directory| Arc::new(Directory { root: root.clone(), ..directory });
+        let directories = directories.into_iter().map(with_root).collect();
+        let streams = streams.into_resources();
+        WasiCtx {
+            arguments,
+            environment,
+            initial_cwd,
+            streams,
+            directories,
+            clocks,
+            random,
+            sockets,
+            may_block_on_files,
+        }
+    }
+
+    /// The same, for preview 1.
+    pub fn build_p1(&mut self) -> WasiP1Ctx {
+        self.build().into()
     }
 }

@@ -1,18 +1,18 @@
 //! A directory that a guest holds: listing it, and changing its entries. cap-std keeps every path beneath it.
 
 use super::abi::{FileStat, FileType};
-use super::blocking::Waiter;
-use super::builder::FsPerms;
 use super::failure::{Failure, Outcome};
+use super::filesystem::FsPerms;
 use super::forbidden;
 use super::links::Root;
+use super::waiter::Waiter;
 use cap_fs_ext::{DirExt, SystemTimeSpec};
 use cap_std::fs::{Dir, MetadataExt};
 use rustix::io::Errno;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 #[derive(Debug)]
 pub(super) struct Directory {
@@ -23,7 +23,7 @@ pub(super) struct Directory {
     /// The guest's name for a directory that the host granted.
     pub preopened_as: Option<OsString>,
     /// The entries as of the first page of a listing, so that later pages neither skip nor repeat one.
-    pub listing: Vec<DirectoryEntry>,
+    pub listing: Mutex<Arc<Vec<DirectoryEntry>>>,
 }
 
 #[derive(Debug)]
@@ -57,7 +57,7 @@ pub(super) struct Place<'a> {
 
 impl Directory {
     pub fn new(handle: Dir, perms: FsPerms, root: Option<Root>) -> Self {
-        Self { handle: Arc::new(handle), perms, root, preopened_as: None, listing: Vec::new() }
+        Self { handle: Arc::new(handle), perms, root, preopened_as: None, listing: Mutex::default() }
     }
 
     /// A handle that can be listed and synced. `handle` may be good only for resolving paths.

@@ -50,6 +50,7 @@ impl From<io::Error> for Failure {
             // How cap-std reports a path that leaves its directory.
             (None, io::ErrorKind::PermissionDenied) => Self::Escape,
             (None, io::ErrorKind::InvalidInput) => Self::Errno(Errno::INVAL),
+            (None, io::ErrorKind::BrokenPipe) => Self::Errno(Errno::PIPE),
             (None, _) => Self::Errno(Errno::IO),
         }
     }

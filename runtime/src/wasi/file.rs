@@ -5,10 +5,10 @@
 //! alone.
 
 use super::abi::{FdFlags, FileStat, FileType, Rights};
-use super::blocking::{PIECE_BYTES, Waiter};
-use super::builder::FsPerms;
 use super::failure::{Failure, Outcome};
-use super::forbidden;
+use super::filesystem::FsPerms;
+use super::waiter::{PIECE_BYTES, Waiter};
+use super::{forbidden, lock};
 use crate::without_write_signals;
 use rustix::event::PollFlags;
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -17,16 +17,33 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{SendAncillaryBuffer, SendFlags, SocketType};
 use rustix::pipe::PIPE_BUF;
 use std::io::{IoSlice, IoSliceMut, IsTerminal};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 #[derive(Debug)]
 enum Handle {
     Opened(OwnedFd),
-    Inherited {
-        fd: BorrowedFd<'static>,
+    Shared {
+        fd: SharedFd,
         /// What the guest has asked for, if it has.
-        non_blocking: Option<bool>,
+        non_blocking: Mutex<Option<bool>>,
     },
+}
+
+/// A descriptor that the host has too.
+#[derive(Debug)]
+pub(super) enum SharedFd {
+    Standard(BorrowedFd<'static>),
+    File(Arc<std::fs::File>),
+}
+
+impl AsFd for SharedFd {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Standard(fd) => *fd,
+            Self::File(file) => file.as_fd(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -45,7 +62,7 @@ impl AsFd for File {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match &self.handle {
             Handle::Opened(fd) => fd.as_fd(),
-            Handle::Inherited { fd, .. } => *fd,
+            Handle::Shared { fd, .. } => fd.as_fd(),
         }
     }
 }
@@ -56,8 +73,9 @@ impl File {
         Self { handle: Handle::Opened(fd), file_type: stat.into(), access, perms, synchronization }
     }
 
-    /// A standard stream of this process, with no more access than `granted`.
-    pub fn inherited(fd: BorrowedFd<'static>, granted: Rights) -> Outcome<Self> {
+    /// A descriptor of the host's, with no more access than `granted`.
+    pub fn shared(shared: SharedFd, granted: Rights) -> Outcome<Self> {
+        let fd = shared.as_fd();
         let stat = rustix::fs::fstat(fd)?;
         forbidden::refuse_cache_entry(stat.st_mode)?;
         let mut file_type = FileType::from(&stat);
@@ -78,27 +96,41 @@ impl File {
             _ => FdFlags::DSYNC,
         };
         let perms = if access.contains(Rights::FD_WRITE) { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
-        Ok(Self { handle: Handle::Inherited { fd, non_blocking: None }, file_type, access, perms, synchronization })
+        let handle = Handle::Shared { fd: shared, non_blocking: Mutex::default() };
+        Ok(Self { handle, file_type, access, perms, synchronization })
     }
 
     pub fn stat(&self) -> Outcome<FileStat> {
         Ok(FileStat { file_type: self.file_type, ..FileStat::from(&rustix::fs::fstat(self)?) })
     }
 
+    pub fn is_terminal(&self) -> bool {
+        self.as_fd().is_terminal()
+    }
+
     /// Guests take a character device that cannot seek for a terminal.
     pub fn can_seek(&self) -> bool {
         match self.file_type {
-            FileType::CharacterDevice => !self.as_fd().is_terminal(),
+            FileType::CharacterDevice => !self.is_terminal(),
             file_type => file_type.is_storage(),
         }
     }
 
     /// Whether the guest has chosen to block or not, regardless of the host's descriptor.
     fn chosen_non_blocking(&self) -> Option<bool> {
-        match self.handle {
-            Handle::Inherited { non_blocking, .. } => non_blocking,
+        match &self.handle {
+            Handle::Shared { non_blocking, .. } => *lock(non_blocking),
             Handle::Opened(_) => None,
         }
+    }
+
+    /// The same for one transfer. A worker never waits for another process, since its call can do that without a thread.
+    fn non_blocking_for(&self, waiter: &Waiter) -> Option<bool> {
+        let never_blocks = || match &self.handle {
+            Handle::Opened(fd) => rustix::fs::fcntl_getfl(fd).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK)),
+            Handle::Shared { .. } => false,
+        };
+        if waiter.is_worker() && !never_blocks() { Some(true) } else { self.chosen_non_blocking() }
     }
 
     pub fn flags(&self) -> Outcome<FdFlags> {
@@ -109,17 +141,17 @@ impl File {
         Ok(flags)
     }
 
-    pub fn set_flags(&mut self, flags: FdFlags) -> Outcome {
+    pub fn set_flags(&self, flags: FdFlags) -> Outcome {
         if !(self.synchronization | FdFlags::APPEND | FdFlags::NONBLOCK).contains(flags) {
             return Err(Errno::INVAL.into());
         }
-        let mut host = rustix::fs::fcntl_getfl(&*self)?;
+        let mut host = rustix::fs::fcntl_getfl(self)?;
         host.set(OFlags::APPEND, flags.contains(FdFlags::APPEND));
-        match &mut self.handle {
+        match &self.handle {
             Handle::Opened(_) => host.set(OFlags::NONBLOCK, flags.contains(FdFlags::NONBLOCK)),
-            Handle::Inherited { non_blocking, .. } => *non_blocking = Some(flags.contains(FdFlags::NONBLOCK)),
+            Handle::Shared { non_blocking, .. } => *lock(non_blocking) = Some(flags.contains(FdFlags::NONBLOCK)),
         }
-        Ok(rustix::fs::fcntl_setfl(&*self, host)?)
+        Ok(rustix::fs::fcntl_setfl(self, host)?)
     }
 
     pub fn require(&self, access: Rights) -> Outcome<&Self> {
@@ -136,7 +168,7 @@ impl File {
         if self.file_type.is_storage() {
             return Ok(retry_on_intr(call)?);
         }
-        let chosen = self.chosen_non_blocking();
+        let chosen = self.non_blocking_for(waiter);
         if chosen == Some(true) && !waiter.wait_for(self.as_fd(), events, Duration::ZERO)? {
             return Err(Errno::AGAIN.into());
         }
@@ -150,19 +182,27 @@ impl File {
         }
     }
 
+    /// The same at an offset. What could keep a guest waiting refuses that at once, but for an odd device.
+    fn transfer_at(&self, waiter: &Waiter, mut call: impl FnMut() -> rustix::io::Result<usize>) -> Outcome<usize> {
+        if self.file_type.is_storage() { Ok(retry_on_intr(call)?) } else { waiter.block(|| Ok(call()?)) }
+    }
+
     pub fn read(&self, buffers: &mut [IoSliceMut<'_>], waiter: &Waiter) -> Outcome<usize> {
+        if waiter.is_worker() && buffers.iter().all(|buffer| buffer.is_empty()) {
+            return Ok(0);
+        }
         self.transfer(PollFlags::IN, waiter, || rustix::io::readv(self, buffers))
     }
 
     pub fn read_at(&self, buffers: &mut [IoSliceMut<'_>], offset: u64, waiter: &Waiter) -> Outcome<usize> {
-        self.transfer(PollFlags::IN, waiter, || rustix::io::preadv(self, buffers, offset))
+        self.transfer_at(waiter, || rustix::io::preadv(self, buffers, offset))
     }
 
     /// Writes all that the file takes. An error after the first byte gives a short count, and comes again next time.
     pub fn write(&self, mut buffers: &mut [IoSlice<'_>], waiter: &Waiter) -> Outcome<usize> {
         let mut done = 0;
         while !buffers.is_empty() {
-            match self.transfer(PollFlags::OUT, waiter, || without_write_signals(|| self.write_once(buffers))) {
+            match self.transfer(PollFlags::OUT, waiter, || without_write_signals(|| self.write_once(buffers, waiter))) {
                 Ok(0) => break,
                 Ok(count) => {
                     done += count;
@@ -175,8 +215,8 @@ impl File {
         Ok(done)
     }
 
-    fn write_once(&self, buffers: &[IoSlice<'_>]) -> rustix::io::Result<usize> {
-        if self.chosen_non_blocking() != Some(true) || self.file_type.is_storage() {
+    fn write_once(&self, buffers: &[IoSlice<'_>], waiter: &Waiter) -> rustix::io::Result<usize> {
+        if self.file_type.is_storage() || self.non_blocking_for(waiter) != Some(true) {
             return rustix::io::writev(self, buffers);
         }
         if self.file_type.is_socket() {
@@ -188,7 +228,7 @@ impl File {
     }
 
     pub fn write_at(&self, buffers: &[IoSlice<'_>], offset: u64, waiter: &Waiter) -> Outcome<usize> {
-        self.transfer(PollFlags::OUT, waiter, || without_write_signals(|| rustix::io::pwritev(self, buffers, offset)))
+        self.transfer_at(waiter, || without_write_signals(|| rustix::io::pwritev(self, buffers, offset)))
     }
 
     pub fn set_size(&self, size: u64, waiter: &Waiter) -> Outcome {

@@ -4,9 +4,9 @@
 //! and cap-std then resolves that. The rewriting reads only the text of links and grants nothing: a mistake or a race
 //! here, or a magic link of `/proc`, can lead only to what the guest could have named itself.
 
-use super::builder::FsPerms;
 use super::directory::{Directory, LastLink};
 use super::failure::{Failure, Outcome};
+use super::filesystem::FsPerms;
 use cap_std::fs::{Dir, MetadataExt};
 use rustix::io::Errno;
 use std::ffi::{OsStr, OsString};

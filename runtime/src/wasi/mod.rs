@@ -1,6 +1,7 @@
-//! WASI preview 1: arguments, environment, files, clocks and standard streams for a guest.
+//! WASI: arguments, environment, files, clocks, standard streams and threads for a guest.
 //!
-//! A guest starts with nothing, and sees only what its [`WasiCtxBuilder`] grants.
+//! A guest starts with nothing, and sees only what its [`WasiCtxBuilder`] grants. The names are those of the crate
+//! `wasmtime_wasi`.
 //!
 //! ```
 //! use wager::wasi::p1::{self, WasiP1Ctx};
@@ -32,24 +33,57 @@
 
 #![forbid(unsafe_code)]
 
+// The core, which knows neither the guest's memory nor its numbers for things.
 mod abi;
-mod blocking;
-mod buffers;
+#[cfg(feature = "wasi-async")]
+mod background;
 mod builder;
-mod descriptor;
+pub mod cli;
+pub mod clocks;
+mod ctx;
 mod directory;
 mod failure;
 mod file;
+pub mod filesystem;
 mod forbidden;
 mod links;
-mod memory;
+mod memory_streams;
 mod open;
+pub mod random;
+mod readiness;
+mod resource;
+pub mod sockets;
+mod stdio;
+mod transfer;
+mod waiter;
+
+// A face on it for each version.
 pub mod p0;
 pub mod p1;
-mod pipe;
-mod readiness;
-mod stdio;
+pub mod p2;
 
-pub use builder::{FsPerms, WasiCtxBuilder};
+#[cfg(feature = "wasi-async")]
+#[doc(no_inline)]
+pub use async_trait::async_trait;
+pub use builder::WasiCtxBuilder;
+pub use clocks::{HostMonotonicClock, HostWallClock};
+pub use ctx::WasiCtx;
 pub use failure::I32Exit;
-pub use pipe::{MemoryInputPipe, MemoryOutputPipe};
+pub use filesystem::FsPerms;
+pub use memory_streams::{MemoryInput, MemoryOutput};
+#[doc(no_inline)]
+pub use rand_core::Rng;
+pub use random::{Deterministic, thread_rng};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Input that is made of a `Vec<u8>`.
+pub type MemoryInputPipe = MemoryInput<Vec<u8>>;
+
+/// Output that is collected as a `Vec<u8>`.
+pub type MemoryOutputPipe = MemoryOutput<Vec<u8>>;
+
+/// Only the host's own code can panic under these locks, and what they guard stays valid if it does.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

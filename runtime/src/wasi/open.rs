@@ -1,12 +1,12 @@
 //! Opening a file or a directory beneath a directory, as `openat` does.
 
 use super::abi::{FdFlags, FileType, OpenFlags, Rights};
-use super::blocking::Waiter;
-use super::descriptor::Resource;
 use super::directory::{Directory, LastLink, Place};
 use super::failure::Outcome;
 use super::file::{self, File};
 use super::forbidden;
+use super::resource::Resource;
+use super::waiter::Waiter;
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fd::{AsFd, OwnedFd};
@@ -39,7 +39,8 @@ impl OpenRequest {
             match FileType::from(&stat) {
                 FileType::Directory if truncates => return Err(Errno::ISDIR.into()),
                 FileType::Directory => {
-                    return Ok(Resource::Directory(Directory::new(Dir::from(fd), place.perms, parent.root.clone())));
+                    let directory = Directory::new(Dir::from(fd), place.perms, parent.root.clone());
+                    return Ok(Resource::Directory(directory.into()));
                 }
                 _ if wants_directory => return Err(Errno::NOTDIR.into()),
                 FileType::RegularFile if truncates && self.access.contains(Rights::FD_WRITE) => {
@@ -53,7 +54,7 @@ impl OpenRequest {
                 }
                 _ => {}
             }
-            Ok(Resource::File(File::opened(fd, &stat, self.access, place.perms, self.flags)))
+            Ok(Resource::File(File::opened(fd, &stat, self.access, place.perms, self.flags).into()))
         })
     }
 

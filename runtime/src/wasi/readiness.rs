@@ -1,14 +1,16 @@
-//! Waiting until one of several descriptors can be read or written.
+//! Waiting until one of several files and streams can be read or written.
 
 use super::abi::{FileType, Rights};
-use super::blocking::Waiter;
-use super::descriptor::Resource;
 use super::failure::Outcome;
+use super::file::File;
+use super::resource::Resource;
 use super::stdio::{Input, Output};
+use super::waiter::Waiter;
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags};
-use rustix::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use rustix::fd::{AsFd, AsRawFd, RawFd};
 use rustix::io::Errno;
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,8 +42,8 @@ pub(super) struct Readiness {
 }
 
 impl Readiness {
-    /// Hosts do not tell how much a descriptor will take.
-    const WRITABLE: Self = Self { bytes: 1, hung_up: false };
+    /// For what does not tell how much it has, or will take.
+    pub const SOME: Self = Self { bytes: 1, hung_up: false };
 
     /// For a source whose whole rest is known.
     fn remaining(bytes: u64) -> Self {
@@ -49,60 +51,85 @@ impl Readiness {
     }
 }
 
-enum Interest {
+pub(super) enum Interest {
     Ready(Readiness),
-    /// In the host's descriptor at this index.
+    /// In the file at this index.
     Polled(usize, Direction),
+    /// In a stream of the host's, which is ready when this is.
+    #[cfg(feature = "wasi-async")]
+    Awaited(std::pin::Pin<Box<dyn Future<Output = ()> + Send>>),
 }
 
 #[derive(Default)]
-pub(super) struct PollSet<'a> {
-    interests: Vec<Interest>,
+pub(super) struct PollSet {
+    pub interests: Vec<Interest>,
     /// Each descriptor once: the system refuses a list that is longer than the limit on open files.
-    fds: Vec<(BorrowedFd<'a>, PollFlags)>,
+    pub files: Vec<(Arc<File>, PollFlags)>,
     indices: FxHashMap<RawFd, usize>,
 }
 
-impl<'a> PollSet<'a> {
+impl PollSet {
     /// Gives the index of the answer in the result of [`Self::wait`].
-    pub fn add(&mut self, resource: &'a Resource, direction: Direction) -> Outcome<usize> {
+    pub fn add(&mut self, resource: Resource, direction: Direction) -> Outcome<usize> {
         let interest = match (resource, direction) {
             (Resource::Input(Input::Empty), Direction::Read) => Interest::Ready(Readiness::remaining(0)),
-            (Resource::Input(Input::Memory(pipe)), Direction::Read) => {
-                Interest::Ready(Readiness::remaining(pipe.remaining()))
+            (Resource::Input(Input::Memory(bytes)), Direction::Read) => {
+                Interest::Ready(Readiness::remaining(bytes.remaining() as u64))
             }
-            (Resource::Output(Output::Discard), Direction::Write) => Interest::Ready(Readiness::WRITABLE),
-            (Resource::Output(Output::Memory(pipe)), Direction::Write) => {
-                Interest::Ready(Readiness::remaining(pipe.room() as u64))
+            (Resource::Output(Output::Discard), Direction::Write) => Interest::Ready(Readiness::SOME),
+            (Resource::Output(Output::Memory(bytes)), Direction::Write) => {
+                Interest::Ready(Readiness::remaining(bytes.room() as u64))
             }
-            (Resource::File(file), Direction::Read) if file.file_type == FileType::RegularFile => {
-                let size = file.require(Rights::FD_READ)?.stat()?.size;
-                Interest::Ready(Readiness::remaining(size.saturating_sub(rustix::fs::tell(file)?)))
+            #[cfg(feature = "wasi-async")]
+            (Resource::Input(Input::Host(stream)), Direction::Read) => {
+                Interest::Awaited(Box::pin(async move { stream.ready().await }))
             }
-            (Resource::File(file), _) => self.polled(file.require(direction.right())?.as_fd(), direction),
+            #[cfg(feature = "wasi-async")]
+            (Resource::Output(Output::Host(stream)), Direction::Write) => {
+                Interest::Awaited(Box::pin(async move { stream.ready().await }))
+            }
+            (Resource::File(file) | Resource::Input(Input::File(file)) | Resource::Output(Output::File(file)), _) => {
+                self.interest_in(file, direction)?
+            }
             _ => return Err(Errno::BADF.into()),
         };
         self.interests.push(interest);
         Ok(self.interests.len() - 1)
     }
 
-    fn polled(&mut self, fd: BorrowedFd<'a>, direction: Direction) -> Interest {
-        let index = *self.indices.entry(fd.as_raw_fd()).or_insert_with(|| {
-            self.fds.push((fd, PollFlags::empty()));
-            self.fds.len() - 1
+    fn interest_in(&mut self, file: Arc<File>, direction: Direction) -> Outcome<Interest> {
+        file.require(direction.right())?;
+        if direction == Direction::Read && file.file_type == FileType::RegularFile {
+            let left = file.stat()?.size.saturating_sub(rustix::fs::tell(&file)?);
+            return Ok(Interest::Ready(Readiness::remaining(left)));
+        }
+        let index = *self.indices.entry(file.as_fd().as_raw_fd()).or_insert_with(|| {
+            self.files.push((file, PollFlags::empty()));
+            self.files.len() - 1
         });
-        self.fds[index].1 |= direction.events();
-        Interest::Polled(index, direction)
+        self.files[index].1 |= direction.events();
+        Ok(Interest::Polled(index, direction))
     }
 
     /// Waits until something is ready or `limit` has passed.
-    pub fn wait(&self, limit: Duration, waiter: &Waiter) -> Outcome<Vec<Option<Readiness>>> {
-        let mut fds: Vec<_> = self.fds.iter().map(|&(fd, events)| PollFd::from_borrowed_fd(fd, events)).collect();
+    pub async fn wait(&mut self, limit: Duration, waiter: &Waiter) -> Outcome<Vec<Option<Readiness>>> {
+        #[cfg(feature = "wasi-async")]
+        if waiter.is_async() || self.interests.iter().any(|interest| matches!(interest, Interest::Awaited(_))) {
+            return self.wait_in_background(limit, waiter).await;
+        }
+        self.poll(limit, waiter)
+    }
+
+    /// Blocks on the files alone.
+    pub fn poll(&self, limit: Duration, waiter: &Waiter) -> Outcome<Vec<Option<Readiness>>> {
+        let mut fds: Vec<_> = self.files.iter().map(|(file, events)| PollFd::new(file, *events)).collect();
         let is_ready = self.interests.iter().any(|interest| matches!(interest, Interest::Ready(_)));
         waiter.poll(&mut fds, if is_ready { Duration::ZERO } else { limit })?;
         let readiness = |interest: &Interest| match *interest {
             Interest::Ready(readiness) => Some(readiness),
             Interest::Polled(index, direction) => polled_readiness(&fds[index], direction),
+            #[cfg(feature = "wasi-async")]
+            Interest::Awaited(_) => None,
         };
         Ok(self.interests.iter().map(readiness).collect())
     }
@@ -113,8 +140,8 @@ fn polled_readiness(fd: &PollFd<'_>, direction: Direction) -> Option<Readiness> 
     (hung_up || fd.revents().contains(direction.events())).then(|| {
         let bytes = match direction {
             // Not every device can tell.
-            Direction::Read => rustix::io::ioctl_fionread(fd).unwrap_or(1),
-            Direction::Write => Readiness::WRITABLE.bytes,
+            Direction::Read => rustix::io::ioctl_fionread(fd).unwrap_or(Readiness::SOME.bytes),
+            Direction::Write => Readiness::SOME.bytes,
         };
         Readiness { bytes, hung_up }
     })

@@ -1,54 +1,46 @@
 //! Where a guest's standard streams come from and go to.
 
 use super::abi::Rights;
-use super::descriptor::Resource;
+#[cfg(feature = "wasi-async")]
+use super::background::{HostInput, HostOutput};
 use super::failure::{Failure, Outcome};
-use super::file::File;
-use super::pipe::{MemoryInputPipe, MemoryOutputPipe};
+use super::file::{File, SharedFd};
+use super::memory_streams::{InputBytes, OutputBytes};
+use super::resource::Resource;
 use rustix::fd::BorrowedFd;
 use rustix::io::Errno;
-use std::io::{IoSlice, IoSliceMut};
+use std::sync::Arc;
 
-#[derive(Debug, Default)]
+/// A stream that can only be read, from start to end.
+#[derive(Clone, Debug, Default)]
 pub(super) enum Input {
     #[default]
     Empty,
-    Memory(MemoryInputPipe),
+    Memory(InputBytes),
+    File(Arc<File>),
+    #[cfg(feature = "wasi-async")]
+    Host(Arc<HostInput>),
 }
 
-impl Input {
-    pub fn read(&self, buffers: &mut [IoSliceMut<'_>]) -> Outcome<usize> {
-        match self {
-            Self::Empty => Ok(0),
-            Self::Memory(pipe) => Ok(pipe.read(buffers)?),
-        }
-    }
-}
-
-#[derive(Debug, Default)]
+/// A stream that can only be added to.
+#[derive(Clone, Debug, Default)]
 pub(super) enum Output {
     #[default]
     Discard,
-    Memory(MemoryOutputPipe),
-}
-
-impl Output {
-    pub fn write(&self, buffers: &[IoSlice<'_>]) -> Outcome<usize> {
-        match self {
-            Self::Discard => Ok(buffers.iter().map(|buffer| buffer.len()).sum()),
-            Self::Memory(pipe) => match pipe.write(buffers) {
-                0 if !buffers.is_empty() => Err(Errno::IO.into()),
-                count => Ok(count),
-            },
-        }
-    }
+    Memory(OutputBytes),
+    File(Arc<File>),
+    #[cfg(feature = "wasi-async")]
+    Host(Arc<HostOutput>),
 }
 
 /// What one stream was set to.
 #[derive(Debug)]
 pub(super) enum Stream<T> {
     Own(T),
-    Inherited,
+    /// A file of the host's, in which the guest may neither seek nor truncate.
+    File(Arc<std::fs::File>),
+    /// A standard stream of this process.
+    Inherited(BorrowedFd<'static>),
 }
 
 impl<T: Default> Default for Stream<T> {
@@ -67,26 +59,30 @@ pub(super) struct Streams {
 impl Streams {
     pub fn into_resources(self) -> [Resource; 3] {
         // A terminal is open both ways, so its output would be a way to the input that a guest was not given.
-        let has_all =
-            matches!(self, Self { stdin: Stream::Inherited, stdout: Stream::Inherited, stderr: Stream::Inherited });
+        let has_all = matches!(
+            self,
+            Self { stdin: Stream::Inherited(_), stdout: Stream::Inherited(_), stderr: Stream::Inherited(_) }
+        );
         let granted = |direction| if has_all { Rights::FD_READ | Rights::FD_WRITE } else { direction };
         [
-            self.stdin.into_resource(Resource::Input, rustix::stdio::stdin(), granted(Rights::FD_READ)),
-            self.stdout.into_resource(Resource::Output, rustix::stdio::stdout(), granted(Rights::FD_WRITE)),
-            self.stderr.into_resource(Resource::Output, rustix::stdio::stderr(), granted(Rights::FD_WRITE)),
+            self.stdin.into_resource(Resource::Input, Input::File, granted(Rights::FD_READ)),
+            self.stdout.into_resource(Resource::Output, Output::File, granted(Rights::FD_WRITE)),
+            self.stderr.into_resource(Resource::Output, Output::File, granted(Rights::FD_WRITE)),
         ]
+        .map(|resource| match resource {
+            Ok(resource) => resource,
+            Err(Failure::Errno(errno)) => Resource::Unusable(errno),
+            Err(_) => Resource::Unusable(Errno::IO),
+        })
     }
 }
 
 impl<T> Stream<T> {
-    fn into_resource(self, own: fn(T) -> Resource, fd: BorrowedFd<'static>, granted: Rights) -> Resource {
-        match self {
+    fn into_resource(self, own: fn(T) -> Resource, of_file: fn(Arc<File>) -> T, granted: Rights) -> Outcome<Resource> {
+        Ok(match self {
             Self::Own(stream) => own(stream),
-            Self::Inherited => match File::inherited(fd, granted) {
-                Ok(file) => Resource::File(file),
-                Err(Failure::Errno(errno)) => Resource::Unusable(errno),
-                Err(_) => Resource::Unusable(Errno::IO),
-            },
-        }
+            Self::File(file) => own(of_file(File::shared(SharedFd::File(file), granted)?.into())),
+            Self::Inherited(fd) => Resource::File(File::shared(SharedFd::Standard(fd), granted)?.into()),
+        })
     }
 }

@@ -4,11 +4,14 @@ use super::errno::OK;
 use super::flag::FOLLOW;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::pin::pin;
+use std::sync::{Arc, LazyLock, mpsc};
+use std::task::{Context, Poll, Wake};
+use std::time::Duration;
 use tempfile::TempDir;
 use wager::wasi::p1::{self, WasiP1Ctx};
 use wager::wasi::{FsPerms, WasiCtxBuilder};
-use wager::{Config, Engine, Instance, Linker, Memory, Module, Store, Stress, Val, ValType};
+use wager::{Config, Engine, Func, Instance, Linker, Memory, Module, Store, Stress, Val, ValType};
 
 /// The writable directory `/d`. It holds `file` with the text "hello", and an empty `sub`.
 pub const ROOT: i32 = 3;
@@ -67,7 +70,7 @@ macro_rules! check {
     )+};
 }
 
-pub(super) use {call, check};
+pub(crate) use {call, check};
 
 pub enum Word<'a> {
     Number(i64),
@@ -120,14 +123,17 @@ pub struct FdStat {
     pub inheriting: u64,
 }
 
-pub struct Guest {
+pub type Guest = GuestOf<false>;
+
+/// `ASYNC` says which kind of functions it is linked with.
+pub struct GuestOf<const ASYNC: bool> {
     pub store: Store<WasiP1Ctx>,
     instance: Instance,
     memory: Memory,
     top: TempDir,
 }
 
-impl Guest {
+impl<const ASYNC: bool> GuestOf<ASYNC> {
     pub fn new() -> Self {
         Self::with(&mut WasiCtxBuilder::new())
     }
@@ -138,7 +144,11 @@ impl Guest {
 
     /// A guest on an engine of its own, whose next epoch interrupts it.
     pub fn interruptible() -> Self {
-        Self::of(&forwarder(Config::new().epoch_interruption(true)), &mut WasiCtxBuilder::new())
+        Self::interruptible_with(&mut WasiCtxBuilder::new())
+    }
+
+    pub fn interruptible_with(builder: &mut WasiCtxBuilder) -> Self {
+        Self::of(&forwarder(Config::new().epoch_interruption(true)), builder)
     }
 
     fn of(module: &Module, builder: &mut WasiCtxBuilder) -> Self {
@@ -149,7 +159,7 @@ impl Guest {
             fs::write(directory.join("file"), "hello").unwrap();
             builder.preopened_dir(directory, format!("/{name}"), perms).unwrap();
         }
-        let (mut store, instance) = instantiate(module, builder);
+        let (mut store, instance) = link(module, builder, ASYNC);
         let memory = instance.get_memory(&mut store, "memory").unwrap();
         Self { store, instance, memory, top }
     }
@@ -172,6 +182,29 @@ impl Guest {
     }
 
     pub fn call(&mut self, name: &str, arguments: &[&dyn Argument]) -> wager::Result<i32> {
+        if ASYNC {
+            return block_on(self.call_async(name, arguments));
+        }
+        let (function, parameters) = self.prepare(name, arguments);
+        let mut errno = [Val::I32(-1)];
+        function.call(&mut self.store, &parameters, &mut errno)?;
+        Ok(errno[0].unwrap_i32())
+    }
+
+    pub fn call_async<'a>(
+        &'a mut self,
+        name: &str,
+        arguments: &[&dyn Argument],
+    ) -> impl Future<Output = wager::Result<i32>> + Send + use<'a, ASYNC> {
+        let (function, parameters) = self.prepare(name, arguments);
+        async move {
+            let mut errno = [Val::I32(-1)];
+            function.call_async(&mut self.store, &parameters, &mut errno).await?;
+            Ok(errno[0].unwrap_i32())
+        }
+    }
+
+    fn prepare(&mut self, name: &str, arguments: &[&dyn Argument]) -> (Func, Vec<Val>) {
         let (mut numbers, mut free) = (Vec::new(), STRINGS);
         for argument in arguments {
             match argument.word() {
@@ -187,10 +220,7 @@ impl Guest {
         let signature = function.ty(&self.store);
         assert_eq!(numbers.len(), signature.params().len(), "{name}");
         let value = |(ty, number)| if matches!(ty, ValType::I64) { Val::I64(number) } else { Val::I32(number as i32) };
-        let parameters: Vec<_> = signature.params().zip(numbers).map(value).collect();
-        let mut errno = [Val::I32(-1)];
-        function.call(&mut self.store, &parameters, &mut errno)?;
-        Ok(errno[0].unwrap_i32())
+        (function, signature.params().zip(numbers).map(value).collect())
     }
 
     pub fn put(&mut self, address: i32, bytes: &[u8]) {
@@ -263,13 +293,42 @@ impl Guest {
 }
 
 pub fn instantiate(module: &Module, builder: &mut WasiCtxBuilder) -> (Store<WasiP1Ctx>, Instance) {
+    link(module, builder, false)
+}
+
+fn link(module: &Module, builder: &mut WasiCtxBuilder, is_async: bool) -> (Store<WasiP1Ctx>, Instance) {
     let engine = module.engine();
     let mut linker = Linker::<WasiP1Ctx>::new(engine);
-    p1::add_to_linker_sync(&mut linker, |wasi| wasi).unwrap();
+    if is_async {
+        p1::add_to_linker_async(&mut linker, |wasi| wasi).unwrap();
+    } else {
+        p1::add_to_linker_sync(&mut linker, |wasi| wasi).unwrap();
+    }
     let mut store = Store::new(engine, builder.build_p1());
     store.set_epoch_deadline(1);
-    let instance = linker.instantiate(&mut store, module).unwrap();
+    let instance = block_on(linker.instantiate_async(&mut store, module)).unwrap();
     (store, instance)
+}
+
+/// An executor that is not tokio, and polls only when it is woken.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Wakeups(mpsc::Sender<()>);
+
+    impl Wake for Wakeups {
+        fn wake(self: Arc<Self>) {
+            _ = self.0.send(());
+        }
+    }
+
+    let (sender, wakeups) = mpsc::channel();
+    let waker = Arc::new(Wakeups(sender)).into();
+    let mut future = pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => wakeups.recv_timeout(Duration::from_secs(60)).expect("the call is never woken"),
+        }
+    }
 }
 
 fn succeeded(errno: i32) -> Result<(), i32> {

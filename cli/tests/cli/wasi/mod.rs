@@ -2,16 +2,20 @@
 //!
 //! The numbers here are written from the specification, apart from the implementation's.
 
+mod asynchronous;
 mod descriptors;
 mod directories;
 mod files;
 mod grants;
 pub mod guest;
 mod host;
+mod host_streams;
 mod pointers;
 mod poll;
 mod process;
 mod sandbox;
+mod shaping;
+mod suspending;
 
 pub mod errno {
     pub const OK: i32 = 0;

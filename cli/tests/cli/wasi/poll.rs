@@ -7,26 +7,26 @@ use std::time::Duration;
 use wager::Trap;
 use wager::wasi::{MemoryInputPipe, WasiCtxBuilder};
 
-const REALTIME: u64 = 0;
-const MONOTONIC: u64 = 1;
-const ABSOLUTE: u64 = 1;
-const MILLISECOND: u64 = 1_000_000;
-const NEVER: [u64; 5] = clock(MONOTONIC, u64::MAX, 0);
+pub const REALTIME: u64 = 0;
+pub const MONOTONIC: u64 = 1;
+pub const ABSOLUTE: u64 = 1;
+pub const MILLISECOND: u64 = 1_000_000;
+pub const NEVER: [u64; 5] = clock(MONOTONIC, u64::MAX, 0);
 
-const fn clock(id: u64, timeout: u64, flags: u64) -> [u64; 5] {
+pub const fn clock(id: u64, timeout: u64, flags: u64) -> [u64; 5] {
     [0, id, timeout, 0, flags]
 }
 
-fn readable(fd: i32) -> [u64; 5] {
+pub fn readable(fd: i32) -> [u64; 5] {
     [1, fd as u64, 0, 0, 0]
 }
 
-fn writable(fd: i32) -> [u64; 5] {
+pub fn writable(fd: i32) -> [u64; 5] {
     [2, fd as u64, 0, 0, 0]
 }
 
 /// Each event's subscription index, byte count and hang-up flag.
-fn poll(guest: &mut Guest, subscriptions: &[[u64; 5]]) -> Result<Vec<[u64; 3]>, i32> {
+pub fn poll(guest: &mut Guest, subscriptions: &[[u64; 5]]) -> Result<Vec<[u64; 3]>, i32> {
     subscribe(guest, subscriptions);
     let errno = call!(guest, poll_oneoff(TABLE, DATA, subscriptions.len() as i32, OUT));
     let event = |index| {
@@ -37,12 +37,12 @@ fn poll(guest: &mut Guest, subscriptions: &[[u64; 5]]) -> Result<Vec<[u64; 3]>, 
     if errno == OK { Ok((0..guest.i32(OUT)).map(event).collect()) } else { Err(errno) }
 }
 
-fn subscribe(guest: &mut Guest, subscriptions: &[[u64; 5]]) {
+pub fn subscribe(guest: &mut Guest, subscriptions: &[[u64; 5]]) {
     let words = subscriptions.iter().zip(0u64..).flat_map(|(words, userdata)| [userdata].into_iter().chain(*words));
     guest.put(TABLE, &words.flat_map(u64::to_le_bytes).collect::<Vec<_>>());
 }
 
-fn now(guest: &mut Guest, id: u64) -> u64 {
+pub fn now(guest: &mut Guest, id: u64) -> u64 {
     check!(guest, clock_time_get(id, 0, OUT) => OK);
     guest.u64(OUT)
 }
@@ -109,7 +109,7 @@ fn a_bad_subscription_fails_the_call() {
 }
 
 #[track_caller]
-fn assert_interrupted(guest: &mut Guest, name: &str, arguments: &[&dyn Argument]) {
+pub fn assert_interrupted(guest: &mut Guest, name: &str, arguments: &[&dyn Argument]) {
     guest.store.set_timeout(Duration::from_millis(20)).unwrap();
     assert_eq!(guest.call(name, arguments).unwrap_err().downcast_ref(), Some(&Trap::Interrupt));
     guest.store.set_timeout(Duration::from_secs(3600)).unwrap();

@@ -1,53 +1,60 @@
 //! Functions on descriptors themselves: their numbers, flags and rights, and what they stand for.
 
 use super::Call;
-use crate::wasi::abi::{self, FdFlags, FileType, Rights};
-use crate::wasi::descriptor::Resource;
-use crate::wasi::directory::Directory;
+use super::table::Descriptor;
+use crate::wasi::abi::{self, FdFlags, Rights};
 use crate::wasi::failure::{Failure, Outcome};
+use crate::wasi::resource::Resource;
+use crate::wasi::waiter::Waiter;
 use rustix::io::Errno;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 impl Call<'_> {
-    pub(super) fn fd_close(&mut self, fd: u32) -> Outcome {
-        self.wasi.descriptors.remove(fd).map(drop)
+    pub(super) async fn fd_close(&mut self, fd: u32) -> Outcome {
+        let closed = self.wasi.descriptors.remove(fd)?;
+        self.close(closed).await
     }
 
-    pub(super) fn fd_renumber(&mut self, from: u32, to: u32) -> Outcome {
-        self.wasi.descriptors.renumber(from, to)
+    pub(super) async fn fd_renumber(&mut self, from: u32, to: u32) -> Outcome {
+        let Some(closed) = self.wasi.descriptors.renumber(from, to)? else { return Ok(()) };
+        self.close(closed).await
+    }
+
+    /// Closing a file may have to flush it.
+    async fn close(&self, descriptor: Descriptor) -> Outcome {
+        let Resource::File(file) = descriptor.resource else { return Ok(()) };
+        let job = move |_: &Waiter| {
+            drop(file);
+            Ok(())
+        };
+        self.waiter.run(job).await
     }
 
     pub(super) fn fd_fdstat_get(&mut self, fd: u32, result: u32) -> Outcome {
         let descriptor = self.wasi.descriptors.get(fd, Rights::empty())?;
-        let (file_type, flags) = match &descriptor.resource {
-            Resource::File(file) => (file.file_type, file.flags()?),
-            Resource::Directory(_) => (FileType::Directory, FdFlags::empty()),
-            _ => (FileType::Unknown, FdFlags::empty()),
-        };
+        let flags = if let Resource::File(file) = &descriptor.resource { file.flags()? } else { FdFlags::empty() };
         let rights = descriptor.rights();
-        let type_and_flags = file_type as u64 | u64::from(flags.bits()) << 16;
+        let type_and_flags = descriptor.resource.file_type() as u64 | u64::from(flags.bits()) << 16;
         self.memory.write_words(result, [type_and_flags, rights.base.bits(), rights.inheriting.bits()])
     }
 
     pub(super) fn fd_fdstat_set_flags(&mut self, fd: u32, flags: u32) -> Outcome {
         let flags: FdFlags = abi::flags(flags)?;
-        let Resource::File(file) = &mut self.wasi.descriptors.get_mut(fd, Rights::FD_FDSTAT_SET_FLAGS)?.resource else {
-            return Err(Errno::BADF.into());
-        };
-        file.set_flags(flags)
+        self.wasi.descriptors.file(fd, Rights::FD_FDSTAT_SET_FLAGS)?.set_flags(flags)
     }
 
     pub(super) fn fd_fdstat_set_rights(&mut self, fd: u32, base: u64, inheriting: u64) -> Outcome {
         let (base, inheriting): (Rights, Rights) = (abi::flags(base)?, abi::flags(inheriting)?);
-        let descriptor = self.wasi.descriptors.get_mut(fd, Rights::empty())?;
-        let held = descriptor.rights();
-        if !held.base.contains(base) || !held.inheriting.contains(inheriting) {
-            return Err(Failure::NotCapable);
-        }
-        descriptor.given_up.base |= held.base - base;
-        descriptor.given_up.inheriting |= held.inheriting - inheriting;
-        Ok(())
+        self.wasi.descriptors.with(fd, Rights::empty(), |descriptor| {
+            let held = descriptor.rights();
+            if !held.base.contains(base) || !held.inheriting.contains(inheriting) {
+                return Err(Failure::NotCapable);
+            }
+            descriptor.given_up.base |= held.base - base;
+            descriptor.given_up.inheriting |= held.inheriting - inheriting;
+            Ok(())
+        })
     }
 
     pub(super) fn fd_prestat_get(&mut self, fd: u32, result: u32) -> Outcome {
@@ -65,9 +72,9 @@ impl Call<'_> {
     }
 }
 
-fn preopened_name(resource: &Resource) -> Option<&OsStr> {
+fn preopened_name(resource: Resource) -> Option<OsString> {
     match resource {
-        Resource::Directory(Directory { preopened_as, .. }) => preopened_as.as_deref(),
+        Resource::Directory(directory) => directory.preopened_as.clone(),
         _ => None,
     }
 }

@@ -2,24 +2,31 @@
 
 use super::Call;
 use crate::wasi::abi::Rights;
-use crate::wasi::descriptor::Resource;
 use crate::wasi::directory::LastLink;
 use crate::wasi::failure::Outcome;
+use crate::wasi::lock;
 use rustix::io::Errno;
 use std::os::unix::ffi::OsStrExt;
 
 impl Call<'_> {
     /// A cookie is an index into the listing. A full buffer, even with its last entry cut, means that there is more.
-    pub(super) fn fd_readdir(&mut self, fd: u32, buffer: u32, capacity: u32, cookie: u64, result: u32) -> Outcome {
-        let Resource::Directory(directory) = &mut self.wasi.descriptors.get_mut(fd, Rights::FD_READDIR)?.resource
-        else {
-            return Err(Errno::BADF.into());
-        };
-        if cookie == 0 || directory.listing.is_empty() {
-            directory.listing = directory.list(&self.waiter)?;
+    pub(super) async fn fd_readdir(
+        &mut self,
+        fd: u32,
+        buffer: u32,
+        capacity: u32,
+        cookie: u64,
+        result: u32,
+    ) -> Outcome {
+        let directory = self.wasi.descriptors.directory(fd, Rights::FD_READDIR)?;
+        let mut listing = lock(&directory.listing).clone();
+        if cookie == 0 || listing.is_empty() {
+            let listed = directory.clone();
+            listing = self.waiter.run(move |waiter| listed.list(waiter)).await?.into();
+            *lock(&directory.listing) = listing.clone();
         }
         let mut page = Vec::new();
-        for (index, entry) in directory.listing.iter().enumerate().skip(cookie.try_into().unwrap_or(usize::MAX)) {
+        for (index, entry) in listing.iter().enumerate().skip(cookie.try_into().unwrap_or(usize::MAX)) {
             if page.len() >= capacity as usize {
                 break;
             }
@@ -32,22 +39,25 @@ impl Call<'_> {
         self.memory.write_size(result, page.len())
     }
 
-    pub(super) fn path_create_directory(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
+    pub(super) async fn path_create_directory(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_CREATE_DIRECTORY)?;
-        directory.create_directory(&self.memory.read_path(path, length)?)
+        let path = self.memory.read_path(path, length)?;
+        self.waiter.run(move |_| directory.create_directory(&path)).await
     }
 
-    pub(super) fn path_remove_directory(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
+    pub(super) async fn path_remove_directory(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_REMOVE_DIRECTORY)?;
-        directory.remove_directory(&self.memory.read_path(path, length)?)
+        let path = self.memory.read_path(path, length)?;
+        self.waiter.run(move |_| directory.remove_directory(&path)).await
     }
 
-    pub(super) fn path_unlink_file(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
+    pub(super) async fn path_unlink_file(&mut self, fd: u32, path: u32, length: u32) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_UNLINK_FILE)?;
-        directory.remove_file(&self.memory.read_path(path, length)?)
+        let path = self.memory.read_path(path, length)?;
+        self.waiter.run(move |_| directory.remove_file(&path)).await
     }
 
-    pub(super) fn path_rename(
+    pub(super) async fn path_rename(
         &mut self,
         fd: u32,
         path: u32,
@@ -58,11 +68,13 @@ impl Call<'_> {
     ) -> Outcome {
         let from = self.wasi.descriptors.writable_directory(fd, Rights::PATH_RENAME_SOURCE)?;
         let to = self.wasi.descriptors.writable_directory(new_fd, Rights::PATH_RENAME_TARGET)?;
-        from.rename(&self.memory.read_path(path, length)?, to, &self.memory.read_path(new_path, new_length)?)
+        let path = self.memory.read_path(path, length)?;
+        let new_path = self.memory.read_path(new_path, new_length)?;
+        self.waiter.run(move |_| from.rename(&path, &to, &new_path)).await
     }
 
     #[expect(clippy::too_many_arguments, reason = "the signature is WASI's")]
-    pub(super) fn path_link(
+    pub(super) async fn path_link(
         &mut self,
         fd: u32,
         lookup: u32,
@@ -80,16 +92,25 @@ impl Call<'_> {
         if last == LastLink::Target {
             return Err(Errno::INVAL.into());
         }
-        from.link(&path, to, &new_path)
+        self.waiter.run(move |_| from.link(&path, &to, &new_path)).await
     }
 
-    pub(super) fn path_symlink(&mut self, target: u32, target_length: u32, fd: u32, path: u32, length: u32) -> Outcome {
+    pub(super) async fn path_symlink(
+        &mut self,
+        target: u32,
+        target_length: u32,
+        fd: u32,
+        path: u32,
+        length: u32,
+    ) -> Outcome {
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_SYMLINK)?;
-        directory.symlink(&self.memory.read_path(target, target_length)?, &self.memory.read_path(path, length)?)
+        let target = self.memory.read_path(target, target_length)?;
+        let path = self.memory.read_path(path, length)?;
+        self.waiter.run(move |_| directory.symlink(&target, &path)).await
     }
 
     /// As in POSIX, a target that does not fit is cut short without an error.
-    pub(super) fn path_readlink(
+    pub(super) async fn path_readlink(
         &mut self,
         fd: u32,
         path: u32,
@@ -99,7 +120,8 @@ impl Call<'_> {
         result: u32,
     ) -> Outcome {
         let directory = self.wasi.descriptors.directory(fd, Rights::PATH_READLINK)?;
-        let target = directory.read_link(&self.memory.read_path(path, length)?)?;
+        let path = self.memory.read_path(path, length)?;
+        let target = self.waiter.run(move |_| directory.read_link(&path)).await?;
         let target = target.as_os_str().as_bytes();
         let fits = target.len().min(capacity as usize);
         self.memory.write_bytes(buffer, &target[..fits])?;

@@ -2,27 +2,39 @@
 
 use super::{Call, Snapshot, last_link};
 use crate::wasi::abi::{self, FileStat, Rights, TimeFlags};
-use crate::wasi::descriptor::Resource;
 use crate::wasi::failure::Outcome;
+use crate::wasi::resource::Resource;
+use crate::wasi::waiter::Waiter;
 use cap_fs_ext::SystemTimeSpec;
 use cap_std::time::{Duration, SystemClock};
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use rustix::io::Errno;
 
 impl Call<'_> {
-    pub(super) fn fd_filestat_get(&mut self, fd: u32, result: u32) -> Outcome {
-        let stat = match self.wasi.descriptors.resource(fd, Rights::FD_FILESTAT_GET)? {
-            Resource::File(file) => file.stat()?,
-            Resource::Directory(directory) => FileStat::from(&directory.handle.dir_metadata()?),
-            _ => FileStat::default(),
+    pub(super) async fn fd_filestat_get(&mut self, fd: u32, result: u32) -> Outcome {
+        let resource = self.wasi.descriptors.resource(fd, Rights::FD_FILESTAT_GET)?;
+        let stat = match resource {
+            Resource::File(file) => self.waiter.run(move |_| file.stat()).await?,
+            Resource::Directory(directory) => {
+                self.waiter.run(move |_| Ok(FileStat::from(&directory.handle.dir_metadata()?))).await?
+            }
+            stream => FileStat { file_type: stream.file_type(), ..FileStat::default() },
         };
         self.write_stat(result, stat)
     }
 
-    pub(super) fn path_filestat_get(&mut self, fd: u32, lookup: u32, path: u32, length: u32, result: u32) -> Outcome {
+    pub(super) async fn path_filestat_get(
+        &mut self,
+        fd: u32,
+        lookup: u32,
+        path: u32,
+        length: u32,
+        result: u32,
+    ) -> Outcome {
         let last = last_link(lookup)?;
         let directory = self.wasi.descriptors.directory(fd, Rights::PATH_FILESTAT_GET)?;
-        let stat = directory.stat(&self.memory.read_path(path, length)?, last)?;
+        let path = self.memory.read_path(path, length)?;
+        let stat = self.waiter.run(move |_| directory.stat(&path, last)).await?;
         self.write_stat(result, stat)
     }
 
@@ -40,14 +52,16 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn fd_filestat_set_size(&mut self, fd: u32, size: u64) -> Outcome {
-        self.wasi.descriptors.file(fd, Rights::FD_FILESTAT_SET_SIZE)?.set_size(size, &self.waiter)
+    pub(super) async fn fd_filestat_set_size(&mut self, fd: u32, size: u64) -> Outcome {
+        let file = self.wasi.descriptors.file(fd, Rights::FD_FILESTAT_SET_SIZE)?;
+        self.waiter.run(move |waiter| file.set_size(size, waiter)).await
     }
 
-    pub(super) fn fd_filestat_set_times(&mut self, fd: u32, accessed: u64, modified: u64, flags: u32) -> Outcome {
+    pub(super) async fn fd_filestat_set_times(&mut self, fd: u32, accessed: u64, modified: u64, flags: u32) -> Outcome {
         let [accessed, modified] = NewTime::decode(accessed, modified, flags)?;
         let times = Timestamps { last_access: accessed.into(), last_modification: modified.into() };
-        match self.wasi.descriptors.resource(fd, Rights::FD_FILESTAT_SET_TIMES)? {
+        let resource = self.wasi.descriptors.resource(fd, Rights::FD_FILESTAT_SET_TIMES)?;
+        let job = move |_: &Waiter| match resource {
             Resource::File(file) => {
                 file.perms.allow_change()?;
                 Ok(rustix::fs::futimens(file, &times)?)
@@ -57,11 +71,12 @@ impl Call<'_> {
                 Ok(rustix::fs::futimens(directory.reopen()?, &times)?)
             }
             _ => Err(Errno::BADF.into()),
-        }
+        };
+        self.waiter.run(job).await
     }
 
     #[expect(clippy::too_many_arguments, reason = "the signature is WASI's")]
-    pub(super) fn path_filestat_set_times(
+    pub(super) async fn path_filestat_set_times(
         &mut self,
         fd: u32,
         lookup: u32,
@@ -74,7 +89,8 @@ impl Call<'_> {
         let last = last_link(lookup)?;
         let times = NewTime::decode(accessed, modified, flags)?;
         let directory = self.wasi.descriptors.writable_directory(fd, Rights::PATH_FILESTAT_SET_TIMES)?;
-        directory.set_times(&self.memory.read_path(path, length)?, last, || times.map(Into::into))
+        let path = self.memory.read_path(path, length)?;
+        self.waiter.run(move |_| directory.set_times(&path, last, || times.map(Into::into))).await
     }
 }
 

@@ -1,15 +1,16 @@
 //! `path_open`: from the guest's flags and rights to a descriptor.
 
 use super::Call;
+use super::table::{Descriptor, RightsPair};
 use crate::wasi::abi::{self, OpenFlags, Rights};
-use crate::wasi::descriptor::{Descriptor, Resource, RightsPair};
 use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::open::OpenRequest;
+use crate::wasi::resource::Resource;
 use rustix::io::Errno;
 
 impl Call<'_> {
     #[expect(clippy::too_many_arguments, reason = "the signature is WASI's")]
-    pub(super) fn path_open(
+    pub(super) async fn path_open(
         &mut self,
         fd: u32,
         lookup: u32,
@@ -32,9 +33,11 @@ impl Call<'_> {
         let path = self.memory.read_path(path, length)?;
         let parent = self.wasi.descriptors.get(fd, needs(request.how))?;
         let given_up = parent.given_up.inheriting;
-        let resource = match &parent.resource {
+        let resource = match parent.resource {
             Resource::Directory(_) if given_up.intersects(base | inheriting) => return Err(Failure::NotCapable),
-            Resource::Directory(directory) => request.open(directory, &path, &self.waiter)?,
+            Resource::Directory(directory) => {
+                self.waiter.run(move |waiter| request.open(&directory, &path, waiter)).await?
+            }
             Resource::File(_) => return Err(Errno::NOTDIR.into()),
             _ => return Err(Errno::BADF.into()),
         };

@@ -1,13 +1,13 @@
 //! `poll_oneoff`: waiting for the first of several clocks and descriptors.
 
-use super::{Call, Snapshot, WasiP1Ctx, clock};
+use super::memory::{GuestMemory, offset};
+use super::{Call, Process, Snapshot, clock};
 use crate::wasi::abi::{self, ClockFlags, Rights};
+use crate::wasi::clocks::Clock;
 use crate::wasi::failure::Outcome;
-use crate::wasi::memory::{GuestMemory, offset};
 use crate::wasi::readiness::{Direction, PollSet, Readiness};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
-use rustix::time::ClockId;
 use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
@@ -33,7 +33,7 @@ enum Condition {
 }
 
 impl Call<'_> {
-    pub(super) fn poll_oneoff(&mut self, subscriptions: u32, events: u32, count: u32, result: u32) -> Outcome {
+    pub(super) async fn poll_oneoff(&mut self, subscriptions: u32, events: u32, count: u32, result: u32) -> Outcome {
         if count == 0 {
             return Err(Errno::INVAL.into());
         }
@@ -53,7 +53,8 @@ impl Call<'_> {
             Condition::Elapsed(duration) => Some(duration),
             Condition::Ready(_) => None,
         });
-        let ready = decoder.set.wait(timeouts.min().unwrap_or(Duration::MAX), &self.waiter)?;
+        let limit = timeouts.min().unwrap_or(Duration::MAX);
+        let ready = decoder.set.wait(limit, &self.waiter).await?;
 
         let elapsed = began.elapsed();
         let mut occurred = 0;
@@ -92,8 +93,8 @@ impl Snapshot {
 }
 
 struct Decoder<'a> {
-    wasi: &'a WasiP1Ctx,
-    set: PollSet<'a>,
+    wasi: &'a Process,
+    set: PollSet,
     /// What is in the set already, so that repeating a subscription costs no system call.
     known: FxHashMap<(u32, Direction), usize>,
 }
@@ -111,12 +112,13 @@ impl Decoder<'_> {
         Ok(Subscription { userdata, kind, condition })
     }
 
-    fn timer(&self, clock: ClockId, timeout: u64, flags: ClockFlags) -> Outcome<Condition> {
+    fn timer(&self, clock: Clock, timeout: u64, flags: ClockFlags) -> Outcome<Condition> {
         // A guest that waits uses no processor time.
-        if !matches!(clock, ClockId::Realtime | ClockId::Monotonic) {
+        if !matches!(clock, Clock::Wall | Clock::Monotonic) {
             return Err(Errno::INVAL.into());
         }
-        let passed = if flags.contains(ClockFlags::ABSOLUTE) { self.wasi.now(clock) } else { 0 };
+        // A clock of the host's may stand still or step at each reading, so it is read once, and the rest is real time.
+        let passed = if flags.contains(ClockFlags::ABSOLUTE) { self.wasi.granted.clocks.now(clock) } else { 0 };
         Ok(Condition::Elapsed(Duration::from_nanos(timeout.saturating_sub(passed))))
     }
 

@@ -1,8 +1,8 @@
 //! What a guest has without a descriptor: its arguments and environment, randomness, and the scheduler.
 
 use super::Call;
-use crate::wasi::failure::Outcome;
-use crate::wasi::memory::{GuestMemory, offset};
+use super::memory::{GuestMemory, offset};
+use crate::wasi::failure::{Failure, Outcome};
 use rustix::io::Errno;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -12,11 +12,11 @@ const RANDOM_PIECE: usize = 4096;
 
 impl Call<'_> {
     pub(super) fn args_sizes_get(&mut self, count: u32, size: u32) -> Outcome {
-        write_sizes(&mut self.memory, &self.wasi.arguments, count, size)
+        write_sizes(&mut self.memory, &self.wasi.granted.arguments, count, size)
     }
 
     pub(super) fn args_get(&mut self, pointers: u32, text: u32) -> Outcome {
-        write_strings(&mut self.memory, &self.wasi.arguments, pointers, text)
+        write_strings(&mut self.memory, &self.wasi.granted.arguments, pointers, text)
     }
 
     pub(super) fn environ_sizes_get(&mut self, count: u32, size: u32) -> Outcome {
@@ -29,18 +29,20 @@ impl Call<'_> {
 
     pub(super) fn random_get(&mut self, buffer: u32, length: u32) -> Outcome {
         self.memory.check_array(buffer, length, 1, 1)?;
+        let random = &self.wasi.granted.random;
+        random.admit(length.into()).map_err(Failure::Fatal)?;
         let mut piece = [0; RANDOM_PIECE];
         for done in (0..length as usize).step_by(RANDOM_PIECE) {
             self.waiter.check()?;
             let piece = &mut piece[..RANDOM_PIECE.min(length as usize - done)];
-            getrandom::fill(piece).map_err(|_| Errno::IO)?;
+            random.secure.fill(piece).map_err(|_| Errno::IO)?;
             self.memory.write_bytes(offset(buffer, done, 1), piece)?;
         }
         Ok(())
     }
 
-    pub(super) fn sched_yield(&mut self) -> Outcome {
-        std::thread::yield_now();
+    pub(super) async fn sched_yield(&mut self) -> Outcome {
+        self.waiter.give_way().await;
         Ok(())
     }
 

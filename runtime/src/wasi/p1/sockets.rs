@@ -1,14 +1,18 @@
 //! The functions on sockets. Preview 1 cannot open one, so they apply only to a standard stream that is a socket.
 
 use super::Call;
+use super::table::Descriptors;
 use crate::wasi::abi::{self, Directions, ReceiveFlags, Rights};
-use crate::wasi::blocking::PIECE_BYTES;
-use crate::wasi::descriptor::{Descriptors, Resource};
 use crate::wasi::failure::Outcome;
 use crate::wasi::file::File;
-use rustix::event::PollFlags;
+use crate::wasi::resource::Resource;
+use crate::wasi::transfer::{DirectReader, Reader};
+use crate::wasi::waiter::PIECE_BYTES;
 use rustix::io::Errno;
-use rustix::net::{RecvAncillaryBuffer, RecvFlags, ReturnFlags, Shutdown};
+use rustix::net::{RecvFlags, Shutdown};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 impl Call<'_> {
     /// A stream grants one connection, not those that may come later.
@@ -17,7 +21,7 @@ impl Call<'_> {
         Err(Errno::NOTSUP.into())
     }
 
-    pub(super) fn sock_recv(
+    pub(super) async fn sock_recv(
         &mut self,
         fd: u32,
         vectors: u32,
@@ -26,7 +30,8 @@ impl Call<'_> {
         result: u32,
         result_flags: u32,
     ) -> Outcome {
-        let socket = socket(&self.wasi.descriptors, fd, Rights::FD_READ)?.require(Rights::FD_READ)?;
+        let socket = socket(&self.wasi.descriptors, fd, Rights::FD_READ)?;
+        socket.require(Rights::FD_READ)?;
         let flags: ReceiveFlags = abi::flags(flags)?;
         let mut buffers = self.memory.buffers(vectors, count, &self.waiter)?;
         let mut host = RecvFlags::empty();
@@ -38,23 +43,19 @@ impl Call<'_> {
         if flags.contains(ReceiveFlags::WAIT_ALL) && !socket.flags()?.contains(abi::FdFlags::NONBLOCK) {
             host |= RecvFlags::WAITALL;
         }
-        let mut is_truncated = false;
-        let received = self.memory.fill(buffers, &self.waiter, |buffers, _| {
-            let receive = || rustix::net::recvmsg(socket, buffers, &mut RecvAncillaryBuffer::default(), host);
-            let message = socket.transfer(PollFlags::IN, &self.waiter, receive)?;
-            is_truncated = message.flags.contains(ReturnFlags::TRUNC);
-            Ok(message.bytes)
-        })?;
+        let is_truncated = Arc::new(AtomicBool::new(false));
+        let reader = Reader::Direct(DirectReader::Socket(socket, host, is_truncated.clone()));
+        let received = self.memory.fill(buffers, &reader, &self.waiter).await?;
         self.memory.write_size(result, received)?;
-        self.memory.write_aligned(result_flags, 2, &u16::from(is_truncated).to_le_bytes())
+        self.memory.write_aligned(result_flags, 2, &u16::from(is_truncated.load(Relaxed)).to_le_bytes())
     }
 
-    pub(super) fn sock_send(&mut self, fd: u32, vectors: u32, count: u32, flags: u32, result: u32) -> Outcome {
+    pub(super) async fn sock_send(&mut self, fd: u32, vectors: u32, count: u32, flags: u32, result: u32) -> Outcome {
         socket(&self.wasi.descriptors, fd, Rights::FD_WRITE)?;
         if flags != 0 {
             return Err(Errno::INVAL.into());
         }
-        self.fd_write(fd, vectors, count, result)
+        self.fd_write(fd, vectors, count, result).await
     }
 
     pub(super) fn sock_shutdown(&mut self, fd: u32, how: u32) -> Outcome {
@@ -69,7 +70,7 @@ impl Call<'_> {
     }
 }
 
-fn socket(descriptors: &Descriptors, fd: u32, needs: Rights) -> Outcome<&File> {
+fn socket(descriptors: &Descriptors, fd: u32, needs: Rights) -> Outcome<Arc<File>> {
     match descriptors.resource(fd, needs)? {
         Resource::File(file) if file.file_type.is_socket() => Ok(file),
         _ => Err(Errno::NOTSOCK.into()),

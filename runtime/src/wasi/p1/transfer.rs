@@ -2,12 +2,15 @@
 
 use super::{Call, Snapshot};
 use crate::wasi::abi::Rights;
-use crate::wasi::descriptor::Resource;
 use crate::wasi::failure::Outcome;
 use crate::wasi::file::File;
+use crate::wasi::resource::Resource;
+use crate::wasi::transfer::{DirectReader, DirectWriter, Reader, Writer};
+use crate::wasi::waiter::Waiter;
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::SeekFrom;
 use rustix::io::Errno;
+use std::sync::Arc;
 
 #[derive(Clone, Copy)]
 enum Whence {
@@ -17,57 +20,44 @@ enum Whence {
 }
 
 impl Call<'_> {
-    pub(super) fn fd_read(&mut self, fd: u32, vectors: u32, count: u32, result: u32) -> Outcome {
+    pub(super) async fn fd_read(&mut self, fd: u32, vectors: u32, count: u32, result: u32) -> Outcome {
         let buffers = self.memory.buffers(vectors, count, &self.waiter)?;
-        let resource = self.wasi.descriptors.resource(fd, Rights::FD_READ)?;
-        let read = self.memory.fill(buffers, &self.waiter, |buffers, done| match resource {
-            Resource::Input(input) => input.read(buffers),
-            // A read that has some bytes does not wait for more.
-            Resource::File(file) if done > 0 && !file.can_seek() => Ok(0),
-            Resource::File(file) => file.require(Rights::FD_READ)?.read(buffers, &self.waiter),
-            _ => Err(Errno::BADF.into()),
-        })?;
+        let reader = Reader::of(self.wasi.descriptors.resource(fd, Rights::FD_READ)?)?;
+        let read = self.memory.fill(buffers, &reader, &self.waiter).await?;
         self.memory.write_size(result, read)
     }
 
-    pub(super) fn fd_write(&mut self, fd: u32, vectors: u32, count: u32, result: u32) -> Outcome {
+    pub(super) async fn fd_write(&mut self, fd: u32, vectors: u32, count: u32, result: u32) -> Outcome {
         let buffers = self.memory.buffers(vectors, count, &self.waiter)?;
-        let resource = self.wasi.descriptors.resource(fd, Rights::FD_WRITE)?;
-        let written = self.memory.drain(&buffers, &self.waiter, |buffers, _| match resource {
-            Resource::Output(output) => output.write(buffers),
-            Resource::File(file) => file.require(Rights::FD_WRITE)?.write(buffers, &self.waiter),
-            _ => Err(Errno::BADF.into()),
-        })?;
+        let writer = Writer::of(self.wasi.descriptors.resource(fd, Rights::FD_WRITE)?)?;
+        let written = self.memory.drain(buffers, &writer, &self.waiter).await?;
         self.memory.write_size(result, written)
     }
 
-    pub(super) fn fd_pread(&mut self, fd: u32, vectors: u32, count: u32, offset: u64, result: u32) -> Outcome {
+    pub(super) async fn fd_pread(&mut self, fd: u32, vectors: u32, count: u32, offset: u64, result: u32) -> Outcome {
         let file = positioned(self.wasi.descriptors.resource(fd, Rights::FD_READ | Rights::FD_SEEK)?, Rights::FD_READ)?;
         let buffers = self.memory.buffers(vectors, count, &self.waiter)?;
-        let read = self.memory.fill(buffers, &self.waiter, |buffers, done| {
-            file.read_at(buffers, offset.saturating_add(done), &self.waiter)
-        })?;
+        let reader = Reader::Direct(DirectReader::FileAt(file, offset));
+        let read = self.memory.fill(buffers, &reader, &self.waiter).await?;
         self.memory.write_size(result, read)
     }
 
-    pub(super) fn fd_pwrite(&mut self, fd: u32, vectors: u32, count: u32, offset: u64, result: u32) -> Outcome {
+    pub(super) async fn fd_pwrite(&mut self, fd: u32, vectors: u32, count: u32, offset: u64, result: u32) -> Outcome {
         let resource = self.wasi.descriptors.resource(fd, Rights::FD_WRITE | Rights::FD_SEEK)?;
-        let file = positioned(resource, Rights::FD_WRITE)?;
+        let writer = Writer::Direct(DirectWriter::FileAt(positioned(resource, Rights::FD_WRITE)?, offset));
         let buffers = self.memory.buffers(vectors, count, &self.waiter)?;
-        let written = self.memory.drain(&buffers, &self.waiter, |buffers, done| {
-            file.write_at(buffers, offset.saturating_add(done), &self.waiter)
-        })?;
+        let written = self.memory.drain(buffers, &writer, &self.waiter).await?;
         self.memory.write_size(result, written)
     }
 
-    pub(super) fn fd_seek(&mut self, fd: u32, offset: i64, whence: u32, result: u32) -> Outcome {
+    pub(super) async fn fd_seek(&mut self, fd: u32, offset: i64, whence: u32, result: u32) -> Outcome {
         let numbering = match self.snapshot {
             Snapshot::Unstable => [Whence::Current, Whence::End, Whence::Start],
             Snapshot::Preview1 => [Whence::Start, Whence::Current, Whence::End],
         };
         let target = match numbering.get(whence as usize).ok_or(Errno::INVAL)? {
             Whence::Start => SeekFrom::Start(offset as u64),
-            Whence::Current if offset == 0 => return self.fd_tell(fd, result),
+            Whence::Current if offset == 0 => return self.fd_tell(fd, result).await,
             Whence::Current => SeekFrom::Current(offset),
             Whence::End => SeekFrom::End(offset),
         };
@@ -75,7 +65,7 @@ impl Call<'_> {
         self.memory.write_words(result, [rustix::fs::seek(file, target)?])
     }
 
-    pub(super) fn fd_tell(&mut self, fd: u32, result: u32) -> Outcome {
+    pub(super) async fn fd_tell(&mut self, fd: u32, result: u32) -> Outcome {
         // The right to seek implies the right to tell.
         let descriptors = &self.wasi.descriptors;
         let resource =
@@ -83,20 +73,22 @@ impl Call<'_> {
         self.memory.write_words(result, [rustix::fs::tell(seekable(resource)?)?])
     }
 
-    pub(super) fn fd_sync(&mut self, fd: u32) -> Outcome {
-        self.sync(fd, Rights::FD_SYNC, |fd| rustix::fs::fsync(fd))
+    pub(super) async fn fd_sync(&mut self, fd: u32) -> Outcome {
+        self.sync(fd, Rights::FD_SYNC, |fd| rustix::fs::fsync(fd)).await
     }
 
-    pub(super) fn fd_datasync(&mut self, fd: u32) -> Outcome {
-        self.sync(fd, Rights::FD_DATASYNC, |fd| rustix::fs::fdatasync(fd))
+    pub(super) async fn fd_datasync(&mut self, fd: u32) -> Outcome {
+        self.sync(fd, Rights::FD_DATASYNC, |fd| rustix::fs::fdatasync(fd)).await
     }
 
-    fn sync(&self, fd: u32, needs: Rights, sync: fn(BorrowedFd<'_>) -> rustix::io::Result<()>) -> Outcome {
-        match self.wasi.descriptors.resource(fd, needs)? {
-            Resource::File(file) => self.waiter.sync(file.as_fd(), sync),
-            Resource::Directory(directory) => self.waiter.sync(directory.reopen()?.as_fd(), sync),
+    async fn sync(&self, fd: u32, needs: Rights, sync: fn(BorrowedFd<'_>) -> rustix::io::Result<()>) -> Outcome {
+        let resource = self.wasi.descriptors.resource(fd, needs)?;
+        let job = move |waiter: &Waiter| match resource {
+            Resource::File(file) => waiter.sync(file.as_fd(), sync),
+            Resource::Directory(directory) => waiter.sync(directory.reopen()?.as_fd(), sync),
             _ => Err(Errno::BADF.into()),
-        }
+        };
+        self.waiter.run(job).await
     }
 
     /// Advice changes no result, and not every host takes it: it is checked and no more.
@@ -108,22 +100,27 @@ impl Call<'_> {
         self.wasi.descriptors.file(fd, Rights::FD_ADVISE).map(drop)
     }
 
-    pub(super) fn fd_allocate(&mut self, fd: u32, offset: u64, length: u64) -> Outcome {
-        self.wasi.descriptors.file(fd, Rights::FD_ALLOCATE)?.allocate(offset, length, &self.waiter)
+    pub(super) async fn fd_allocate(&mut self, fd: u32, offset: u64, length: u64) -> Outcome {
+        let file = self.wasi.descriptors.file(fd, Rights::FD_ALLOCATE)?;
+        self.waiter.run(move |waiter| file.allocate(offset, length, waiter)).await
     }
 }
 
 /// The file for a transfer at an offset.
-fn positioned(resource: &Resource, direction: Rights) -> Outcome<&File> {
+fn positioned(resource: Resource, direction: Rights) -> Outcome<Arc<File>> {
     match resource {
         Resource::Input(_) if direction == Rights::FD_WRITE => Err(Errno::BADF.into()),
         Resource::Output(_) if direction == Rights::FD_READ => Err(Errno::BADF.into()),
-        _ => seekable(resource)?.require(direction),
+        _ => {
+            let file = seekable(resource)?;
+            file.require(direction)?;
+            Ok(file)
+        }
     }
 }
 
-/// Streams in memory act as pipes. Of a file, the system has the say.
-fn seekable(resource: &Resource) -> Outcome<&File> {
+/// Streams act as pipes. Of a file, the system has the say.
+fn seekable(resource: Resource) -> Outcome<Arc<File>> {
     match resource {
         Resource::File(file) => Ok(file),
         Resource::Input(_) | Resource::Output(_) => Err(Errno::SPIPE.into()),

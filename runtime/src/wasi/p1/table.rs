@@ -2,33 +2,17 @@
 //!
 //! Toolchains disagree on which rights to ask for, so a new descriptor has all that suit its kind. Only those
 //! that the guest gives up with `fd_fdstat_set_rights` are enforced as rights.
+//!
+//! A guest's threads share the table. A call takes a clone of its descriptor out, so none waits with the table locked.
 
-use super::abi::Rights;
-use super::builder::FsPerms;
-use super::directory::Directory;
-use super::failure::{Failure, Outcome};
-use super::file::File;
-use super::stdio::{Input, Output};
+use crate::wasi::abi::Rights;
+use crate::wasi::directory::Directory;
+use crate::wasi::failure::{Failure, Outcome};
+use crate::wasi::file::File;
+use crate::wasi::lock;
+use crate::wasi::resource::Resource;
 use rustix::io::Errno;
-
-impl FsPerms {
-    pub(super) fn allow_change(self) -> Outcome {
-        match self {
-            Self::ReadWrite => Ok(()),
-            Self::ReadOnly => Err(Errno::PERM.into()),
-        }
-    }
-}
-
-#[derive(Debug)]
-pub(super) enum Resource {
-    Input(Input),
-    Output(Output),
-    File(File),
-    Directory(Directory),
-    /// A standard stream that cannot be given to the guest. It keeps its number, and every use fails with this error.
-    Unusable(Errno),
-}
+use std::sync::{Arc, Mutex};
 
 /// A set of rights for a descriptor, and one for the descriptors that are opened through it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,7 +21,7 @@ pub(super) struct RightsPair {
     pub inheriting: Rights,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Descriptor {
     pub resource: Resource,
     pub given_up: RightsPair,
@@ -71,62 +55,61 @@ impl Descriptor {
 }
 
 #[derive(Debug)]
-pub(super) struct Descriptors {
-    slots: Vec<Option<Descriptor>>,
-}
+pub(super) struct Descriptors(Mutex<Vec<Option<Descriptor>>>);
 
 impl Descriptors {
     pub fn new(resources: impl Iterator<Item = Resource>) -> Self {
-        Self {
-            slots: resources.map(|resource| Some(Descriptor { resource, given_up: RightsPair::default() })).collect(),
-        }
+        let slots = resources.map(|resource| Some(Descriptor { resource, given_up: RightsPair::default() }));
+        Self(Mutex::new(slots.collect()))
     }
 
     /// Gives `descriptor` the lowest free number.
-    pub fn insert(&mut self, descriptor: Descriptor) -> u32 {
-        let fd = self.slots.iter().position(Option::is_none).unwrap_or_else(|| {
-            self.slots.push(None);
-            self.slots.len() - 1
+    pub fn insert(&self, descriptor: Descriptor) -> u32 {
+        let mut slots = lock(&self.0);
+        let fd = slots.iter().position(Option::is_none).unwrap_or_else(|| {
+            slots.push(None);
+            slots.len() - 1
         });
-        self.slots[fd] = Some(descriptor);
+        slots[fd] = Some(descriptor);
         fd as u32
     }
 
-    pub fn remove(&mut self, fd: u32) -> Outcome<Descriptor> {
-        Ok(self.slots.get_mut(fd as usize).and_then(Option::take).ok_or(Errno::BADF)?)
+    pub fn remove(&self, fd: u32) -> Outcome<Descriptor> {
+        Ok(lock(&self.0).get_mut(fd as usize).and_then(Option::take).ok_or(Errno::BADF)?)
     }
 
-    /// Moves `from` over `to`. Both must be open.
-    pub fn renumber(&mut self, from: u32, to: u32) -> Outcome {
-        self.slots.get(to as usize).and_then(Option::as_ref).ok_or(Errno::BADF)?;
-        self.slots[to as usize] = Some(self.remove(from)?);
-        Ok(())
+    /// Moves `from` over `to`, and gives what that has pushed out. Both must be open.
+    pub fn renumber(&self, from: u32, to: u32) -> Outcome<Option<Descriptor>> {
+        let mut slots = lock(&self.0);
+        slots.get(to as usize).and_then(Option::as_ref).ok_or(Errno::BADF)?;
+        let moved = slots.get_mut(from as usize).and_then(Option::take).ok_or(Errno::BADF)?;
+        Ok(slots[to as usize].replace(moved))
     }
 
-    pub fn get(&self, fd: u32, needs: Rights) -> Outcome<&Descriptor> {
-        let descriptor = self.slots.get(fd as usize).and_then(Option::as_ref).ok_or(Errno::BADF)?;
+    /// Runs `action`, which must not wait, with the table locked.
+    pub fn with<T>(&self, fd: u32, needs: Rights, action: impl FnOnce(&mut Descriptor) -> Outcome<T>) -> Outcome<T> {
+        let mut slots = lock(&self.0);
+        let descriptor = slots.get_mut(fd as usize).and_then(Option::as_mut).ok_or(Errno::BADF)?;
         descriptor.require(needs)?;
-        Ok(descriptor)
+        action(descriptor)
     }
 
-    pub fn get_mut(&mut self, fd: u32, needs: Rights) -> Outcome<&mut Descriptor> {
-        let descriptor = self.slots.get_mut(fd as usize).and_then(Option::as_mut).ok_or(Errno::BADF)?;
-        descriptor.require(needs)?;
-        Ok(descriptor)
+    pub fn get(&self, fd: u32, needs: Rights) -> Outcome<Descriptor> {
+        self.with(fd, needs, |descriptor| Ok(descriptor.clone()))
     }
 
-    pub fn resource(&self, fd: u32, needs: Rights) -> Outcome<&Resource> {
-        Ok(&self.get(fd, needs)?.resource)
+    pub fn resource(&self, fd: u32, needs: Rights) -> Outcome<Resource> {
+        Ok(self.get(fd, needs)?.resource)
     }
 
-    pub fn file(&self, fd: u32, needs: Rights) -> Outcome<&File> {
+    pub fn file(&self, fd: u32, needs: Rights) -> Outcome<Arc<File>> {
         match self.resource(fd, needs)? {
             Resource::File(file) => Ok(file),
             _ => Err(Errno::BADF.into()),
         }
     }
 
-    pub fn directory(&self, fd: u32, needs: Rights) -> Outcome<&Directory> {
+    pub fn directory(&self, fd: u32, needs: Rights) -> Outcome<Arc<Directory>> {
         match self.resource(fd, needs)? {
             Resource::Directory(directory) => Ok(directory),
             _ => Err(Errno::BADF.into()),
@@ -134,7 +117,7 @@ impl Descriptors {
     }
 
     /// A directory in which the guest may change things.
-    pub fn writable_directory(&self, fd: u32, needs: Rights) -> Outcome<&Directory> {
+    pub fn writable_directory(&self, fd: u32, needs: Rights) -> Outcome<Arc<Directory>> {
         let directory = self.directory(fd, needs)?;
         directory.perms.allow_change()?;
         Ok(directory)

@@ -2,14 +2,15 @@
 //!
 //! A shared memory can change at any moment, so whatever is taken from it is copied once, and then checked and used.
 
-use super::blocking::{PIECE_BYTES, Waiter};
-use super::buffers::{Buffers, List};
-use super::failure::{Failure, Outcome};
+use super::buffers::{Buffers, List, Pieces};
+use crate::wasi::failure::{Failure, Outcome};
+use crate::wasi::transfer::{Reader, Writer};
+use crate::wasi::waiter::Waiter;
 use crate::{Error, SharedMemory, Trap};
 use anyhow::anyhow;
 use rustix::io::Errno;
 use std::ffi::OsString;
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -137,57 +138,66 @@ impl GuestMemory<'_> {
         Ok(Buffers(buffers))
     }
 
-    /// Whether a transfer must go in pieces, to heed a deadline or to bound the copy of a shared memory.
-    fn needs_pieces(&self, buffers: &Buffers, waiter: &Waiter) -> bool {
-        (waiter.is_interruptible() || matches!(self, Self::Shared(_))) && buffers.bytes() > PIECE_BYTES
-    }
-
-    /// Hands the contents of `buffers` to `write`, which is also told how many bytes it has taken before.
-    pub fn drain(
-        &self,
-        buffers: &Buffers,
-        waiter: &Waiter,
-        mut write: impl FnMut(&mut [IoSlice<'_>], u64) -> Outcome<usize>,
-    ) -> Outcome<usize> {
-        let mut step = |buffers: &Buffers, done| {
-            if let Self::Private(bytes) = self {
-                let mut slices: List<_> = buffers.0.iter().map(|range| IoSlice::new(&bytes[range.clone()])).collect();
-                return write(&mut slices, done);
-            }
-            let mut copy = vec![0; buffers.bytes()];
-            let mut filled = 0;
-            for range in &buffers.0 {
-                self.load(range.start, &mut copy[filled..][..range.len()])?;
-                filled += range.len();
-            }
-            write(&mut [IoSlice::new(&copy)][..filled.min(1)], done)
+    /// Hands the contents of `buffers` to `writer`.
+    pub async fn drain(&self, buffers: Buffers, writer: &Writer, waiter: &Waiter) -> Outcome<usize> {
+        let direct = match self {
+            Self::Private(bytes) => writer.direct(waiter).map(|writer| {
+                move |buffers: &Buffers, done| {
+                    let mut slices: List<_> = buffers.0.iter().map(|at| IoSlice::new(&bytes[at.clone()])).collect();
+                    writer.write(&mut slices, done, waiter)
+                }
+            }),
+            _ => None,
         };
-        if self.needs_pieces(buffers, waiter) { buffers.in_pieces(waiter, step) } else { step(buffers, 0) }
+        if let Some(write) = direct.filter(|_| !waiter.is_interruptible()) {
+            return write(&buffers, 0);
+        }
+        let mut pieces = Pieces::new(buffers);
+        while let Some(piece) = pieces.next(waiter)? {
+            let done = pieces.done as u64;
+            pieces.record(match direct {
+                Some(write) => write(&piece, done),
+                None => writer.write_copy(self.gather(&piece)?, done, waiter).await,
+            })?;
+        }
+        Ok(pieces.done)
     }
 
-    /// Has `read` fill `buffers`. It is also told how many bytes it has given before.
-    pub fn fill(
-        &mut self,
-        buffers: Buffers,
-        waiter: &Waiter,
-        mut read: impl FnMut(&mut [IoSliceMut<'_>], u64) -> Outcome<usize>,
-    ) -> Outcome<usize> {
+    /// Has `reader` fill `buffers`.
+    pub async fn fill(&mut self, buffers: Buffers, reader: &Reader, waiter: &Waiter) -> Outcome<usize> {
         let buffers = buffers.disjoint();
-        let needs_pieces = self.needs_pieces(&buffers, waiter);
-        let mut step = |buffers: &Buffers, done| {
-            if let Self::Private(bytes) = self {
-                return read(&mut buffers.borrow_from(bytes), done);
-            }
-            let mut copy = vec![0; buffers.bytes()];
-            let count = read(&mut [IoSliceMut::new(&mut copy)], done)?;
-            let mut stored = 0;
-            for range in buffers.window(0, count).0 {
-                self.store(range.start, &copy[stored..][..range.len()])?;
-                stored += range.len();
-            }
-            Ok(count)
-        };
-        if needs_pieces { buffers.in_pieces(waiter, step) } else { step(&buffers, 0) }
+        let direct = reader.direct(waiter);
+        if let (Self::Private(bytes), Some(reader), false) = (&mut *self, direct, waiter.is_interruptible()) {
+            return reader.read(&mut buffers.borrow_from(bytes), 0, waiter);
+        }
+        let mut pieces = Pieces::new(buffers);
+        while let Some(piece) = pieces.next(waiter)? {
+            let done = pieces.done as u64;
+            pieces.record(match (&mut *self, direct) {
+                (Self::Private(bytes), Some(reader)) => reader.read(&mut piece.borrow_from(bytes), done, waiter),
+                _ => reader.read_copy(piece.bytes(), done, waiter).await.and_then(|copy| self.scatter(&copy, &piece)),
+            })?;
+        }
+        Ok(pieces.done)
+    }
+
+    fn gather(&self, buffers: &Buffers) -> Outcome<Vec<u8>> {
+        let mut copy = vec![0; buffers.bytes()];
+        let mut filled = 0;
+        for range in &buffers.0 {
+            self.load(range.start, &mut copy[filled..][..range.len()])?;
+            filled += range.len();
+        }
+        Ok(copy)
+    }
+
+    fn scatter(&mut self, copy: &[u8], buffers: &Buffers) -> Outcome<usize> {
+        let mut stored = 0;
+        for range in buffers.window(0, copy.len()).0 {
+            self.store(range.start, &copy[stored..][..range.len()])?;
+            stored += range.len();
+        }
+        Ok(stored)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The buffers of one read or write, as ranges of the guest's memory.
 
-use super::blocking::{PIECE_BYTES, Waiter};
-use super::failure::{Failure, Outcome};
+use crate::wasi::failure::{Failure, Outcome};
+use crate::wasi::waiter::{PIECE_BYTES, Waiter};
 use smallvec::SmallVec;
 use std::io::IoSliceMut;
 use std::ops::Range;
@@ -53,20 +53,37 @@ impl Buffers {
         }
         Self(window)
     }
+}
 
-    /// Moves the bytes piece by piece, with the result of one call. `step` is also told how many have been moved.
-    pub fn in_pieces(&self, waiter: &Waiter, mut step: impl FnMut(&Self, u64) -> Outcome<usize>) -> Outcome<usize> {
-        let mut done = 0;
-        loop {
-            let count = match step(&self.window(done, PIECE_BYTES), done as u64) {
-                Err(Failure::Errno(_)) if done > 0 => 0,
-                outcome => outcome?,
-            };
-            done += count;
-            if count < PIECE_BYTES || done == self.bytes() {
-                return Ok(done);
-            }
-            waiter.check()?;
+/// A transfer that goes piece by piece, to heed a deadline or to bound a copy, with the result of one call.
+pub(super) struct Pieces {
+    buffers: Buffers,
+    /// The bytes that have been moved.
+    pub done: usize,
+    is_over: bool,
+}
+
+impl Pieces {
+    pub fn new(buffers: Buffers) -> Self {
+        Self { buffers, done: 0, is_over: false }
+    }
+
+    pub fn next(&self, waiter: &Waiter) -> Outcome<Option<Buffers>> {
+        if self.is_over {
+            return Ok(None);
         }
+        waiter.check()?;
+        Ok(Some(self.buffers.window(self.done, PIECE_BYTES)))
+    }
+
+    /// Takes note of how a piece went. An error after the first gives a short count.
+    pub fn record(&mut self, outcome: Outcome<usize>) -> Outcome {
+        let count = match outcome {
+            Err(Failure::Errno(_)) if self.done > 0 => 0,
+            outcome => outcome?,
+        };
+        self.done += count;
+        self.is_over = count < PIECE_BYTES || self.done == self.buffers.bytes();
+        Ok(())
     }
 }
