@@ -42,7 +42,7 @@ impl Module {
             let bytes = ModuleBytes::read(File::open(path)?)?;
             Self::load(engine, parse_text(bytes.all(), Some(path))?.map_or(bytes, ModuleBytes::Whole))
         };
-        load().with_context(|| format!("cannot load `{}`", Printable(&path.to_string_lossy())))
+        load().with_context(|| cannot_load(path))
     }
 
     fn load(engine: &Engine, bytes: ModuleBytes) -> Result<Self> {
@@ -157,8 +157,12 @@ impl fmt::Debug for Module {
     }
 }
 
+pub(super) fn cannot_load(path: &Path) -> String {
+    format!("cannot load `{}`", Printable(&path.to_string_lossy()))
+}
+
 /// The binary form of a module in the text format; `None` if the bytes are not text.
-fn parse_text(bytes: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
+pub(super) fn parse_text(bytes: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
     if bytes.first().is_none_or(|&byte| byte == 0) {
         return Ok(None);
     }
