@@ -44,9 +44,9 @@ pub mod wasi;
 pub use anyhow;
 pub use api::*;
 pub use error::{Error, FromAnyhow, OutOfMemory, Result, ToWasmtimeResult, bail, ensure, format_err};
-pub use settings::{CallSiteKind, Config, DumpStage, Speculation, Stress, Tier, WasmBacktraceDetails};
+pub use settings::*;
 pub use sys::{is_cache_entry, with_standard_floats, without_write_signals};
 pub use vm::{
-    CallHook, Engine, FrameSymbol, GuardStats, Module, RegionStats, ResourceLimiter, Stats, ThrownException,
-    UpdateDeadline, WaitResult,
+    CallHook, Engine, EngineWeak, FrameSymbol, GuardStats, Module, PoolConcurrencyLimitError, PoolingAllocatorMetrics,
+    RegionStats, ResourceLimiter, Stats, ThrownException, UpdateDeadline, WaitResult,
 };

@@ -17,6 +17,7 @@ use crate::module::{
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
+/// The usual size of a page. A memory may declare pages of one byte instead.
 pub const WASM_PAGE_BYTES: u64 = 1 << 16;
 
 /// Inaccessible bytes after the 4 GiB of a 32-bit memory. Accesses at smaller static offsets need no check.
@@ -297,9 +298,15 @@ impl ModuleInfo {
         memory.as_u32() == 0 && self.imported.memories == 0 && !self.memories[memory].shared
     }
 
-    /// Whether the memory is followed by guard pages up to 4 GiB and [`MEMORY_GUARD_BYTES`].
+    /// Whether the memory is followed by guard pages up to 4 GiB and [`MEMORY_GUARD_BYTES`]. One with small pages can
+    /// end anywhere, and a guard cannot begin there.
     #[inline]
     pub fn memory_is_guarded(&self, memory: MemoryIndex, settings: CodeSettings) -> bool {
-        !settings.bounds_checks && !self.memories[memory].memory64
+        !settings.bounds_checks && !self.memories[memory].memory64 && self.page_bytes(memory) == WASM_PAGE_BYTES
+    }
+
+    #[inline]
+    pub fn page_bytes(&self, memory: MemoryIndex) -> u64 {
+        self.memories[memory].page_size_log2.map_or(WASM_PAGE_BYTES, |log2| 1 << log2)
     }
 }

@@ -34,4 +34,6 @@ pub struct CodeSettings {
     pub interruption: bool,
     /// Check every memory access, so that memories need no guard pages.
     pub bounds_checks: bool,
+    /// Replace each NaN that arithmetic produces by the canonical one.
+    pub canonical_nans: bool,
 }

@@ -5,13 +5,13 @@
 //! function. To use the same fuel, this draws the same lines, although Wager initializes in its own way. What goes
 //! unpaid is bounded by the size of the module.
 
-use super::fuel::{Cost, FUNCTION_ENTRY};
-use crate::abi::WASM_PAGE_BYTES;
+use super::fuel::{FUNCTION_ENTRY, VariableOperatorCost, cost_of_units};
 use crate::module::{ConstExpr, ConstOp, ElementItems, ElementMode, ElementSegment, Kind, ModuleInfo, TableIndex};
 use std::ops::Range;
-use wasmparser::{Operator, ValType};
+use wasmparser::ValType;
 
-/// Each operator of a constant expression costs the same.
+/// Each operator of a constant expression costs this, whatever it costs in a function. So does the call of the start
+/// function.
 const CONSTANT_OPERATOR: u64 = 1;
 /// A charge for a literal count of elements is small up to this.
 const MAX_SMALL_CHARGE: u64 = 128;
@@ -22,38 +22,38 @@ const IMAGE_SPAN: u64 = 16 << 20;
 const IMAGE_PAGE_BYTES: u64 = 4096;
 
 /// The fuel for all of an instantiation but the body of the start function and [`computed_array_fuel`].
-pub fn instantiation_fuel(module: &ModuleInfo) -> u64 {
-    let mut bill = Bill { module, has_code: false, paid: 0, deferred: 0 };
+pub fn instantiation_fuel(module: &ModuleInfo, rates: &VariableOperatorCost) -> u64 {
+    let mut bill = Bill { module, rates, has_code: false, paid: 0, deferred: 0 };
     bill.globals();
     bill.passive_elements();
     bill.tables();
     bill.active_elements();
     bill.data();
     if module.start.is_some() {
-        bill.pay(Cost::of(&Operator::Call { function_index: 0 }).fixed.into());
+        bill.pay(CONSTANT_OPERATOR);
     }
     // The initializers count as one function, which is not called if it has nothing to do.
     if bill.has_code { bill.paid.saturating_add(FUNCTION_ENTRY.into()) } else { 0 }
 }
 
 /// The fuel for the `length` elements of the array that the last of `ops` makes, unless that length is a literal.
-pub fn computed_array_fuel(module: &ModuleInfo, ops: &[ConstOp], length: u32) -> u64 {
+pub fn computed_array_fuel(module: &ModuleInfo, rates: &VariableOperatorCost, ops: &[ConstOp], length: u32) -> u64 {
     match *ops {
-        [.., operand, op] if literal(module, operand).is_none() => array_fuel(op, length.into()).unwrap_or(0),
+        [.., operand, op] if literal(module, operand).is_none() => array_fuel(rates, op, length.into()).unwrap_or(0),
         _ => 0,
     }
 }
 
-fn array_fuel(op: ConstOp, length: u64) -> Option<u64> {
+fn array_fuel(rates: &VariableOperatorCost, op: ConstOp, length: u64) -> Option<u64> {
     match op {
-        ConstOp::ArrayNew(_) => Some(units(&Operator::ArrayNew { array_type_index: 0 }, length)),
-        ConstOp::ArrayNewDefault(_) => Some(units(&Operator::ArrayNewDefault { array_type_index: 0 }, length)),
+        ConstOp::ArrayNew(_) => Some(units(rates.array_new_per_element, length)),
+        ConstOp::ArrayNewDefault(_) => Some(units(rates.array_new_default_per_element, length)),
         _ => None,
     }
 }
 
-fn units(operator: &Operator<'_>, count: u64) -> u64 {
-    Cost::of_units(count, Cost::of(operator).per_unit)
+fn units(rate: u8, count: u64) -> u64 {
+    cost_of_units(count, rate.into())
 }
 
 /// The number that an operator gives, if it is a literal or reads a global that is one.
@@ -75,6 +75,7 @@ fn literal_end(offset: &ConstExpr, count: usize) -> Option<u64> {
 
 struct Bill<'a> {
     module: &'a ModuleInfo,
+    rates: &'a VariableOperatorCost,
     has_code: bool,
     paid: u64,
     /// The small charges since the last payment.
@@ -100,7 +101,7 @@ impl Bill<'_> {
         let mut length = None;
         for &op in &expr.0 {
             self.defer(CONSTANT_OPERATOR);
-            match array_fuel(op, length.unwrap_or(0)) {
+            match array_fuel(self.rates, op, length.unwrap_or(0)) {
                 Some(cost) if length.is_some() => self.literal_bulk(cost),
                 Some(_) => self.pay(0),
                 None => {}
@@ -135,7 +136,7 @@ impl Bill<'_> {
         for (table, ty) in &self.module.tables {
             if let Some(expr) = charged_initializer(self.module, table) {
                 self.expression(expr);
-                self.literal_bulk(units(&Operator::TableFill { table: 0 }, ty.initial));
+                self.literal_bulk(units(self.rates.table_fill_per_element, ty.initial));
             }
         }
     }
@@ -154,7 +155,7 @@ impl Bill<'_> {
                 && literal_end(offset, segment.len()).is_some_and(|end| end <= room);
             if !is_free {
                 self.expression(offset);
-                self.literal_bulk(units(&Operator::TableInit { elem_index: 0, table: 0 }, segment.len() as u64));
+                self.literal_bulk(units(self.rates.table_init_per_element, segment.len() as u64));
                 self.items(segment);
             }
         }
@@ -172,7 +173,7 @@ impl Bill<'_> {
         }
         for span in spans.iter().filter(|span| !span.is_empty()) {
             let pages = span.end.div_ceil(IMAGE_PAGE_BYTES) - span.start / IMAGE_PAGE_BYTES;
-            self.pay(units(&Operator::MemoryInit { data_index: 0, mem: 0 }, pages * IMAGE_PAGE_BYTES));
+            self.pay(units(self.rates.memory_init_per_byte, pages * IMAGE_PAGE_BYTES));
         }
     }
 
@@ -183,7 +184,7 @@ impl Bill<'_> {
         for segment in self.module.data.values() {
             if let Some((_, offset)) = &segment.destination {
                 self.expression(offset);
-                self.pay(units(&Operator::MemoryInit { data_index: 0, mem: 0 }, segment.contents.len() as u64));
+                self.pay(units(self.rates.memory_init_per_byte, segment.contents.len() as u64));
             }
         }
     }
@@ -208,7 +209,7 @@ fn image_spans(module: &ModuleInfo) -> Option<Vec<Range<u64>>> {
     for segment in module.data.values() {
         let Some((memory, offset)) = &segment.destination else { continue };
         let bytes = segment.contents.len();
-        let size = module.memories[*memory].initial.saturating_mul(WASM_PAGE_BYTES);
+        let size = module.memories[*memory].initial.saturating_mul(module.page_bytes(*memory));
         let is_defined = memory.as_u32() >= module.imported.memories;
         let end = literal_end(offset, bytes).filter(|&end| is_defined && end <= size)?;
         if bytes > 0 {

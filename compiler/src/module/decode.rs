@@ -18,6 +18,7 @@ use wasmparser::{
 pub const FEATURES: WasmFeatures = WasmFeatures::WASM3
     .union(WasmFeatures::THREADS)
     .union(WasmFeatures::WIDE_ARITHMETIC)
+    .union(WasmFeatures::CUSTOM_PAGE_SIZES)
     .union(WasmFeatures::LEGACY_EXCEPTIONS);
 
 /// Offsets into a module are 32 bits wide.

@@ -4,6 +4,7 @@
 //! address from which the next opcode is fetched, if the handler has advanced it.
 
 use super::symbolic::{Linear, Walk};
+use crate::abi::WASM_PAGE_BYTES;
 use crate::bytecode::{Bytecode, Callee, Instr, LoopId, Operand, Pc, Slot};
 use crate::limits::{MAX_PC_STEP, MIN_DISPATCH_HANDLERS, MIN_RUN_HANDLERS, PROBED_DISPATCHES, PROBED_HANDLERS};
 use crate::module::{GlobalIndex, ModuleInfo};
@@ -50,7 +51,11 @@ impl DispatchLoop {
         trusts_any_profile: bool,
     ) -> Option<Self> {
         // A memory that is never empty has an address from which a cell can be read in place of a bad one.
-        module.memories.values().next().filter(|memory| !memory.memory64 && memory.initial > 0)?;
+        let (index, _) = module.memories.iter().next().filter(|(_, memory)| !memory.memory64 && memory.initial > 0)?;
+        // Regions read neighbouring words at once, and lookaheads copy whole pages.
+        if module.page_bytes(index) != WASM_PAGE_BYTES {
+            return None;
+        }
         let least_run = if trusts_any_profile { 1 } else { MIN_RUN_HANDLERS };
         let mut candidates = candidates(code, profile, least_run);
         candidates.sort_by_key(|candidate| Reverse(candidate.runs));

@@ -3,7 +3,7 @@
 use super::store::vm_of;
 use crate::vm;
 use crate::vm::{DisplayName, FrameSymbol};
-use crate::{AsContext, Module, WasmBacktraceDetails, exec};
+use crate::{AsContext, Module, exec};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use wager_compiler::module::{FuncIndex, Printable};
@@ -111,9 +111,12 @@ impl FrameInfo {
     /// Where the operator came from, by the module's DWARF sections: first the innermost function that the module's
     /// own compiler inlined here, then its callers.
     pub fn symbols(&self) -> &[FrameSymbol] {
-        self.symbols.get_or_init(|| match self.module.engine().config().backtrace_details {
-            WasmBacktraceDetails::Enable => self.module.debug_info().symbols(self.module.vm().source(), self.offset),
-            WasmBacktraceDetails::Disable => Box::default(),
+        self.symbols.get_or_init(|| {
+            if self.module.engine().config().shows_source_lines {
+                self.module.debug_info().symbols(self.module.vm().source(), self.offset)
+            } else {
+                Box::default()
+            }
         })
     }
 

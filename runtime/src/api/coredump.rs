@@ -119,13 +119,13 @@ impl WasmCoreDump {
         let mut memories = encode::MemorySection::new();
         let mut contents = Vec::new();
         for &memory in &self.memories {
-            let vm::MemoryType { limits, shared } = store.get(memory).ty();
+            let ty @ vm::MemoryType { limits, shared, page_size_log2 } = store.get(memory).ty();
             memories.memory(encode::MemoryType {
                 minimum: store.get(memory).pages(),
                 maximum: limits.maximum,
                 memory64: limits.is_64,
                 shared,
-                page_size_log2: None,
+                page_size_log2: (!ty.has_usual_pages()).then_some(page_size_log2.into()),
             });
             let bytes = if shared { &[] } else { store.entities.memory_data(memory) };
             contents.push(segments::Contents { bytes, is_64: limits.is_64 });

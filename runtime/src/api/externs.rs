@@ -3,8 +3,7 @@
 use super::store::{vm_of, vm_of_mut};
 use crate::vm::{self, StoreId};
 use crate::{AsContext, AsContextMut, ExternType, Func, FuncType, GlobalType, Memory, Result, SharedMemory, Table};
-use crate::{Ref, TagType, Val, ValType, ensure};
-use anyhow::Context as _;
+use crate::{TagType, Val, ensure};
 
 macro_rules! externs {
     ($($(#[$doc:meta])* $kind:ident $into:ident,)*) => {
@@ -51,19 +50,6 @@ externs! {
 }
 
 impl Extern {
-    /// One that holds or returns zeros and nulls.
-    pub(super) fn default_for<T: 'static>(mut store: impl AsContextMut<Data = T>, ty: ExternType) -> Result<Self> {
-        let default = |ty: &ValType| Val::default_for_ty(ty).with_context(|| format!("{ty} has no default value"));
-        Ok(match ty {
-            ExternType::Func(ty) => ty.default_value(store)?.into(),
-            ExternType::Global(ty) => Global::new(store, ty.clone(), default(ty.content())?)?.into(),
-            ExternType::Table(ty) => Table::new(store, ty.clone(), Ref::null(ty.element().heap_type()))?.into(),
-            ExternType::Memory(ty) if ty.is_shared() => SharedMemory::new(&vm_of(&store).engine, ty)?.into(),
-            ExternType::Memory(ty) => Memory::new(store, ty)?.into(),
-            ExternType::Tag(ty) => Tag::new(&mut store, &ty)?.into(),
-        })
-    }
-
     /// The type that it was declared with.
     pub fn ty(&self, store: impl AsContext) -> ExternType {
         match self {

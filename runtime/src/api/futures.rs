@@ -7,7 +7,7 @@ use super::host::Closure;
 use super::store::{vm_of, vm_of_mut};
 use super::trap;
 use crate::exec::{self, StoreKey};
-use crate::vm::HostFunc;
+use crate::vm::{HostFunc, Resource};
 use crate::{
     ArrayRef, ArrayRefPre, AsContextMut, Caller, Engine, ExnRef, ExnRefPre, Extern, ExternRef, Func, FuncType,
     Instance, InstancePre, Linker, Memory, MemoryType, Module, Ref, Result, Rooted, StoreContextMut, StructRef,
@@ -34,6 +34,20 @@ pub(super) async fn on_fiber<T: 'static, R>(
     outcome.unwrap_or_else(|unwind| Err(trap::into_error(vm_of_mut(&mut store), unwind)))
 }
 
+/// The same for work that may call a guest. If it does, the fiber counts against the engine's pool.
+async fn on_guest_fiber<T: 'static, R>(
+    store: StoreContextMut<'_, T>,
+    calls_guest: bool,
+    work: impl FnOnce(StoreContextMut<'_, T>) -> Result<R>,
+) -> Result<R> {
+    let _lease = store.engine().lease(Resource::Stacks, calls_guest.into())?;
+    on_fiber(store, work).await
+}
+
+fn has_start(module: &Module) -> bool {
+    module.vm().info().start.is_some()
+}
+
 /// Defines the async twins of functions that take a store first.
 macro_rules! twins {
     ($($ty:ty { $(fn $twin:ident = $name:ident($(&$this:ident;)? $($arg:ident: $arg_ty:ty),*) -> $result:ty;)* })*) => {$(
@@ -47,12 +61,6 @@ macro_rules! twins {
 }
 
 twins! {
-    Func {
-        fn call_async = call(&self; params: &[Val], results: &mut [Val]) -> ();
-    }
-    Instance {
-        fn new_async = new(module: &Module, imports: &[Extern]) -> Self;
-    }
     Memory {
         fn new_async = new(ty: MemoryType) -> Self;
         fn grow_async = grow(&self; delta: u64) -> u64;
@@ -71,6 +79,20 @@ twins! {
     }
     ExnRef {
         fn new_async = new(allocator: &ExnRefPre, tag: &Tag, fields: &[Val]) -> Rooted<Self>;
+    }
+}
+
+impl Func {
+    /// Like [`call`](Self::call), where the guest may wait for a future or yield.
+    pub async fn call_async(&self, mut store: impl AsContextMut, params: &[Val], results: &mut [Val]) -> Result<()> {
+        on_guest_fiber(store.as_context_mut(), true, |store| self.call(store, params, results)).await
+    }
+}
+
+impl Instance {
+    /// Like [`new`](Self::new), where the start function or the limiter may wait for a future.
+    pub async fn new_async(mut store: impl AsContextMut, module: &Module, imports: &[Extern]) -> Result<Self> {
+        on_guest_fiber(store.as_context_mut(), has_start(module), |store| Self::new(store, module, imports)).await
     }
 }
 
@@ -103,14 +125,14 @@ impl<Params: WasmParams, Results: WasmResults> TypedFunc<Params, Results> {
     /// # assert!(matches!(std::pin::pin!(ask(&engine)).poll(&mut context), std::task::Poll::Ready(Ok(42))));
     /// ```
     pub async fn call_async(&self, mut store: impl AsContextMut, params: Params) -> Result<Results> {
-        on_fiber(store.as_context_mut(), |store| self.call(store, params)).await
+        on_guest_fiber(store.as_context_mut(), true, |store| self.call(store, params)).await
     }
 }
 
 impl<T: 'static> InstancePre<T> {
     /// Like [`instantiate`](Self::instantiate), where the start function or the limiter may wait for a future.
     pub async fn instantiate_async(&self, mut store: impl AsContextMut<Data = T>) -> Result<Instance> {
-        on_fiber(store.as_context_mut(), |store| self.instantiate(store)).await
+        on_guest_fiber(store.as_context_mut(), has_start(self.module()), |store| self.instantiate(store)).await
     }
 }
 
@@ -196,7 +218,7 @@ impl<T: 'static> Linker<T> {
 
     /// Like [`instantiate`](Self::instantiate), where the start function or the limiter may wait for a future.
     pub async fn instantiate_async(&self, mut store: impl AsContextMut<Data = T>, module: &Module) -> Result<Instance> {
-        on_fiber(store.as_context_mut(), |store| self.instantiate(store, module)).await
+        on_guest_fiber(store.as_context_mut(), has_start(module), |store| self.instantiate(store, module)).await
     }
 
     /// Like [`module`](Self::module), where the guest or the limiter may wait for a future.
@@ -206,7 +228,12 @@ impl<T: 'static> Linker<T> {
         module_name: &str,
         module: &Module,
     ) -> Result<&mut Self> {
-        on_fiber(store.as_context_mut(), |store| self.module(store, module_name, module).map(drop)).await?;
+        on_guest_fiber(
+            store.as_context_mut(),
+            has_start(module) || module.get_export("_initialize").is_some(),
+            |store| self.module(store, module_name, module).map(drop),
+        )
+        .await?;
         Ok(self)
     }
 }

@@ -207,7 +207,9 @@ impl<T: 'static> Linker<T> {
     ) -> Result<()> {
         for import in module.imports() {
             if self.find(import.module(), import.name()).is_none() {
-                let item = Extern::default_for(&mut store, import.ty())
+                let item = import
+                    .ty()
+                    .default_value(&mut store)
                     .with_context(|| format!("cannot define {}", qualified(import.module(), import.name())))?;
                 self.define(&store, import.module(), import.name(), item)?;
             }

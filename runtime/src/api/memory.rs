@@ -3,7 +3,7 @@
 use super::crossing::StoreInner;
 use super::store::{vm_of, vm_of_mut};
 use crate::error::Context as _;
-use crate::vm::{self, Handle};
+use crate::vm::{self, Bounds, Handle};
 use crate::{
     AsContext, AsContextMut, Engine, MemoryType, Result, StoreContext, StoreContextMut, Trap, WaitResult, ensure,
 };
@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use wager_compiler::abi::WASM_PAGE_BYTES;
 
 /// The error of a [read](Memory::read) or [write](Memory::write) that is out of bounds.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -95,9 +94,14 @@ impl Memory {
         vm_of(&store).get(self.0).pages()
     }
 
-    /// The bytes in a page: 65,536.
+    /// The bytes in a page: 65,536 or one.
     pub fn page_size(&self, store: impl AsContext) -> u64 {
         self.ty(store).page_size()
+    }
+
+    /// The logarithm of that: 16 or zero.
+    pub fn page_size_log2(&self, store: impl AsContext) -> u8 {
+        self.ty(store).page_size_log2()
     }
 
     /// Appends `delta` pages of zeros, and returns the old size in pages.
@@ -127,7 +131,7 @@ impl SharedMemory {
     /// If the type is not shared or is invalid, or there is no address space for it.
     pub fn new(engine: &Engine, ty: MemoryType) -> Result<Self> {
         ensure!(ty.is_shared(), "a memory that is not shared is made by `Memory::new`");
-        Ok(Self { memory: Arc::new(vm::Memory::new(engine, ty.0, 0, None)?), engine: engine.clone() })
+        Ok(Self { memory: Arc::new(vm::Memory::new(engine, ty.0, 0, Bounds::default())?), engine: engine.clone() })
     }
 
     /// The type that the memory was made with.
@@ -140,9 +144,9 @@ impl SharedMemory {
         self.memory.pages()
     }
 
-    /// The bytes in a page: 65,536.
+    /// The bytes in a page: 65,536 or one.
     pub fn page_size(&self) -> u64 {
-        WASM_PAGE_BYTES
+        self.ty().page_size()
     }
 
     /// The size in bytes.

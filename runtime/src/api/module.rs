@@ -51,7 +51,7 @@ impl Module {
 
     /// Checks a binary module without loading it.
     pub fn validate(engine: &Engine, binary: &[u8]) -> Result<()> {
-        ModuleInfo::decode(binary, engine.settings().features, Bodies::Validate(crate::sys::threads::run_in_parallel))?;
+        ModuleInfo::decode(binary, engine.settings().features, Bodies::Validate(engine.settings().workers()))?;
         Ok(())
     }
 

@@ -34,6 +34,7 @@ pub(crate) use marshal::transfer_area;
 pub(crate) use side_tables::{PlacedExit, Position, SideTables, encode};
 pub(crate) use stacks::SLACK_BYTES;
 pub(crate) use suspension::is_called_from_future;
+pub(crate) use thread::prepare_thread;
 pub(crate) use unit::{Unit, Watch};
 #[cfg(feature = "async")]
 pub(crate) use {

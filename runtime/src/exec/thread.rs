@@ -127,6 +127,11 @@ impl Thread {
     }
 }
 
+/// Does now what the thread's first call would. That call tries again, and can report a failure.
+pub(crate) fn prepare_thread() {
+    _ = Thread::with(Thread::prepare_fully);
+}
+
 /// A child has to start the timer again.
 fn check_next_calls(side: fork::Side) {
     if side == fork::Side::Child {

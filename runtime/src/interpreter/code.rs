@@ -141,8 +141,11 @@ fn translate<R>(module: &Program, func: FuncIndex, body: &[u8], keep: impl Fn(&B
     let run = |(translator, output): &mut (Translator, Output)| {
         let source = module.source();
         let settings = module.settings();
-        let options =
-            TranslateOptions { settings: settings.code, observe_values: settings.speculates(Speculation::Values) };
+        let options = TranslateOptions {
+            settings: settings.code,
+            costs: settings.operator_cost(),
+            observe_values: settings.speculates(Speculation::Values),
+        };
         let bytecode = translator.translate(&source.info, func, body, options);
         let bytecode = bytecode.unwrap_or_else(|error| unreachable!("a validated body failed to decode: {error}"));
         Encoder::encode(source, module.cells(), bytecode, settings, output);

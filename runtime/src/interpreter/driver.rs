@@ -13,7 +13,7 @@ use crate::exec::{self, InterpretedFrames as _, Next, Position};
 use crate::sys::{Registers, sampled_as};
 use crate::vm::Unwind;
 use std::sync::atomic::{Ordering, fence};
-use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, TableRecord, TrapCode, WASM_PAGE_BYTES};
+use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, TableRecord, TrapCode};
 use wager_compiler::bytecode::{Instr, LoopId, Operand};
 use wager_compiler::module::{MemoryIndex, Signature, slot_count};
 
@@ -206,7 +206,8 @@ impl Activation<'_> {
                 }
                 Instr::Fence => fence(Ordering::SeqCst),
                 Instr::MemorySize { memory, .. } => {
-                    slots[0] = self.memory(memory).bytes(Ordering::SeqCst) / WASM_PAGE_BYTES;
+                    slots[0] =
+                        self.memory(memory).bytes(Ordering::SeqCst) / self.module.source().info.page_bytes(memory);
                 }
                 Instr::TableSize { table, .. } => {
                     let record = self.module.source().layout.table(table) + BINDING_RECORD;

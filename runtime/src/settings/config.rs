@@ -1,9 +1,12 @@
 //! The settings from which an engine is made.
 
-use super::{CallSiteKind, DumpStage, Reservations, Settings, Speculation, StackSizes, Stress, Tier};
-use std::num::NonZeroUsize;
+use super::hints::Hints;
+use super::{Cache, CallSiteKind, DumpStage, PoolingAllocationConfig, ProfilingStrategy, Reservations, Settings};
+use super::{Speculation, StackSizes, Stress, Tier};
+use anyhow::Result;
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 
 /// How an [`Engine`](crate::Engine) runs code.
 ///
@@ -21,18 +24,31 @@ pub struct Config {
     pub(crate) allows_shared_memory: bool,
     /// Zero if backtraces are off.
     pub(crate) backtrace_frames: usize,
-    pub(crate) backtrace_details: WasmBacktraceDetails,
+    pub(crate) shows_source_lines: bool,
     pub(crate) coredump_on_trap: bool,
+    pub(crate) maps_data_segments: bool,
+    pub(crate) has_compiler: bool,
+    pub(crate) target: Option<target_lexicon::Triple>,
+    pub(crate) gc_zeal: Option<NonZeroU32>,
+    pub(crate) pool: Option<PoolingAllocationConfig>,
+    pub(crate) cache: Option<Cache>,
+    pub(crate) hints: Hints,
+    /// By name, with a value unless the flag was only enabled.
+    pub(crate) cranelift_flags: BTreeMap<String, Option<String>>,
+    pub(super) profiler: ProfilingStrategy,
+    /// The calls that an engine cannot honour, each with the reason.
+    pub(super) refusals: BTreeMap<&'static str, &'static str>,
 }
 
 /// Whether backtraces show source lines from a module's DWARF sections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum WasmBacktraceDetails {
     /// They do. The sections are read when a backtrace is first displayed.
     Enable,
     /// They do not.
     Disable,
+    /// They do if the variable `WASMTIME_BACKTRACE_DETAILS` is `1`.
+    Environment,
 }
 
 impl Default for Config {
@@ -50,13 +66,24 @@ impl Config {
             stack_sizes: StackSizes::default(),
             allows_shared_memory: true,
             backtrace_frames: usize::MAX,
-            backtrace_details: WasmBacktraceDetails::Enable,
+            shows_source_lines: true,
             coredump_on_trap: false,
+            maps_data_segments: true,
+            has_compiler: true,
+            target: None,
+            gc_zeal: None,
+            pool: None,
+            cache: None,
+            hints: Hints::default(),
+            cranelift_flags: BTreeMap::new(),
+            profiler: ProfilingStrategy::None,
+            refusals: BTreeMap::new(),
         }
     }
 
-    /// Charges each operator to the store's [fuel](crate::Store::set_fuel), of which a new store has none. The costs are
-    /// Wasmtime 48's: a bulk operator also pays for each byte or element, and instantiation for its initializers.
+    /// Charges each operator to the store's [fuel](crate::Store::set_fuel), of which a new store has none. The default
+    /// [costs](Self::operator_cost) are Wasmtime 48's: a bulk operator also pays for each byte or element, and
+    /// instantiation for its initializers.
     pub fn consume_fuel(&mut self, enable: bool) -> &mut Self {
         self.settings.code.fuel = enable;
         self
@@ -86,32 +113,8 @@ impl Config {
     }
 
     /// Wasmtime's name for [`host_stack_size`](Self::host_stack_size). Async calls and others have the same stacks.
-    #[cfg(feature = "async")]
     pub fn async_stack_size(&mut self, size: usize) -> &mut Self {
         self.host_stack_size(size)
-    }
-
-    /// Does nothing, as in Wasmtime: every engine takes async calls.
-    #[cfg(feature = "async")]
-    pub fn async_support(&mut self, _enable: bool) -> &mut Self {
-        self
-    }
-
-    /// Whether each 32-bit memory reserves 4 GiB of address space and guard pages, so that code need not check its
-    /// accesses. That is the default; without it, memories take only their [reservation](Self::memory_reservation).
-    ///
-    /// In a process that may map less than 1 TiB, as under `ulimit -v`, an engine does without guard pages in any case.
-    pub fn guard_pages(&mut self, enable: bool) -> &mut Self {
-        self.settings.code.bounds_checks = !enable;
-        self
-    }
-
-    /// The address space for a memory that has no guard pages, which is as far as it can grow. By default it is the
-    /// store's [total size](crate::StoreLimitsBuilder::total_size), up to 1 TiB, or 64 GiB without such a limit.
-    /// A memory takes no more than its maximum size or that limit, and no less than its minimum.
-    pub fn memory_reservation(&mut self, bytes: u64) -> &mut Self {
-        self.reservations.memory = Some(bytes);
-        self
     }
 
     /// Whether a shared memory can be made, by the host or by instantiation. It can by default.
@@ -120,10 +123,9 @@ impl Config {
         self
     }
 
-    /// The address space for a store's GC heap, of which live objects can fill half. 4 GiB is the default and the most.
-    /// A heap takes no more than its store's [limit](crate::StoreLimitsBuilder::gc_heap_size).
-    pub fn gc_heap_reservation(&mut self, bytes: u64) -> &mut Self {
-        self.reservations.gc_heap = bytes;
+    /// Whether large data segments are mapped copy-on-write, as they are by default, or copied into each instance.
+    pub fn memory_init_cow(&mut self, enable: bool) -> &mut Self {
+        self.maps_data_segments = enable;
         self
     }
 
@@ -140,30 +142,19 @@ impl Config {
 
     /// Whether backtraces show source lines. They do by default.
     pub fn wasm_backtrace_details(&mut self, details: WasmBacktraceDetails) -> &mut Self {
-        self.backtrace_details = details;
+        self.shows_source_lines = match details {
+            WasmBacktraceDetails::Enable => true,
+            WasmBacktraceDetails::Disable => false,
+            WasmBacktraceDetails::Environment => {
+                std::env::var_os("WASMTIME_BACKTRACE_DETAILS").is_some_and(|it| it == "1")
+            }
+        };
         self
     }
 
     /// Whether errors that pass through Wasm code carry a [`WasmCoreDump`](crate::WasmCoreDump).
     pub fn coredump_on_trap(&mut self, enable: bool) -> &mut Self {
         self.coredump_on_trap = enable;
-        self
-    }
-
-    /// Keeps each module's validation result, profiles and machine code in this directory, from one process to the next.
-    /// There is no cache by default. An entry is written by [`Module::save_cache`](crate::Module::save_cache), and when
-    /// a module's last clone and instance are dropped.
-    ///
-    /// The directory is made when first needed, and is not used if other users can write to it. It holds values that
-    /// guests have seen, and machine code that will be run: **never give a guest write access to it**.
-    pub fn cache_dir(&mut self, path: impl Into<PathBuf>) -> &mut Self {
-        self.settings.cache_dir = Some(path.into());
-        self
-    }
-
-    /// The size beyond which the cache loses its least recently used entries; 2 GiB by default.
-    pub fn cache_size_limit(&mut self, bytes: u64) -> &mut Self {
-        self.settings.cache_size_limit = bytes;
         self
     }
 
@@ -195,6 +186,15 @@ impl Config {
     pub fn stress(&mut self, kinds: impl IntoIterator<Item = Stress>) -> &mut Self {
         self.settings.stress = kinds.into_iter().collect();
         self
+    }
+
+    /// Any count adds [`Stress::Gc`], which collects at nearly every allocation.
+    ///
+    /// # Errors
+    /// Never.
+    pub fn gc_zeal_alloc_counter(&mut self, counter: Option<NonZeroU32>) -> Result<&mut Self> {
+        self.gc_zeal = counter;
+        Ok(self)
     }
 
     /// Writes a line to stderr for each compile, OSR entry and deopt.

@@ -1,27 +1,32 @@
 //! The settings that say which proposals a module may use.
 
 use super::Config;
+use anyhow::{Result, bail};
+use wager_compiler::module::FEATURES;
 use wasmparser::WasmFeatures;
 
 macro_rules! switches {
-    ($($method:ident: $($feature:ident)|+, $what:literal;)*) => {
-        /// Each proposal is on by default. A module that needs one that is off is refused as it is loaded.
+    ($(#[$doc:meta])+ $($method:ident: $($feature:ident)|+, $what:literal;)*) => {
+        $(#[$doc])+
         impl Config {$(
             #[doc = concat!("Whether a module may use ", $what, ".")]
             pub fn $method(&mut self, enable: bool) -> &mut Self {
-                self.settings.features.set($(WasmFeatures::$feature)|+, enable);
-                self
+                self.wasm_features($(WasmFeatures::$feature)|+, enable)
             }
         )*}
     };
 }
 
 switches! {
+    /// Each of these proposals is on by default. A module that needs one that is off is refused as it is loaded.
+    gc_support: GC_TYPES, "any type of reference that the collector manages, `externref` included";
     wasm_bulk_memory: BULK_MEMORY, "the bulk operators on memories and tables";
+    wasm_custom_page_sizes: CUSTOM_PAGE_SIZES, "memories whose pages have one byte";
     wasm_exceptions: EXCEPTIONS | LEGACY_EXCEPTIONS, "exceptions, in their standard or their legacy form";
     wasm_extended_const: EXTENDED_CONST, "arithmetic in constant expressions";
     wasm_function_references: FUNCTION_REFERENCES, "typed function references";
     wasm_gc: GC, "structs, arrays, `i31` and casts";
+    wasm_legacy_exceptions: LEGACY_EXCEPTIONS, "exceptions in their legacy form";
     wasm_memory64: MEMORY64, "64-bit memories and tables";
     wasm_multi_memory: MULTI_MEMORY, "several memories";
     wasm_multi_value: MULTI_VALUE, "several results, and blocks with parameters";
@@ -31,4 +36,54 @@ switches! {
     wasm_tail_call: TAIL_CALL, "tail calls";
     wasm_threads: THREADS, "shared memories and atomic operators";
     wasm_wide_arithmetic: WIDE_ARITHMETIC, "128-bit arithmetic";
+}
+
+switches! {
+    /// Wager lacks these proposals, so to switch one on makes [`Engine::new`](crate::Engine::new) fail.
+    wasm_shared_everything_threads: SHARED_EVERYTHING_THREADS, "shared functions, tables, globals and objects";
+    wasm_stack_switching: STACK_SWITCHING, "continuations";
+}
+
+macro_rules! component_switches {
+    ($($method:ident)*) => {
+        /// Switches for components, which an engine takes so that a host can set them for its core modules too.
+        impl Config {$(
+            /// Has no effect: to load a component is an error.
+            pub fn $method(&mut self, _enable: bool) -> &mut Self {
+                self
+            }
+        )*}
+    };
+}
+
+component_switches! {
+    wasm_component_model
+    wasm_component_model_async
+    wasm_component_model_async_stackful
+    wasm_component_model_error_context
+    wasm_component_model_fixed_length_lists
+    wasm_component_model_gc
+    wasm_component_model_implements
+    wasm_component_model_map
+    wasm_component_model_memory64
+    wasm_component_model_more_async_builtins
+    wasm_component_model_threading
+}
+
+impl Config {
+    /// Switches several proposals at once. Those of components have no effect, and any other that Wager lacks makes
+    /// [`Engine::new`](crate::Engine::new) fail.
+    pub fn wasm_features(&mut self, flags: WasmFeatures, enable: bool) -> &mut Self {
+        let is_for_components = |name: &str| name == "COMPONENT_MODEL" || name.starts_with("CM");
+        let for_components = flags.iter_names().filter(|(name, _)| is_for_components(name)).map(|(_, flag)| flag);
+        self.settings.features.set(flags - for_components.collect(), enable);
+        self
+    }
+
+    pub(super) fn ensure_supported_proposals(&self) -> Result<()> {
+        if let Some((name, _)) = (self.settings.features - FEATURES).iter_names().next() {
+            bail!("`wasm_{}` is not supported: Wager lacks that proposal", name.to_lowercase());
+        }
+        Ok(())
+    }
 }

@@ -1,8 +1,11 @@
 //! What an engine may be told about tiering. No setting changes a program's result.
 
+use crate::sys::threads;
 use std::path::PathBuf;
+use std::sync::Arc;
 use wager_compiler::abi::CodeSettings;
-use wager_compiler::module::FuncIndex;
+use wager_compiler::bytecode::fuel::OperatorCost;
+use wager_compiler::module::{FuncIndex, RunInParallel};
 use wager_compiler::target::Target;
 
 /// Which tiers run Wasm code.
@@ -77,11 +80,14 @@ pub(crate) struct Settings {
     /// The proposals that a module may use.
     pub features: wasmparser::WasmFeatures,
     pub code: CodeSettings,
+    /// Nothing for the default costs.
+    pub operator_cost: Option<Arc<OperatorCost>>,
     pub target: Target,
     pub tier: Tier,
     pub speculate: Vec<Speculation>,
     pub speculate_call_sites: Vec<CallSiteKind>,
     pub blocking_compile: bool,
+    pub parallel_compilation: bool,
     pub stress: Vec<Stress>,
     /// Write a line to stderr for each compile, OSR entry and deopt.
     pub trace: bool,
@@ -108,11 +114,13 @@ impl Default for Settings {
         Self {
             features: wager_compiler::module::FEATURES,
             code: CodeSettings::default(),
+            operator_cost: None,
             target: Target::host(),
             tier: Tier::default(),
             speculate: vec![Values, Calls, Branches, Types, Interpreters],
             speculate_call_sites: vec![Monomorphic, Polymorphic, Megamorphic],
             blocking_compile: false,
+            parallel_compilation: true,
             stress: Vec::new(),
             trace: false,
             record_events: false,
@@ -130,6 +138,15 @@ impl Default for Settings {
 impl Settings {
     pub fn speculates(&self, kind: Speculation) -> bool {
         self.tier == Tier::Tiered && self.speculate.contains(&kind)
+    }
+
+    pub fn operator_cost(&self) -> &OperatorCost {
+        self.operator_cost.as_deref().unwrap_or(const { &OperatorCost::new() })
+    }
+
+    /// What shares the work of validating or compiling a whole module.
+    pub fn workers(&self) -> RunInParallel {
+        if self.parallel_compilation { threads::run_in_parallel } else { |_, _, work| work() }
     }
 
     pub fn compiles_in_place(&self) -> bool {

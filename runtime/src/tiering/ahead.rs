@@ -4,7 +4,7 @@ use super::{ModuleCode, compile};
 use crate::exec::Progress;
 use crate::interpreter::Counter;
 use crate::settings::Tier;
-use crate::sys::{threads, with_standard_floats};
+use crate::sys::with_standard_floats;
 use crate::vm::lock;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -38,7 +38,7 @@ pub(super) fn for_each_function(module: &ModuleCode, work: impl Fn(FuncIndex) + 
     // The largest go first, so that no core is left with one of them at the end.
     funcs.sort_by_key(|&func| std::cmp::Reverse(module.source().info.funcs[func].body.len()));
     let next = AtomicUsize::new(0);
-    threads::run_in_parallel("wager-compiler", funcs.len(), &|| {
+    module.settings().workers()("wager-compiler", funcs.len(), &|| {
         while let Some(&func) = funcs.get(next.fetch_add(1, Relaxed)) {
             with_standard_floats(|| work(func));
         }

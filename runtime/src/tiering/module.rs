@@ -130,7 +130,16 @@ impl ModuleCode {
     /// Validates a module, unless the cache vouches for it, and gives it code that has yet to be translated.
     pub fn load(engine: &Engine, mut bytes: ModuleBytes) -> Result<LoadedModule> {
         let cache::Loaded { info, unread, entry } = cache::load(engine.settings(), &mut bytes)?;
-        LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))
+        let is_hit = entry.as_ref().is_some_and(ModuleCache::is_hit);
+        let module = LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))?;
+        if let Some(cache) = &engine.config().cache {
+            cache.count(is_hit);
+            if !is_hit {
+                // A host that comes from Wasmtime never saves, and may never drop the module. The cache is disposable.
+                _ = Self::of(&module).save();
+            }
+        }
+        Ok(module)
     }
 
     pub fn deserialize(engine: &Engine, serialized: cache::Serialized<'_>) -> Result<LoadedModule> {

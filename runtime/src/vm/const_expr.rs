@@ -43,8 +43,9 @@ impl Evaluator<'_> {
             self.interruption.poll()?;
             if let ConstOp::ArrayNew(_) | ConstOp::ArrayNewDefault(_) = op {
                 let info = self.instance.module().info();
+                let rates = &self.instance.module().engine.settings().operator_cost().variable;
                 let length = self.peek(0) as u32;
-                self.store.charge(computed_array_fuel(info, &expr.0[..=position], length))?;
+                self.store.charge(computed_array_fuel(info, rates, &expr.0[..=position], length))?;
             }
             let (consumed, result) = self.step(op)?;
             self.stack.truncate(self.stack.len() - consumed);

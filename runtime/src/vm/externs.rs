@@ -4,11 +4,10 @@
 //! values as [`TypedBits`], and so checks them. Raw bits come only from validated code, within `vm`.
 
 use super::footprint::Room;
-use super::memory::bytes_of;
+use super::{Bounds, Table, TableType, TypedBits, Unwind, ValType};
 use super::{
     ExternType, Global, GlobalType, Handle, Interruption, Limits, Memory, MemoryType, RefType, Store, StoreId,
 };
-use super::{Table, TableType, TypedBits, Unwind, ValType};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use wager_compiler::abi::{FuncRecord, TrapCode, TypeId};
 use wager_compiler::module::Kind;
@@ -89,48 +88,50 @@ impl Store {
     pub(super) fn admit_memory(&mut self, ty: MemoryType) -> Result<()> {
         let pages = ty.limits.minimum;
         Memory::admit(ty, self.footprint.limiter())?;
-        self.make_room(bytes_of(pages))?.with_context(|| format!("no room for a memory of {pages} pages"))
+        self.make_room(ty.bytes_of(pages))?.with_context(|| format!("no room for a memory of {pages} pages"))
     }
 
     /// A memory of the host's own.
     pub(crate) fn new_memory(&mut self, ty: MemoryType) -> Result<Handle<Memory>> {
         ensure!(!ty.shared, "a shared memory is made by `SharedMemory::new`");
         self.admit_memory(ty)?;
-        let memory = Memory::new(&self.engine, ty, 0, self.footprint.total_limit())?;
+        let bounds = Bounds { store_total: self.footprint.total_limit(), pool: None };
+        let memory = Memory::new(&self.engine, ty, 0, bounds)?;
         self.footprint.taken.unshared_bytes += memory.len();
         Ok(self.entities.add_memory(memory))
     }
 
     /// May collect.
     pub(crate) fn grow_memory(&mut self, memory: Handle<Memory>, delta: u64) -> Result<Option<u64>> {
-        self.assert_owns(memory.store());
-        let room = self.make_room(bytes_of(delta))?;
+        let bytes = self.get(memory).ty().bytes_of(delta);
+        let room = self.make_room(bytes)?;
         let memory = self.entities.get(memory);
         let old = memory.grow(delta, self.footprint.limiter(), room)?;
         if old.is_some() && !memory.ty().shared {
-            self.footprint.taken.unshared_bytes += bytes_of(delta);
+            self.footprint.taken.unshared_bytes += bytes;
         }
         Ok(old)
     }
 
     /// A table of the host's own. May collect.
     pub(crate) fn new_table(&mut self, ty: TableType, initial: TypedBits) -> Result<Handle<Table>> {
-        self.new_table_with_bits(ty, initial.bits(self, ValType::Ref(ty.element)) as u64, 0)
+        self.new_table_with_bits(ty, initial.bits(self, ValType::Ref(ty.element)) as u64, 0, None)
     }
 
-    /// `filled` is how many elements are about to be written. May collect.
+    /// `filled` is how many elements are about to be written, and `pooled` how many a pool allows. May collect.
     pub(super) fn new_table_with_bits(
         &mut self,
         ty: TableType,
         mut initial: u64,
         filled: usize,
+        pooled: Option<usize>,
     ) -> Result<Handle<Table>> {
         let length = ty.limits.minimum;
         Table::admit(ty, self.footprint.limiter())?;
         self.make_room_for_elements(length, ty.element, &mut initial)?
             .with_context(|| format!("no room for a table of {length} elements"))?;
         let short = if self.entities.table_count() < FEW_TABLES { SHORT_TABLE } else { TINY_TABLE };
-        let table = Table::new(ty, initial, short.max(2 * filled))?;
+        let table = Table::new(ty, initial, short.max(2 * filled), pooled)?;
         self.footprint.taken.unshared_bytes += Table::bytes_of(length);
         self.keep_types_of(ValType::Ref(ty.element));
         Ok(self.entities.add_table(table))

@@ -5,6 +5,7 @@
 
 use super::entities::Entities;
 use super::limits::{FindLimiter, Limiter};
+use super::pool::Lease;
 use anyhow::{Result, ensure};
 use wager_compiler::module::ModuleInfo;
 
@@ -16,6 +17,7 @@ pub(super) type Room = Result<()>;
 pub(super) struct Footprint {
     pub find_limiter: Option<Box<dyn FindLimiter>>,
     pub taken: Taken,
+    pub heap_lease: Option<Lease>,
 }
 
 #[derive(Clone, Copy, Default)]

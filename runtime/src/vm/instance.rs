@@ -8,7 +8,7 @@ use super::instantiate::Initializer;
 use super::retirement::CodeHold;
 use super::segments::Segments;
 use super::{Context, Extern, Global, GlobalType, Handle, Imports, Interruption, LoadedModule, Memory, Module};
-use super::{ModuleSource, RetiredCode, Store, StoreId, Table, Unwind};
+use super::{Lease, ModuleSource, RetiredCode, Store, StoreId, Table, Unwind};
 use anyhow::{Context as _, Result};
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -33,6 +33,7 @@ pub(crate) struct Instance {
     imported_global_types: Vec<GlobalType>,
     pub(super) segments: RefCell<Segments>,
     code_hold: CodeHold,
+    _leases: Option<[Lease; 3]>,
 }
 
 /// What keeps a context allocated.
@@ -257,6 +258,7 @@ impl Instance {
         let module = handle.vm();
         let ModuleSource { info, layout, .. } = &**module.source();
         let first = MemoryIndex::from_u32(0);
+        let leases = module.engine.pool().map(|pool| pool.lease_instance(info)).transpose()?;
         let code_hold = module.code.retirements().hold();
         // Of the context's last instance, if it has had one.
         let mut retirements_read = None;
@@ -264,10 +266,9 @@ impl Instance {
         let room = if info.memories.is_valid(first) && info.memory_is_at_context(first) {
             store.admit_memory(info.memories[first].into())?;
             let limit = store.footprint.total_limit();
-            let idle = module.take_idle_memory().and_then(|(memory, position)| {
-                let memory = memory.reuse(&module.engine, limit)?;
+            let idle = module.take_idle_memory(limit).map(|(memory, position)| {
                 retirements_read = Some(position);
-                Some(memory)
+                memory
             });
             let memory = idle.map_or_else(|| module.new_memory(first, layout.bytes(), limit), Ok)?;
             store.footprint.taken.unshared_bytes += memory.len();
@@ -290,6 +291,7 @@ impl Instance {
             imported_global_types: Vec::new(),
             segments: RefCell::default(),
             code_hold,
+            _leases: leases,
         };
         if retirements_read != Some(instance.code_hold.position()) {
             instance.write_records(module);
@@ -379,7 +381,8 @@ impl Instance {
         }
         for index in info.tables.keys().skip(info.imported.tables as usize) {
             interruption.poll()?;
-            let table = store.new_table_with_bits(module.table_type(index), 0, module.segment_items[index])?;
+            let pooled = module.engine.pool().map(|pool| pool.limits.table_elements);
+            let table = store.new_table_with_bits(module.table_type(index), 0, module.segment_items[index], pooled)?;
             self.bind_table(index, store.get(table));
         }
         for (index, &ty) in info.tags.iter().skip(info.imported.tags as usize) {

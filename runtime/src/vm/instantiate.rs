@@ -5,7 +5,8 @@
 //! since its functions may be in an imported table, and all that can be seen of it is initialized.
 
 use super::{Extern, ExternType, Handle, Instance, Interruption, Module, Store, StoreId, Unwind, const_expr};
-use anyhow::Result;
+use crate::settings::Processor;
+use anyhow::{Result, bail};
 use wager_compiler::module::{ConstExpr, ElementItems, ElementMode};
 
 /// The first so many imports of a module, each known to be of one store and to have a type that the module accepts.
@@ -16,9 +17,13 @@ pub(crate) struct Imports<'a> {
 }
 
 impl<'a> Imports<'a> {
-    /// Fails if the module is of another engine.
+    /// Fails if the module is of another engine, or the engine is for another processor.
     pub fn new(store: &Store, module: &'a Module) -> Result<Self> {
         store.engine.ensure_same(&module.vm().engine, "module")?;
+        let config = store.engine.config();
+        if let Some(target) = config.target.as_ref().filter(|_| config.processor() == Processor::Foreign) {
+            bail!("the engine's configuration does not match the host: `Config::target` is `{target}`");
+        }
         Ok(Self { store: store.id, module, items: Vec::with_capacity(module.vm().info().imports.len()) })
     }
 

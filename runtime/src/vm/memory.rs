@@ -6,21 +6,22 @@
 //! | context, if it is an instance's first | guard | accessible bytes | room to grow | guard, unless code checks bounds |
 //!                                                 ^ base             ^ length       ^ capacity
 //! ```
+//!
+//! With pages of one byte, a little more than the length is accessible. Code checks bounds then, so that stays zero.
 
 mod bytes;
 
 use super::footprint::Room;
 use super::limits::Limiter;
 use super::wait::Waiters;
-use super::{Engine, Limits, MemoryType, checked_range, lock};
+use super::{Engine, MemoryType, checked_range, lock};
 use crate::sys::memory::{DensityWatch, GRANULE, HUGE_PAGE_BYTES, Mapping, Prefault, Usage};
 use anyhow::{Context as _, Result, ensure};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
-use wager_compiler::abi::{Binding, CONTEXT_GUARD_BYTES, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode, WASM_PAGE_BYTES};
+use wager_compiler::abi::{Binding, CONTEXT_GUARD_BYTES, MEMORY_GUARD_BYTES, MemoryRecord, TrapCode};
 
-const PAGE: usize = WASM_PAGE_BYTES as usize;
 const FOUR_GIB: usize = 1 << 32;
 
 /// Huge pages start this far into a memory, so that an instance which does little stays small.
@@ -43,32 +44,61 @@ pub(crate) struct Memory {
     pub(super) waiters: Waiters,
 }
 
-pub(super) fn bytes_of(pages: u64) -> usize {
-    usize::try_from(pages).unwrap_or(usize::MAX).saturating_mul(PAGE)
+/// What bounds a memory's growth, beside its type and its engine's reservation.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Bounds {
+    /// The bytes that all the store's memories may hold.
+    pub store_total: Option<usize>,
+    /// The bytes that a memory of the engine's pool may hold, if this is one.
+    pub pool: Option<usize>,
 }
 
-fn is_guarded(engine: &Engine, ty: MemoryType) -> bool {
-    !ty.limits.is_64 && !engine.settings().code.bounds_checks
-}
+impl MemoryType {
+    pub const USUAL_PAGE_SIZE_LOG2: u8 = 16;
 
-fn maximum_bytes(Limits { maximum, is_64, .. }: Limits) -> usize {
-    maximum.map_or(usize::MAX, bytes_of).min(if is_64 { usize::MAX } else { FOUR_GIB })
-}
-
-/// How far a memory should be able to grow, in a store whose memories may hold `limit` bytes.
-fn wanted_capacity(engine: &Engine, ty: MemoryType, limit: Option<usize>) -> usize {
-    let maximum = maximum_bytes(ty.limits);
-    if is_guarded(engine, ty) {
-        return maximum;
+    pub fn has_usual_pages(self) -> bool {
+        self.page_size_log2 == Self::USUAL_PAGE_SIZE_LOG2
     }
-    maximum.min(bytes_of(engine.reservations().for_memory(limit) / WASM_PAGE_BYTES)).max(bytes_of(ty.limits.minimum))
+
+    pub(super) fn bytes_of(self, pages: u64) -> usize {
+        usize::try_from(pages).unwrap_or(usize::MAX).saturating_mul(1 << self.page_size_log2)
+    }
+
+    fn maximum_bytes(self) -> usize {
+        // `memory.grow` gives the old size, or all ones if it fails.
+        let addressable =
+            if self.limits.is_64 { usize::MAX } else { FOUR_GIB.min(self.bytes_of(u64::from(u32::MAX) - 1)) };
+        self.limits.maximum.map_or(usize::MAX, |pages| self.bytes_of(pages)).min(addressable)
+    }
+}
+
+/// Agrees with [`ModuleInfo::memory_is_guarded`](wager_compiler::module::ModuleInfo::memory_is_guarded).
+fn is_guarded(engine: &Engine, ty: MemoryType) -> bool {
+    !ty.limits.is_64 && ty.has_usual_pages() && !engine.settings().code.bounds_checks
+}
+
+/// How far a memory should be able to grow.
+fn wanted_capacity(engine: &Engine, ty: MemoryType, bounds: Bounds) -> usize {
+    let reservations = engine.reservations();
+    let reserved = if is_guarded(engine, ty) {
+        reservations.memory_ceiling()
+    } else {
+        Some(reservations.for_memory(bounds.store_total))
+    };
+    let bytes = reserved.unwrap_or(u64::MAX).min(bounds.pool.unwrap_or(usize::MAX) as u64);
+    ty.maximum_bytes().min(ty.bytes_of(bytes >> ty.page_size_log2)).max(ty.bytes_of(ty.limits.minimum))
+}
+
+/// The bytes that are accessible in a memory of this length.
+fn committed(length: usize) -> usize {
+    length.next_multiple_of(GRANULE)
 }
 
 /// Settles for a smaller `capacity`, down to the `initial` size, if the system has no room for it.
 fn reserve_unguarded(start: usize, initial: usize, capacity: &mut usize) -> std::io::Result<Mapping> {
     loop {
         match Mapping::reserve_for_growth(capacity.saturating_add(start + GRANULE), 0) {
-            Err(_) if *capacity > initial => *capacity = (*capacity / 2 / PAGE * PAGE).max(initial),
+            Err(_) if *capacity > initial => *capacity = (*capacity / 2 / GRANULE * GRANULE).max(initial),
             reserved => return reserved,
         }
     }
@@ -78,22 +108,23 @@ impl Memory {
     /// Asks the limiter for a memory's first pages.
     pub(super) fn admit(ty: MemoryType, limiter: Limiter<'_>) -> Result<()> {
         if let Some(limiter) = limiter {
-            let allowed = limiter.memory_growing(0, bytes_of(ty.limits.minimum), ty.limits.maximum.map(bytes_of))?;
+            let maximum = ty.limits.maximum.map(|pages| ty.bytes_of(pages));
+            let allowed = limiter.memory_growing(0, ty.bytes_of(ty.limits.minimum), maximum)?;
             ensure!(allowed, "a memory of {} pages exceeds the store's memory limit", ty.limits.minimum);
         }
         Ok(())
     }
 
-    /// A zeroed memory with at least `context_bytes` accessible before its guard. `limit` is the store's total.
-    pub fn new(engine: &Engine, ty: MemoryType, context_bytes: usize, limit: Option<usize>) -> Result<Self> {
+    /// A zeroed memory with at least `context_bytes` accessible before its guard.
+    pub fn new(engine: &Engine, ty: MemoryType, context_bytes: usize, bounds: Bounds) -> Result<Self> {
         ensure!(!ty.shared || engine.config().allows_shared_memory, "`Config::shared_memory` is switched off");
         let minimum = ty.limits.minimum;
-        let initial = bytes_of(minimum);
-        ensure!(initial <= maximum_bytes(ty.limits), "a memory's minimum of {minimum} pages exceeds its maximum");
+        let initial = ty.bytes_of(minimum);
+        ensure!(initial <= ty.maximum_bytes(), "a memory's minimum of {minimum} pages exceeds its maximum");
 
         let context_end = context_bytes.next_multiple_of(GRANULE);
         let start = context_end + CONTEXT_GUARD_BYTES;
-        let mut capacity = wanted_capacity(engine, ty, limit);
+        let mut capacity = wanted_capacity(engine, ty, bounds);
         let mapping = if is_guarded(engine, ty) {
             // The last granule catches a wide access that starts at the end of the guard.
             let span = start + FOUR_GIB + MEMORY_GUARD_BYTES as usize + GRANULE;
@@ -110,7 +141,7 @@ impl Memory {
         };
         mapping.commit(0..context_end).context("out of memory for an instance")?;
         mapping
-            .commit(start..start + initial)
+            .commit(start..start + committed(initial))
             .with_context(|| format!("cannot allocate a memory of {minimum} pages"))?;
         let memory = Self {
             record: MemoryRecord { base: mapping.base() as usize + start, length: initial.into() },
@@ -126,9 +157,9 @@ impl Memory {
         Ok(memory)
     }
 
-    /// Prepares one that was [reset](Self::reset) for a store with this total limit, if its reservation suits that.
-    pub(super) fn reuse(self: Arc<Self>, engine: &Engine, limit: Option<usize>) -> Option<Arc<Self>> {
-        (self.capacity == wanted_capacity(engine, self.ty, limit)).then(|| {
+    /// Prepares one that was [reset](Self::reset) for another store, if its reservation suits these bounds.
+    pub(super) fn reuse(self: Arc<Self>, engine: &Engine, bounds: Bounds) -> Option<Arc<Self>> {
+        (self.capacity == wanted_capacity(engine, self.ty, bounds)).then(|| {
             self.watch_density(0..self.len());
             self
         })
@@ -139,7 +170,7 @@ impl Memory {
         if bytes.end > HUGE_PAGES_FROM {
             // The bytes also complete the huge page that they start in.
             let from = bytes.start.saturating_sub(HUGE_PAGE_BYTES - 1).max(HUGE_PAGES_FROM);
-            self.density.add(&self.mapping, self.start + from..self.start + bytes.end);
+            self.density.add(&self.mapping, self.start + from..self.start + committed(bytes.end));
         }
     }
 
@@ -153,7 +184,7 @@ impl Memory {
 
     /// Returns to the first size and contents, and says whether that worked.
     pub(super) fn reset(&mut self) -> bool {
-        let initial = bytes_of(self.ty.limits.minimum);
+        let initial = self.ty.bytes_of(self.ty.limits.minimum);
         let length = self.len();
         self.density.end();
         self.growing = Mutex::default();
@@ -185,16 +216,16 @@ impl Memory {
     }
 
     pub fn pages(&self) -> u64 {
-        (self.len() / PAGE) as u64
+        (self.len() >> self.ty.page_size_log2) as u64
     }
 
     /// Returns the old size in pages, or `None` if the memory cannot or may not grow.
     pub fn grow(&self, delta: u64, mut limiter: Limiter<'_>, room: Room) -> Result<Option<u64>> {
         let old = self.len();
-        let new = old.saturating_add(bytes_of(delta));
+        let new = old.saturating_add(self.ty.bytes_of(delta));
         if new > old {
             if let Some(limiter) = &mut limiter
-                && !limiter.memory_growing(old, new, self.ty.limits.maximum.map(bytes_of))?
+                && !limiter.memory_growing(old, new, self.ty.limits.maximum.map(|pages| self.ty.bytes_of(pages)))?
             {
                 return Ok(None);
             }
@@ -206,19 +237,23 @@ impl Memory {
             }
             let grown = room.and_then(|()| {
                 ensure!(new <= self.capacity, "the memory cannot grow beyond {} bytes", self.capacity);
-                self.mapping.commit(self.start + old..self.start + new).context("cannot allocate more memory")
+                let added = self.start + committed(old)..self.start + committed(new);
+                if !added.is_empty() {
+                    self.mapping.commit(added.clone()).context("cannot allocate more memory")?;
+                    prefault.grown(&self.mapping, added);
+                }
+                Ok(())
             });
             if let Err(error) = grown {
                 return limiter.map_or(Ok(()), |limiter| limiter.memory_grow_failed(error)).map(|()| None);
             }
-            prefault.grown(&self.mapping, self.start + old..self.start + new);
             // After small steps, the pages are all there before a huge one could be.
             if new - old > Prefault::MAX_STEP_BYTES {
-                self.watch_density(old..new);
+                self.watch_density(committed(old)..new);
             }
             self.record.length.store(new, Release);
         }
-        Ok(Some((old / PAGE) as u64))
+        Ok(Some((old >> self.ty.page_size_log2) as u64))
     }
 
     /// The address of `count` bytes that are in bounds.

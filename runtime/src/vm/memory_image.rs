@@ -6,7 +6,6 @@ use crate::sys::without_file_size_signal;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
-use wager_compiler::abi::WASM_PAGE_BYTES;
 use wager_compiler::module::{ElementMode, MemoryIndex, ModuleInfo};
 
 /// With less data than this, copying it is cheaper than the page faults of a mapping.
@@ -55,7 +54,7 @@ fn placements(info: &ModuleInfo) -> Option<Vec<(usize, &Range<u32>)>> {
     if info.imported.memories > 0 || functions_leave_early {
         return None;
     }
-    let size = usize::try_from(info.memories.get(memory)?.initial.checked_mul(WASM_PAGE_BYTES)?).ok()?;
+    let size = usize::try_from(info.memories.get(memory)?.initial.checked_mul(info.page_bytes(memory))?).ok()?;
     let mut placements = Vec::new();
     let mut end = 0;
     for segment in info.data.values() {

@@ -2,9 +2,10 @@
 
 use super::Paused;
 use super::memory_image::MemoryImage;
+use super::pool::{Lease, Resource};
 use super::types::Canonicalizer;
+use super::{Bounds, Retirements, UnreadBodies, lock};
 use super::{DebugInfo, Engine, ExternType, GlobalType, Limits, Memory, ModuleBytes, ModuleSource, TableType};
-use super::{Retirements, UnreadBodies, lock};
 use anyhow::Result;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use std::any::Any;
@@ -70,9 +71,15 @@ pub(crate) struct LoadedModule {
     pub(super) instantiation_fuel: u64,
     /// Positions in `ModuleInfo::exports`.
     exports_by_name: Box<[u32]>,
-    /// Each has been reset, and the context before it still has its function records and type ids. The number is
-    /// the position among the module's retirements up to which those records are right.
-    idle: Mutex<Vec<(Arc<Memory>, u64)>>,
+    idle: Mutex<Vec<IdleMemory>>,
+}
+
+/// One that has been reset. The context before it still has its function records and type ids.
+struct IdleMemory {
+    memory: Arc<Memory>,
+    /// The position among the module's retirements up to which those records are right.
+    retirements_read: u64,
+    _lease: Option<Lease>,
 }
 
 /// A segment of functions, in a form that fills a table by adding the context pointer to each entry.
@@ -93,7 +100,10 @@ impl LoadedModule {
         unread: Option<UnreadBodies>,
         code: impl FnOnce(&Arc<ModuleSource>) -> Arc<dyn Code>,
     ) -> Result<Self> {
-        let image = MemoryImage::new(&info, &bytes);
+        if let Some(pool) = engine.pool() {
+            pool.admit(&info)?;
+        }
+        let image = engine.config().maps_data_segments.then(|| MemoryImage::new(&info, &bytes)).flatten();
         let is_copied = |memory: MemoryIndex| image.is_none() || memory.as_u32() > 0;
         let copied_data: Box<[_]> = (info.data.iter())
             .filter_map(|(index, segment)| is_copied(segment.destination.as_ref()?.0).then_some(index))
@@ -120,6 +130,7 @@ impl LoadedModule {
                 segment_items[table] += segment.len();
             }
         }
+        let rates = &engine.settings().operator_cost().variable;
         Ok(Self {
             id: LOADED.fetch_add(1, Relaxed),
             engine: engine.clone(),
@@ -131,7 +142,7 @@ impl LoadedModule {
                 .map(|it| it.0)
                 .collect(),
             segment_items,
-            instantiation_fuel: if engine.settings().code.fuel { instantiation_fuel(info) } else { 0 },
+            instantiation_fuel: if engine.settings().code.fuel { instantiation_fuel(info, rates) } else { 0 },
             exports_by_name,
             idle: Mutex::default(),
             code,
@@ -182,14 +193,15 @@ impl LoadedModule {
         }
     }
 
-    /// One that the module defines, with the contents of its image. The other arguments are those of [`Memory::new`].
+    /// One that the module defines, with the contents of its image. `limit` is the store's total.
     pub(super) fn new_memory(
         &self,
         index: MemoryIndex,
         context_bytes: usize,
         limit: Option<usize>,
     ) -> Result<Arc<Memory>> {
-        let mut memory = Memory::new(&self.engine, self.info().memories[index].into(), context_bytes, limit)?;
+        let mut memory =
+            Memory::new(&self.engine, self.info().memories[index].into(), context_bytes, self.memory_bounds(limit))?;
         memory.prepare_context();
         if let Some(image) = self.image.as_ref().filter(|_| index.as_u32() == 0) {
             memory.map_image(image)?;
@@ -197,8 +209,15 @@ impl LoadedModule {
         Ok(Arc::new(memory))
     }
 
-    pub(super) fn take_idle_memory(&self) -> Option<(Arc<Memory>, u64)> {
-        lock(&self.idle).pop().inspect(|_| _ = IDLE.fetch_sub(1, Relaxed))
+    fn memory_bounds(&self, store_total: Option<usize>) -> Bounds {
+        Bounds { store_total, pool: self.engine.pool().map(|pool| pool.limits.max_memory_size) }
+    }
+
+    /// The memory of a dropped instance, if it suits a store with this total limit, and how far its records are right.
+    pub(super) fn take_idle_memory(&self, limit: Option<usize>) -> Option<(Arc<Memory>, u64)> {
+        let idle = lock(&self.idle).pop()?;
+        IDLE.fetch_sub(1, Relaxed);
+        Some((idle.memory.reuse(&self.engine, self.memory_bounds(limit))?, idle.retirements_read))
     }
 
     /// Takes back the memory at an instance's context, which saves the next instance all its system calls.
@@ -207,9 +226,12 @@ impl LoadedModule {
         let has_room = self.engine.reservations().process_limit.is_none()
             && IDLE.load(Relaxed) < MAX_IDLE
             && lock(&self.idle).len() < MAX_IDLE_PER_MODULE;
-        if has_room && Arc::get_mut(&mut memory).is_some_and(Memory::reset) {
+        if has_room
+            && let Ok(lease) = self.engine.lease(Resource::IdleMemories, 1)
+            && Arc::get_mut(&mut memory).is_some_and(Memory::reset)
+        {
             IDLE.fetch_add(1, Relaxed);
-            lock(&self.idle).push((memory, retirements_read));
+            lock(&self.idle).push(IdleMemory { memory, retirements_read, _lease: lease });
         }
     }
 }

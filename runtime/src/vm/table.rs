@@ -24,6 +24,8 @@ pub(crate) struct Table {
     elements: Elements,
     /// The length up to which the elements are allocated.
     max_allocated: usize,
+    /// The least of all bounds on the length.
+    max_length: u64,
 }
 
 #[derive(Debug)]
@@ -63,9 +65,11 @@ impl Table {
     }
 
     /// Beyond a length of `max_allocated`, only the elements that are written take memory.
-    pub(super) fn new(ty: TableType, initial: u64, max_allocated: usize) -> Result<Self> {
+    pub(super) fn new(ty: TableType, initial: u64, max_allocated: usize, pooled: Option<usize>) -> Result<Self> {
+        let max_length =
+            [ty.limits.maximum, pooled.map(|it| it as u64)].into_iter().flatten().fold(MAX_ELEMENTS, u64::min);
         let record = TableRecord { base: 0, length: 0 };
-        let mut table = Self { record, ty, elements: Elements::Allocated(Vec::new()), max_allocated };
+        let mut table = Self { record, ty, elements: Elements::Allocated(Vec::new()), max_allocated, max_length };
         table.reserve(ty.limits.minimum)?;
         table.record.length = ty.limits.minimum;
         if initial != 0 {
@@ -76,7 +80,7 @@ impl Table {
 
     /// Makes room for this length.
     fn reserve(&mut self, length: u64) -> Result<()> {
-        let maximum = self.ty.limits.maximum.unwrap_or(u64::MAX).min(MAX_ELEMENTS);
+        let maximum = self.max_length;
         ensure!(length <= maximum, "a table of {length} elements exceeds the maximum of {maximum}");
         let needed = length as usize + 1;
         let failure = "out of memory for a table";

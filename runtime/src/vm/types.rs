@@ -237,11 +237,16 @@ impl Limits {
 pub(crate) struct MemoryType {
     pub limits: Limits,
     pub shared: bool,
+    pub page_size_log2: u8,
 }
 
 impl From<wasmparser::MemoryType> for MemoryType {
     fn from(ty: wasmparser::MemoryType) -> Self {
-        Self { limits: Limits { minimum: ty.initial, maximum: ty.maximum, is_64: ty.memory64 }, shared: ty.shared }
+        Self {
+            limits: Limits { minimum: ty.initial, maximum: ty.maximum, is_64: ty.memory64 },
+            shared: ty.shared,
+            page_size_log2: ty.page_size_log2.map_or(Self::USUAL_PAGE_SIZE_LOG2, |log2| log2 as u8),
+        }
     }
 }
 
@@ -272,7 +277,9 @@ impl ExternType {
         match (self, wanted) {
             (Self::Func(a), Self::Func(b)) => registry.is_subtype(a, b),
             (Self::Table(a), Self::Table(b)) => a.element == b.element && a.limits.matches(b.limits),
-            (Self::Memory(a), Self::Memory(b)) => a.shared == b.shared && a.limits.matches(b.limits),
+            (Self::Memory(a), Self::Memory(b)) => {
+                a.shared == b.shared && a.page_size_log2 == b.page_size_log2 && a.limits.matches(b.limits)
+            }
             (Self::Global(a), Self::Global(b)) if !a.mutable && !b.mutable => a.content.matches(b.content, registry),
             _ => self == wanted,
         }

@@ -6,6 +6,7 @@ mod bulk;
 #[cfg(feature = "cranelift")]
 mod cache;
 mod calls;
+mod config;
 mod dispatch;
 mod externs;
 mod faults;

@@ -69,7 +69,6 @@ fn refusals_say_what_and_where() -> Result<()> {
         (b"(component)", "component"),
         (b"\x7fELF\xff", "not a WebAssembly module"),
         (b"(module (func (oops)))", "invalid module text"),
-        (b"(module (memory 1 (pagesize 1)))", "custom-page-sizes proposal"),
         (b"(module (type $f (func)) (type (cont $f)))", "stack-switching proposal"),
     ] {
         assert_fails(Module::new(&engine, bytes), expected);

@@ -88,5 +88,6 @@ suites! {
     multi_memory: proposal(Proposal::MultiMemory);
     extended_const: proposal(Proposal::ExtendedConst);
     threads: proposal(Proposal::Threads);
+    custom_page_sizes: proposal(Proposal::CustomPageSizes);
     wide_arithmetic: proposal(Proposal::WideArithmetic);
 }

@@ -5,13 +5,16 @@
 //! polls in bulk operators and before a collection.
 
 use super::*;
-use crate::bytecode::fuel::{Cost, FUNCTION_ENTRY};
+use crate::bytecode::fuel::{FUNCTION_ENTRY, cost_of_units};
 
 /// The most operators on any way from one poll to the next. Each may take a page fault.
 const MAX_UNPOLLED_OPERATORS: u32 = 256;
 
-/// A bulk operator with a constant count up to this is paid for with the rest of its run.
-const MAX_PREPAID_UNITS: u64 = 128;
+/// A bulk operator with a constant count up to this needs no poll of its own.
+const MAX_UNPOLLED_UNITS: u64 = 128;
+
+/// A constant count that costs up to this is paid for with the rest of its run, whose cost then fits 32 bits.
+const MAX_PREPAID_COST: u64 = 128;
 
 /// The most that has happened since the last poll, on any way to a point.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,24 +40,27 @@ impl FunctionTranslator<'_> {
 
     /// Comes before the translation of an operator that can be reached.
     pub(super) fn meter(&mut self, operator: &Operator<'_>) {
+        let per_unit = self.costs.variable.per_unit(operator);
         if self.settings.interruption {
             self.unpolled.operators += 1;
             if self.unpolled.operators > MAX_UNPOLLED_OPERATORS {
                 self.poll(PollSite::LongWay);
             }
-            if Cost::of(operator).per_unit > 0 && !matches!(self.stack.peek(0).0, Operand::Const(..=MAX_PREPAID_UNITS))
-            {
+            // Growing a memory touches none of its pages.
+            let is_bulk = per_unit.is_some() && !matches!(operator, Operator::MemoryGrow { .. });
+            if is_bulk && !matches!(self.stack.peek(0).0, Operand::Const(..=MAX_UNPOLLED_UNITS)) {
                 // The compiler may leave this one out, so it does not count as the last poll.
                 let stack = self.stack_shape();
                 self.emit(Instr::Poll { site: PollSite::Bulk, stack });
             }
         }
         if self.settings.fuel {
-            let Cost { fixed, per_unit } = Cost::of(operator);
-            self.charge(fixed);
-            if per_unit > 0 {
+            self.charge(self.costs.fixed(operator).into());
+            if let Some(per_unit @ 1..) = per_unit.map(u32::from) {
                 match self.stack.peek(0) {
-                    (Operand::Const(count @ ..=MAX_PREPAID_UNITS), _) => self.charge(count as u32 * per_unit),
+                    (Operand::Const(count), _) if cost_of_units(count, per_unit) <= MAX_PREPAID_COST => {
+                        self.charge(count as u32 * per_unit);
+                    }
                     (count, kind) => _ = self.emit(Instr::FuelPerUnit { count, kind, per_unit }),
                 }
             }

@@ -6,11 +6,13 @@ mod lifetimes;
 mod locals;
 mod memory;
 mod metering;
+mod nans;
 mod numeric;
 mod references;
 mod stack;
 mod visitor;
 
+use super::fuel::OperatorCost;
 use super::observe::SiteChooser;
 use super::*;
 use crate::abi::{Builtin, CodeSettings};
@@ -21,9 +23,10 @@ use metering::Unpolled;
 use stack::Stack;
 use wasmparser::{BinaryReader, BinaryReaderError, FunctionBody, Operator};
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct TranslateOptions {
+#[derive(Clone, Copy, Debug)]
+pub struct TranslateOptions<'a> {
     pub settings: CodeSettings,
+    pub costs: &'a OperatorCost,
     /// Insert the sites of value profiles.
     pub observe_values: bool,
 }
@@ -43,7 +46,7 @@ impl Translator {
         module: &ModuleInfo,
         func: FuncIndex,
         body: &[u8],
-        options: TranslateOptions,
+        options: TranslateOptions<'_>,
     ) -> Result<&Bytecode, BinaryReaderError> {
         let Self { code, stack, sites } = self;
         code.clear();
@@ -54,6 +57,8 @@ impl Translator {
             module,
             func,
             settings: options.settings,
+            costs: options.costs,
+            is_instrumented: options.settings.fuel | options.settings.interruption | options.settings.canonical_nans,
             code,
             stack,
             frames: Vec::with_capacity(16),
@@ -104,6 +109,9 @@ struct FunctionTranslator<'a> {
     module: &'a ModuleInfo,
     func: FuncIndex,
     settings: CodeSettings,
+    costs: &'a OperatorCost,
+    /// Whether the settings add instructions to those of an operator.
+    is_instrumented: bool,
     code: &'a mut Bytecode,
     stack: &'a mut Stack,
     frames: Vec<Frame<'a>>,
@@ -124,7 +132,7 @@ impl FunctionTranslator<'_> {
     /// Whether an operator needs nothing but its own translation.
     #[inline]
     fn is_plain(&self) -> bool {
-        self.reachable && !(self.settings.fuel | self.settings.interruption)
+        self.reachable && !self.is_instrumented
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -179,6 +187,9 @@ impl FunctionTranslator<'_> {
                     || self.atomic(operator)
                     || self.wide_arithmetic(operator);
                 assert!(known, "validation admits only the operators of supported proposals, not {operator:?}");
+                if self.settings.canonical_nans {
+                    self.canonicalize_nans(operator);
+                }
             }
         }
         Ok(())

@@ -90,7 +90,7 @@ impl FunctionTranslator<'_> {
     }
 
     /// Pushes the result for two entries, which stay on the stack.
-    fn binary_of(&mut self, op: BinaryOp, depth_a: usize, depth_b: usize) {
+    pub(super) fn binary_of(&mut self, op: BinaryOp, depth_a: usize, depth_b: usize) {
         let (a, b) = (self.stack.peek(depth_a).0, self.stack.peek(depth_b).0);
         self.produce(op.output(), |dst| Instr::Binary { dst, op, a, b });
     }

@@ -7,7 +7,7 @@
 
 use super::*;
 use crate::abi::StoreCells;
-use crate::bytecode::fuel::Cost;
+use crate::bytecode::fuel::MAX_CHARGE;
 use crate::bytecode::ops::UnaryOp;
 use crate::deopt::ExitReason;
 use std::mem::offset_of;
@@ -16,7 +16,7 @@ use std::mem::offset_of;
 pub(super) struct Fuel {
     pub left: Value,
     /// The most that has been charged since the last guard, if one covers every way here.
-    pub since_guard: Option<u32>,
+    pub since_guard: Option<u64>,
 }
 
 impl Fuel {
@@ -29,7 +29,7 @@ impl Fuel {
 pub(super) struct Reserve {
     /// Stands for the amount until all paths are known.
     placeholder: Value,
-    amount: u32,
+    amount: u64,
 }
 
 impl Reserve {
@@ -38,7 +38,7 @@ impl Reserve {
     }
 
     pub fn settle(self, graph: &mut Graph<'_>) {
-        let amount = graph.constant(self.amount.into(), Kind::I64);
+        let amount = graph.constant(self.amount, Kind::I64);
         graph.replace(self.placeholder, amount);
     }
 }
@@ -64,7 +64,7 @@ impl Builder<'_, '_> {
         let since_guard = if since_guard.is_some() { since_guard } else { self.guard_fuel(left)? };
         let left = self.fuel.map_or(left, |refilled| refilled.left);
         let (left, since_guard) =
-            (self.binary_with(BinaryOp::I64Sub, left, cost.into()), since_guard.map(|spent| spent + cost));
+            (self.binary_with(BinaryOp::I64Sub, left, cost.into()), since_guard.map(|spent| spent + u64::from(cost)));
         self.fuel = Some(Fuel { left, since_guard });
         if let Some(spent) = since_guard {
             self.reserve.amount = self.reserve.amount.max(spent);
@@ -85,9 +85,9 @@ impl Builder<'_, '_> {
             let wide = self.value(Op::Unary(UnaryOp::I64ExtendI32U), &[count], Kind::I64);
             self.binary_with(BinaryOp::I64Mul, wide, per_unit.into())
         } else {
-            let fits = self.binary_with(BinaryOp::I64LeU, count, Cost::MAX_CHARGE / u64::from(per_unit));
+            let fits = self.binary_with(BinaryOp::I64LeU, count, MAX_CHARGE / u64::from(per_unit));
             let product = self.binary_with(BinaryOp::I64Mul, count, per_unit.into());
-            let most = self.graph.constant(Cost::MAX_CHARGE, Kind::I64);
+            let most = self.graph.constant(MAX_CHARGE, Kind::I64);
             self.value(Op::Select, &[fits, product, most], Kind::I64)
         };
         let left = self.binary(BinaryOp::I64Sub, left, cost);
@@ -132,7 +132,7 @@ impl Builder<'_, '_> {
     }
 
     /// Only where code is hot enough to pay for an exit.
-    fn guard_fuel(&mut self, left: Value) -> Built<Option<u32>> {
+    fn guard_fuel(&mut self, left: Value) -> Built<Option<u64>> {
         let function = &self.body.function;
         let is_hot = self.request.has_profiles
             && function.count(self.body.pc) >= function.calls().min(MIN_BRANCH_SAMPLES as f32);

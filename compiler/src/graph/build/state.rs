@@ -1,7 +1,7 @@
 //! Globals, memories, tables and the store's cells.
 
 use super::*;
-use crate::abi::{BINDING_BASE, BINDING_RECORD, MemoryRecord, TableRecord, WASM_PAGE_BYTES};
+use crate::abi::{BINDING_BASE, BINDING_RECORD, MemoryRecord, TableRecord};
 use crate::bytecode::ops::UnaryOp;
 use crate::header_offset;
 use crate::module::{GlobalIndex, MemoryIndex, TableIndex};
@@ -49,7 +49,7 @@ impl Builder<'_, '_> {
             Instr::MemorySize { dst, memory } => {
                 let record = self.graph.floating(Op::ContextField(layout.memory(memory) + BINDING_RECORD), Kind::I64);
                 let bytes = self.read(record, place(Area::Volatile, Kind::I64, offset_of!(MemoryRecord, length)));
-                let pages = self.binary_with(BinaryOp::I64DivU, bytes, WASM_PAGE_BYTES);
+                let pages = self.binary_with(BinaryOp::I64DivU, bytes, self.module.page_bytes(memory));
                 self.set_address(dst, pages, self.module.memories[memory].memory64);
             }
             Instr::TableGet { dst, table, index } => {

@@ -1,15 +1,15 @@
 //! The types of imports and exports.
 
+use crate::error::Context as _;
 use crate::vm::{self, Limits};
-use crate::{Engine, FieldType, FuncType, Mutability, RefType, Result, ValType, ensure};
+use crate::{AsContextMut, Engine, Extern, FieldType, FuncType, Global, MemoryType, Mutability, Ref, RefType, Result};
+use crate::{Table, Tag, ValType, ensure};
 use std::fmt;
-use wager_compiler::abi::WASM_PAGE_BYTES;
 
 macro_rules! extern_types {
     ($($(#[$doc:meta])* $variant:ident($ty:ident) $get:ident $unwrap:ident,)*) => {
         /// The type of an import or an export. It displays as in the text format.
         #[derive(Clone, Debug)]
-        #[non_exhaustive]
         pub enum ExternType { $($(#[$doc])* $variant($ty),)* }
 
         impl ExternType {$(
@@ -47,6 +47,20 @@ extern_types! {
 }
 
 impl ExternType {
+    /// A new item of this type, that holds or returns zeros and nulls.
+    ///
+    /// # Errors
+    /// If it needs a reference that cannot be null, or a limit forbids it.
+    pub fn default_value(&self, store: impl AsContextMut) -> Result<Extern> {
+        match self {
+            Self::Func(ty) => ty.default_value(store).map(Extern::from),
+            Self::Global(ty) => ty.default_value(store).map(Extern::from),
+            Self::Table(ty) => ty.default_value(store).map(Extern::from),
+            Self::Memory(ty) => ty.default_value(store),
+            Self::Tag(ty) => ty.default_value(store).map(Extern::from),
+        }
+    }
+
     pub(crate) fn from_vm(engine: &Engine, ty: vm::ExternType) -> Self {
         match ty {
             vm::ExternType::Func(id) => FuncType::from_id(engine, id).into(),
@@ -81,7 +95,9 @@ impl fmt::Display for ExternType {
             Self::Global(ty) => write!(f, "(global {})", FieldType::new(ty.mutability, ty.content.clone().into())),
             Self::Table(ty) => write!(f, "(table {} {})", limits(ty.limits), ty.element),
             Self::Memory(ty) => {
-                write!(f, "(memory {}{})", limits(ty.0.limits), if ty.0.shared { " shared" } else { "" })
+                let shared = if ty.0.shared { " shared" } else { "" };
+                let page_size = if ty.0.has_usual_pages() { "" } else { " (pagesize 1)" };
+                write!(f, "(memory {}{shared}{page_size})", limits(ty.0.limits))
             }
             Self::Tag(ty) => ty.0.display_as("tag", f),
         }
@@ -111,6 +127,12 @@ impl GlobalType {
         self.mutability
     }
 
+    /// A new global of this type that holds zero or null, if the type allows that.
+    pub fn default_value(&self, store: impl AsContextMut) -> Result<Global> {
+        let value = self.content.default_value().with_context(|| format!("`{}` has no default value", self.content))?;
+        Global::new(store, self.clone(), value)
+    }
+
     pub(crate) fn from_vm(engine: &Engine, ty: vm::GlobalType) -> Self {
         Self::new(ValType::from_vm(engine, ty.content), Mutability::from_flag(ty.mutable))
     }
@@ -130,9 +152,14 @@ impl TagType {
     pub fn ty(&self) -> &FuncType {
         &self.0
     }
+
+    /// A new tag of this type.
+    pub fn default_value(&self, store: impl AsContextMut) -> Result<Tag> {
+        Tag::new(store, self)
+    }
 }
 
-fn limits32(minimum: u32, maximum: Option<u32>) -> Limits {
+pub(super) fn limits32(minimum: u32, maximum: Option<u32>) -> Limits {
     Limits { minimum: minimum.into(), maximum: maximum.map(u64::from), is_64: false }
 }
 
@@ -174,117 +201,17 @@ impl TableType {
         self.limits.maximum
     }
 
+    /// A new table of this type that holds nulls, if the type allows that.
+    pub fn default_value(&self, store: impl AsContextMut) -> Result<Table> {
+        ensure!(self.element.is_nullable(), "`{}` has no default value", self.element);
+        Table::new(store, self.clone(), Ref::null(self.element.heap_type()))
+    }
+
     pub(crate) fn from_vm(engine: &Engine, ty: vm::TableType) -> Self {
         Self { element: RefType::from_vm(engine, ty.element), limits: ty.limits }
     }
 
     pub(crate) fn to_vm_in(&self, engine: &Engine) -> Result<vm::TableType> {
         Ok(vm::TableType { limits: self.limits, element: self.element.to_vm_in(engine)? })
-    }
-}
-
-/// The type of a memory. Its sizes are in pages.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct MemoryType(pub(crate) vm::MemoryType);
-
-impl MemoryType {
-    /// The type of a memory with 32-bit addresses.
-    pub fn new(minimum: u32, maximum: Option<u32>) -> Self {
-        Self(vm::MemoryType { limits: limits32(minimum, maximum), shared: false })
-    }
-
-    /// The type of a memory with 64-bit addresses.
-    pub fn new64(minimum: u64, maximum: Option<u64>) -> Self {
-        Self(vm::MemoryType { limits: Limits { minimum, maximum, is_64: true }, shared: false })
-    }
-
-    /// The type of a shared memory with 32-bit addresses.
-    pub fn shared(minimum: u32, maximum: u32) -> Self {
-        Self(vm::MemoryType { limits: limits32(minimum, Some(maximum)), shared: true })
-    }
-
-    /// Starts to build any memory type.
-    pub fn builder() -> MemoryTypeBuilder {
-        MemoryTypeBuilder::new()
-    }
-
-    /// Whether addresses have 64 bits.
-    pub fn is_64(&self) -> bool {
-        self.0.limits.is_64
-    }
-
-    /// Whether threads can share the memory.
-    pub fn is_shared(&self) -> bool {
-        self.0.shared
-    }
-
-    /// The size at first.
-    pub fn minimum(&self) -> u64 {
-        self.0.limits.minimum
-    }
-
-    /// The greatest size.
-    pub fn maximum(&self) -> Option<u64> {
-        self.0.limits.maximum
-    }
-
-    /// The bytes in a page: 65,536.
-    pub fn page_size(&self) -> u64 {
-        WASM_PAGE_BYTES
-    }
-}
-
-/// Makes a [`MemoryType`].
-#[derive(Clone, Debug)]
-pub struct MemoryTypeBuilder(vm::MemoryType);
-
-impl Default for MemoryTypeBuilder {
-    fn default() -> Self {
-        Self(MemoryType::new(0, None).0)
-    }
-}
-
-impl MemoryTypeBuilder {
-    /// An empty memory with 32-bit addresses and no maximum, not shared.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The size at first.
-    pub fn min(&mut self, minimum: u64) -> &mut Self {
-        self.0.limits.minimum = minimum;
-        self
-    }
-
-    /// The greatest size.
-    pub fn max(&mut self, maximum: Option<u64>) -> &mut Self {
-        self.0.limits.maximum = maximum;
-        self
-    }
-
-    /// Whether addresses have 64 bits.
-    pub fn memory64(&mut self, memory64: bool) -> &mut Self {
-        self.0.limits.is_64 = memory64;
-        self
-    }
-
-    /// Whether threads can share the memory.
-    pub fn shared(&mut self, shared: bool) -> &mut Self {
-        self.0.shared = shared;
-        self
-    }
-
-    /// The type.
-    ///
-    /// # Errors
-    /// If the sizes are out of order or beyond what addresses can reach, or a shared memory has no maximum.
-    pub fn build(&self) -> Result<MemoryType> {
-        let Limits { minimum, maximum, is_64 } = self.0.limits;
-        let largest = maximum.unwrap_or(minimum);
-        let addressable = if is_64 { 1 << 48 } else { 1 << 16 };
-        ensure!(minimum <= largest, "a memory's minimum size exceeds its maximum");
-        ensure!(largest <= addressable, "such a memory has at most {addressable} pages");
-        ensure!(maximum.is_some() || !self.0.shared, "a shared memory needs a maximum size");
-        Ok(MemoryType(self.0))
     }
 }

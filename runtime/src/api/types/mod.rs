@@ -6,13 +6,15 @@ mod defined;
 mod external;
 mod field;
 mod heap;
+mod memory;
 mod value;
 
 pub use control::{ContType, ExnType};
 pub use defined::{ArrayType, Finality, FuncType, StructType};
-pub use external::{ExternType, GlobalType, MemoryType, MemoryTypeBuilder, TableType, TagType};
+pub use external::{ExternType, GlobalType, TableType, TagType};
 pub use field::{FieldType, Mutability, StorageType};
 pub use heap::HeapType;
+pub use memory::{MemoryType, MemoryTypeBuilder};
 pub use value::{RefType, ValType};
 
 /// Defines methods that tell which variant an enum is.

@@ -6,7 +6,7 @@ use crate::interpreter::machine::Stop;
 use crate::interpreter::machine::operand::{Case, In, InSlot, Label, Literal, Profile, Source, When};
 use std::sync::atomic::Ordering;
 use wager_compiler::abi::TrapCode;
-use wager_compiler::bytecode::fuel::Cost;
+use wager_compiler::bytecode::fuel::cost_of_units;
 use wager_compiler::bytecode::ops::{Binary, Number};
 use wager_compiler::profile::Count;
 
@@ -67,7 +67,7 @@ step! {
 
 step! {
     FuelPerUnit |m, units: In<InSlot, u64>, per_unit: Literal<u32>| {
-        m.spend_fuel(Cost::of_units(units, per_unit) as i64)
+        m.spend_fuel(cost_of_units(units, per_unit) as i64)
     }
 }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 
 /// Bounds the time that it takes to list the directory, which the first run of each module pays.
-const MAX_FILES: usize = 1000;
+const MAX_FILES: u64 = 1000;
 
 const EXTENSION: &str = ".wager";
 
@@ -30,7 +30,7 @@ pub(super) fn replace(dir: &PrivateDir, key: Key, write: impl FnOnce(&File) -> i
 }
 
 /// Removes the least recently used files until the rest fit. The draft of a process that was killed goes the same way.
-pub(super) fn trim(dir: &PrivateDir, limit: u64) -> io::Result<()> {
+pub(super) fn trim(dir: &PrivateDir, limit: u64, most_files: u64) -> io::Result<()> {
     let (mut files, unusable): (Vec<_>, Vec<_>) = dir.list(is_ours)?.into_iter().partition(|file| file.is_marked);
     // No run will use these, and nothing keeps a guest from reading them.
     unusable.iter().try_for_each(|file| dir.remove(&file.name))?;
@@ -38,7 +38,7 @@ pub(super) fn trim(dir: &PrivateDir, limit: u64) -> io::Result<()> {
     let mut total = 0u64;
     for (position, file) in files.iter().enumerate() {
         total = total.saturating_add(file.bytes);
-        if total > limit || position >= MAX_FILES {
+        if total > limit || position as u64 >= most_files.min(MAX_FILES) {
             dir.remove(&file.name)?;
         }
     }

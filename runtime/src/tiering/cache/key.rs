@@ -34,6 +34,7 @@ impl Key {
         let Settings {
             features,
             code,
+            operator_cost,
             tier,
             speculate,
             speculate_call_sites,
@@ -42,6 +43,7 @@ impl Key {
             // `processor` describes it.
             target: _,
             blocking_compile: _,
+            parallel_compilation: _,
             trace: _,
             dump: _,
             perf_map: _,
@@ -51,6 +53,7 @@ impl Key {
             cache_size_limit: _,
             module_version: _,
         } = settings;
+        let code = (code, operator_cost);
         let context =
             (processor, features.bits(), code, tier, speculate, speculate_call_sites, stress, compile_only, lengths);
         let context = blake3::keyed_hash(build.as_bytes(), format!("{context:?}").as_bytes());

@@ -40,10 +40,8 @@ pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loade
         entry.stored.take_if(|_| known.is_none());
         known
     });
-    let info = known.map_or_else(
-        || ModuleInfo::decode(bytes.all(), settings.features, Bodies::Validate(crate::sys::threads::run_in_parallel)),
-        Ok,
-    )?;
+    let info = known
+        .map_or_else(|| ModuleInfo::decode(bytes.all(), settings.features, Bodies::Validate(settings.workers())), Ok)?;
     Ok(Loaded { info, unread: None, entry })
 }
 
@@ -80,6 +78,11 @@ impl ModuleCache {
         let stored = self.stored.as_ref()?.read(Part::Outline)?;
         let info = self.decode(bytes, Bodies::Trust)?;
         (*self.outline.get_or_init(|| encode(&Outline::of(&info, bytes))) == *stored).then_some(info)
+    }
+
+    /// Whether the module had an entry when it was loaded.
+    pub fn is_hit(&self) -> bool {
+        self.stored.is_some()
     }
 
     /// Hashes a new module's code while the guest starts, so that saving need not.

@@ -76,6 +76,8 @@ impl ModuleCache {
 
     fn write(&self, path: &Path, module: &ModuleCode, outline: &[u8], records: &Records) -> io::Result<()> {
         let (info, limit) = (&module.source().info, module.settings().cache_size_limit);
+        let most_files =
+            module.engine().config().cache.as_ref().map_or(u64::MAX, |cache| cache.file_count_soft_limit());
         let dir = PrivateDir::open_or_create(path)?;
         let file = dir.open_file(&directory::file_name(self.key), true).ok();
         // The lock ends with the file. Nothing waits for it, because its holder may be stopped.
@@ -115,7 +117,11 @@ impl ModuleCache {
                 records.dedup_by_key(|&mut (part, _)| part);
                 let len = writer.commit(self.key, &index(records))?;
                 let step = (limit / TRIM_STEPS).max(1);
-                return if len / step == current.len / step { Ok(()) } else { directory::trim(&dir, limit) };
+                return if len / step == current.len / step {
+                    Ok(())
+                } else {
+                    directory::trim(&dir, limit, most_files)
+                };
             }
         }
 
@@ -136,7 +142,7 @@ impl ModuleCache {
             let len = writer.commit(self.key, &index(spans.into_iter().collect()))?;
             if len > limit { Err(io::Error::other("the entry is larger than the size limit")) } else { Ok(()) }
         })?;
-        directory::trim(&dir, limit)
+        directory::trim(&dir, limit, most_files)
     }
 
     /// Threaded code is several times the size of its module, so it is kept only once the module has come back.

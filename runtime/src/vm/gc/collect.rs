@@ -5,7 +5,7 @@
 use super::copy::{Copier, survivor};
 use super::heap::{Heap, HostValue, SLACK};
 use crate::settings::Stress;
-use crate::vm::{Store, Unwind};
+use crate::vm::{Resource, Store, Unwind};
 use anyhow::Result;
 use wager_compiler::abi::{OBJECT_ALIGNMENT, OBJECT_HEADER_BYTES, TrapCode};
 use wager_compiler::module::Kind;
@@ -22,8 +22,12 @@ impl Store {
         if self.heap.is_some() {
             return Ok(());
         }
-        let reservation = self.engine.reservations().gc_heap.min(self.footprint.heap_ceiling() as u64);
+        let lease = self.engine.lease(Resource::GcHeaps, 1)?;
+        let pooled = self.engine.pool().map_or(usize::MAX, |pool| pool.limits.max_memory_size);
+        let reservation =
+            self.engine.reservations().for_gc_heap().min(self.footprint.heap_ceiling().min(pooled) as u64);
         let heap = self.heap.insert(Heap::new(reservation)?);
+        self.footprint.heap_lease = lease;
         let base = heap.base() as usize;
         let first = heap.first;
         self.set_cursor(first);

@@ -4,7 +4,7 @@
 //! store's [`Entities`]. Other threads may change a shared memory at any time, as Wasm allows, so its bytes are only
 //! ever seen as cells, as atomics or through raw pointers.
 
-use super::Memory;
+use super::{Memory, committed};
 use crate::sys::memory::DISCARD_RESTORES;
 use crate::vm::entities::Entities;
 use crate::vm::memory_image::MemoryImage;
@@ -20,9 +20,9 @@ impl Memory {
     /// Replaces the bytes that the image covers.
     pub(in crate::vm) fn map_image(&mut self, image: &MemoryImage) -> Result<()> {
         let range = image.range();
-        assert!(range.end <= self.len(), "an image lies within its memory");
+        assert!(range.end <= committed(self.len()), "an image lies within its memory");
         let range = self.start + range.start..self.start + range.end;
-        // SAFETY: the bytes below the length are committed, and `&mut self` rules out any reference to them. An image's
+        // SAFETY: the range is committed, and `&mut self` rules out any reference to it. An image's
         // file is as long as its range, and is never written after it is made.
         unsafe { self.mapping.map_private(range, image.file()) }.context("cannot map a module's data segments")
     }
@@ -32,9 +32,9 @@ impl Memory {
         let old_length = self.len();
         assert!(length <= old_length);
         *self.record.length.get_mut() = length;
-        let kept = self.start..self.start + length;
-        let grown = kept.end..self.start + old_length;
-        // SAFETY: both ranges lie below the old length, so are committed. `&mut self` rules out any reference to them.
+        let kept = self.start..self.start + committed(length);
+        let grown = kept.end..self.start + committed(old_length);
+        // SAFETY: both ranges were committed for the old length. `&mut self` rules out any reference to them.
         DISCARD_RESTORES && unsafe { self.mapping.discard(kept).and(self.mapping.decommit(grown)) }.is_ok()
     }
 
