@@ -1,11 +1,12 @@
 //! The options that every command shares, and the engine that they describe.
 
+use crate::groups::{Groups, Settings};
 use crate::{ending, signals};
 use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use wager::{Config, DumpStage, Engine, Result, Speculation, Stress, Tier};
+use wager::{Cache, Config, DumpStage, Engine, Result, Speculation, Stress, Tier};
 
 const TIERS: &[(&str, Tier)] =
     &[("tiered", Tier::Tiered), ("interpreter", Tier::Interpreter), ("compiler", Tier::Compiler)];
@@ -85,11 +86,19 @@ pub struct Options {
     /// Name compiled code for `perf`, in /tmp/perf-PID.map
     #[arg(long)]
     perf_map: bool,
+
+    #[command(flatten)]
+    pub groups: Groups,
 }
 
 impl Options {
+    /// What Wasmtime's groups ask for.
+    pub fn keys(&self) -> &Settings {
+        &self.groups.settings
+    }
+
     pub fn config(&self) -> Config {
-        let mut config = Config::new();
+        let mut config = self.keys().config.clone();
         config
             .tier(self.tier.unwrap_or_default())
             .blocking_compile(self.blocking_compile)
@@ -107,10 +116,16 @@ impl Options {
         config
     }
 
+    pub fn uses_cache(&self) -> bool {
+        !self.no_cache && !self.keys().no_cache && self.dump.is_empty()
+    }
+
     /// Only the commands that call this touch the user's cache.
     pub fn with_cache(&self, mut config: Config) -> Result<Config> {
-        if !self.no_cache {
-            crate::cache::enable(&mut config)?;
+        match &self.keys().cache_config {
+            _ if !self.uses_cache() => {}
+            Some(path) => _ = config.cache(Some(Cache::from_file(Some(path))?)),
+            None => crate::cache::enable(&mut config)?,
         }
         Ok(config)
     }

@@ -1,5 +1,6 @@
 //! The options that limit a guest, and how they are put on the engine and the store.
 
+use crate::groups::Settings;
 use std::time::Duration;
 use wager::{Config, ResourceLimiter, Result, Store, StoreLimits, StoreLimitsBuilder};
 
@@ -39,7 +40,8 @@ pub fn size(text: &str) -> Result<usize> {
 }
 
 /// The settings that the library's messages name, and the options that stand for them.
-const OPTIONS: [(&str, &str); 3] = [
+const OPTIONS: [(&str, &str); 4] = [
+    ("`Module::deserialize`", "--allow-precompiled"),
     ("`StoreLimitsBuilder::total_size`", "--max-memory"),
     ("`Config::gc_heap_reservation`", "--max-gc-heap"),
     ("`Config::guard_pages(false)`", "--no-guard-pages"),
@@ -52,33 +54,48 @@ pub fn name_options(message: String) -> String {
 
 impl Limits {
     pub fn configure(&self, config: &mut Config) {
-        config.consume_fuel(self.fuel.is_some()).epoch_interruption(self.timeout.is_some());
+        if self.fuel.is_some() {
+            config.consume_fuel(true);
+        }
+        if self.timeout.is_some() {
+            config.epoch_interruption(true);
+        }
         if let Some(size) = self.max_stack {
             config.max_wasm_stack(size);
         }
     }
 
-    pub fn limiter(&self) -> Limiter {
-        let mut builder = StoreLimitsBuilder::new();
-        if let Some(size) = self.max_memory {
-            builder = builder.total_size(size);
-        }
-        if let Some(size) = self.max_gc_heap {
-            builder = builder.gc_heap_size(size);
-        }
-        if let Some(elements) = self.max_table_elements {
-            builder = builder.table_elements(elements);
+    pub fn limiter(&self, keys: &Settings) -> Limiter {
+        let limits: [(_, fn(_, _) -> _); _] = [
+            (self.max_memory, StoreLimitsBuilder::total_size),
+            (self.max_gc_heap, StoreLimitsBuilder::gc_heap_size),
+            (self.max_table_elements.or(keys.table_elements), StoreLimitsBuilder::table_elements),
+            (keys.memory_size, StoreLimitsBuilder::memory_size),
+            (keys.instances, StoreLimitsBuilder::instances),
+            (keys.tables, StoreLimitsBuilder::tables),
+            (keys.memories, StoreLimitsBuilder::memories),
+        ];
+        let mut builder = StoreLimitsBuilder::new().trap_on_grow_failure(keys.traps_on_grow_failure);
+        for (limit, set) in limits {
+            if let Some(limit) = limit {
+                builder = set(builder, limit);
+            }
         }
         Limiter(builder.build())
     }
 
     /// Starts the clock. `limiter` finds the result of [`Self::limiter`] in the store's data.
-    pub fn apply<T: 'static>(&self, store: &mut Store<T>, limiter: fn(&mut T) -> &mut Limiter) -> Result<()> {
+    pub fn apply<T: 'static>(
+        &self,
+        keys: &Settings,
+        store: &mut Store<T>,
+        limiter: fn(&mut T) -> &mut Limiter,
+    ) -> Result<()> {
         store.limiter(move |data| -> &mut dyn ResourceLimiter { &mut limiter(data).0 });
-        if let Some(fuel) = self.fuel {
+        if let Some(fuel) = self.fuel.or(keys.fuel) {
             store.set_fuel(fuel)?;
         }
-        if let Some(timeout) = self.timeout {
+        if let Some(timeout) = self.timeout.or(keys.deadline()) {
             store.set_timeout(timeout)?;
         }
         Ok(())

@@ -1,12 +1,15 @@
 //! The `wager` command: runs WebAssembly modules and spec scripts.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod allocator;
 mod cache;
+mod compile;
 mod console;
 mod ending;
 mod engine;
+mod grants;
+mod groups;
 mod invoke;
 mod limits;
 mod output;
@@ -15,10 +18,13 @@ mod report;
 mod run;
 mod signals;
 mod source;
+mod suggest;
 mod wast;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
+use std::path::Path;
 use wager::Result;
 
 /// A WebAssembly runtime that interprets at once and compiles hot code on what it saw.
@@ -40,12 +46,13 @@ enum Command {
     /// Run a module, and report what was hot and what the compiler made of it
     Profile(Box<profile::Options>),
     /// Run .wast scripts, as in the WebAssembly test suite
-    Wast(wast::Options),
-    /// Compile all of a module into the cache
-    Compile(cache::CompileOptions),
+    Wast(Box<wast::Options>),
+    /// Compile all of a module, into a serialized module and the cache
+    Compile(Box<compile::Options>),
     /// Find or clear the cache of profiles and compiled code
     Cache(cache::Options),
     /// Print a script that completes this command in a shell
+    #[command(alias = "completion")]
     Completions {
         shell: clap_complete::Shell,
         #[arg(long, hide = true)]
@@ -63,15 +70,39 @@ fn run_command() {
     signals::survive_file_size_limit();
     let Arguments { command, run } = Arguments::parse();
     let status = match command {
-        None => run::execute(&run),
+        None => {
+            refuse_unknown_command(run.module());
+            run::execute(&run)
+        }
         Some(Command::Run(options)) => run::execute(&options),
         Some(Command::Profile(options)) => profile::execute(&options),
         Some(Command::Wast(options)) => wast::execute(&options),
-        Some(Command::Compile(options)) => cache::compile(&options),
+        Some(Command::Compile(options)) => compile::execute(&options),
         Some(Command::Cache(options)) => cache::execute(&options),
         Some(Command::Completions { shell, .. }) => completions(shell),
     };
     ending::exit(status.unwrap_or_else(|error| report::failure(&error)));
+}
+
+/// Without a command, the first word is a module. One that looks like no path, and names no file, was meant as a command.
+fn refuse_unknown_command(module: &Path) {
+    let Some(word) = module.to_str().filter(|word| *word != "-" && !word.contains(['/', '.'])) else { return };
+    if module.symlink_metadata().is_ok() {
+        return;
+    }
+    let mut command = Arguments::command();
+    command.build();
+    let names: Vec<_> = command.get_subcommands().map(clap::Command::get_name).collect();
+    let message = if names.contains(&word) {
+        format!("the command `{word}` must come before its options")
+    } else if std::env::args_os().nth(1).is_none_or(|first| first != word) {
+        return;
+    } else if let Some(near) = suggest::nearest(word, names.iter().copied()) {
+        format!("unknown command `{word}`; did you mean `{near}`?")
+    } else {
+        format!("unknown command `{word}`; the commands are {}", names.join(", "))
+    };
+    command.error(ErrorKind::InvalidSubcommand, report::printable(&message)).exit()
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<i32> {

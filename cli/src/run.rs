@@ -1,17 +1,18 @@
 //! `wager run`: links a module with WASI, applies the limits, and calls it.
 
+use crate::grants::{Grants, split_once};
 use crate::limits::{Limiter, Limits};
-use crate::{console, ending, engine, invoke, output, report, source};
+use crate::source::Trust;
+use crate::{console, ending, engine, invoke, output, report};
 use anyhow::{Context, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use wager::wasi::p1::{self, WasiP1Ctx};
-use wager::wasi::{FsPerms, I32Exit, WasiCtxBuilder, p0};
-use wager::{Config, Engine, ThrownException, WasmBacktrace, WasmCoreDump};
+use wager::wasi::{I32Exit, p0};
+use wager::{Config, Engine, ExternType, ThrownException, WasmBacktrace, WasmCoreDump};
 use wager::{Error, Func, Instance, Linker, Module, Result, Store, Trap, Val};
 
 /// How many exports a message names before it counts the rest.
@@ -24,19 +25,10 @@ pub struct Options {
     #[arg(value_hint = clap::ValueHint::AnyPath)]
     command_line: Vec<OsString>,
 
-    /// Grant the directory HOST, under the name GUEST
-    #[arg(long = "dir", value_name = "HOST[::GUEST]", value_hint = clap::ValueHint::DirPath)]
-    directories: Vec<OsString>,
+    #[command(flatten)]
+    grants: Grants,
 
-    /// Set a variable for the guest; without VALUE, pass the host's on
-    #[arg(long = "env", value_name = "NAME[=VALUE]")]
-    variables: Vec<OsString>,
-
-    /// The guest's name for itself [default: MODULE]
-    #[arg(long, value_name = "NAME")]
-    argv0: Option<OsString>,
-
-    /// Call this function instead of `_start`, with ARG as parameters, and print its results
+    /// Call this function instead of the default one, with ARG as parameters, and print its results
     #[arg(long, value_name = "EXPORT")]
     invoke: Option<String>,
 
@@ -49,6 +41,9 @@ pub struct Options {
     coredump: Option<PathBuf>,
 
     #[command(flatten)]
+    trust: Trust,
+
+    #[command(flatten)]
     limits: Limits,
 
     #[command(flatten)]
@@ -58,12 +53,6 @@ pub struct Options {
 fn preload(word: OsString) -> Result<(String, PathBuf)> {
     let (name, path) = split_once(&word, "=").context("expected NAME=MODULE")?;
     Ok((name.to_str().context("NAME is not UTF-8, as the names of imports are")?.to_owned(), path.into()))
-}
-
-fn split_once<'a>(word: &'a OsStr, separator: &str) -> Option<(&'a OsStr, &'a OsStr)> {
-    let bytes = word.as_bytes();
-    let start = bytes.windows(separator.len()).position(|window| window == separator.as_bytes())?;
-    Some((OsStr::from_bytes(&bytes[..start]), OsStr::from_bytes(&bytes[start + separator.len()..])))
 }
 
 struct Host {
@@ -91,19 +80,28 @@ impl Options {
     pub fn config(&self) -> Config {
         let mut config = self.engine.config();
         self.limits.configure(&mut config);
-        config.coredump_on_trap(self.coredump.is_some());
+        config.coredump_on_trap(self.coredump().is_some());
         config
+    }
+
+    pub fn module(&self) -> &Path {
+        self.command_line.first().map_or(Path::new(""), Path::new)
     }
 
     /// The module's path, for reports.
     pub fn title(&self) -> String {
-        self.command_line.first().map(|path| path.to_string_lossy().into_owned()).unwrap_or_default()
+        self.module().to_string_lossy().into_owned()
+    }
+
+    fn coredump(&self) -> Option<&Path> {
+        self.coredump.as_deref().or(self.engine.keys().coredump.as_deref())
     }
 
     /// Runs the guest, reports how it ended, and gives the exit status.
     fn execute(&self, engine: &Engine, on_load: OnLoad<'_>) -> Result<i32> {
         let (path, arguments) = self.command_line.split_first().context("no module was named")?;
-        let host = Host { wasi: self.wasi(path, arguments)?, limiter: self.limits.limiter() };
+        let keys = self.engine.keys();
+        let host = Host { wasi: self.grants.context(keys, path, arguments)?, limiter: self.limits.limiter(keys) };
         // Never dropped: the system frees a large module and its memories faster than they can.
         let mut guest = ManuallyDrop::new(Guest {
             store: Store::new(engine, host),
@@ -121,24 +119,28 @@ impl Options {
             return Err(error);
         }
         let status = report::trap(&error);
-        if let (Some(file), Some(dump)) = (&self.coredump, error.downcast_ref::<WasmCoreDump>()) {
+        if let (Some(file), Some(dump)) = (self.coredump(), error.downcast_ref::<WasmCoreDump>()) {
             output::write(file, "the core dump", dump.serialize(&mut guest.store, &self.title()))?;
         }
         Ok(status)
     }
 
     fn run(&self, guest: &mut Guest, path: &Path, arguments: &[OsString], on_load: OnLoad<'_>) -> Result<()> {
-        p1::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
-        let engine = guest.store.engine();
-        let module = ManuallyDrop::new(source::load(engine, path)?);
-        let preloads = self.preloads.iter().map(|(_, path)| source::load(engine, path)).collect::<Result<Vec<_>>>()?;
+        let keys = self.engine.keys();
+        let load = |path| self.trust.load(guest.store.engine(), path);
+        let module = ManuallyDrop::new(load(path)?);
+        let preloads = self.preloads.iter().map(|(_, path)| load(path)).collect::<Result<Vec<_>>>()?;
+        if !keys.no_wasi {
+            p1::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
+        }
         // Few modules want the old name, and the others should not pay for defining it.
-        if preloads.iter().chain([&*module]).flat_map(Module::imports).any(|import| import.module() == p0::MODULE) {
+        let mut imports = preloads.iter().chain([&*module]).flat_map(Module::imports);
+        if !keys.no_wasi && !keys.no_preview0 && imports.any(|import| import.module() == p0::MODULE) {
             p0::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
         }
 
         on_load(&module)?;
-        self.limits.apply(&mut guest.store, |host| &mut host.limiter)?;
+        self.limits.apply(keys, &mut guest.store, |host| &mut host.limiter)?;
         let deadline = guest.store.deadline();
         if let Some(deadline) = deadline {
             console::set_deadline(deadline);
@@ -148,13 +150,20 @@ impl Options {
             let instance = guest.instantiate(module, path)?;
             guest.linker.instance(&mut guest.store, name, instance)?;
         }
+        if keys.unknown_imports_trap {
+            guest.linker.define_unknown_imports_as_traps(&module)?;
+        }
+        if keys.unknown_imports_default {
+            guest.linker.define_unknown_imports_as_default_values(&mut guest.store, &module)?;
+        }
         let instance = guest.instantiate(&module, path)?;
-        let name = self.invoke.as_deref().unwrap_or("_start");
+        let has_default_export = matches!(module.get_export(""), Some(ExternType::Func(_)));
+        let name = self.invoke.as_deref().unwrap_or(if has_default_export { "" } else { "_start" });
         let function = instance.get_func(&mut guest.store, name).ok_or_else(|| no_function(path, &module, name))?;
         // Instantiation has called the initializer, which must not run twice.
         let results = if name == "_initialize" { Vec::new() } else { guest.call(function, name, arguments)? };
         drop(watchdog);
-        if self.invoke.is_none() {
+        if self.invoke.is_none() && !has_default_export {
             return Ok(());
         }
         match console::print(results.iter().map(|value| invoke::show(value) + "\n").collect()) {
@@ -162,26 +171,6 @@ impl Options {
             printed => printed.map_err(Error::from),
         }
         .context("cannot print the results")
-    }
-
-    fn wasi(&self, path: &OsStr, arguments: &[OsString]) -> Result<WasiP1Ctx> {
-        let mut builder = WasiCtxBuilder::new();
-        builder.inherit_stdio().arg_os(self.argv0.as_deref().unwrap_or(path));
-        for argument in arguments {
-            builder.arg_os(argument);
-        }
-        for variable in &self.variables {
-            if let Some((name, value)) = split_once(variable, "=") {
-                builder.env_os(name, value);
-            } else if let Some(value) = std::env::var_os(variable) {
-                builder.env_os(variable, value);
-            }
-        }
-        for directory in &self.directories {
-            let (host, guest) = split_once(directory, "::").unwrap_or((directory, directory));
-            builder.preopened_dir_os(host, guest, FsPerms::ReadWrite)?;
-        }
-        Ok(builder.build_p1())
     }
 }
 

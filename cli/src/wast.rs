@@ -1,9 +1,11 @@
 //! `wager wast`: runs scripts and counts their assertions.
 
-use crate::{engine, report};
+use crate::{Arguments, engine, report};
+use clap::CommandFactory;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use wager::Result;
+use wager_spec_tests::Budget;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -16,10 +18,15 @@ pub struct Options {
 }
 
 pub fn execute(options: &Options) -> Result<i32> {
+    if let Err(error) = options.engine.groups.refuse_keys_of_run() {
+        error.format(&mut Arguments::command()).exit();
+    }
+    let keys = options.engine.keys();
+    let budget = Budget { fuel: keys.fuel, timeout: keys.deadline() };
     let mut config = options.engine.config();
     config.verify_compiler(true);
     options.engine.with_engine(&config, |engine| {
-        let summary = wager_spec_tests::run_paths(engine, &options.paths, &mut PrintableStdout);
+        let summary = wager_spec_tests::run_paths_within(engine, budget, &options.paths, &mut PrintableStdout);
         if let wager::Stats { failed_compilations: failed @ 1.., code_space_error: None, .. } = engine.stats() {
             writeln!(
                 io::stderr(),

@@ -27,7 +27,7 @@ mod trap;
 mod value;
 
 pub use mode::Mode;
-pub use session::Session;
+pub use session::{Budget, Session};
 pub use trap::trap_wording;
 pub use value::describe_value;
 
@@ -63,10 +63,15 @@ impl fmt::Display for Summary {
 ///
 /// A directory stands for its own `.wast` files, in order of name, and not for those of its subdirectories.
 pub fn run_paths(engine: &Engine, paths: &[PathBuf], report: &mut dyn Write) -> Summary {
+    run_paths_within(engine, Budget::default(), paths, report)
+}
+
+/// The same, with limits for each store.
+pub fn run_paths_within(engine: &Engine, budget: Budget, paths: &[PathBuf], report: &mut dyn Write) -> Summary {
     let mut summary = Summary::default();
     for path in paths {
         match scripts_at(path) {
-            Ok(files) => files.iter().for_each(|file| summary += run_file(engine, file, report)),
+            Ok(files) => files.iter().for_each(|file| summary += run_file(engine, budget, file, report)),
             Err(error) => summary += unreadable(path, &error, report),
         }
     }
@@ -75,8 +80,12 @@ pub fn run_paths(engine: &Engine, paths: &[PathBuf], report: &mut dyn Write) -> 
 
 /// Runs one script, and writes `name:line:column: what went wrong` to `report` for each failure.
 pub fn run_text(engine: &Engine, name: &str, text: &str, report: &mut dyn Write) -> Summary {
+    run_text_within(engine, Budget::default(), name, text, report)
+}
+
+fn run_text_within(engine: &Engine, budget: Budget, name: &str, text: &str, report: &mut dyn Write) -> Summary {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let outcome = script::run(engine, text);
+    let outcome = script::run(engine, budget, text);
     for failure in &outcome.failures {
         let (line, column) = failure.span.linecol_in(text);
         write_line(report, format_args!("{name}:{}:{}: {}", line + 1, column + 1, failure.message));
@@ -97,9 +106,9 @@ fn scripts_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn run_file(engine: &Engine, path: &Path, report: &mut dyn Write) -> Summary {
+fn run_file(engine: &Engine, budget: Budget, path: &Path, report: &mut dyn Write) -> Summary {
     match fs::read_to_string(path) {
-        Ok(text) => run_text(engine, &path.display().to_string(), &text, report),
+        Ok(text) => run_text_within(engine, budget, &path.display().to_string(), &text, report),
         Err(error) => unreadable(path, &error, report),
     }
 }

@@ -1,7 +1,7 @@
 //! Walks a script's directives, starts and joins its threads, and keeps the score.
 
 use crate::assertion;
-use crate::session::Session;
+use crate::session::{Budget, Session};
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, Scope, ScopedJoinHandle};
@@ -34,14 +34,14 @@ impl Outcome {
     }
 }
 
-pub(crate) fn run(engine: &Engine, text: &str) -> Outcome {
+pub(crate) fn run(engine: &Engine, budget: Budget, text: &str) -> Outcome {
     let mut outcome = Outcome::default();
     let mut lexer = Lexer::new(text);
     // The official test of names is full of bidirectional controls.
     lexer.allow_confusing_unicode(true);
     let parsed = ParseBuffer::new_with_lexer(lexer).and_then(|buffer| {
         let directives = parser::parse::<Wast<'_>>(&buffer)?.directives;
-        match Session::new(engine) {
+        match Session::within(engine, budget) {
             Ok(session) => outcome = run_directives(session, directives),
             Err(error) => outcome.fail(Span::from_offset(0), &format!("cannot set up the script: {error:#}")),
         }

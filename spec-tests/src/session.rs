@@ -4,6 +4,7 @@ use crate::{spectest, value};
 use anyhow::{Context, anyhow, bail};
 use std::collections::HashMap;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 use wager::{Engine, Extern, Linker, Module, Result, Store, ThrownException, UpdateDeadline, Val};
 use wast::token::Id;
 use wast::{QuoteWat, WastDirective, WastExecute, WastInvoke};
@@ -42,6 +43,15 @@ impl<T: Clone> Names<T> {
     }
 }
 
+/// How far each store of a script may go. The engine must have the settings that these need.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    /// Without an amount there is plenty.
+    pub fuel: Option<u64>,
+    /// From when the store is made.
+    pub timeout: Option<Duration>,
+}
+
 /// Carries out the commands of one script, or of one of its threads.
 pub struct Session {
     store: Store<()>,
@@ -52,6 +62,7 @@ pub struct Session {
     exports: Vec<Exports>,
     /// Whether calls are async.
     yields: bool,
+    budget: Budget,
 }
 
 /// At every so many checks, a yielding session collects garbage too.
@@ -70,9 +81,16 @@ fn finish<T>(future: impl Future<Output = T>) -> T {
 impl Session {
     /// A new store that offers the `spectest` module. If the engine counts fuel, the store has plenty.
     pub fn new(engine: &Engine) -> Result<Self> {
+        Self::within(engine, Budget::default())
+    }
+
+    pub(crate) fn within(engine: &Engine, budget: Budget) -> Result<Self> {
         let mut store = Store::new(engine, ());
         if store.get_fuel().is_ok() {
-            store.set_fuel(1 << 60)?;
+            store.set_fuel(budget.fuel.unwrap_or(1 << 60))?;
+        }
+        if let Some(timeout) = budget.timeout {
+            store.set_timeout(timeout)?;
         }
         let mut linker = Linker::new(engine);
         linker.allow_shadowing(true);
@@ -84,6 +102,7 @@ impl Session {
             instances: Names::new("instance"),
             exports: Vec::new(),
             yields: false,
+            budget,
         })
     }
 
@@ -184,7 +203,7 @@ impl Session {
 
     /// The session of a new thread: a store of its own, in which `shared` names that instance's shared memories.
     pub(crate) fn for_thread(&self, shared: Option<Id<'_>>) -> Result<Self> {
-        let mut session = Self::new(self.store.engine())?;
+        let mut session = Self::within(self.store.engine(), self.budget)?;
         if shared.is_some() {
             let memories = self.exports(shared)?.iter().filter(|(_, export)| matches!(export, Extern::SharedMemory(_)));
             session.exports.push(memories.cloned().collect());

@@ -132,6 +132,19 @@ fn usage_errors_name_the_mistake() {
 }
 
 #[test]
+fn an_unknown_command_is_called_that() {
+    let scratch = Scratch::new().with("program", include_str!("../programs/echo.wat"));
+    scratch.run("rnu echo.wat").fails(2, &["unknown command `rnu`", "did you mean `run`?"]);
+    scratch.run("compil -o x echo.wat").fails(2, &["unknown command `compil`", "did you mean `compile`?"]);
+    scratch.run("serve echo.wat").fails(2, &["unknown command `serve`", "run, profile, wast"]);
+    scratch.run("--trace run echo.wat").fails(2, &["`run` must come before its options"]);
+    for line in ["run rnu", "./rnu", "--dir . rnu"] {
+        scratch.run(line).is_refused(&["rnu", "No such file"]);
+    }
+    scratch.run("program a").prints("program\0a\0\n");
+}
+
+#[test]
 fn no_arguments_show_the_usage() {
     let run = Scratch::new().run("");
     assert_eq!(run.status, Some(2));

@@ -6,10 +6,12 @@ mod cache;
 mod endings;
 #[cfg(feature = "cranelift")]
 mod engine_options;
+mod groups;
 mod host_files;
 mod limits;
 #[cfg(feature = "cranelift")]
 mod passes;
+mod precompiled;
 #[cfg(feature = "cranelift")]
 mod process;
 mod profile;

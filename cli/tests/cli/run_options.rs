@@ -50,6 +50,37 @@ fn directories_are_granted_in_order_under_their_guest_names() {
 }
 
 #[test]
+fn a_read_only_directory_is_read_and_never_changed() {
+    let text = r#"(module
+      (import "wasi_snapshot_preview1" "path_open" (func $open (param i32 i32 i32 i32 i32 i64 i64 i32 i32) (result i32)))
+      (import "wasi_snapshot_preview1" "path_unlink_file" (func $unlink (param i32 i32 i32) (result i32)))
+      (memory (export "memory") 1) (data (i32.const 0) "file")
+      (func $opens (param $flags i32) (param $rights i64) (result i32)
+        (i32.eqz (call $open (i32.const 3) (i32.const 0) (i32.const 0) (i32.const 4) (local.get $flags)
+          (local.get $rights) (i64.const 0) (i32.const 0) (i32.const 8))))
+      (func (export "read-truncate-remove") (result i32 i32 i32)
+        (call $opens (i32.const 0) (i64.const 2))
+        (call $opens (i32.const 8) (i64.const 64))
+        (i32.eqz (call $unlink (i32.const 3) (i32.const 0) (i32.const 4)))))"#;
+    let scratch = Scratch::new().with("m.wat", text).with("data/file", "kept");
+    scratch.run("--dir-ro data::/srv --invoke read-truncate-remove m.wat").prints("1\n0\n0\n");
+    assert_eq!(std::fs::read(scratch.path("data/file")).unwrap(), b"kept");
+    scratch.run("--dir data::/srv --invoke read-truncate-remove m.wat").prints("1\n1\n1\n");
+}
+
+#[test]
+fn the_export_without_a_name_comes_before_start() {
+    let text = r#"(module (func (export "_start") unreachable)
+      (func (export "") (param i32) (result i32) (i32.add (local.get 0) (i32.const 1))))"#;
+    let scratch = Scratch::new()
+        .with("m.wat", text)
+        .with("memory.wat", r#"(module (memory (export "") 0) (func (export "_start")))"#);
+    scratch.run("m.wat 41").prints("42\n");
+    scratch.run("--invoke _start m.wat").fails(crate::support::TRAPPED, &["unreachable"]);
+    scratch.run("memory.wat").prints("");
+}
+
+#[test]
 fn invoke_passes_and_prints_every_kind_of_number() {
     let scratch = Scratch::new();
     scratch

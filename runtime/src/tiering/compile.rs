@@ -132,6 +132,7 @@ pub(super) fn compile_to_record(
         code_bytes: code.len(),
         relocations: relocations.into(),
     };
+    module.reporter.trace(key, format_args!("is serialized: {} bytes", code.len()));
     let stats = &mut *module.engine().lock_stats();
     stats.compilations += 1;
     stats.compile_microseconds += started.elapsed().as_micros() as u64;

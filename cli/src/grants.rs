@@ -1,0 +1,73 @@
+//! What a guest gets through WASI: its arguments, variables, streams and directories.
+
+use crate::groups::Settings;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use wager::Result;
+use wager::wasi::p1::WasiP1Ctx;
+use wager::wasi::{FsPerms, WasiCtxBuilder};
+
+#[derive(clap::Args)]
+pub struct Grants {
+    /// Grant the directory HOST, under the name GUEST
+    #[arg(long = "dir", value_name = "HOST[::GUEST]", value_hint = clap::ValueHint::DirPath)]
+    directories: Vec<OsString>,
+
+    /// The same, for reading only
+    #[arg(long = "dir-ro", value_name = "HOST[::GUEST]", value_hint = clap::ValueHint::DirPath)]
+    read_only_directories: Vec<OsString>,
+
+    /// Set a variable for the guest; without VALUE, pass the host's on
+    #[arg(long = "env", value_name = "NAME[=VALUE]")]
+    variables: Vec<OsString>,
+
+    /// The guest's name for itself [default: MODULE]
+    #[arg(long, value_name = "NAME")]
+    argv0: Option<OsString>,
+}
+
+impl Grants {
+    pub fn context(&self, keys: &Settings, path: &OsStr, arguments: &[OsString]) -> Result<WasiP1Ctx> {
+        let mut builder = WasiCtxBuilder::new();
+        builder.arg_os(self.argv0.as_deref().unwrap_or(path));
+        for argument in arguments {
+            builder.arg_os(argument);
+        }
+        if !keys.no_stdin {
+            builder.inherit_stdin();
+        }
+        if !keys.no_stdout {
+            builder.inherit_stdout();
+        }
+        if !keys.no_stderr {
+            builder.inherit_stderr();
+        }
+        if keys.inherits_env {
+            builder.inherit_env();
+        }
+        for variable in &self.variables {
+            if let Some((name, value)) = split_once(variable, "=") {
+                builder.env_os(name, value);
+            } else if let Some(value) = std::env::var_os(variable) {
+                builder.env_os(variable, value);
+            }
+        }
+        if let Some(bytes) = keys.max_random_size {
+            builder.max_random_size(bytes);
+        }
+        let grants = [(&self.directories, FsPerms::ReadWrite), (&self.read_only_directories, FsPerms::ReadOnly)];
+        for (directories, perms) in grants {
+            for directory in directories {
+                let (host, guest) = split_once(directory, "::").unwrap_or((directory, directory));
+                builder.preopened_dir_os(host, guest, perms)?;
+            }
+        }
+        Ok(builder.build_p1())
+    }
+}
+
+pub fn split_once<'a>(word: &'a OsStr, separator: &str) -> Option<(&'a OsStr, &'a OsStr)> {
+    let bytes = word.as_bytes();
+    let start = bytes.windows(separator.len()).position(|window| window == separator.as_bytes())?;
+    Some((OsStr::from_bytes(&bytes[..start]), OsStr::from_bytes(&bytes[start + separator.len()..])))
+}

@@ -1,0 +1,52 @@
+//! `-S`: which parts of WASI a guest gets.
+
+use super::Group;
+use super::form::Form;
+use super::key::Setter::{Number, Switch};
+use super::key::{FOR_COMPONENTS, absent, hint, refused, sets};
+
+const NO_NETWORK: &str = "WASI preview 1 cannot open a socket";
+const NO_LISTENER: &str = "Wager hands a guest no listening socket";
+const NO_NN: &str = "Wager has no wasi-nn";
+const NO_CONFIG: &str = "Wager has no wasi-config";
+const NO_KEYVALUE: &str = "Wager has no wasi-keyvalue";
+
+#[rustfmt::skip]
+pub static GROUP: Group = Group { short: 'S', long: "wasi", about: "Parts of WASI; `-S help` lists the keys", keys: &[
+    sets("common", Switch(|it, on| it.no_wasi = !on), "the old name of `cli`"),
+    sets("cli", Switch(|it, on| it.no_wasi = !on), "WASI at all; on by default"),
+    sets("preview0", Switch(|it, on| it.no_preview0 = !on), "the imports of `wasi_unstable`; on by default"),
+    sets("threads", Switch(|it, on| it.no_wasi_threads = !on), "wasi-threads; on by default"),
+    sets("inherit-env", Switch(|it, on| it.inherits_env = on), "pass on all variables, under those of --env"),
+    sets("inherit-stdin", Switch(|it, on| it.no_stdin = !on), "on by default; otherwise the guest's input is empty"),
+    sets("inherit-stdout", Switch(|it, on| it.no_stdout = !on), "on by default; otherwise the guest's output is dropped"),
+    sets("inherit-stderr", Switch(|it, on| it.no_stderr = !on), "the same for stderr"),
+    sets("max-random-size", Number(|it, bytes| it.max_random_size = Some(bytes)), "the most random bytes for one call"),
+
+    hint("preview2", Form::Switch, "there is one implementation of preview 1"),
+    hint("allow-ip-name-lookup", Form::Switch, NO_NETWORK),
+    hint("inherit-network", Form::Switch, NO_NETWORK),
+    hint("tcp", Form::Switch, NO_NETWORK),
+    hint("udp", Form::Switch, NO_NETWORK),
+    hint("cwd", Form::Text("DIR"), "WASI preview 1 has no working directory"),
+    hint("cli-exit-with-code", Form::Switch, FOR_COMPONENTS),
+    hint("http-outgoing-body-buffer-chunks", Form::Number, FOR_COMPONENTS),
+    hint("http-outgoing-body-chunk-size", Form::Number, FOR_COMPONENTS),
+    hint("max-component-handles", Form::Number, FOR_COMPONENTS),
+    hint("max-http-fields-size", Form::Number, FOR_COMPONENTS),
+    hint("network-error-code", Form::Switch, FOR_COMPONENTS),
+    hint("p3", Form::Switch, FOR_COMPONENTS),
+
+    absent("http", "Wager has no wasi-http"),
+    absent("tls", "Wager has no wasi-tls"),
+    absent("nn", NO_NN),
+    refused("nn-graph", Form::Text("FORMAT::DIR"), NO_NN),
+    absent("config", NO_CONFIG),
+    refused("config-var", Form::Text("NAME=VALUE"), NO_CONFIG),
+    absent("keyvalue", NO_KEYVALUE),
+    refused("keyvalue-in-memory-data", Form::Text("NAME=VALUE"), NO_KEYVALUE),
+    absent("listenfd", NO_LISTENER),
+    refused("tcplisten", Form::Text("ADDRESS"), NO_LISTENER),
+    refused("hostcall-fuel", Form::Number, "Wager does not meter the bytes of a WASI call"),
+    refused("max-resources", Form::Number, "it is `ulimit -n` that limits a guest's open files"),
+]};
