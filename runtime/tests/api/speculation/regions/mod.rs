@@ -167,6 +167,26 @@ fn trained(engine: &Engine, new: impl Fn(&Engine) -> Result<Guest>) -> Result<(G
 }
 
 #[test]
+fn a_script_that_ends_with_a_memory_of_small_pages_gets_no_region() -> Result<()> {
+    let script = looping(&[]);
+    let expected = Guest::new(&interpreting()?, &script)?.run(TRIPS)?;
+    let memory = format!("(memory {} (pagesize 1))", SCRIPT as usize + 4 * script.len());
+    in_each_mode(
+        |config| config,
+        |engine| {
+            let mut guest = Guest::of(&interpreter(engine, &memory)?, |_, _, pc| pc, None)?;
+            guest.write(SCRIPT, &script)?;
+            for _ in 0..MAX_RUNS / 10 {
+                assert_eq!(guest.run(TRIPS)?, expected);
+            }
+            assert!(engine.stats().compilations > 0);
+            assert_eq!(guest.regions(), RegionStats::default());
+            Ok(())
+        },
+    )
+}
+
+#[test]
 fn only_the_switch_for_interpreters_gives_regions() -> Result<()> {
     use Speculation::*;
     let script = looping(&[(Divide, LATE)]);
