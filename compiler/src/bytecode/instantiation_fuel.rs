@@ -22,13 +22,14 @@ const IMAGE_SPAN: u64 = 16 << 20;
 const IMAGE_PAGE_BYTES: u64 = 4096;
 
 /// The fuel for all of an instantiation but the body of the start function and [`computed_array_fuel`].
-pub fn instantiation_fuel(module: &ModuleInfo, rates: &VariableOperatorCost) -> u64 {
+/// `has_images` says whether the engine maps data segments.
+pub fn instantiation_fuel(module: &ModuleInfo, rates: &VariableOperatorCost, has_images: bool) -> u64 {
     let mut bill = Bill { module, rates, has_code: false, paid: 0, deferred: 0 };
     bill.globals();
     bill.passive_elements();
     bill.tables();
     bill.active_elements();
-    bill.data();
+    bill.data(has_images);
     if module.start.is_some() {
         bill.pay(CONSTANT_OPERATOR);
     }
@@ -177,8 +178,8 @@ impl Bill<'_> {
         }
     }
 
-    fn data(&mut self) {
-        if let Some(spans) = image_spans(self.module) {
+    fn data(&mut self, has_images: bool) {
+        if has_images && let Some(spans) = image_spans(self.module) {
             return self.images(&spans);
         }
         for segment in self.module.data.values() {
@@ -213,6 +214,9 @@ fn image_spans(module: &ModuleInfo) -> Option<Vec<Range<u64>>> {
         let is_defined = memory.as_u32() >= module.imported.memories;
         let end = literal_end(offset, bytes).filter(|&end| is_defined && end <= size)?;
         if bytes > 0 {
+            if module.page_bytes(*memory) < IMAGE_PAGE_BYTES {
+                return None;
+            }
             let extent = &mut extents[memory.as_u32() as usize];
             extent.start = extent.start.min(end - bytes as u64);
             extent.end = extent.end.max(end);

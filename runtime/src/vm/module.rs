@@ -103,7 +103,8 @@ impl LoadedModule {
         if let Some(pool) = engine.pool() {
             pool.admit(&info)?;
         }
-        let image = engine.config().maps_data_segments.then(|| MemoryImage::new(&info, &bytes)).flatten();
+        let has_images = engine.config().maps_data_segments;
+        let image = has_images.then(|| MemoryImage::new(&info, &bytes)).flatten();
         let is_copied = |memory: MemoryIndex| image.is_none() || memory.as_u32() > 0;
         let copied_data: Box<[_]> = (info.data.iter())
             .filter_map(|(index, segment)| is_copied(segment.destination.as_ref()?.0).then_some(index))
@@ -142,7 +143,11 @@ impl LoadedModule {
                 .map(|it| it.0)
                 .collect(),
             segment_items,
-            instantiation_fuel: if engine.settings().code.fuel { instantiation_fuel(info, rates) } else { 0 },
+            instantiation_fuel: if engine.settings().code.fuel {
+                instantiation_fuel(info, rates, has_images)
+            } else {
+                0
+            },
             exports_by_name,
             idle: Mutex::default(),
             code,

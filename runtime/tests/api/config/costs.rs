@@ -91,10 +91,20 @@ fn instantiation_pays_the_rates_of_bulk_operators() -> Result<()> {
         (8, "(func $start) (start $start)"),
         (902, "(table 100 funcref (ref.null func))"),
         (19, r#"(memory 1) (data (i32.add (i32.const 1) (i32.const 2)) "hello")"#),
+        (0, r#"(memory 1) (data (i32.const 1) "hello")"#),
+        (17, r#"(memory 9 (pagesize 1)) (data (i32.const 1) "hello")"#),
         (164, "(func $f) (table 9 funcref) (elem (i32.add (i32.const 1) (i32.const 2)) func $f $f $f $f)"),
     ] {
         let (store, _) = instantiate(&Module::new(&engine, format!("(module {fields})"))?)?;
         assert_eq!(PLENTY - store.get_fuel()?, cost, "{fields}");
     }
+    Ok(())
+}
+
+#[test]
+fn data_that_may_not_be_mapped_is_paid_for() -> Result<()> {
+    let engine = Engine::new(Config::new().consume_fuel(true).memory_init_cow(false))?;
+    let (store, _) = instantiate(&Module::new(&engine, r#"(memory 1) (data (i32.const 1) "hello")"#)?)?;
+    assert_eq!(PLENTY - store.get_fuel()?, 7);
     Ok(())
 }
