@@ -51,7 +51,7 @@ CRATES = [
     ),
     Crate(
         "runtime/src",
-        layers=["error", "sys", "settings", "vm", "exec", "interpreter", "tiering", "api", "profile", "wasi"],
+        layers=["error", "sys", "settings", "vm", "exec", "interpreter", "tiering", "api", "component", "profile", "wasi"],
         root_layer="api",
         public_only={"wasi"},
         banned_crates={"sys": {"wager_compiler", "wasmparser"}},

@@ -31,6 +31,8 @@
 #![warn(missing_docs)]
 
 mod api;
+#[cfg(feature = "component-model")]
+pub mod component;
 pub mod error;
 mod exec;
 mod interpreter;

@@ -1,6 +1,6 @@
 //! Wasmtime's builder for loading a module in steps.
 
-use super::module::{cannot_load, parse_text};
+use super::module::{cannot_load, text_to_binary};
 use crate::error::Context as _;
 use crate::{Engine, Module, Result, ensure};
 use std::borrow::Cow;
@@ -70,7 +70,7 @@ impl<'a> CodeBuilder<'a> {
     }
 
     fn binary_or_text(&mut self, bytes: Cow<'a, [u8]>, path: Option<&'a Path>) -> Result<&mut Self> {
-        self.wasm_binary(parse_text(&bytes, path)?.map_or(bytes, Cow::Owned), path)
+        self.wasm_binary(text_to_binary(&bytes, path)?.map_or(bytes, Cow::Owned), path)
     }
 
     /// What the bytes' header says that they are.

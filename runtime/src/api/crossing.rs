@@ -16,6 +16,8 @@ use crate::{Caller, Engine, Func, FuncType, ResourceLimiter, Result, StoreContex
 use smallvec::{SmallVec, smallvec};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+#[cfg(feature = "component-model")]
+use wager_compiler::module::Kind;
 use wager_compiler::module::Signature;
 
 /// Starts with the part that Wasm code knows, so that its address leads back to the whole. It stays in its box.
@@ -214,7 +216,7 @@ unsafe fn unchecked_host_func<T: 'static>(
 
 /// Refuses a blocking call in a store that may have to wait for a future.
 #[inline(always)]
-pub(super) fn ensure_can_finish(store: &vm::Store) -> Result<()> {
+pub(crate) fn ensure_can_finish(store: &vm::Store) -> Result<()> {
     ensure!(
         !store.requires_async || exec::is_called_from_future(store),
         "this store has an async host function, limiter or yield, so it requires that `*_async` functions are used"
@@ -432,6 +434,82 @@ impl<Params: Values, Results: Values> CheckedFunc<Params, Results> {
         // SAFETY: the call has left its results, whose types `new` has found to be subtypes of these.
         Ok(unsafe { Results::read(store, slots) })
     }
+}
+
+/// Room for the arguments or the results of a [`NumericFunc`].
+#[cfg(feature = "component-model")]
+pub(crate) type NumericSlots = [u64; 17];
+
+/// A function that takes and gives only integers and floats, for which any bits are a value.
+#[cfg(feature = "component-model")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NumericFunc {
+    func: Func,
+    signature: Handle<Signature>,
+}
+
+#[cfg(feature = "component-model")]
+impl NumericFunc {
+    pub fn new(store: &vm::Store, func: Func) -> Result<Self> {
+        store.assert_owns(func.0.store());
+        // SAFETY: the function is the store's, which keeps its module or its host function, and so its signature.
+        let signature = unsafe { Handle::new(store.id, exec::signature(func.0.pointer())) };
+        ensure!(is_numeric(store.get(signature)), "the function takes or gives something other than a few numbers");
+        Ok(Self { func, signature })
+    }
+
+    /// The results replace the arguments.
+    #[inline]
+    pub fn call(self, store: &mut vm::Store, slots: &mut NumericSlots) -> Result<()> {
+        clear_upper_halves(&store.get(self.signature).params, slots);
+        // SAFETY: `get` has checked the store, which keeps the signature. `new` has checked that the slots suffice, and
+        // that whatever they now hold are arguments.
+        unsafe { Callee { func: self.func, signature: &*self.signature.pointer(), caller: None }.call(store, slots) }
+    }
+}
+
+#[cfg(feature = "component-model")]
+fn is_numeric(signature: &Signature) -> bool {
+    let is_number = |kind: &Kind| matches!(kind, Kind::I32 | Kind::I64 | Kind::F32 | Kind::F64);
+    let most = NumericSlots::default().len();
+    [&signature.params, &signature.results].iter().all(|kinds| kinds.len() <= most && kinds.iter().all(is_number))
+}
+
+/// Code takes a 32-bit value to fill its slot with zeros, and would use any other bits in an address.
+#[cfg(feature = "component-model")]
+#[inline]
+fn clear_upper_halves(kinds: &[Kind], slots: &mut [u64]) {
+    for (kind, slot) in kinds.iter().zip(slots) {
+        *slot &= if kind.bytes() == 4 { u32::MAX.into() } else { u64::MAX };
+    }
+}
+
+/// A host function on the bits of its numbers, whose results replace its arguments. The upper half of the slot of a
+/// 32-bit argument may hold anything.
+///
+/// # Panics
+/// If the type is not that of a [`NumericFunc`].
+#[cfg(feature = "component-model")]
+pub(crate) fn numeric_host_func<T: 'static>(
+    ty: &FuncType,
+    is_async: bool,
+    func: impl Fn(StoreContextMut<'_, T>, &mut [u64]) -> Result<()> + Send + Sync + 'static,
+) -> HostFunc {
+    let def = ty.registered();
+    assert!(is_numeric(&def.signature));
+    let results = SmallVec::<[Kind; 16]>::from_slice(&def.signature.results);
+    let body = move |store: &mut vm::Store, _: Option<Context>, slots: &mut [u64]| {
+        // SAFETY: a body is called only in stores with the data that `HostFunc::new` is told of below, while they are
+        // lent to the code that waits for it.
+        func(StoreContextMut(unsafe { StoreInner::containing(store) }), slots)?;
+        clear_upper_halves(&results, slots);
+        Ok(())
+    };
+    let code = exec::host_stub(&body, def.signature.plain.is_some());
+    // SAFETY: the stub was chosen for this body and signature, and any bits that the body leaves are its results.
+    let mut func = unsafe { HostFunc::new::<T>(def.clone(), body, code) };
+    func.is_async = is_async;
+    func
 }
 
 /// Checks arguments against the parameters of `func`.

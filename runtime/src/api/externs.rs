@@ -170,6 +170,22 @@ impl Global {
     }
 }
 
+#[cfg(feature = "component-model")]
+impl Global {
+    /// A mutable `i32` that is zero.
+    pub(crate) fn new_flag(store: &mut vm::Store) -> Self {
+        Self(store.new_global(vm::GlobalType { content: vm::ValType::I32, mutable: true }, Self::flag(store, false)))
+    }
+
+    pub(crate) fn set_flag(self, store: &mut vm::Store, is_set: bool) {
+        store.set_global(self.0, Self::flag(store, is_set));
+    }
+
+    fn flag(store: &vm::Store, is_set: bool) -> vm::TypedBits {
+        Val::I32(is_set.into()).general_bits(store).unwrap_or_else(|_| unreachable!("a number is of every store"))
+    }
+}
+
 /// A tag in a store: the identity by which exceptions are caught.
 #[derive(Clone, Copy, Debug)]
 pub struct Tag {

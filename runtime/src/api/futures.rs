@@ -16,7 +16,7 @@ use crate::{
 use std::any::Any;
 
 /// What an async host function returns.
-type Pending<'a, R> = Box<dyn Future<Output = R> + Send + 'a>;
+pub(crate) type Pending<'a, R> = Box<dyn Future<Output = R> + Send + 'a>;
 
 /// The parameters of an async host function: a tuple of up to 17 [`WasmTy`](crate::WasmTy)s, or one alone.
 pub trait WasmTyList: WasmParams {}
@@ -24,7 +24,7 @@ pub trait WasmTyList: WasmParams {}
 impl<T: WasmParams> WasmTyList for T {}
 
 /// Runs `work` on a fiber. It may wait for the store's limiter, and a guest that it calls for anything.
-pub(super) async fn on_fiber<T: 'static, R>(
+pub(crate) async fn on_fiber<T: 'static, R>(
     mut store: StoreContextMut<'_, T>,
     work: impl FnOnce(StoreContextMut<'_, T>) -> Result<R>,
 ) -> Result<R> {
@@ -136,7 +136,7 @@ impl<T: 'static> InstancePre<T> {
     }
 }
 
-fn wait_for<R>(store: StoreKey, future: Pending<'_, R>) -> Result<R> {
+pub(crate) fn wait_for<R>(store: StoreKey, future: Pending<'_, R>) -> Result<R> {
     exec::block_for_guest(store, "an async host function", Box::into_pin(future))
 }
 

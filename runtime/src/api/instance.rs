@@ -24,7 +24,10 @@ impl Instance {
     /// If an import is missing, mistyped or of another store; if a limit or the address space does not allow the
     /// instance; or if a segment or the start function traps.
     pub fn new(mut store: impl AsContextMut, module: &Module, imports: &[Extern]) -> Result<Self> {
-        let store = vm_of_mut(&mut store);
+        Self::new_in(vm_of_mut(&mut store), module, imports)
+    }
+
+    pub(crate) fn new_in(store: &mut vm::Store, module: &Module, imports: &[Extern]) -> Result<Self> {
         let mut bound = Imports::new(store, module)?;
         let wanted = &module.vm().info().imports;
         ensure!(imports.len() == wanted.len(), "expected {} imports, got {}", wanted.len(), imports.len());
@@ -69,7 +72,10 @@ impl Instance {
 
     /// Like [`get_export`](Self::get_export) without the look-up; `None` if the export is of another module.
     pub fn get_module_export(&self, store: impl AsContextMut, export: &ModuleExport) -> Option<Extern> {
-        let store = vm_of(&store);
+        self.export_in(vm_of(&store), export)
+    }
+
+    pub(crate) fn export_in(&self, store: &vm::Store, export: &ModuleExport) -> Option<Extern> {
         (store.get(self.0).module().id == export.module).then(|| self.entity(store, export.entity))
     }
 
@@ -139,7 +145,7 @@ fn mismatch(module: &Module, import: &Import, found: vm::ExternType) -> Error {
     anyhow!("incompatible import type for {name}: expected {expected}, found {found}")
 }
 
-pub(super) fn qualified(module: &str, name: &str) -> String {
+pub(crate) fn qualified(module: &str, name: &str) -> String {
     format!("`{}::{}`", Printable(module), Printable(name))
 }
 

@@ -35,6 +35,16 @@ mod typed;
 mod types;
 mod values;
 
+#[cfg(all(feature = "component-model", feature = "async"))]
+pub(crate) use futures::{Pending, on_fiber, wait_for};
+#[cfg(feature = "component-model")]
+pub(crate) use {
+    crossing::{NumericFunc, NumericSlots, ensure_can_finish, numeric_host_func},
+    instance::qualified,
+    module::{cannot_load, text_to_binary},
+    store::{vm_of, vm_of_mut},
+};
+
 pub use backtrace::{FrameInfo, WasmBacktrace};
 pub use bottom::{NoExtern, NoFunc, NoneRef};
 pub use caller::Caller;

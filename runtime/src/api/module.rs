@@ -17,7 +17,7 @@ impl Module {
     /// If it is malformed or invalid, is a component, or needs a proposal that Wager lacks.
     pub fn new(engine: &Engine, bytes: impl AsRef<[u8]>) -> Result<Self> {
         let bytes = bytes.as_ref();
-        match parse_text(bytes, None)? {
+        match text_to_binary(bytes, None)? {
             Some(binary) => Self::load(engine, ModuleBytes::Whole(binary)),
             None => Self::from_binary(engine, bytes),
         }
@@ -40,7 +40,7 @@ impl Module {
         let path = file.as_ref();
         let load = || {
             let bytes = ModuleBytes::read(File::open(path)?)?;
-            Self::load(engine, parse_text(bytes.all(), Some(path))?.map_or(bytes, ModuleBytes::Whole))
+            Self::load(engine, text_to_binary(bytes.all(), Some(path))?.map_or(bytes, ModuleBytes::Whole))
         };
         load().with_context(|| cannot_load(path))
     }
@@ -157,18 +157,18 @@ impl fmt::Debug for Module {
     }
 }
 
-pub(super) fn cannot_load(path: &Path) -> String {
+pub(crate) fn cannot_load(path: &Path) -> String {
     format!("cannot load `{}`", Printable(&path.to_string_lossy()))
 }
 
-/// The binary form of a module in the text format; `None` if the bytes are not text.
-pub(super) fn parse_text(bytes: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
+/// The binary form of a module or a component in the text format; `None` if the bytes are not text.
+pub(crate) fn text_to_binary(bytes: &[u8], path: Option<&Path>) -> Result<Option<Vec<u8>>> {
     if bytes.first().is_none_or(|&byte| byte == 0) {
         return Ok(None);
     }
     let Ok(text) = str::from_utf8(bytes) else { return Ok(None) };
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    if text.trim_start().starts_with("(component") {
+    if !cfg!(feature = "component-model") && text.trim_start().starts_with("(component") {
         return Err(DecodeError::Component.into());
     }
     crate::with_standard_floats(|| wat::Parser::new().parse_str(path, text)).map(Some).map_err(|error| {
@@ -179,7 +179,7 @@ pub(super) fn parse_text(bytes: &[u8], path: Option<&Path>) -> Result<Option<Vec
 }
 
 /// The memories and tables that a [`Module`] defines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ResourcesRequired {
     /// How many memories.
     pub num_memories: u32,
@@ -189,6 +189,16 @@ pub struct ResourcesRequired {
     pub num_tables: u32,
     /// The elements that the largest of them starts with.
     pub max_initial_table_size: Option<u64>,
+}
+
+impl ResourcesRequired {
+    #[cfg(feature = "component-model")]
+    pub(crate) fn add(&mut self, other: Self) {
+        self.num_memories += other.num_memories;
+        self.max_initial_memory_size = self.max_initial_memory_size.max(other.max_initial_memory_size);
+        self.num_tables += other.num_tables;
+        self.max_initial_table_size = self.max_initial_table_size.max(other.max_initial_table_size);
+    }
 }
 
 /// One import of a [`Module`].

@@ -43,12 +43,12 @@ pub trait AsContextMut: AsContext {
 }
 
 #[inline]
-pub(super) fn vm_of(store: &impl AsContext) -> &vm::Store {
+pub(crate) fn vm_of(store: &impl AsContext) -> &vm::Store {
     &store.as_context().0.vm
 }
 
 #[inline]
-pub(super) fn vm_of_mut(store: &mut impl AsContextMut) -> &mut vm::Store {
+pub(crate) fn vm_of_mut(store: &mut impl AsContextMut) -> &mut vm::Store {
     &mut store.as_context_mut().0.vm
 }
 

@@ -6,7 +6,10 @@ use std::fmt;
 use wager_compiler::abi::TrapCode;
 
 macro_rules! traps {
-    ($($(#[$doc:meta])* $name:ident = $message:literal,)*) => {
+    (
+        core { $($(#[$doc:meta])* $name:ident = $message:literal,)* }
+        components { $($(#[$other_doc:meta])* $other:ident = $other_message:literal,)* }
+    ) => {
         /// Why Wasm code was stopped. Errors from calls downcast to it.
         ///
         /// ```
@@ -19,55 +22,75 @@ macro_rules! traps {
         /// ```
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
-        pub enum Trap { $($(#[$doc])* $name,)* }
+        pub enum Trap { $($(#[$doc])* $name,)* $($(#[$other_doc])* $other,)* }
 
         impl Trap {
-            pub(super) fn from_code(code: TrapCode) -> Self {
+            pub(crate) fn from_code(code: TrapCode) -> Self {
                 match code { $(TrapCode::$name => Self::$name,)* }
             }
 
             fn message(self) -> &'static str {
-                match self { $(Self::$name => $message,)* }
+                match self { $(Self::$name => $message,)* $(Self::$other => $other_message,)* }
             }
         }
     };
 }
 
 traps! {
-    /// Calls nested deeper than [the stack](crate::Config::max_wasm_stack) allows.
-    StackOverflow = "call stack exhausted",
-    /// An access lay outside a memory or a data segment.
-    MemoryOutOfBounds = "out of bounds memory access",
-    /// An atomic access was not aligned to its size.
-    HeapMisaligned = "unaligned atomic",
-    /// An access lay outside a table or an element segment.
-    TableOutOfBounds = "undefined element: out of bounds table access",
-    /// An indirect call found a null element.
-    IndirectCallToNull = "uninitialized element",
-    /// An indirect call found a function of another type.
-    BadSignature = "indirect call type mismatch",
-    /// The result of a division or a conversion does not fit its type.
-    IntegerOverflow = "integer overflow",
-    /// An integer was divided by zero.
-    IntegerDivisionByZero = "integer divide by zero",
-    /// A NaN was converted to an integer.
-    BadConversionToInteger = "invalid conversion to integer",
-    /// The code ran `unreachable`.
-    UnreachableCodeReached = "wasm `unreachable` instruction executed",
-    /// The store's timeout or epoch deadline passed.
-    Interrupt = "interrupt",
-    /// The store's fuel ran out.
-    OutOfFuel = "all fuel consumed by WebAssembly",
-    /// The code waited on a memory that is not shared.
-    AtomicWaitNonSharedMemory = "atomic wait on non-shared memory",
-    /// A null reference was used.
-    NullReference = "null reference",
-    /// An access lay outside an array.
-    ArrayOutOfBounds = "out of bounds array access",
-    /// An object does not fit in the GC heap.
-    AllocationTooLarge = "allocation size too large",
-    /// A reference does not have the type that it was cast to.
-    CastFailure = "cast failure",
+    core {
+        /// Calls nested deeper than [the stack](crate::Config::max_wasm_stack) allows.
+        StackOverflow = "call stack exhausted",
+        /// An access lay outside a memory or a data segment.
+        MemoryOutOfBounds = "out of bounds memory access",
+        /// An atomic access was not aligned to its size.
+        HeapMisaligned = "unaligned atomic",
+        /// An access lay outside a table or an element segment.
+        TableOutOfBounds = "undefined element: out of bounds table access",
+        /// An indirect call found a null element.
+        IndirectCallToNull = "uninitialized element",
+        /// An indirect call found a function of another type.
+        BadSignature = "indirect call type mismatch",
+        /// The result of a division or a conversion does not fit its type.
+        IntegerOverflow = "integer overflow",
+        /// An integer was divided by zero.
+        IntegerDivisionByZero = "integer divide by zero",
+        /// A NaN was converted to an integer.
+        BadConversionToInteger = "invalid conversion to integer",
+        /// The code ran `unreachable`.
+        UnreachableCodeReached = "wasm `unreachable` instruction executed",
+        /// The store's timeout or epoch deadline passed.
+        Interrupt = "interrupt",
+        /// The store's fuel ran out.
+        OutOfFuel = "all fuel consumed by WebAssembly",
+        /// The code waited on a memory that is not shared.
+        AtomicWaitNonSharedMemory = "atomic wait on non-shared memory",
+        /// A null reference was used.
+        NullReference = "null reference",
+        /// An access lay outside an array.
+        ArrayOutOfBounds = "out of bounds array access",
+        /// An object does not fit in the GC heap.
+        AllocationTooLarge = "allocation size too large",
+        /// A reference does not have the type that it was cast to.
+        CastFailure = "cast failure",
+    }
+    components {
+        /// An instance of a component was called during one of its own calls, or after one had failed.
+        CannotEnterComponent = "cannot enter component instance",
+        /// A `realloc` or a post-return function called out of its instance.
+        CannotLeaveComponent = "cannot leave component instance",
+        /// A number that is no Unicode scalar value was passed as a `char`.
+        InvalidChar = "invalid `char` bit pattern",
+        /// A variant does not have the case that was passed.
+        InvalidDiscriminant = "invalid variant discriminant",
+        /// A string lay outside its memory.
+        StringOutOfBounds = "string content out-of-bounds",
+        /// A list lay outside its memory, or was longer than the canonical ABI allows.
+        ListOutOfBounds = "list content out-of-bounds",
+        /// A pointer to a component's value was not aligned for its type.
+        UnalignedPointer = "unaligned pointer",
+        /// An exception was thrown out of a component.
+        UncaughtException = "uncaught exception propagated out of component",
+    }
 }
 
 impl fmt::Display for Trap {

@@ -103,6 +103,19 @@ pub(crate) fn as_guest<T>(store: &mut Store, run: impl FnOnce(&mut Store) -> T) 
     }
 }
 
+/// Runs the runtime's own work in a host function, with the right to wait that the guest has: so its calls may yield.
+/// No frame between the guest and the end of `run` may hold anything that is not `Send`.
+#[cfg(feature = "component-model")]
+#[inline]
+pub(crate) fn as_runtime<T>(store: &mut Store, run: impl FnOnce(&mut Store) -> T + Send) -> T {
+    let fiber = store.requires_async.then(|| Thread::with(|thread| thread.fiber_underfoot().map(ptr::from_ref)));
+    // SAFETY: a fiber outlives all that runs on its stack.
+    match fiber.flatten().map(|fiber| unsafe { &*fiber }) {
+        Some(fiber) => fiber.suspension.during_builtin(|| run(store)),
+        None => run(store),
+    }
+}
+
 /// Has all the store's instances let go of their replaced code, unless a call is under way.
 #[cold]
 fn release_if_idle(store: &mut Store) {

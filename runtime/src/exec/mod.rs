@@ -26,6 +26,8 @@ pub(crate) use backtrace::{Frame, MAX_FRAMES, capture_backtrace, raise, raise_be
 pub(crate) use crossing::{
     Next, builtin_stub, call_host, general_host_stub, host_stub, prepare_call, run_builtin, signature,
 };
+#[cfg(feature = "component-model")]
+pub(crate) use entry::as_runtime;
 pub(crate) use entry::{Entry, Failure, InterpretedFrames, as_guest, call};
 pub(crate) use fiber::Fiber;
 pub(crate) use frames::{release_replaced_code, visit_stack_roots};

@@ -19,6 +19,8 @@ use std::ops::RangeInclusive;
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) settings: Settings,
+    /// They are no part of the settings, since no core module depends on them.
+    pub(crate) component_features: wasmparser::WasmFeatures,
     pub(crate) reservations: Reservations,
     pub(crate) stack_sizes: StackSizes,
     pub(crate) allows_shared_memory: bool,
@@ -62,6 +64,7 @@ impl Config {
     pub fn new() -> Self {
         Self {
             settings: Settings::default(),
+            component_features: super::proposals::COMPONENT_FEATURES,
             reservations: Reservations::default(),
             stack_sizes: StackSizes::default(),
             allows_shared_memory: true,

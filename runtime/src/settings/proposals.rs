@@ -44,39 +44,52 @@ switches! {
     wasm_stack_switching: STACK_SWITCHING, "continuations";
 }
 
+/// The async features are valid so that a component which uses them can be told what it lacks.
+pub(super) const COMPONENT_FEATURES: WasmFeatures = WasmFeatures::COMPONENT_MODEL
+    .union(WasmFeatures::CM_MAP)
+    .union(WasmFeatures::CM_IMPLEMENTS)
+    .union(WasmFeatures::CM_ASYNC);
+
 macro_rules! component_switches {
-    ($($method:ident)*) => {
-        /// Switches for components, which an engine takes so that a host can set them for its core modules too.
+    ($(#[$doc:meta])* $($method:ident: $feature:ident, $what:literal;)*) => {
+        $(#[$doc])*
         impl Config {$(
-            /// Has no effect: to load a component is an error.
-            pub fn $method(&mut self, _enable: bool) -> &mut Self {
-                self
+            #[doc = concat!("Whether ", $what, " may be used.")]
+            pub fn $method(&mut self, enable: bool) -> &mut Self {
+                self.wasm_features(WasmFeatures::$feature, enable)
             }
         )*}
     };
 }
 
 component_switches! {
-    wasm_component_model
-    wasm_component_model_async
-    wasm_component_model_async_stackful
-    wasm_component_model_error_context
-    wasm_component_model_fixed_length_lists
-    wasm_component_model_gc
-    wasm_component_model_implements
-    wasm_component_model_map
-    wasm_component_model_memory64
-    wasm_component_model_more_async_builtins
-    wasm_component_model_threading
+    /// These are on by default.
+    wasm_component_model: COMPONENT_MODEL, "components";
+    wasm_component_model_implements: CM_IMPLEMENTS, "the `implements` annotation";
+    wasm_component_model_map: CM_MAP, "the `map` type";
+}
+
+component_switches! {
+    /// Wager lacks these features, so a component that needs one is refused as it is loaded, however they are set.
+    wasm_component_model_async: CM_ASYNC, "async functions, streams and futures";
+    wasm_component_model_async_stackful: CM_ASYNC_STACKFUL, "stackful async lifts";
+    wasm_component_model_error_context: CM_ERROR_CONTEXT, "the `error-context` type";
+    wasm_component_model_fixed_length_lists: CM_FIXED_LENGTH_LISTS, "lists of a fixed length";
+    wasm_component_model_gc: CM_GC, "GC objects in the canonical ABI";
+    wasm_component_model_memory64: CM64, "64-bit memories in the canonical ABI";
+    wasm_component_model_more_async_builtins: CM_MORE_ASYNC_BUILTINS, "the further async built-ins";
+    wasm_component_model_threading: CM_THREADING, "cooperative threads";
 }
 
 impl Config {
-    /// Switches several proposals at once. Those of components have no effect, and any other that Wager lacks makes
+    /// Switches several proposals at once. One for core modules that Wager lacks makes
     /// [`Engine::new`](crate::Engine::new) fail.
     pub fn wasm_features(&mut self, flags: WasmFeatures, enable: bool) -> &mut Self {
         let is_for_components = |name: &str| name == "COMPONENT_MODEL" || name.starts_with("CM");
-        let for_components = flags.iter_names().filter(|(name, _)| is_for_components(name)).map(|(_, flag)| flag);
-        self.settings.features.set(flags - for_components.collect(), enable);
+        let for_components =
+            flags.iter_names().filter(|(name, _)| is_for_components(name)).map(|(_, flag)| flag).collect();
+        self.settings.features.set(flags - for_components, enable);
+        self.component_features.set(for_components & COMPONENT_FEATURES, enable);
         self
     }
 

@@ -46,6 +46,9 @@ pub(crate) struct Store {
     pub(crate) requires_async: bool,
     /// Taken out while it runs.
     pub(crate) hook: Option<Hook>,
+    /// What a layer above keeps for components.
+    #[cfg(feature = "component-model")]
+    pub(crate) components: Option<Box<dyn std::any::Any + Send + Sync>>,
     pub retirement_mark: RetirementMark,
     fuel: Fuel,
     pub(super) footprint: Footprint,
@@ -74,6 +77,8 @@ impl Store {
             visit_frames,
             requires_async: false,
             hook: None,
+            #[cfg(feature = "component-model")]
+            components: None,
             retirement_mark: RetirementMark::default(),
             fuel: Fuel::default(),
             footprint: Footprint::default(),

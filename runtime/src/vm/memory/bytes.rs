@@ -106,7 +106,7 @@ impl Entities {
     }
 
     #[inline]
-    pub(in crate::vm) fn copy_memory(
+    pub(crate) fn copy_memory(
         &mut self,
         (target, to): (Handle<Memory>, u64),
         (source, from): (Handle<Memory>, u64),

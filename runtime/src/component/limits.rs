@@ -1,0 +1,24 @@
+//! What bounds the work and the memory that a component can ask of the host.
+
+/// Definitions, arguments and members of types that flattening visits. Nesting can multiply them, so a small component
+/// could otherwise take years to load. The largest that toolchains make have a few tens of thousands.
+pub(super) const MAX_DEFINITIONS: usize = 1_000_000;
+
+/// Core instances, and instances of components, that one instantiation makes.
+pub(super) const MAX_INSTANCES: usize = 10_000;
+
+/// Components that are instantiated within one another. Flattening recurses on them.
+pub(super) const MAX_NESTING: usize = 100;
+
+/// The canonical ABI's limit on the bytes of one string or list.
+pub(super) const MAX_LIST_BYTES: usize = (1 << 28) - 1;
+
+/// The bytes that the host allocates for the values of one call. Lists may overlap in a guest's memory, so its size
+/// does not bound this.
+pub(super) const DEFAULT_HOSTCALL_FUEL: usize = 128 << 20;
+
+/// The handles in one store. Each takes 20 bytes, and the canonical ABI would allow 5 GiB of them in each instance.
+pub(super) const DEFAULT_MAX_HANDLES: usize = 1_000_000;
+
+/// The entries of a [`ResourceTable`](super::ResourceTable).
+pub(super) const DEFAULT_TABLE_CAPACITY: usize = 1_000_000;

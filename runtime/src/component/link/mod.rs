@@ -1,0 +1,11 @@
+//! Linking: the host's definitions, their check against a component's imports, and instantiation.
+
+mod builtins;
+mod host;
+mod imports;
+mod instantiate;
+mod linker;
+
+pub use imports::UnknownImportError;
+pub use instantiate::InstancePre;
+pub use linker::{Linker, LinkerInstance};

@@ -1,0 +1,108 @@
+//! What is left of a component once it is flattened. Instantiation runs the steps in order.
+
+use super::{ComponentTy, ItemTy};
+use crate::component::abi::{Encoding, FuncTy, ResourceIndex};
+use crate::component::names::NameMap;
+use crate::{FuncType, Module, ModuleExport};
+use std::sync::Arc;
+
+pub struct Plan {
+    pub ty: ComponentTy,
+    pub steps: Vec<Step>,
+    /// Those of the binary in their order, and then the adapters.
+    pub modules: Vec<Module>,
+    /// The functions that the host can call.
+    pub lifts: Vec<Lift>,
+    /// Exports at any depth. The last is the component's own instance.
+    pub exports: Vec<(Export, ItemTy)>,
+    /// For each resource, the member that defines it, unless it is imported.
+    pub definers: Vec<Option<u32>>,
+    pub members: u32,
+}
+
+pub enum Step {
+    /// Makes the next core instance. The arguments are in the order of the module's imports, or if it is imported, in
+    /// that of its type's.
+    Instantiate(ModuleRef, Box<[CoreDef]>),
+    /// Makes the next host functions.
+    HostFuncs(Box<[(FuncType, HostDef)]>),
+    Destructor(ResourceIndex, CoreDef),
+}
+
+/// Imported functions and modules are each numbered in the order of a walk through the imports' types.
+#[derive(Clone, Debug)]
+pub enum ModuleRef {
+    Static(u32),
+    Imported(u32, Arc<super::ModuleTy>),
+}
+
+/// A core function, table, memory, global or tag.
+#[derive(Clone, Debug)]
+pub enum CoreDef {
+    Export {
+        instance: u32,
+        name: ExportName,
+    },
+    Host(u32),
+    /// The global that says whether calls out are forbidden.
+    Confinement,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExportName {
+    Index(ModuleExport),
+    Text(Arc<str>),
+}
+
+/// The options of a `canon lift` or a `canon lower`, and the member that has it.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub member: u32,
+    pub memory: Option<CoreDef>,
+    pub realloc: Option<CoreDef>,
+    pub post_return: Option<CoreDef>,
+    pub encoding: Encoding,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lift {
+    pub ty: Arc<FuncTy>,
+    pub core: CoreDef,
+    pub options: Options,
+}
+
+/// A core function that the runtime implements.
+pub enum HostDef {
+    /// An imported function, lowered.
+    Import {
+        func: u32,
+        ty: Arc<FuncTy>,
+        options: Options,
+    },
+    ResourceNew(u32, ResourceIndex),
+    ResourceRep(u32, ResourceIndex),
+    ResourceDrop(u32, ResourceIndex),
+    /// For an adapter: turns the caller's arguments into the callee's.
+    Arguments {
+        ty: Arc<FuncTy>,
+        caller: Options,
+        callee: Options,
+    },
+    /// For an adapter: turns the callee's results into the caller's, and ends the call.
+    Results {
+        ty: Arc<FuncTy>,
+        caller: Options,
+        callee: Options,
+    },
+    /// For an adapter: raises one of [`super::ADAPTER_TRAPS`].
+    Trap,
+}
+
+pub enum Export {
+    /// An index into [`Plan::lifts`].
+    Func(u32),
+    Module(ModuleRef),
+    /// Indices into [`Plan::exports`].
+    Instance(NameMap<u32>),
+    Type,
+}
