@@ -6,6 +6,8 @@ mod bulk;
 #[cfg(feature = "cranelift")]
 mod cache;
 mod calls;
+#[cfg(feature = "component-model")]
+mod components;
 mod config;
 mod dispatch;
 mod externs;
