@@ -43,7 +43,7 @@ struct Arguments {
 enum Command {
     /// Run a module under WASI preview 1
     Run(Box<run::Options>),
-    /// Run a module, and report what was hot and what the compiler made of it
+    /// Run a module, and report where its time went and what the compiler did
     Profile(Box<profile::Options>),
     /// Run .wast scripts, as in the WebAssembly test suite
     Wast(Box<wast::Options>),

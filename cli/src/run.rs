@@ -3,7 +3,7 @@
 use crate::grants::{Grants, split_once};
 use crate::limits::{Limiter, Limits};
 use crate::source::Trust;
-use crate::{console, ending, engine, invoke, output, report};
+use crate::{console, ending, engine, invoke, output, profile, report};
 use anyhow::{Context, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use std::ffi::OsString;
@@ -40,6 +40,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     coredump: Option<PathBuf>,
 
+    /// guest[,PATH[,INTERVAL]] samples the guest for the Firefox profiler; perfmap is --perf-map
+    #[arg(long, value_name = "STRATEGY", value_parser = OsStringValueParser::new().try_map(profile::Strategy::parse))]
+    pub profile: Option<profile::Strategy>,
+
     #[command(flatten)]
     trust: Trust,
 
@@ -66,11 +70,11 @@ fn ended_guest(error: &Error) -> bool {
 }
 
 pub fn execute(options: &Options) -> Result<i32> {
-    execute_with(options, &options.engine.with_cache(options.config())?, &mut |_| Ok(()))
+    execute_with(options, &options.engine.with_cache(options.config())?, &mut profile::for_run(options))
 }
 
-/// Is shown the main module before any code runs.
-type OnLoad<'a> = &'a mut dyn FnMut(&Module) -> Result<()>;
+/// Is shown the main module, and the preloaded ones with their names, before any code runs.
+type OnLoad<'a> = &'a mut dyn FnMut(&Module, &[(&str, &Module)]) -> Result<()>;
 
 pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> Result<i32> {
     options.engine.with_engine(config, |engine| options.execute(engine, on_load))
@@ -81,6 +85,9 @@ impl Options {
         let mut config = self.engine.config();
         self.limits.configure(&mut config);
         config.coredump_on_trap(self.coredump().is_some());
+        if self.profile == Some(profile::Strategy::PerfMap) {
+            config.perf_map(true);
+        }
         config
     }
 
@@ -139,7 +146,7 @@ impl Options {
             p0::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
         }
 
-        on_load(&module)?;
+        on_load(&module, &Vec::from_iter(self.preloads.iter().map(|(name, _)| &**name).zip(&preloads)))?;
         self.limits.apply(keys, &mut guest.store, |host| &mut host.limiter)?;
         let deadline = guest.store.deadline();
         if let Some(deadline) = deadline {

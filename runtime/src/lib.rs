@@ -46,6 +46,7 @@ pub mod wasi;
 pub use anyhow;
 pub use api::*;
 pub use error::{Error, FromAnyhow, OutOfMemory, Result, ToWasmtimeResult, bail, ensure, format_err};
+pub use profile::GuestProfiler;
 pub use settings::*;
 pub use sys::{is_cache_entry, with_standard_floats, without_write_signals};
 pub use vm::{

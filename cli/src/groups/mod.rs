@@ -14,6 +14,7 @@ mod settings;
 mod wasi;
 mod wasm;
 
+pub use form::duration;
 pub use settings::Settings;
 
 use crate::suggest;

@@ -1,7 +1,7 @@
 //! What the terminal and the page both say: which parts of a profile are worth showing, and the words for them.
 
+use super::names::shorten;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use wager::profile::*;
 
 /// A site is hot if it ran at least once for this many runs of its function's hottest.
@@ -23,40 +23,62 @@ fn probability(value: f64) -> String {
     }
 }
 
-pub fn milliseconds(microseconds: u64) -> String {
-    format!("{:.1} ms", microseconds as f64 / 1000.0)
+pub fn duration(microseconds: u64) -> String {
+    match microseconds {
+        ..1_000_000 => format!("{:.1} ms", microseconds as f64 / 1e3),
+        _ => format!("{:.2} s", microseconds as f64 / 1e6),
+    }
 }
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Where the time went, and what the tiers did.
-pub fn overview(profile: &Profile) -> Vec<String> {
-    let time = profile.time.iter().map(|time| {
-        let [compiled, interpreted, other] = [time.compiled, time.interpreted, time.other].map(percent);
-        let (total, samples) = (milliseconds(time.microseconds), counted(time.samples, "sample"));
-        match time.samples {
-            0 => format!("{total} of processor time, too short to sample"),
-            _ => format!(
-                "{total} of processor time in {samples}: {compiled} compiled, {interpreted} interpreted, \
-                 {other} host and runtime"
-            ),
-        }
-    });
-    let count = |noun, is_counted: fn(&EventKind) -> bool| {
-        counted(profile.events.iter().filter(|event| is_counted(&event.kind)).count() as u64, noun)
-    };
-    let mut events = [
-        count("compile", |kind| matches!(kind, EventKind::Compile { .. })),
-        count("failed compile", |kind| matches!(kind, EventKind::FailedCompile { .. })),
-        count("deopt", |kind| matches!(kind, EventKind::Deopt { .. })),
-    ]
-    .join(", ");
-    if profile.dropped_events > 0 {
-        events += &format!(", and {} not recorded", counted(profile.dropped_events, "later event"));
+/// From the loading of the module to the end of the sampling.
+pub fn run_microseconds(profile: &Profile) -> u64 {
+    let threads = profile.stacks.iter().flat_map(|stacks| &stacks.threads);
+    threads.map(|thread| thread.end_microseconds).max().unwrap_or(profile.timeline.microseconds).max(1)
+}
+
+/// How much time there was.
+pub fn time(profile: &Profile) -> String {
+    let (microseconds, samples) = profile.time.as_ref().map_or((0, 0), |time| (time.microseconds, time.samples));
+    let mut line = format!("{} of processor time", duration(microseconds));
+    match profile.stacks.as_ref().map_or(0, |stacks| stacks.threads.len()) {
+        0 | 1 => {}
+        threads => line += &format!(" on {threads} threads"),
     }
-    time.chain([events]).collect()
+    line += &format!(" in a run of {}", duration(run_microseconds(profile)));
+    match samples {
+        0 => line + ", too short to sample",
+        _ => format!("{line}, in {}", counted(samples, "sample")),
+    }
+}
+
+/// Which tiers had the time, and what the compiler did.
+pub fn tiers(profile: &Profile) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(time) = profile.time.as_ref().filter(|time| time.samples > 0) {
+        let [compiled, interpreted, other] = [time.compiled, time.interpreted, time.other].map(percent);
+        let regions = match profile.regions.iter().filter_map(|region| region.samples).sum::<u64>() {
+            0 => String::new(),
+            samples => format!(" ({} in regions)", percent(samples as f64 / time.samples as f64)),
+        };
+        lines.push(format!("{compiled} compiled{regions}, {interpreted} interpreted, {other} host and runtime"));
+    }
+    let Totals { compiles, failed_compiles, deopts, compile_microseconds, .. } = profile.totals;
+    let mut events = counted(compiles, "compile");
+    events.extend((compiles > 0).then(|| format!(" in {}", duration(compile_microseconds))));
+    events.extend((failed_compiles > 0).then(|| format!(", {}", counted(failed_compiles, "failed compile"))));
+    events += &format!(", {}", counted(deopts, "deopt"));
+    if deopts > 0 {
+        let Timeline { step_microseconds, entries, .. } = &profile.timeline;
+        let is_late = |entry: &&TimelineEntry| (entry.step + 1) * step_microseconds > run_microseconds(profile) / 4 * 3;
+        let late: u64 = entries.iter().filter(is_late).map(|entry| entry.totals.deopts).sum();
+        events += &format!(", of which {late} in the last quarter of the run");
+    }
+    lines.push(events);
+    lines
 }
 
 /// In the order of the code. If there are too many, calls come before values, and values before branches.
@@ -106,28 +128,6 @@ pub fn code(code: &Code) -> String {
 
 pub fn verdict(call: &Inlining) -> String {
     call.refusal.as_ref().map_or("inlined".into(), |refusal| format!("not inlined: {refusal}"))
-}
-
-pub fn event(event: &Event) -> String {
-    let mut code = event.function.name.clone();
-    code.extend(event.loop_offset.map(|offset| format!(" (loop at {offset:#x})")));
-    if let Some(index) = event.region {
-        code = format!("region {index} of {code}");
-    }
-    match &event.kind {
-        EventKind::Compile { generation, duration_microseconds, .. } => {
-            let verb = if *generation == 0 { "compiled" } else { "recompiled" };
-            format!("{verb} {code} in {}", milliseconds(*duration_microseconds))
-        }
-        EventKind::FailedCompile { reason, .. } => format!("could not compile {code}: {reason}"),
-        EventKind::Deopt { reason, site_function, site_offset, .. } if *site_function == event.function => {
-            format!("{reason} at {site_offset:#x} in {code}")
-        }
-        EventKind::Deopt { reason, site_function, site_offset, .. } => {
-            format!("{reason} at {site_offset:#x} in {}, inlined into {code}", site_function.name)
-        }
-        _ => code,
-    }
 }
 
 /// Each with its index: those with the most samples first, and then those with the most exits.
@@ -181,21 +181,23 @@ pub fn region_exits(region: &Region, limit: usize) -> Vec<(u64, String)> {
 /// Deopts for one reason from one place in one piece of code.
 pub struct Deopt {
     pub first_microseconds: u64,
+    pub last_microseconds: u64,
     pub count: u64,
     pub text: String,
 }
 
-/// Oldest first. A region's are shown with the region.
-pub fn deopts(profile: &Profile) -> Vec<Deopt> {
-    let mut places = BTreeMap::new();
-    let is_shown = |event: &&Event| matches!(event.kind, EventKind::Deopt { .. }) && event.region.is_none();
-    for deopt in profile.events.iter().filter(is_shown) {
-        places.entry(event(deopt)).or_insert((deopt.microseconds, 0)).1 += 1;
-    }
-    let mut deopts: Vec<_> = places
-        .into_iter()
-        .map(|(text, (first_microseconds, count))| Deopt { first_microseconds, count, text })
-        .collect();
-    deopts.sort_by_key(|deopt| deopt.first_microseconds);
+/// The most frequent first, with each name in so many columns. A region's are shown with the region.
+pub fn deopts(profile: &Profile, name_columns: usize) -> Vec<Deopt> {
+    let deopt = |place: &DeoptPlace| {
+        let &DeoptPlace { ref reason, site_offset, count, first_microseconds, last_microseconds, .. } = place;
+        let mut text = format!("{reason} at {site_offset:#x} in {}", shorten(&place.site_function.name, name_columns));
+        if place.site_function != place.function {
+            text += &format!(", inlined into {}", shorten(&place.function.name, name_columns));
+        }
+        text.extend(place.loop_offset.map(|offset| format!(" (loop at {offset:#x})")));
+        Deopt { first_microseconds, last_microseconds, count, text }
+    };
+    let mut deopts: Vec<_> = profile.deopts.iter().map(deopt).collect();
+    deopts.sort_by_key(|deopt| Reverse(deopt.count));
     deopts
 }

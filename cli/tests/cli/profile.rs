@@ -1,5 +1,7 @@
 //! `wager profile`: its three reports, and that it leaves the guest alone.
 
+mod stacks;
+
 use crate::support::{Scratch, TRAPPED};
 
 #[test]
@@ -63,8 +65,9 @@ mod reports {
                 (i32.add (local.get $sum) (call 3 (i32.const 2)))))"#
         );
         let scratch = Scratch::new().with("<i>.wat", text);
-        let run = scratch
-            .run("profile --json p.json --html p.html --blocking-compile --compile-only 0-3 --invoke sum <i>.wat");
+        let run = scratch.run(
+            "profile --verbose --json p.json --html p.html --blocking-compile --compile-only 0-3 --invoke sum <i>.wat",
+        );
         assert_eq!((run.status, &*run.stdout), (Some(0), "550003\n"), "{run:?}");
         let read = |name| std::fs::read_to_string(scratch.path(name)).unwrap();
         (run.stderr, serde_json::from_str(&read("p.json")).unwrap(), read("p.html"))

@@ -68,7 +68,7 @@ fn a_scripts_words_stay_out_of_the_cache_and_a_warm_run_gets_its_region() {
 #[test]
 fn each_report_of_a_profile_has_the_regions_and_their_exits() {
     let scratch = Scratch::new().with("m.wat", include_str!("interpreter.wat").replace("$interpret", r#"$"<b>\1b""#));
-    let text = scratch.interpret("profile --json p.json --html p.html --blocking-compile", SECRET).stderr;
+    let text = scratch.interpret("profile --verbose --json p.json --html p.html --blocking-compile", SECRET).stderr;
     let page = fs::read_to_string(scratch.path("p.html")).unwrap();
     let data: Value = serde_json::from_slice(&fs::read(scratch.path("p.json")).unwrap()).unwrap();
     let list = |value: &Value| value.as_array().unwrap().clone();

@@ -72,6 +72,19 @@ pub(crate) fn capture_backtrace(store: &Store) -> Vec<Frame> {
     frames
 }
 
+/// The same without a limit.
+pub(crate) fn capture_all_frames(store: &Store) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    walk(store, |waiting| {
+        match waiting {
+            Waiting::Interpreted(interpreted) => interpreted.push_frames(&mut frames, usize::MAX),
+            Waiting::Compiled(frame) => push_compiled(&mut frames, frame.unit, frame.call.position),
+        }
+        ControlFlow::Continue(())
+    });
+    frames
+}
+
 impl Fiber {
     /// Keeps the backtrace of a trap in this entry: the frames that are gone already, and then those that still wait.
     pub(super) fn remember(&self, mut frames: Vec<Frame>, entry: &Entry) {

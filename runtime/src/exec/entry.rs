@@ -1,14 +1,15 @@
 //! Calls from Rust into machine code. A fiber links its entries, innermost first. So does a store, which also knows
 //! where its code last came back to Rust. That is all that [`super::frames`] needs to find every frame.
 
-use super::Fiber;
 use super::backtrace::Frame;
 use super::thread::Thread;
-use crate::sys::{self, FrameLink, Landing, Registers};
+use super::{Fiber, SampleWalk};
+use crate::sys::{self, FrameLink, Interrupted, Landing, Registers};
 use crate::vm::{Context, Store, Unwind};
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::ptr;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst, compiler_fence};
 use wager_compiler::abi::{FuncRecord, StoreCells, TrapCode};
 use wager_compiler::module::Signature;
 
@@ -20,6 +21,11 @@ pub(crate) trait InterpretedFrames {
     /// Adds at most `most` of them, innermost first.
     fn push_frames(&self, frames: &mut Vec<Frame>, most: usize);
     fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32));
+    /// The position in threaded code at which handlers last stopped. Safe to call in a signal handler.
+    fn last_stop(&self) -> usize;
+    /// Adds them to a sample, from a signal handler. If it has interrupted the interpreter's handlers, `running` has the
+    /// registers and the thread's label.
+    fn sample(&self, walk: &mut SampleWalk<'_>, running: Option<(&Interrupted<'_>, usize)>) -> ControlFlow<()>;
 }
 
 /// One call into machine code that has yet to return.
@@ -34,8 +40,11 @@ pub(crate) struct Entry {
     frame_pointer: Cell<usize>,
     /// Where the store's code had come back to Rust before this entry. Its own exit is in the cells.
     outer_exit: usize,
-    /// The interpreter, while it runs for the frame that came back.
-    interpreter: Cell<Option<*const dyn InterpretedFrames>>,
+    /// The interpreter, while it runs for the frame that came back, or null. It is one word, so that a signal
+    /// never finds it half written.
+    interpreter: Cell<*const *const dyn InterpretedFrames>,
+    /// Whether the host has made the call, and not the interpreter.
+    pub(super) is_from_host: bool,
     /// The first free slot of the interpreter's stack.
     pub slots: *mut u64,
 }
@@ -145,6 +154,12 @@ impl Fiber {
         std::iter::successors(at(self.entry.get()), move |entry| at(entry.previous))
     }
 
+    /// The fiber that waits for this one, which is running.
+    pub(super) fn outer(&self) -> Option<&Self> {
+        // SAFETY: `Thread::run` has named the fiber that an outer `run` is borrowing, if there is one.
+        unsafe { (self.outer.get() as *const Self).as_ref() }
+    }
+
     /// A call from code of the host's that runs on this fiber.
     ///
     /// # Safety
@@ -221,9 +236,12 @@ impl Fiber {
             outer,
             frame_pointer: Cell::new(0),
             outer_exit,
-            interpreter: Cell::new(None),
+            interpreter: Cell::new(ptr::null()),
+            is_from_host: IS_FROM_HOST,
             slots,
         };
+        // A sample can come between any two instructions, so an entry is whole for as long as it is linked.
+        compiler_fence(SeqCst);
         self.entry.set(ptr::from_ref(&entry) as usize);
         // SAFETY: the store is lent to this call.
         unsafe { (*cells).entry = ptr::from_ref(&entry) as usize };
@@ -242,6 +260,7 @@ impl Fiber {
             self.switch_to_host(is_in_host);
         }
         self.entry.set(entry.previous);
+        compiler_fence(SeqCst);
         if has_returned { Ok(()) } else { Err(self.failure.take().unwrap_or_else(|| self.trap_of_fault(&entry))) }
     }
 
@@ -285,9 +304,12 @@ impl Entry {
     pub fn interpret<T>(&self, frames: &dyn InterpretedFrames, run: impl FnOnce() -> T) -> T {
         // SAFETY: this only forgets the lifetime, and the pointer is removed before that ends. `run` does not unwind.
         let frames = unsafe { std::mem::transmute::<&dyn InterpretedFrames, *const dyn InterpretedFrames>(frames) };
-        self.interpreter.set(Some(frames));
+        // As for the entry itself, a sample must find the frames whole.
+        compiler_fence(SeqCst);
+        self.interpreter.set(&raw const frames);
         let outcome = run();
-        self.interpreter.set(None);
+        self.interpreter.set(ptr::null());
+        compiler_fence(SeqCst);
         outcome
     }
 
@@ -307,6 +329,12 @@ impl Entry {
         self.outer_exit
     }
 
+    /// Where the store's code last came back to Rust. That frame may be gone.
+    pub(super) fn last_exit_of_store(&self) -> usize {
+        // SAFETY: the store outlives its entries, and this reads one aligned word.
+        unsafe { (&raw const (*self.cells).exit).read_volatile() }
+    }
+
     #[inline(always)]
     pub(super) fn is_in_host(&self) -> &AtomicBool {
         // SAFETY: the store outlives its entries, and this borrows only an atomic field.
@@ -315,7 +343,7 @@ impl Entry {
 
     pub(super) fn interpreter(&self) -> Option<&dyn InterpretedFrames> {
         // SAFETY: `interpret` keeps the frames borrowed for as long as the pointer is set.
-        self.interpreter.get().map(|frames| unsafe { &*frames })
+        unsafe { self.interpreter.get().as_ref().map(|frames| &**frames) }
     }
 
     pub(super) fn interpreted_depth(&self) -> usize {

@@ -43,6 +43,8 @@ pub(crate) struct Fiber {
     /// The frames at the place where the present unwinding started.
     pub(super) backtrace: Cell<Vec<Frame>>,
     pub(super) suspension: Suspension,
+    /// The address of the fiber that its thread ran before, or zero. It means something only while this one runs.
+    pub(super) outer: Cell<usize>,
     /// How many fibers wait for this one.
     nesting: Cell<u32>,
 }
@@ -93,6 +95,7 @@ impl Fiber {
             fault: Cell::new(Fault::NONE),
             backtrace: Cell::default(),
             suspension: Suspension::default(),
+            outer: Cell::new(0),
             nesting: Cell::new(0),
         }))
     }

@@ -193,6 +193,10 @@ impl Fault {
     }
 }
 
+// SAFETY: the walk takes no lock and allocates nothing. The fibers and entries that it follows are linked only while they
+// are whole, and it checks every other address before it reads there.
+pub(crate) const SAMPLE_WALKER: sys::Walker = unsafe { sys::Walker::new(super::sample::walk) };
+
 /// Makes this thread's faults in Wasm end in traps, for as long as the result is kept.
 pub(super) fn catch_faults() -> std::io::Result<Option<SignalStack>> {
     // SAFETY: `on_fault` asks only to be called for a fault of its own thread. It takes no lock and allocates nothing.

@@ -16,13 +16,14 @@ mod frames;
 mod future;
 mod history;
 mod marshal;
+mod sample;
 mod side_tables;
 mod stacks;
 mod suspension;
 mod thread;
 mod unit;
 
-pub(crate) use backtrace::{Frame, MAX_FRAMES, capture_backtrace, raise, raise_between_frames};
+pub(crate) use backtrace::{Frame, MAX_FRAMES, capture_all_frames, capture_backtrace, raise, raise_between_frames};
 pub(crate) use crossing::{
     Next, builtin_stub, call_host, general_host_stub, host_stub, prepare_call, run_builtin, signature,
 };
@@ -30,11 +31,12 @@ pub(crate) use crossing::{
 pub(crate) use entry::as_runtime;
 pub(crate) use entry::{Entry, Failure, InterpretedFrames, as_guest, call};
 pub(crate) use fiber::Fiber;
-pub(crate) use frames::{release_replaced_code, visit_stack_roots};
+pub(crate) use frames::{SAMPLE_WALKER, release_replaced_code, visit_stack_roots};
 pub(crate) use history::{History, Progress};
 pub(crate) use marshal::transfer_area;
+pub(crate) use sample::{SampleWalk, Sampled, Work};
 pub(crate) use side_tables::{PlacedExit, Position, SideTables, encode};
-pub(crate) use stacks::SLACK_BYTES;
+pub(crate) use stacks::{SLACK_BYTES, StackView};
 pub(crate) use suspension::is_called_from_future;
 pub(crate) use thread::prepare_thread;
 pub(crate) use unit::{Unit, Watch};

@@ -79,6 +79,23 @@ pub(super) struct Stacks {
     has_been_deep: Cell<bool>,
 }
 
+/// Reads a fiber's stacks at addresses that nothing vouches for. Safe to use in a signal handler.
+#[derive(Clone, Copy)]
+pub(crate) struct StackView<'a>(&'a Stacks);
+
+impl StackView<'_> {
+    /// Nothing, unless the word lies in the part of the stacks that frames can be in.
+    #[inline]
+    pub fn read(self, address: usize) -> Option<usize> {
+        let StackLimits { native, slots, .. } = self.0.limits();
+        let frames = (native - RUST_RESERVE_BYTES).next_multiple_of(GRANULE)..slots + SLACK_BYTES;
+        let is_readable = frames.contains(&address) && address.is_multiple_of(size_of::<usize>());
+        // SAFETY: each limit moves only once the pages up to it are accessible, and they stay so while the stacks are
+        // borrowed. The system gives them contents.
+        is_readable.then(|| unsafe { (address as *const usize).read_volatile() })
+    }
+}
+
 impl Layout {
     fn reserve(sizes: StackSizes) -> io::Result<(Self, Mapping)> {
         let asked = sizes.guest;
@@ -171,6 +188,10 @@ impl Stacks {
     #[inline]
     pub fn holds(&self, address: usize) -> bool {
         (self.base()..self.origin()).contains(&address)
+    }
+
+    pub fn view(&self) -> StackView<'_> {
+        StackView(self)
     }
 
     fn extend_to(&self, limits: StackLimits) -> bool {

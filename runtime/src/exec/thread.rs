@@ -7,6 +7,7 @@ use crate::vm::{self, Unwind};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 /// Calls from one place in the host that see to the thread's signals. A thread can block them or lose its signal stack
 /// at any time, but finding that out takes two system calls, which a hot call cannot afford.
@@ -82,9 +83,14 @@ impl Thread {
     /// Makes `fiber` the one whose faults this thread handles, while `switch` runs code on it.
     #[inline(always)]
     pub fn run<T>(&self, fiber: &Fiber, switch: impl FnOnce() -> T) -> T {
-        let outer = self.running.replace(fiber);
+        let outer = self.running.get();
+        fiber.outer.set(outer as usize);
+        // A sample can come between any two instructions, and follows these links.
+        compiler_fence(SeqCst);
+        self.running.set(fiber);
         let result = switch();
         self.running.set(outer);
+        compiler_fence(SeqCst);
         result
     }
 

@@ -11,10 +11,11 @@
 use super::code::{Encoding, ThreadedCode};
 use super::machine::frame::{Frame, FrameChain, WaitingFrame};
 use super::program::{FunctionCell, Policy, Program};
-use crate::exec::{self, Fiber, InterpretedFrames};
-use crate::sys::stack_pointer;
+use crate::exec::{self, Fiber, InterpretedFrames, SampleWalk};
+use crate::sys::{Interrupted, stack_pointer};
 use crate::vm::{Context, Unwind};
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use wager_compiler::abi::TrapCode;
 use wager_compiler::bytecode::{Instr, Pc};
 use wager_compiler::module::{Kind, Signature, slot_count};
@@ -139,6 +140,14 @@ impl InterpretedFrames for Activation<'_> {
             exec::Frame::new(self.module.source(), frame.function().func, encoding.bytecode.offsets[pc])
         };
         frames.extend(self.frames().take(most).map(place));
+    }
+
+    fn last_stop(&self) -> usize {
+        self.chain.innermost().0 as usize
+    }
+
+    fn sample(&self, walk: &mut SampleWalk<'_>, running: Option<(&Interrupted<'_>, usize)>) -> ControlFlow<()> {
+        self.sample_frames(walk, running)
     }
 
     fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32)) {

@@ -16,7 +16,7 @@ use super::machine::frame::Ip;
 use super::machine::operand::ProfileCell;
 use super::program::Program;
 use super::steps::control::{Compiled, Foreign, Untranslated};
-use crate::exec::Position;
+use crate::exec::{Position, Work};
 use crate::settings::Speculation;
 use std::cell::RefCell;
 use std::sync::OnceLock;
@@ -152,7 +152,9 @@ fn translate<R>(module: &Program, func: FuncIndex, body: &[u8], keep: impl Fn(&B
         keep(bytecode, output)
     };
     // The buffers are gone if this runs in the destructor of another thread-local.
-    BUFFERS.try_with(|buffers| run(&mut buffers.borrow_mut())).unwrap_or_else(|_| run(&mut Default::default()))
+    Work::Translation.of(|| {
+        BUFFERS.try_with(|buffers| run(&mut buffers.borrow_mut())).unwrap_or_else(|_| run(&mut Default::default()))
+    })
 }
 
 impl ThreadedCode {
@@ -207,6 +209,17 @@ impl ThreadedCode {
     pub(super) fn pc_before(&self, encoding: &Encoding, ip: Ip) -> Pc {
         let word = (ip as usize - self.words.as_ptr() as usize) / 4;
         Pc::from_u32(encoding.positions.partition_point(|position| (position.word as usize) < word) as u32 - 1)
+    }
+
+    /// Whether the address is within an instruction, or just past one.
+    #[inline]
+    pub(super) fn holds(&self, ip: usize) -> bool {
+        ip.wrapping_sub(self.start() as usize + 1) < size_of_val(&*self.words)
+    }
+
+    /// As [`Self::pc_before`], for an address that may not be in this code.
+    pub fn pc_at(&self, module: &Program, ip: usize) -> Option<Pc> {
+        self.holds(ip).then(|| self.pc_before(self.encoding(module), ip as Ip))
     }
 
     fn cell<T: ProfileCell>(&self, word: u32) -> &T {

@@ -54,7 +54,7 @@ impl Activation<'_> {
                 let limits = self.fiber.limits();
                 (*self.context.header()).slot_stack_limit = limits.slots;
                 (*self.context.header()).native_stack_floor = limits.native;
-                let stop = sampled_as(std::ptr::from_ref(self.module) as usize, || dispatch::run(&mut machine));
+                let stop = sampled_as(&raw const machine.frame as usize, || dispatch::run(&mut machine));
                 match self.serve(stop, &mut machine, registers) {
                     Ok(None) => {}
                     Ok(Some(next)) => return Ok(next),

@@ -11,6 +11,7 @@
 //! | `machine` | Dispatch, frames, and the decoding of operands: the raw pointers under the steps |
 //! | `stubs` | The ways in from machine code, each of which starts an `activation` |
 //! | `driver` | Runs the machine for an activation, and serves its stops |
+//! | `sample` | Finds an activation's frames for the profiler, from a signal handler |
 
 mod activation;
 mod atomic;
@@ -20,6 +21,7 @@ mod driver;
 mod encode;
 mod machine;
 mod program;
+mod sample;
 mod steps;
 mod stubs;
 

@@ -73,6 +73,13 @@ pub(crate) trait Policy: vm::Code {
 }
 
 impl FunctionCell {
+    /// The one of these cells that has this address, which may be any number.
+    #[inline]
+    pub fn at_address(cells: &[Self], address: usize) -> Option<&Self> {
+        let offset = address.wrapping_sub(cells.as_ptr() as usize);
+        cells.get(offset / size_of::<Self>()).filter(|_| offset.is_multiple_of(size_of::<Self>()))
+    }
+
     #[inline]
     pub fn machine_code(&self) -> Option<usize> {
         Some(self.machine_code.load(Ordering::Acquire)).filter(|&code| code != 0)

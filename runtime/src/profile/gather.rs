@@ -8,7 +8,7 @@ use crate::vm::DisplayName;
 use rustc_hash::FxHashSet;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::Pc;
-use wager_compiler::module::FuncIndex;
+use wager_compiler::module::{FuncIndex, Printable};
 
 /// A name is repeated wherever its function is mentioned.
 const MAX_NAME_CHARS: usize = 1000;
@@ -16,10 +16,10 @@ const MAX_NAME_CHARS: usize = 1000;
 impl Module {
     /// What the module's code has been seen to do, in all its instances, and what has been compiled. It may be running.
     pub fn profile(&self) -> Profile {
-        crate::with_standard_floats(|| self.gather_profile())
+        crate::with_standard_floats(|| self.gather_profile(|_| false))
     }
 
-    fn gather_profile(&self) -> Profile {
+    pub(super) fn gather_profile(&self, was_sampled: impl Fn(FuncIndex) -> bool) -> Profile {
         let module = self.code();
         let mut known: Vec<_> = module.work().collect();
         known.sort_by_key(|&(_, ticks)| std::cmp::Reverse(ticks));
@@ -31,25 +31,31 @@ impl Module {
             let tier = match units[..] {
                 [_, ..] => FunctionTier::Compiled,
                 [] if inlined.contains(&func) => FunctionTier::Inlined,
-                [] if profile.sites.is_empty() => return None,
+                [] if profile.sites.is_empty() && !was_sampled(func) => return None,
                 [] => FunctionTier::Interpreted,
             };
             Some(Function {
                 symbol: symbol(module, func),
                 tier,
                 share: None,
+                self_share: None,
+                total_share: None,
                 calls: profile.calls().into(),
                 sites: sites::sites(module, func, &profile),
                 code: units.iter().map(|unit: &std::sync::Arc<Unit>| code(module, unit)).collect(),
             })
         };
-        let (records, dropped_events) = module.reporter.log.read();
+        let (records, dropped_events, log) = module.reporter.log.read();
         Profile {
             time: None,
+            stacks: None,
             functions: known.iter().zip(&units).filter_map(function).collect(),
             events: records.into_iter().map(|record| event(module, record)).collect(),
             regions: regions::regions(module),
             dropped_events,
+            totals: history::totals(&log),
+            deopts: history::deopts(module, &log),
+            timeline: history::timeline(&log),
         }
     }
 
@@ -65,6 +71,11 @@ pub(super) fn symbol(module: &ModuleCode, func: FuncIndex) -> Symbol {
         None => format!("func{}", func.as_u32()),
     };
     Symbol { index: func.as_u32(), name }
+}
+
+/// For a name that is never mangled.
+pub(super) fn printable_name(name: &str) -> String {
+    Printable(name).to_string().chars().take(MAX_NAME_CHARS).collect()
 }
 
 pub(super) fn offset(module: &ModuleCode, func: FuncIndex, pc: Pc) -> u32 {

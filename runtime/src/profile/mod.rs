@@ -22,13 +22,22 @@
 //! # Ok::<(), wager::Error>(())
 //! ```
 
+mod firefox;
 mod gather;
+mod guest;
+mod history;
+mod measure;
 mod regions;
+mod resolve;
 mod sampler;
 mod sites;
+mod stacks;
 
+pub use guest::GuestProfiler;
+pub use history::{DeoptPlace, Timeline, TimelineEntry, Totals};
 pub use regions::{Region, RegionExit};
-pub use sampler::{Sampler, SamplerHandle};
+pub use sampler::{Sampler, SamplerHandle, ThreadSampler};
+pub use stacks::{CallerSamples, FrameKind, Sample, SampledFunction, SampledThread, StackNode, Stacks};
 
 use serde::Serialize;
 use std::fmt;
@@ -39,6 +48,8 @@ use std::fmt;
 pub struct Profile {
     /// Where the time went, if a [`Sampler`] measured it.
     pub time: Option<Time>,
+    /// The call stacks that those shares rest on.
+    pub stacks: Option<Stacks>,
     /// Those that have run or have code, hottest first: by share of the time, then by work in the interpreter.
     pub functions: Vec<Function>,
     /// Oldest first. There are none without [`Config::record_events`](crate::Config::record_events).
@@ -47,9 +58,15 @@ pub struct Profile {
     pub regions: Vec<Region>,
     /// Events that came after the first 10,000 compiles or the first 10,000 deopts, and were only counted.
     pub dropped_events: u64,
+    /// All the events, also those that were dropped. This and the next two are empty if events are not recorded.
+    pub totals: Totals,
+    /// All the deopts by their places, in the order in which each first occurred. A listed region's are its exits.
+    pub deopts: Vec<DeoptPlace>,
+    /// All the events by their times.
+    pub timeline: Timeline,
 }
 
-/// How one thread's processor time was divided.
+/// How the sampled threads' processor time was divided.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Time {
@@ -86,6 +103,10 @@ pub struct Function {
     pub tier: FunctionTier,
     /// Its share of the time, with what was inlined into it, if a [`Sampler`] measured that.
     pub share: Option<f64>,
+    /// The share in its own operators, wherever they were inlined.
+    pub self_share: Option<f64>,
+    /// The share with it anywhere on the stack.
+    pub total_share: Option<f64>,
     /// The calls that the interpreter has counted. Compiled code counts nothing.
     pub calls: u64,
     /// The sites that have run, in the order of the code.
@@ -271,4 +292,4 @@ macro_rules! display_as_serialized {
     )*};
 }
 
-display_as_serialized!(FunctionTier, SiteKind, State);
+display_as_serialized!(FunctionTier, SiteKind, State, FrameKind);

@@ -1,19 +1,18 @@
-//! Divides a thread's samples among a module's functions.
+//! The public face of sampling: which threads are sampled, and which modules their frames are looked up in.
 
-use super::{Profile, Time};
+use super::measure::Measurement;
+use super::{Profile, Stacks};
 use crate::error::Context as _;
-use crate::{Module, Result, sys};
-use rustc_hash::FxHashMap;
+use crate::vm::lock;
+use crate::{Module, Result, exec, sys};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
-use wager_compiler::module::FuncIndex;
 
 /// Measures where the calling thread spends its processor time, from its start until it is finished or dropped.
 ///
-/// A timer interrupts the thread with `SIGPROF` while it runs, never while it waits. A sample in machine code counts
-/// for the function that was compiled. Those in the interpreter are divided by the work that it counts for each
-/// function, which it does only in [`Tier::Tiered`](crate::Tier::Tiered).
+/// A timer interrupts the thread with `SIGPROF` while it runs, never while it waits, and its whole stack of Wasm calls
+/// is noted. The guest's code is the same as without a sampler. Other threads can [join](SamplerHandle::sample_thread).
 ///
 /// ```
 /// # let engine = wager::Engine::default();
@@ -21,117 +20,128 @@ use wager_compiler::module::FuncIndex;
 /// let sampler = wager::profile::Sampler::start(&module)?;
 /// // Call the module here.
 /// for function in sampler.finish().functions {
-///     println!("{:?} {}", function.share, function.symbol.name);
+///     println!("{:?} {:?} {}", function.self_share, function.total_share, function.symbol.name);
 /// }
 /// # Ok::<(), wager::Error>(())
 /// ```
 pub struct Sampler {
-    start: Arc<Start>,
-    timer: sys::SampleTimer,
-    shared: sys::SharedSamples,
+    thread: ThreadSampler,
+    session: Arc<Session>,
 }
 
-/// Reads what a [`Sampler`] has measured so far, from any thread, while the sampled one runs or waits.
+/// Reads what a [`Sampler`] has measured so far, from any thread, while the sampled ones run or wait.
 #[derive(Clone)]
-pub struct SamplerHandle {
-    start: Arc<Start>,
-    samples: sys::SampleReader,
+pub struct SamplerHandle(Weak<Session>);
+
+/// Has its thread sampled for a [`Sampler`] until it is dropped.
+#[must_use]
+pub struct ThreadSampler {
+    _timer: sys::SampleTimer,
 }
 
-/// The module, and the work that its functions had done when the sampling began.
-struct Start {
-    module: Module,
-    earlier_work: FxHashMap<FuncIndex, u64>,
+struct Session {
+    recording: Arc<sys::Recording>,
+    /// With their names. The first is the profile's own.
+    modules: Mutex<Vec<(String, Module)>>,
 }
 
 impl Sampler {
-    /// Starts to sample this thread.
+    /// Starts to sample this thread, every millisecond or every tick of the kernel, whichever is longer.
     ///
     /// # Errors
     /// If the thread already has a sampler, or the process has another handler for `SIGPROF`.
     pub fn start(module: &Module) -> Result<Self> {
-        module.code().linker.keep_replaced_code();
-        let start = Arc::new(Start { module: module.clone(), earlier_work: module.code().work().collect() });
-        let timer = sys::SampleTimer::start().context("cannot sample")?;
-        Ok(Self { start, shared: sys::SharedSamples::of(&timer), timer })
+        Self::start_with_interval(module, Duration::ZERO)
+    }
+
+    /// The same with a longer interval.
+    ///
+    /// # Errors
+    /// As for [`Self::start`].
+    pub fn start_with_interval(module: &Module, interval: Duration) -> Result<Self> {
+        let (origin, interval) = (module.code().reporter.log.origin, interval.max(Duration::from_millis(1)));
+        let recording = sys::Recording::new(exec::SAMPLE_WALKER, origin, interval);
+        let session = Arc::new(Session { recording, modules: Mutex::default() });
+        let thread = session.sample_thread("main")?;
+        session.add_module("", module);
+        Ok(Self { thread, session })
+    }
+
+    /// Names the frames of one more module, which are otherwise shown as `[other module]`.
+    pub fn add_module(&self, name: &str, module: &Module) {
+        self.session.add_module(name, module);
     }
 
     /// A handle for other threads.
     pub fn handle(&self) -> SamplerHandle {
-        SamplerHandle { start: self.start.clone(), samples: self.shared.reader() }
+        SamplerHandle(Arc::downgrade(&self.session))
     }
 
-    /// Gives the module's [profile](Module::profile), with the shares of the time.
+    /// Gives the module's [profile](Module::profile), with the stacks and the shares of the time.
     pub fn finish(self) -> Profile {
-        let (samples, elapsed) = self.timer.stop();
-        sys::with_standard_floats(|| self.start.profile(&samples, elapsed))
+        drop(self.thread);
+        self.session.profile()
     }
 }
 
 impl SamplerHandle {
     /// What [`Sampler::finish`] would give now, or nothing if the sampler has been finished or dropped.
     pub fn profile(&self) -> Option<Profile> {
-        let (samples, elapsed) = self.samples.read()?;
-        Some(sys::with_standard_floats(|| self.start.profile(&samples, elapsed)))
+        Some(self.0.upgrade()?.profile())
+    }
+
+    /// Only the [stacks](Profile::stacks) of that, which takes far less time for a large module.
+    pub fn stacks(&self) -> Option<Stacks> {
+        Some(self.0.upgrade()?.measure().stacks)
+    }
+
+    /// Samples the calling thread too, under this name.
+    ///
+    /// # Errors
+    /// If the thread already has a sampler, if the system has no timer left, or if the sampler is gone.
+    pub fn sample_thread(&self, name: &str) -> Result<ThreadSampler> {
+        self.0.upgrade().context("cannot sample: the sampler has been finished")?.sample_thread(name)
     }
 }
 
-impl Start {
-    fn profile(&self, samples: &[usize], elapsed: Duration) -> Profile {
-        let code = self.module.code();
-        let share = |count: usize| count as f64 / samples.len().max(1) as f64;
-        let mut shares = FxHashMap::<u32, f64>::default();
+impl Session {
+    fn add_module(&self, name: &str, module: &Module) {
+        module.code().linker.keep_replaced_code();
+        lock(&self.modules).push((name.into(), module.clone()));
+    }
 
-        // A sample may be of another module's code, or of code that is gone, so only this module's units are searched.
-        let units = code.linker.units();
-        let own = samples.iter().filter_map(|&pc| {
-            let before = &units[..units.partition_point(|unit| unit.start <= pc)];
-            before.last().filter(|unit| pc < unit.start + unit.bytes)
-        });
-        let (mut compiled, mut by_region) = (0, FxHashMap::<Option<usize>, u64>::default());
-        for unit in own {
-            compiled += 1;
-            *shares.entry(unit.key.func.as_u32()).or_default() += share(1);
-            *by_region.entry(code.reporter.log.region_of(unit)).or_default() += 1;
-        }
+    fn sample_thread(&self, name: &str) -> Result<ThreadSampler> {
+        Ok(ThreadSampler { _timer: sys::SampleTimer::start(&self.recording, name).context("cannot sample")? })
+    }
 
-        let interpreted =
-            samples.iter().filter(|&&sample| sample == std::ptr::from_ref(&code.program) as usize).count();
-        let since_start =
-            |(func, ticks): (_, u64)| (func, ticks.saturating_sub(*self.earlier_work.get(&func).unwrap_or(&0)));
-        let work: Vec<_> = code.work().map(since_start).collect();
-        let total = work.iter().map(|&(_, ticks)| ticks).sum::<u64>().max(1);
-        for (func, ticks) in work {
-            *shares.entry(func.as_u32()).or_default() += share(interpreted) * ticks as f64 / total as f64;
-        }
+    fn module(&self) -> Module {
+        lock(&self.modules)[0].1.clone()
+    }
 
-        let mut profile = self.module.profile();
-        for function in &mut profile.functions {
-            function.share = Some(*shares.get(&function.symbol.index).unwrap_or(&0.0));
-        }
-        for (index, region) in profile.regions.iter_mut().enumerate() {
-            region.samples = Some(*by_region.get(&Some(index)).unwrap_or(&0));
-        }
-        profile.functions.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
-        profile.time = Some(Time {
-            microseconds: elapsed.as_micros() as u64,
-            samples: samples.len() as u64,
-            compiled: share(compiled),
-            interpreted: share(interpreted),
-            other: share(samples.len() - compiled - interpreted),
-        });
-        profile
+    fn measure(&self) -> Measurement {
+        let modules = lock(&self.modules).clone();
+        sys::with_standard_floats(|| Measurement::of(&self.recording, &modules))
+    }
+
+    fn profile(&self) -> Profile {
+        sys::with_standard_floats(|| self.measure().into_profile(&self.module()))
     }
 }
 
 impl fmt::Debug for Sampler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sampler").field("module", &self.start.module).finish_non_exhaustive()
+        f.debug_struct("Sampler").field("module", &self.session.module()).finish_non_exhaustive()
     }
 }
 
 impl fmt::Debug for SamplerHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SamplerHandle").field("module", &self.start.module).finish_non_exhaustive()
+        f.debug_struct("SamplerHandle").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ThreadSampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ThreadSampler").finish_non_exhaustive()
     }
 }

@@ -32,10 +32,11 @@ pub(crate) use code::{BLOCK_PREFIX_BYTES, CodeBlock, CodeSpace, is_generated_cod
 pub use files::is_cache_entry;
 pub(crate) use files::{FileIdentity, PrivateDir, read_at, write_at};
 pub(crate) use limits::{unused_address_space, without_file_size_signal};
-pub(crate) use sampling::reader::{SampleReader, SharedSamples};
-pub(crate) use sampling::{SampleTimer, sampled_as};
+pub(crate) use sampling::{FOLDED, RawSample, Recording, SampleTimer, StackNotes, ThreadRecord, sampled_as};
 pub use signals::without_write_signals;
-pub(crate) use signals::{Flag, Interrupted, SignalStack, catch_faults, leave_signals_to_the_host, with_wakeup};
+pub(crate) use signals::{
+    Flag, Interrupted, SignalStack, Walker, catch_faults, leave_signals_to_the_host, with_wakeup,
+};
 pub use x86_64::with_standard_floats;
 pub(crate) use x86_64::*;
 

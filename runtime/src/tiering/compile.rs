@@ -6,7 +6,7 @@ use super::link::UnlinkedCode;
 use super::thresholds::{MAX_KEPT_BYTECODE, MAX_POSTPONED_TICKS};
 use super::watch::watch_limit;
 use super::{ModuleCode, queue};
-use crate::exec::{History, Position, Progress, SideTables, Unit, Watch, encode};
+use crate::exec::{History, Position, Progress, SideTables, Unit, Watch, Work, encode};
 use crate::interpreter::{Encoding, Function};
 use crate::settings::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
 use crate::vm::lock;
@@ -161,7 +161,7 @@ struct Compilation<'a> {
 
 impl Compilation<'_> {
     fn run(&self) -> Result<(Arc<Unit>, Artifact)> {
-        let Built { code, relocations, tables, artifact } = self.build()?;
+        let Built { code, relocations, tables, artifact } = Work::Compile.of(|| self.build())?;
         let is_baseline = self.is_baseline;
         let watch = Watch::new(artifact.watched.len(), watch_limit(self.module.settings(), code.len(), is_baseline));
         let unit = self.install(UnlinkedCode { code: &code, relocations: &relocations, tables, watch, is_baseline })?;

@@ -1,5 +1,9 @@
 //! A module's compiles, deopts and regions, kept for its profile if the engine is told to.
+//!
+//! Only the first events are kept one by one, but every one is counted: by its time and function, and a deopt also by its
+//! place. Those tables grow with the module's code, and not with the length of the run.
 
+use super::timeline::{EventCounts, Timeline};
 use crate::exec::Unit;
 use crate::vm::lock;
 use rustc_hash::FxHashMap;
@@ -38,9 +42,40 @@ pub(crate) struct RegionRecord {
     pub exits: FxHashMap<Bet, u64>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct DeoptTally {
+    pub count: u64,
+    pub first: Duration,
+    pub last: Duration,
+}
+
+/// What accounts for all the events.
+#[derive(Clone, Default)]
+pub(crate) struct LogSummary {
+    /// The time at which it was read.
+    pub age: Duration,
+    pub timeline: Timeline,
+    /// A region's are in its record.
+    pub deopts: FxHashMap<(UnitKey, Bet), DeoptTally>,
+}
+
+impl LoggedEvent {
+    fn counts(&self) -> EventCounts {
+        let none = EventCounts::default();
+        match *self {
+            Self::Compile { generation, duration } => {
+                EventCounts { compiles: 1, recompiles: (generation > 0).into(), compile_time: duration, ..none }
+            }
+            Self::FailedCompile(_) => EventCounts { failed_compiles: 1, ..none },
+            Self::Deopt(_) => EventCounts { deopts: 1, ..none },
+        }
+    }
+}
+
 #[derive(Default)]
 struct State {
     records: Vec<LogRecord>,
+    summary: LogSummary,
     /// How many compiles and how many deopts there have been.
     counts: [usize; 2],
     regions: Vec<RegionRecord>,
@@ -49,7 +84,7 @@ struct State {
 }
 
 pub(crate) struct Log {
-    origin: Instant,
+    pub origin: Instant,
     state: Mutex<State>,
 }
 
@@ -60,13 +95,22 @@ impl Log {
 
     pub(super) fn add(&self, key: UnitKey, region: Option<usize>, event: LoggedEvent) {
         let state = &mut *lock(&self.state);
-        if let (Some(region), LoggedEvent::Deopt(bet)) = (region, &event) {
-            *state.regions[region].exits.entry(*bet).or_default() += 1;
+        let time = self.origin.elapsed();
+        state.summary.timeline.add(time, key.func, event.counts());
+        match (region, &event) {
+            (Some(region), &LoggedEvent::Deopt(bet)) => *state.regions[region].exits.entry(bet).or_default() += 1,
+            (None, &LoggedEvent::Deopt(bet)) => {
+                let first = DeoptTally { count: 0, first: time, last: time };
+                let tally = state.summary.deopts.entry((key, bet)).or_insert(first);
+                tally.count += 1;
+                tally.last = time;
+            }
+            _ => {}
         }
         let count = &mut state.counts[usize::from(matches!(event, LoggedEvent::Deopt(_)))];
         *count += 1;
         if *count <= MAX_RECORDS {
-            state.records.push(LogRecord { time: self.origin.elapsed(), key, region, event });
+            state.records.push(LogRecord { time, key, region, event });
         }
     }
 
@@ -95,14 +139,16 @@ impl Log {
     /// The regions stay, since they may be in service.
     pub(super) fn clear(&self) {
         let state = &mut *lock(&self.state);
-        (state.records, state.counts) = Default::default();
+        (state.records, state.counts, state.summary) = Default::default();
         state.regions.iter_mut().for_each(|region| region.exits.clear());
     }
 
-    /// The records, and how many more there would be without a bound.
-    pub fn read(&self) -> (Vec<LogRecord>, u64) {
-        let State { records, counts: [compiles, deopts], .. } = &*lock(&self.state);
-        (records.clone(), (compiles + deopts - records.len()) as u64)
+    /// The records, how many more there would be without a bound, and the summary of all.
+    pub fn read(&self) -> (Vec<LogRecord>, u64, LogSummary) {
+        let State { records, summary, counts: [compiles, deopts], .. } = &mut *lock(&self.state);
+        summary.age = self.origin.elapsed();
+        summary.timeline.reach(summary.age);
+        (records.clone(), (*compiles + *deopts - records.len()) as u64, summary.clone())
     }
 
     pub fn regions(&self) -> Vec<RegionRecord> {

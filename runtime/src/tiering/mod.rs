@@ -16,9 +16,11 @@ mod policy;
 mod queue;
 mod regions;
 mod thresholds;
+mod timeline;
 mod watch;
 mod weights;
 
 pub(crate) use ahead::compile_all;
-pub(crate) use log::{LogRecord, LoggedEvent};
+pub(crate) use log::{LogRecord, LogSummary, LoggedEvent};
 pub(crate) use module::ModuleCode;
+pub(crate) use timeline::EventCounts;

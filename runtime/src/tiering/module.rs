@@ -6,7 +6,7 @@ use super::link::Linker;
 use super::policy::{self, FunctionPolicy};
 use super::regions::{self, Regions};
 use super::{ahead, compile};
-use crate::exec::Unit;
+use crate::exec::{Unit, Work};
 use crate::interpreter::{self, Counter, Encoding, Function, FunctionCell, Policy, Program, ThreadedCode};
 use crate::settings::Tier;
 use crate::vm::{self, Engine, LoadedModule, ModuleBytes, ModuleSource, Paused, Retirements, lock};
@@ -58,7 +58,7 @@ impl vm::Code for ModuleCode {
     }
 
     fn on_sample(&self, unit: &dyn Any, paused: &mut Paused<'_>) -> bool {
-        unit.downcast_ref().is_none_or(|unit| regions::on_sample(self, unit, paused))
+        unit.downcast_ref().is_none_or(|unit| Work::Lookahead.of(|| regions::on_sample(self, unit, paused)))
     }
 
     fn unload(&self) {
@@ -115,9 +115,9 @@ impl Policy for ModuleCode {
         let exit = &unit.artifact.exit(id).exit;
         if unit.artifact.is_region {
             self.report_deopt(unit, exit);
-            regions::on_exit(self, unit, (id, exit), paused);
+            Work::Lookahead.of(|| regions::on_exit(self, unit, (id, exit), paused));
         } else if exit.bet.reason != ExitReason::Superseded {
-            policy::on_deopt(self, unit, exit, paused.instance);
+            Work::Deopt.of(|| policy::on_deopt(self, unit, exit, paused.instance));
         }
     }
 

@@ -117,7 +117,7 @@ fn the_guest_calls_what_the_host_put_in_a_table() -> Result<()> {
         assert_traps(call::<_, i32>(&mut store, instance, "call", 0), Trap::IndirectCallToNull);
         for n in 1..=ROUNDS as u32 {
             let func = Func::wrap(&mut store, move || n);
-            assert_eq!(table.grow(&mut store, 1, func.into())?, n.into());
+            assert_eq!(table.grow(&mut store, 1, func.into())?, u64::from(n));
             Table::copy(&mut store, &table, 0, &table, n.into(), 1)?;
             for index in [0, n] {
                 assert_eq!(call::<_, u32>(&mut store, instance, "call", index)?, n);

@@ -108,7 +108,7 @@ fn a_shared_slot_is_one_root() -> Result<()> {
     in_each_gc_mode(|engine| {
         let (mut store, instance) = start(engine, &text)?;
         for _ in 0..4 {
-            assert_eq!(call::<_, u32>(&mut store, instance, "sum", ())? as usize, (0..PADDING).sum());
+            assert_eq!(call::<_, u32>(&mut store, instance, "sum", ())? as usize, (0..PADDING).sum::<usize>());
         }
         Ok(())
     })

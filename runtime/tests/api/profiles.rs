@@ -1,5 +1,8 @@
 //! Reading, resetting and sampling a module's profile.
 
+mod guest;
+mod stacks;
+
 use crate::support::*;
 use wager::profile::*;
 use wager::*;
@@ -76,6 +79,28 @@ mod tiered {
             assert!(module.profile().events.is_empty());
             assert_eq!(run(100)?, 0);
         }
+        Ok(())
+    }
+
+    #[test]
+    fn the_totals_the_places_and_the_timeline_have_every_deopt() -> Result<()> {
+        let text = r#"(module (func (export "run") (param i32) (result i32)
+          (loop (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))) (local.get 0)))"#;
+        let (module, mut run) = load(Config::new().stress([Stress::TierUp, Stress::Deopt]).record_events(true), text)?;
+        while module.engine().stats().deopts <= 30_000 {
+            run(100)?;
+        }
+        let (Profile { totals, deopts, timeline, events, .. }, stats) = (module.profile(), module.engine().stats());
+        assert_eq!((totals.compiles, totals.deopts), (stats.compilations, stats.deopts));
+        assert_eq!(deopts.iter().map(|place| place.count).sum::<u64>(), stats.deopts);
+        assert_eq!(timeline.entries.iter().map(|entry| entry.totals.deopts).sum::<u64>(), stats.deopts);
+
+        let last = deopts.iter().map(|place| place.last_microseconds).max().unwrap();
+        assert!(events.last().unwrap().microseconds < last && last <= timeline.microseconds);
+        assert_eq!(timeline.entries.last().unwrap().step, last / timeline.step_microseconds);
+        assert!((128..256).contains(&(timeline.microseconds / timeline.step_microseconds)));
+        module.reset_profile();
+        assert_eq!(module.profile().totals, Totals::default());
         Ok(())
     }
 

@@ -181,6 +181,11 @@ impl FrameChain {
         self.innermost.set((machine.ip, machine.frame));
     }
 
+    /// Where the machine last paused. It may have gone on since.
+    pub fn innermost(&self) -> (Ip, Frame) {
+        self.innermost.get()
+    }
+
     /// Innermost first.
     pub fn iter(&self) -> impl Iterator<Item = WaitingFrame<'_>> {
         let mut next = self.innermost.get();

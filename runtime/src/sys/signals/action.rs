@@ -4,8 +4,8 @@
 //! [`Handler`] is a closed list, each of whose members keeps to it, and an [`Action`] runs either one of them or a
 //! handler that the host had installed for the same signal.
 
-use super::{FAULTS, SignalSet, SignalStack, faults, writes};
-use crate::sys::{FloatMode, FrameLink, Landing, SavedRegisters, sampling};
+use super::{FAULTS, SignalSet, SignalStack, Timer, faults, writes};
+use crate::sys::{FloatMode, FrameLink, Landing, SavedRegisters, StackNotes};
 use libc::{c_int, c_void, siginfo_t};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
@@ -24,6 +24,22 @@ static FAULT_HANDLER: OnceLock<FaultHandler> = OnceLock::new();
 pub(crate) unsafe fn catch_faults(handler: FaultHandler) -> io::Result<Option<SignalStack>> {
     FAULT_HANDLER.get_or_init(|| handler);
     faults::prepare_thread()
+}
+
+/// Notes the frames of the thread that the sampling signal has interrupted. It is also told that thread's label.
+#[derive(Clone, Copy)]
+pub(crate) struct Walker(fn(&Interrupted<'_>, usize, &mut StackNotes));
+
+impl Walker {
+    /// # Safety
+    /// `walk` is sound to call in a signal handler, wherever that has interrupted its thread.
+    pub const unsafe fn new(walk: fn(&Interrupted<'_>, usize, &mut StackNotes)) -> Self {
+        Self(walk)
+    }
+
+    pub(in crate::sys) fn walk(self, interrupted: &Interrupted<'_>, label: usize, notes: &mut StackNotes) {
+        self.0(interrupted, label, notes);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +72,7 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut
 /// # Safety
 /// As for [`on_fault`].
 unsafe extern "C" fn on_sample(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    sampling::take_sample(Delivery { signal, info, context }.interrupted().pc());
+    Timer::take_sample(&Delivery { signal, info, context }.interrupted());
 }
 
 extern "C" fn on_failed_write(signal: c_int) {
@@ -249,6 +265,11 @@ impl Interrupted<'_> {
 
     pub fn frame_pointer(&self) -> *const FrameLink {
         self.0.frame_pointer()
+    }
+
+    /// The integer registers, that of a C function's second argument first.
+    pub fn registers(&self) -> impl Iterator<Item = usize> {
+        self.0.integers()
     }
 
     pub fn is_float_exception(&self) -> bool {

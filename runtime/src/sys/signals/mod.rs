@@ -12,7 +12,7 @@ mod wakeup;
 mod writes;
 
 pub(super) use action::{Action, Handler};
-pub(crate) use action::{Interrupted, catch_faults};
+pub(crate) use action::{Interrupted, Walker, catch_faults};
 pub(crate) use stack::SignalStack;
 pub(super) use thread::{SignalSet, Timer};
 pub(crate) use wakeup::{Flag, with_wakeup};

@@ -1,11 +1,12 @@
 //! What signals have for each thread: the set that it has blocked, the stack of its handlers, its address, and a
 //! timer that sends to it.
 
+use super::Interrupted;
 use crate::sys::memory::{GRANULE, Mapping};
-use crate::sys::sampling::Buffer;
+use crate::sys::sampling::Probe;
 use libc::c_int;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicPtr, compiler_fence};
 use std::{io, mem, ptr};
@@ -124,21 +125,24 @@ impl Drop for HandlerStack {
 /// The kernel rounds this up to its own tick.
 const PERIOD: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
 
+/// Short, so that even a thread with little to do can meet a tick.
+const FIRST_PERIOD: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
+
 thread_local! {
     // It has no destructor and needs no initializing, so a signal handler may read it.
-    static BUFFER: AtomicPtr<Buffer> = const { AtomicPtr::new(ptr::null_mut()) };
+    static PROBE: AtomicPtr<Probe> = const { AtomicPtr::new(ptr::null_mut()) };
 }
 
-/// Sends `SIGPROF` to the thread that started it, and lends that thread's handler a buffer. Holding a pointer, it
+/// Sends `SIGPROF` to the thread that started it, and lends that thread's handler a probe. Holding a pointer, it
 /// cannot leave the thread.
 pub(in crate::sys) struct Timer {
     id: libc::timer_t,
-    _buffer: Arc<Buffer>,
+    _probe: Rc<Probe>,
 }
 
 impl Timer {
-    pub fn start(buffer: Arc<Buffer>) -> io::Result<Self> {
-        if !BUFFER.with(|lent| lent.load(SeqCst)).is_null() {
+    pub fn start(make_probe: impl FnOnce() -> Rc<Probe>) -> io::Result<Self> {
+        if !PROBE.with(|lent| lent.load(SeqCst)).is_null() {
             return Err(io::Error::other("this thread already has a sampler"));
         }
         let check = |status| if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
@@ -150,27 +154,29 @@ impl Timer {
         let mut id = ptr::null_mut();
         // SAFETY: the call reads `event`, which asks for a signal and names no function, and writes `id`.
         check(unsafe { libc::timer_create(libc::CLOCK_THREAD_CPUTIME_ID, &mut event, &mut id) })?;
-        BUFFER.with(|lent| lent.store(Arc::as_ptr(&buffer).cast_mut(), SeqCst));
-        let this = Self { id, _buffer: buffer };
-        let schedule = libc::itimerspec { it_interval: PERIOD, it_value: PERIOD };
+        let probe = make_probe();
+        PROBE.with(|lent| lent.store(Rc::as_ptr(&probe).cast_mut(), SeqCst));
+        let this = Self { id, _probe: probe };
+        let schedule = libc::itimerspec { it_interval: PERIOD, it_value: FIRST_PERIOD };
         // SAFETY: the timer was just made, and the call only reads `schedule`.
         check(unsafe { libc::timer_settime(id, 0, &schedule, ptr::null_mut()) })?;
         Ok(this)
     }
 
-    /// Adds a sample to the buffer of this thread's timer, if it has one. Safe to call in a signal handler.
-    pub fn record(sample: usize) {
-        // SAFETY: a timer holds the buffer that it has lent. It takes the pointer back before it lets go, and does so on
-        // this thread, so not during this call.
-        if let Some(buffer) = unsafe { BUFFER.with(|lent| lent.load(SeqCst)).as_ref() } {
-            buffer.offer(sample);
+    /// For the handler of `SIGPROF`. It does nothing on a thread that has no timer.
+    pub(super) fn take_sample(interrupted: &Interrupted<'_>) {
+        // SAFETY: a timer holds the probe that it has lent. It takes the pointer back before it lets go, and does so on
+        // this thread, so not during this call. Until then only this handler uses the probe, and the signal is blocked
+        // while it runs.
+        if let Some(probe) = unsafe { PROBE.with(|lent| lent.load(SeqCst)).as_ref() } {
+            probe.take_sample(interrupted);
         }
     }
 }
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        BUFFER.with(|lent| lent.store(ptr::null_mut(), SeqCst));
+        PROBE.with(|lent| lent.store(ptr::null_mut(), SeqCst));
         compiler_fence(SeqCst);
         // SAFETY: `start` made the timer, and only this deletes it.
         unsafe { libc::timer_delete(self.id) };

@@ -1,7 +1,7 @@
 //! The registers of a thread that a signal has interrupted.
 
 use super::{FrameLink, Landing};
-use libc::{REG_RBP, REG_RIP, REG_RSP, REG_TRAPNO};
+use libc::{REG_R8, REG_RBP, REG_RIP, REG_RSI, REG_RSP, REG_TRAPNO};
 
 /// Plain data, until the system resumes the thread from it.
 pub(in crate::sys) struct SavedRegisters<'a>(pub &'a mut libc::mcontext_t);
@@ -17,6 +17,10 @@ impl SavedRegisters<'_> {
 
     pub fn frame_pointer(&self) -> *const FrameLink {
         self.0.gregs[REG_RBP as usize] as *const FrameLink
+    }
+
+    pub fn integers(&self) -> impl Iterator<Item = usize> {
+        [REG_RSI].into_iter().chain(REG_R8..REG_RSP).map(|register| self.0.gregs[register as usize] as usize)
     }
 
     /// Whether the fault is an exception of vector arithmetic that is not masked.

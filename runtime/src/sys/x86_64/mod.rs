@@ -22,3 +22,11 @@ pub(crate) struct FrameLink {
     pub caller: *const FrameLink,
     pub return_address: usize,
 }
+
+/// A function has pushed its caller's frame pointer and set its own within this many bytes, with any padding.
+pub(crate) const MAX_LINKING_BYTES: usize = 10;
+
+/// Whether generated code with this stack pointer has no frame of its own. With one, the stack is aligned as for a call.
+pub(crate) fn has_return_address_on_top(stack_pointer: usize) -> bool {
+    stack_pointer % 16 == 8
+}
