@@ -87,7 +87,7 @@ fn damage_is_an_error_or_a_cold_start() {
 
 #[cfg(feature = "cranelift")]
 #[test]
-fn an_artifact_takes_the_profiles_of_the_cache() {
+fn an_artifact_takes_what_the_cache_has_learned() {
     let text = r#"(module (func $double (param i32) (result i32) (i32.shl (local.get 0) (i32.const 1)))
       (func (export "_start") (local $i i32)
         (loop (drop (call $double (local.get $i)))
@@ -102,4 +102,8 @@ fn an_artifact_takes_the_profiles_of_the_cache() {
     assert!(compilations("cold.cwasm") > 0);
     (0..3).for_each(|_| scratch.run("--blocking-compile m.wat").prints(""));
     assert_eq!(compilations("warm.cwasm"), 0);
+    // The cache's own code for functions that have never run would not be replaced.
+    scratch.run("cache clear").prints("");
+    scratch.run("compile m.wat").prints("");
+    assert!(compilations("filled.cwasm") > 0);
 }

@@ -21,6 +21,9 @@ pub(crate) fn compile_all(module: &ModuleCode, progress: impl FnMut(usize, usize
     if module.settings().tier == Tier::Interpreter {
         return Ok(());
     }
+    if let Some(cache) = &module.cache {
+        cache.is_filled.store(true, Relaxed);
+    }
     let progress = Mutex::new((0, progress));
     for_each_function(module, |func| {
         compile_if_missing(module, func);

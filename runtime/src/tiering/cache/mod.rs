@@ -30,6 +30,7 @@ use key::Key;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use wager_compiler::bytecode::LoopId;
 use wager_compiler::module::FuncIndex;
@@ -50,12 +51,14 @@ pub(crate) struct ModuleCache {
     linked: Mutex<FxHashMap<FuncIndex, Vec<LinkedUnit>>>,
     /// The code that has been made since the last save.
     unsaved: Mutex<BTreeMap<Part, save::Unsaved>>,
+    /// Whether the host has had the whole module compiled.
+    pub(super) is_filled: AtomicBool,
 }
 
 impl ModuleCache {
     fn new(directory: Option<PathBuf>, key: Key, stored: Option<Archive>, identity: Option<FileIdentity>) -> Self {
-        let (outline, linked, unsaved) = Default::default();
-        Self { directory, key, stored, outline, identity, linked, unsaved }
+        let (outline, linked, unsaved, is_filled) = Default::default();
+        Self { directory, key, stored, outline, identity, linked, unsaved, is_filled }
     }
 
     /// Whether what this run learns is written back.

@@ -49,7 +49,7 @@ fn records_of(module: &ModuleCode, func: FuncIndex) -> Vec<Record> {
     {
         let parts = stored.units_of(func).map(|osr| Part::Unit(func, osr)).chain([Part::Profile(func)]);
         let records: Vec<_> = parts.filter_map(|part| Some((part, stored.read(part)?.into_owned()))).collect();
-        if records.iter().any(|(part, _)| matches!(part, Part::Unit(..))) {
+        if records.iter().any(|(part, bytes)| matches!(part, Part::Unit(..)) && reusable(module, bytes).is_some()) {
             return records;
         }
     }
@@ -63,6 +63,14 @@ fn records_of(module: &ModuleCode, func: FuncIndex) -> Vec<Record> {
         records.extend(profile.map(|profile| (Part::Profile(func), encode(&profile))));
     }
     records
+}
+
+/// Code that `compile_all` made without a profile is never replaced, so it is taken only from a host that has just asked
+/// for such code.
+fn reusable<'a>(module: &ModuleCode, bytes: &'a [u8]) -> Option<UnitRecord<'a>> {
+    let record: UnitRecord<'_> = postcard::from_bytes(bytes).ok()?;
+    let is_unprofiled = module.settings().tier == Tier::Tiered && !record.is_baseline && record.ticks_at_install == 0;
+    (!is_unprofiled || module.cache.as_ref()?.is_filled.load(Relaxed)).then_some(record)
 }
 
 struct WantedUnit {
@@ -96,8 +104,7 @@ fn unit_record(module: &ModuleCode, func: FuncIndex, wanted: WantedUnit) -> Opti
     let is_baseline = !has_profile && module.settings().tier == Tier::Tiered;
     let generation = in_service.as_ref().map_or(0, |unit| unit.generation);
     let is_current = |bytes: &Vec<u8>| {
-        postcard::from_bytes::<UnitRecord<'_>>(bytes)
-            .is_ok_and(|record| record.generation == generation && !(is_hot && record.is_baseline))
+        reusable(module, bytes).is_some_and(|record| record.generation == generation && !(is_hot && record.is_baseline))
     };
     let stands = in_service.is_some_and(|unit| !unit.has_deoptimized.load(Relaxed));
     let kept = module.cache.as_ref().filter(|_| stands).and_then(|cache| cache.latest(part)).filter(is_current);
