@@ -39,7 +39,9 @@ struct Arguments {
     run: run::Options,
 }
 
+// Describing the options of every command would be a quarter of the work of a short run.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a module under WASI preview 1
     Run(Box<run::Options>),
