@@ -112,7 +112,8 @@ fn threads(f: &mut Formatter<'_>, stacks: &Stacks) -> fmt::Result {
 fn hot_functions(f: &mut Formatter<'_>, profile: &Profile) -> fmt::Result {
     let all = functions::hottest(profile);
     let shown = &all[..all.len().min(FUNCTIONS_SHOWN)];
-    writeln!(f, "<h2>Hottest functions <small>{} of {}</small></h2>", shown.len(), all.len())?;
+    let note = summary::note_on_names(profile);
+    writeln!(f, "<h2>Hottest functions <small>{} of {}{note}</small></h2>", shown.len(), all.len())?;
     writeln!(f, "<div class=\"row headings\"><span>Self</span><span>Total</span><span>Tier</span>")?;
     writeln!(f, "<span>Function</span><span>Mostly called from</span></div>")?;
     folded(f, shown, |f, functions| functions.iter().try_for_each(|hot| hot_function(f, hot)))

@@ -55,6 +55,15 @@ pub fn time(profile: &Profile) -> String {
     }
 }
 
+/// Says why functions are shown by their indices, if all are.
+pub fn note_on_names(profile: &Profile) -> &'static str {
+    let is_named = |Function { symbol, .. }: &Function| symbol.name != format!("func{}", symbol.index);
+    if profile.functions.is_empty() || profile.functions.iter().any(is_named) {
+        return "";
+    }
+    ". For their names, build the module without stripping it."
+}
+
 /// Which tiers had the time, and what the compiler did.
 pub fn tiers(profile: &Profile) -> Vec<String> {
     let mut lines = Vec::new();

@@ -90,7 +90,8 @@ pub fn verbose(profile: &Profile) -> String {
 }
 
 fn heading(profile: &Profile, shown: usize, all: usize) -> Vec<String> {
-    vec![summary::time(profile), String::new(), format!("Hottest functions ({shown} of {all})")]
+    let title = format!("Hottest functions ({shown} of {all}){}", summary::note_on_names(profile));
+    vec![summary::time(profile), String::new(), title]
 }
 
 fn shares(hot: &HotFunction<'_>) -> String {

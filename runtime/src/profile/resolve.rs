@@ -97,7 +97,8 @@ impl<'a> Resolver<'a> {
             }
             _ => return None,
         };
-        let bytes = self.modules[module].1.source().body(func).get(offset as usize..)?;
+        // A function's entry has the offset of its locals' declarations, which are no operator.
+        let bytes = self.modules[module].1.source().body(func).get(offset as usize..).filter(|_| offset > 0)?;
         Some((module, OperatorsReader::new(BinaryReader::new(bytes, 0)).read().ok()?))
     }
 

@@ -85,6 +85,17 @@ fn sampled_names_stay_text() {
 }
 
 #[test]
+fn a_module_without_names_is_pointed_out() {
+    let stripped = busy("leaf", "").replace(r#"(@name "leaf")"#, "").replace("$leaf", "2").replace("$middle", "3");
+    let stripped = stripped.replace("(func 2", "(func").replace("(func 3", "(func").replace("$main", "");
+    let scratch = Scratch::new().with("named.wat", busy("leaf", "")).with("stripped.wat", stripped);
+    for (module, is_noted) in [("named.wat", false), ("stripped.wat", true)] {
+        let run = scratch.run(&format!("profile {module}"));
+        assert_eq!((run.status, run.stderr.contains("without stripping")), (Some(0), is_noted), "{run:?}");
+    }
+}
+
+#[test]
 fn many_functions_with_long_names_fit_a_screen_unless_more_is_asked_for() {
     let name = |index| format!("{}{index}", "very_long::".repeat(30));
     let functions: String = (0..40)
