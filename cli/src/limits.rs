@@ -33,7 +33,8 @@ pub struct Limits {
 }
 
 /// What the store asks before a memory, a table or the GC heap grows.
-pub struct Limiter(StoreLimits);
+#[derive(Clone)]
+pub struct Limiter(pub StoreLimits);
 
 pub fn size(text: &str) -> Result<usize> {
     Ok(parse_size::Config::new().with_binary().parse_size(text)?.try_into()?)

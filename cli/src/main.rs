@@ -19,6 +19,7 @@ mod run;
 mod signals;
 mod source;
 mod suggest;
+mod threads;
 mod wast;
 
 use clap::error::ErrorKind;

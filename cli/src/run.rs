@@ -3,7 +3,7 @@
 use crate::grants::{Grants, split_once};
 use crate::limits::{Limiter, Limits};
 use crate::source::Trust;
-use crate::{console, ending, engine, invoke, output, profile, report};
+use crate::{console, ending, engine, invoke, output, profile, report, threads};
 use anyhow::{Context, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use std::ffi::OsString;
@@ -11,6 +11,7 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use wager::wasi::p1::{self, WasiP1Ctx};
+use wager::wasi::threads::Threads;
 use wager::wasi::{I32Exit, p0};
 use wager::{Config, Engine, ExternType, ThrownException, WasmBacktrace, WasmCoreDump};
 use wager::{Error, Func, Instance, Linker, Module, Result, Store, Trap, Val};
@@ -59,9 +60,36 @@ fn preload(word: OsString) -> Result<(String, PathBuf)> {
     Ok((name.to_str().context("NAME is not UTF-8, as the names of imports are")?.to_owned(), path.into()))
 }
 
-struct Host {
-    wasi: WasiP1Ctx,
-    limiter: Limiter,
+pub struct Host {
+    pub wasi: WasiP1Ctx,
+    pub limiter: Limiter,
+}
+
+/// What is left to do once the guest has ended, on whichever thread ended it.
+pub struct Conclusion {
+    modules: Vec<Module>,
+    coredump: Option<PathBuf>,
+    title: String,
+}
+
+impl Conclusion {
+    /// Reports any error, and gives the exit status.
+    pub fn status(&self, error: Option<&Error>, store: &mut Store<Host>) -> Result<i32> {
+        // The cache is disposable, so its troubles are not the guest's.
+        self.modules.iter().for_each(|module| _ = module.save_cache());
+        let Some(error) = error else { return Ok(0) };
+        if let Some(&I32Exit(code)) = error.downcast_ref() {
+            return Ok(code);
+        }
+        if !ended_guest(error) {
+            return Ok(report::failure(error));
+        }
+        let status = report::trap(error);
+        if let (Some(file), Some(dump)) = (&self.coredump, error.downcast_ref::<WasmCoreDump>()) {
+            output::write(file, "the core dump", dump.serialize(store, &self.title))?;
+        }
+        Ok(status)
+    }
 }
 
 /// Whether the guest itself ended with `error`, as against never getting to run.
@@ -114,22 +142,15 @@ impl Options {
             store: Store::new(engine, host),
             linker: Linker::new(engine),
             modules: Vec::new(),
+            threads: None,
         });
         let outcome = self.run(&mut guest, path.as_ref(), arguments, on_load);
-        // The cache is disposable, so its troubles are not the guest's.
-        guest.modules.iter().for_each(|module| _ = module.save_cache());
-        let Err(error) = outcome else { return Ok(0) };
-        if let Some(&I32Exit(code)) = error.downcast_ref() {
-            return Ok(code);
-        }
-        if !ended_guest(&error) {
-            return Err(error);
-        }
-        let status = report::trap(&error);
-        if let (Some(file), Some(dump)) = (self.coredump(), error.downcast_ref::<WasmCoreDump>()) {
-            output::write(file, "the core dump", dump.serialize(&mut guest.store, &self.title()))?;
-        }
-        Ok(status)
+        let outcome = guest.end_threads(outcome);
+        self.conclusion(&guest.modules).status(outcome.as_ref().err(), &mut guest.store)
+    }
+
+    fn conclusion(&self, modules: &[Module]) -> Conclusion {
+        Conclusion { modules: modules.to_vec(), coredump: self.coredump().map(Path::to_owned), title: self.title() }
     }
 
     fn run(&self, guest: &mut Guest, path: &Path, arguments: &[OsString], on_load: OnLoad<'_>) -> Result<()> {
@@ -163,12 +184,17 @@ impl Options {
         if keys.unknown_imports_default {
             guest.linker.define_unknown_imports_as_default_values(&mut guest.store, &module)?;
         }
+        if !keys.no_wasi_threads && wager::wasi::threads::is_imported_by(&module) {
+            let conclusion = self.conclusion(&[&preloads[..], &[Module::clone(&module)]].concat());
+            guest.threads = Some(threads::link(&mut guest.linker, &mut guest.store, &module, conclusion)?);
+        }
         let instance = guest.instantiate(&module, path)?;
         let has_default_export = matches!(module.get_export(""), Some(ExternType::Func(_)));
         let name = self.invoke.as_deref().unwrap_or(if has_default_export { "" } else { "_start" });
         let function = instance.get_func(&mut guest.store, name).ok_or_else(|| no_function(path, &module, name))?;
         // Instantiation has called the initializer, which must not run twice.
         let results = if name == "_initialize" { Vec::new() } else { guest.call(function, name, arguments)? };
+        guest.end_threads(Ok(()))?;
         drop(watchdog);
         if self.invoke.is_none() && !has_default_export {
             return Ok(());
@@ -186,9 +212,18 @@ struct Guest {
     linker: Linker<Host>,
     /// Those that may have run.
     modules: Vec<Module>,
+    threads: Option<Threads<Host>>,
 }
 
 impl Guest {
+    /// If another thread has ended the guest, this waits until that thread has ended the process too.
+    fn end_threads<R>(&mut self, outcome: Result<R>) -> Result<R> {
+        match self.threads.take() {
+            Some(threads) => threads.finish(outcome),
+            None => outcome,
+        }
+    }
+
     /// Also runs `_initialize`, which a WASI library needs before any other call.
     fn instantiate(&mut self, module: &Module, path: &Path) -> Result<Instance> {
         self.modules.push(module.clone());

@@ -1,7 +1,8 @@
 //! A WASI command runs with its input and output in memory, and its exit code comes back as an error.
 
 use wager::wasi::p1::{self, WasiP1Ctx};
-use wager::wasi::{I32Exit, MemoryInputPipe, MemoryOutputPipe, WasiCtxBuilder};
+use wager::wasi::p2::pipe::{MemoryInputPipe, MemoryOutputPipe};
+use wager::wasi::{I32Exit, WasiCtx};
 use wager::{Engine, Linker, Module, Result, Store};
 
 /// Copies one read of stdin to stdout, and exits with 3.
@@ -25,7 +26,7 @@ pub fn main() -> Result<()> {
     p1::add_to_linker_sync(&mut linker, |wasi| wasi)?;
 
     let stdout = MemoryOutputPipe::new(1 << 20);
-    let wasi = WasiCtxBuilder::new().arg("echo").stdin(MemoryInputPipe::new("ping")).stdout(stdout.clone()).build_p1();
+    let wasi = WasiCtx::builder().arg("echo").stdin(MemoryInputPipe::new("ping")).stdout(stdout.clone()).build_p1();
     let mut store = Store::new(&engine, wasi);
     let instance = linker.instantiate(&mut store, &Module::new(&engine, GUEST)?)?;
 
@@ -33,7 +34,7 @@ pub fn main() -> Result<()> {
         Ok(()) => 0,
         Err(error) => error.downcast::<I32Exit>()?.0,
     };
-    let output = String::from_utf8(stdout.contents())?;
+    let output = String::from_utf8(stdout.drain().into())?;
     println!("the guest wrote {output:?} and exited with {code}");
     assert_eq!((output.as_str(), code), ("ping", 3));
     Ok(())

@@ -11,7 +11,7 @@ mod timeline;
 
 pub use strategy::Strategy;
 
-use crate::{console, ending, output, report, run, signals};
+use crate::{console, ending, output, report, run, signals, threads};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -80,6 +80,7 @@ fn start(options: &run::Options, module: &Module, preloads: &[(&str, &Module)]) 
         _ => (None, Duration::ZERO),
     };
     let sampler = ManuallyDrop::new(Sampler::start_with_interval(module, interval)?);
+    threads::sample_for(sampler.handle());
     preloads.iter().for_each(|(name, module)| sampler.add_module(name, module));
     if let Some(path) = path {
         let (sampler, title) = (sampler.handle(), options.title());

@@ -93,8 +93,10 @@ impl sys::Flag for vm::Signal {
 }
 
 impl<T> Caller<'_, T> {
-    /// The store's deadlines, if the engine has [interruption](crate::Config::epoch_interruption) on.
+    /// The store's deadlines, if the engine has [interruption](crate::Config::epoch_interruption) on, or the store is
+    /// in a [group](crate::StoreGroup).
     pub fn interruption(&self) -> Option<Interruption> {
-        self.is_interruptible().then(|| Interruption(vm_of(self).deadlines.signal.clone()))
+        (self.is_interruptible() || vm_of(self).is_in_group())
+            .then(|| Interruption(vm_of(self).deadlines.signal.clone()))
     }
 }

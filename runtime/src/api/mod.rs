@@ -17,6 +17,7 @@ mod func;
 #[cfg(feature = "async")]
 mod futures;
 mod gc;
+mod group;
 mod hook;
 mod host;
 mod instance;
@@ -53,6 +54,7 @@ pub use coredump::WasmCoreDump;
 pub use externs::{Export, Extern, Global, Tag};
 pub use func::Func;
 pub use gc::*;
+pub use group::StoreGroup;
 pub use host::{IntoFunc, WasmRet};
 pub use instance::{Instance, InstancePre};
 pub use interruption::Interruption;

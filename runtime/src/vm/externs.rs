@@ -61,11 +61,11 @@ impl Store {
     pub(super) fn make_room(&mut self, bytes: usize) -> Result<Room> {
         let Some(total) = self.footprint.total_limit() else { return Ok(Ok(())) };
         if let Some(left) = total.checked_sub(self.footprint.bytes_beside_heap(&self.entities).saturating_add(bytes)) {
-            if self.footprint.gc_heap_limit().is_some() || self.heap_capacity() <= left {
-                return Ok(Ok(()));
+            let fits = |store: &mut Self| store.footprint.gc_heap_limit().is_some() || store.heap_capacity() <= left;
+            if !fits(self) {
+                self.collect_within(0, left)?;
             }
-            self.collect_within(0, left)?;
-            if self.heap_capacity() <= left {
+            if fits(self) && self.claim(bytes) {
                 return Ok(Ok(()));
             }
         }
@@ -110,6 +110,7 @@ impl Store {
         if old.is_some() && !memory.ty().shared {
             self.footprint.taken.unshared_bytes += bytes;
         }
+        self.settle_claims();
         Ok(old)
     }
 
@@ -165,6 +166,7 @@ impl Store {
         if old.is_some() {
             self.footprint.taken.unshared_bytes += Table::bytes_of(delta);
         }
+        self.settle_claims();
         Ok(old)
     }
 

@@ -226,6 +226,7 @@ impl Instance {
             store.footprint.taken = taken;
             store.roots.close(scope);
         }
+        store.settle_claims();
         outcome
     }
 

@@ -9,6 +9,7 @@
 //! | [`Heap`], [`Roots`] | Hold GC objects, and the references to them that Rust has |
 //! | [`Footprint`] | Counts what the store has taken, and asks the limiter for more |
 //! | [`Fuel`], [`Deadlines`] | Decide when a guest yields or ends |
+//! | [`Membership`] | Ties it to the stores of the same program's other threads |
 //! | [`Cells`] | Holds the words that Wasm code reads and writes directly |
 
 use super::context::Cells;
@@ -16,6 +17,7 @@ use super::entities::Entities;
 use super::footprint::Footprint;
 use super::fuel::Fuel;
 use super::gc::{Heap, Roots};
+use super::group::Membership;
 use super::interrupt::Deadlines;
 use super::retirement::RetirementMark;
 use super::{Context, Engine, FindLimiter, Handle, HeapType, HostFuncs, RefType, RegisteredType, StoreId};
@@ -50,7 +52,8 @@ pub(crate) struct Store {
     #[cfg(feature = "component-model")]
     pub(crate) components: Option<Box<dyn std::any::Any + Send + Sync>>,
     pub retirement_mark: RetirementMark,
-    fuel: Fuel,
+    pub(super) fuel: Fuel,
+    pub(super) membership: Option<Membership>,
     pub(super) footprint: Footprint,
     pub(super) heap: Option<Heap>,
     pub(crate) entities: Entities,
@@ -81,6 +84,7 @@ impl Store {
             components: None,
             retirement_mark: RetirementMark::default(),
             fuel: Fuel::default(),
+            membership: None,
             footprint: Footprint::default(),
             heap: None,
             entities,
@@ -196,5 +200,6 @@ impl Store {
 impl Drop for Store {
     fn drop(&mut self) {
         self.deadlines.cancel(self.engine.epochs());
+        self.fuel.leave_pool(&self.cells);
     }
 }

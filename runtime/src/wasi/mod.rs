@@ -57,10 +57,11 @@ mod stdio;
 mod transfer;
 mod waiter;
 
-// A face on it for each version.
+// A face on it for each version or proposal.
 pub mod p0;
 pub mod p1;
 pub mod p2;
+pub mod threads;
 
 #[cfg(feature = "wasi-async")]
 #[doc(no_inline)]

@@ -16,6 +16,7 @@ mod process;
 mod sandbox;
 mod shaping;
 mod suspending;
+mod threads;
 
 pub mod errno {
     pub const OK: i32 = 0;

@@ -5,6 +5,7 @@
 use super::copy::{Copier, survivor};
 use super::heap::{Heap, HostValue, SLACK};
 use crate::settings::Stress;
+use crate::vm::group::Claimant;
 use crate::vm::{Resource, Store, Unwind};
 use anyhow::Result;
 use wager_compiler::abi::{OBJECT_ALIGNMENT, OBJECT_HEADER_BYTES, TrapCode};
@@ -136,7 +137,10 @@ impl Store {
         heap.limit = end;
         self.set_cursor(end);
         let Some(heap) = &mut self.heap else { return Ok(false) };
-        let fits = heap.plan(end, request, work, allowance, self.footprint.limiter());
+        let claimant = self.membership.is_some().then(|| Claimant::of(&mut self.footprint));
+        let claim = &mut |bytes| claimant.is_none_or(|it| it.claim(&mut self.membership, &self.entities, 0, bytes));
+        let fits = heap.plan(end, request, work, allowance, self.footprint.limiter(), claim);
+        self.settle_claims();
         self.set_cursor(end);
         drop(dead);
         fits

@@ -105,7 +105,7 @@ impl Heap {
     }
 
     /// Sets the limits for the time until the next collection. `work` is what the last one cost, in bytes, and
-    /// `allowance` the most that both halves may hold.
+    /// `allowance` the most that both halves may hold. `claim` must agree before they grow.
     ///
     /// Returns whether `request` more bytes now fit after the `cursor`.
     pub(super) fn plan(
@@ -115,6 +115,7 @@ impl Heap {
         work: usize,
         allowance: usize,
         mut limiter: Limiter<'_>,
+        claim: &mut dyn FnMut(usize) -> bool,
     ) -> Result<bool> {
         self.host_value_limit = MIN_HOST_VALUES.max(2 * self.host_values.len()) + work / 256;
         let start = self.start_of(self.active);
@@ -128,7 +129,8 @@ impl Heap {
         // A refusal of what is merely wanted is no failure: ask for less, down to what is needed.
         let size = loop {
             let size = (needed + room).next_multiple_of(GRANULE).min(most);
-            match self.resize(size, most, &mut limiter) {
+            let is_claimed = size <= self.halves.committed() || claim(2 * size);
+            match if is_claimed { self.resize(size, most, &mut limiter) } else { Ok(false) } {
                 Ok(true) => break size,
                 refused if room == 0 => return refused,
                 _ => room = if room > GRANULE { room / 2 } else { 0 },
