@@ -30,6 +30,10 @@
 //! another store is an error, and so is any use of a GC reference there.
 #![warn(missing_docs)]
 
+// For the code that the macros generate within this crate.
+#[cfg(feature = "component-model")]
+extern crate self as wager;
+
 mod api;
 #[cfg(feature = "component-model")]
 pub mod component;

@@ -128,7 +128,8 @@ impl Func {
 }
 
 /// A [`Func`] whose type has been checked against Rust's. Its parameters and its results are each a tuple.
-pub struct TypedFunc<Params, Return>(Func, PhantomData<fn(Params) -> Return>);
+// Covariant in its parameters, since a call only copies them: one that takes `&'static str` takes any `&str`.
+pub struct TypedFunc<Params, Return>(Func, PhantomData<(Params, Return)>);
 
 impl<Params: ComponentNamedList + Lower, Return: ComponentNamedList + Lift> TypedFunc<Params, Return> {
     /// The function.

@@ -24,7 +24,7 @@ impl Wake for Wakes {
 }
 
 /// Gives the output, and how often the future was pending. It must have asked to be woken each time.
-fn count_waits<T>(future: impl Future<Output = T> + Send) -> (T, usize) {
+pub fn count_waits<T>(future: impl Future<Output = T> + Send) -> (T, usize) {
     let wakes = Arc::<Wakes>::default();
     let waker = Waker::from(wakes.clone());
     let mut future = pin!(future);
@@ -37,7 +37,7 @@ fn count_waits<T>(future: impl Future<Output = T> + Send) -> (T, usize) {
     unreachable!()
 }
 
-fn finish<T>(future: impl Future<Output = T> + Send) -> T {
+pub fn finish<T>(future: impl Future<Output = T> + Send) -> T {
     count_waits(future).0
 }
 
@@ -46,7 +46,7 @@ fn poll_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Poll<F::Output> {
 }
 
 /// Pending once.
-async fn pause() {
+pub async fn pause() {
     let mut has_paused = false;
     std::future::poll_fn(|context| {
         if std::mem::replace(&mut has_paused, true) {

@@ -1,6 +1,8 @@
 //! The embedding API, as an embedder uses it. One binary, because linking dominates the time of these tests.
 
 mod backtraces;
+#[cfg(feature = "component-model")]
+mod bindgen;
 #[cfg(feature = "cranelift")]
 mod bulk;
 #[cfg(feature = "cranelift")]
@@ -41,10 +43,11 @@ mod types;
 
 /// Each example asserts its own result.
 macro_rules! examples {
-    ($($name:ident $path:literal,)*) => {
-        $(#[path = $path] mod $name;)*
+    ($($(#[$condition:meta])? $name:ident $path:literal,)*) => {
+        $($(#[$condition])? #[path = $path] mod $name;)*
 
         mod examples {$(
+            $(#[$condition])?
             #[test]
             fn $name() -> wager::Result<()> {
                 super::$name::main()
@@ -54,6 +57,8 @@ macro_rules! examples {
 }
 
 examples! {
+    #[cfg(feature = "component-model")]
+    greeter "../../examples/bindgen/main.rs",
     host_function "../../examples/host_function.rs",
     many_threads "../../examples/threads.rs",
     plugin_limits "../../examples/plugin_limits.rs",

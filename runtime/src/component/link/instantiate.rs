@@ -42,6 +42,11 @@ impl<T: 'static> InstancePre<T> {
         Self(pre.downcast().unwrap_or_else(|_| unreachable!("an instance is made for its store's type of data")))
     }
 
+    /// The component's resource types, with those that the linker gave for its imports.
+    pub(in crate::component) fn resource_types(&self) -> Arc<[ResourceType]> {
+        self.0.imports.resource_types[..].into()
+    }
+
     /// The component.
     pub fn component(&self) -> &Component {
         &self.0.component

@@ -3,6 +3,7 @@
 use super::{ResourceType, Resources, Type};
 use crate::component::abi::FuncTy;
 use crate::component::load::{ComponentTy, ItemTy, Items, ModuleTy};
+use crate::component::{ComponentType, func};
 use crate::{Engine, ExternType, FuncType};
 use std::fmt;
 use std::sync::Arc;
@@ -82,6 +83,10 @@ pub struct ComponentFunc(Arc<FuncTy>, Resources);
 impl ComponentFunc {
     pub(in crate::component) fn new(ty: &Arc<FuncTy>, resources: &Resources) -> Self {
         Self(ty.clone(), resources.clone())
+    }
+
+    pub(in crate::component) fn check<Params: ComponentType, Results: ComponentType>(&self) -> crate::Result<()> {
+        func::typecheck::<Params, Results>(&self.0, &self.1)
     }
 
     /// Whether it is an `async` function, which Wager does not support.

@@ -1,0 +1,61 @@
+;; The world `counting`. Each of its counters is the handle of one of the host's, which it adds to twice.
+(import "test:worlds/counters" (instance $host
+  (export "counter" (type $counter (sub resource)))
+  (export "[constructor]counter" (func (param "start" u32) (result (own $counter))))
+  (export "[method]counter.add" (func (param "self" (borrow $counter)) (param "amount" u32) (result u32)))
+  (export "[static]counter.merge" (func (param "from" (own $counter)) (param "into" (borrow $counter))))))
+(alias export $host "counter" (type $inner))
+(core func $drop-inner (canon resource.drop $inner))
+(core module $destructor
+  (import "" "drop" (func $drop (param i32)))
+  ;; Set while a counter goes whose handle has been given away.
+  (global $moved (export "moved") (mut i32) (i32.const 0))
+  (func (export "run") (param i32)
+    (if (i32.eqz (global.get $moved)) (then (call $drop (local.get 0))))))
+(core instance $destructor (instantiate $destructor (with "" (instance (export "drop" (func $drop-inner))))))
+(type $outer (resource (rep i32) (dtor (core func $destructor "run"))))
+
+(core func $new (canon lower (func $host "[constructor]counter")))
+(core func $add (canon lower (func $host "[method]counter.add")))
+(core func $merge (canon lower (func $host "[static]counter.merge")))
+(core func $wrap (canon resource.new $outer))
+(core func $unwrap (canon resource.rep $outer))
+(core func $drop (canon resource.drop $outer))
+(core module $main
+  (import "" "new" (func $new (param i32) (result i32)))
+  (import "" "add" (func $add (param i32 i32) (result i32)))
+  (import "" "merge" (func $merge (param i32 i32)))
+  (import "" "wrap" (func $wrap (param i32) (result i32)))
+  (import "" "unwrap" (func $unwrap (param i32) (result i32)))
+  (import "" "drop" (func $drop (param i32)))
+  (import "destructor" "moved" (global $moved (mut i32)))
+  (func (export "new") (param i32) (result i32)
+    (call $wrap (call $new (local.get 0))))
+  (func (export "add") (param i32 i32) (result i32)
+    (drop (call $add (local.get 0) (local.get 1)))
+    (call $add (local.get 0) (local.get 1)))
+  (func (export "merge") (param i32 i32)
+    (call $merge (call $unwrap (local.get 0)) (local.get 1))
+    (global.set $moved (i32.const 1))
+    (call $drop (local.get 0))
+    (global.set $moved (i32.const 0))))
+(core instance $main (instantiate $main
+  (with "destructor" (instance $destructor))
+  (with "" (instance
+    (export "new" (func $new)) (export "add" (func $add)) (export "merge" (func $merge))
+    (export "wrap" (func $wrap)) (export "unwrap" (func $unwrap)) (export "drop" (func $drop))))))
+
+(func $new (param "start" u32) (result (own $outer)) (canon lift (core func $main "new")))
+(func $add (param "self" (borrow $outer)) (param "amount" u32) (result u32) (canon lift (core func $main "add")))
+(func $merge (param "from" (own $outer)) (param "into" (borrow $outer)) (canon lift (core func $main "merge")))
+(component $interface
+  (import "r" (type $r (sub resource)))
+  (import "new" (func $new (param "start" u32) (result (own $r))))
+  (import "add" (func $add (param "self" (borrow $r)) (param "amount" u32) (result u32)))
+  (import "merge" (func $merge (param "from" (own $r)) (param "into" (borrow $r))))
+  (export $counter "counter" (type $r))
+  (export "[constructor]counter" (func $new) (func (param "start" u32) (result (own $counter))))
+  (export "[method]counter.add" (func $add) (func (param "self" (borrow $counter)) (param "amount" u32) (result u32)))
+  (export "[static]counter.merge" (func $merge) (func (param "from" (own $counter)) (param "into" (borrow $counter)))))
+(instance (export "test:worlds/counters") (instantiate $interface
+  (with "r" (type $outer)) (with "new" (func $new)) (with "add" (func $add)) (with "merge" (func $merge))))
