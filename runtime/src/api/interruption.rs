@@ -2,7 +2,7 @@
 
 use super::store::vm_of;
 use crate::error::Context as _;
-use crate::{Caller, Result, sys, vm};
+use crate::{Caller, Result, StoreContextMut, sys, vm};
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -98,5 +98,12 @@ impl<T> Caller<'_, T> {
     pub fn interruption(&self) -> Option<Interruption> {
         (self.is_interruptible() || vm_of(self).is_in_group())
             .then(|| Interruption(vm_of(self).deadlines.signal.clone()))
+    }
+}
+
+impl<T> StoreContextMut<'_, T> {
+    /// As [`Caller::interruption`], for the host functions of components.
+    pub fn interruption(&self) -> Option<Interruption> {
+        self.is_interruptible().then(|| Interruption(vm_of(self).deadlines.signal.clone()))
     }
 }

@@ -8,7 +8,7 @@ use super::filesystem::FsPerms;
 use super::links::Root;
 use super::p1::WasiP1Ctx;
 use super::random::{Source, WasiRandomCtx};
-use super::sockets::{SocketAddrUse, WasiSocketsCtx};
+use super::sockets::{NetworkRefusal, SocketAddrUse, WasiSocketsCtx};
 use super::stdio::Streams;
 use crate::Result;
 use anyhow::Context;
@@ -201,13 +201,14 @@ impl WasiCtxBuilder {
         self
     }
 
-    /// Ends a guest that asks for more than `max_size` random bytes at once.
+    /// Ends a guest that asks for more than `max_size` random bytes at once. By default a component may have 64 MiB.
     pub fn max_random_size(&mut self, max_size: u64) -> &mut Self {
         self.random.max_size = Some(max_size);
         self
     }
 
-    /// Accepts every network address. Like the other network grants, it gives a guest of preview 1 nothing.
+    /// Accepts every network address, for the protocols that [`allow_tcp`](Self::allow_tcp) and
+    /// [`allow_udp`](Self::allow_udp) turn on. Like the other network grants, it gives a guest of preview 1 nothing.
     pub fn inherit_network(&mut self) -> &mut Self {
         self.socket_addr_check(|_, _| Box::pin(future::ready(true)))
     }
@@ -218,6 +219,13 @@ impl WasiCtxBuilder {
         F: Fn(SocketAddr, SocketAddrUse) -> Pin<Box<dyn Future<Output = bool> + Send + Sync>> + Send + Sync + 'static,
     {
         self.sockets.check = Some(Box::new(check));
+        self
+    }
+
+    /// Has `observer` told of each use of the network that is refused for want of a grant. The guest decides how often
+    /// that is.
+    pub fn on_network_refusal(&mut self, observer: impl Fn(&NetworkRefusal) + Send + Sync + 'static) -> &mut Self {
+        self.sockets.observer = Some(Box::new(observer));
         self
     }
 
@@ -266,6 +274,8 @@ impl WasiCtxBuilder {
             random,
             sockets,
             may_block_on_files,
+            #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+            p2: Default::default(),
         }
     }
 

@@ -26,6 +26,8 @@ pub struct WasiCtx {
     pub(super) sockets: WasiSocketsCtx,
     #[cfg_attr(not(feature = "wasi-async"), expect(dead_code, reason = "only an async call has a choice"))]
     pub(super) may_block_on_files: bool,
+    #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+    pub(super) p2: super::p2::State,
 }
 
 impl WasiCtx {

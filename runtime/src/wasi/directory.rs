@@ -170,20 +170,27 @@ impl Directory {
         let inode = handle.metadata()?.ino();
         let dot = |name: &str| DirectoryEntry { name: name.into(), inode, file_type: FileType::Directory };
         let mut listing = vec![dot("."), dot("..")];
-        for entry in rustix::fs::Dir::new(handle)? {
+        for entry in self.entries(&mut rustix::fs::Dir::new(handle)?) {
             waiter.check()?;
-            let entry = entry?;
+            listing.push(entry?);
+        }
+        Ok(listing)
+    }
+
+    /// What is left in `reader`, which reads this directory, without `.` and `..`.
+    pub fn entries(&self, reader: &mut rustix::fs::Dir) -> impl Iterator<Item = Outcome<DirectoryEntry>> {
+        let describe = |entry: rustix::fs::DirEntry| {
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             let file_type = match entry.file_type() {
-                _ if name == "." || name == ".." => continue,
+                _ if name == "." || name == ".." => return None,
                 // Some file systems keep no types in their directories.
                 rustix::fs::FileType::Unknown => {
                     self.handle.symlink_metadata(name).map_or(FileType::Unknown, |metadata| (&metadata).into())
                 }
                 known => known.into(),
             };
-            listing.push(DirectoryEntry { name: name.to_owned(), inode: entry.ino(), file_type });
-        }
-        Ok(listing)
+            Some(DirectoryEntry { name: name.to_owned(), inode: entry.ino(), file_type })
+        };
+        reader.filter_map(move |entry| entry.map(describe).map_err(Failure::from).transpose())
     }
 }

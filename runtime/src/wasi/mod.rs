@@ -63,6 +63,9 @@ pub mod p1;
 pub mod p2;
 pub mod threads;
 
+#[cfg(feature = "component-model")]
+#[doc(no_inline)]
+pub use crate::component::{ResourceTable, ResourceTableError};
 #[cfg(feature = "wasi-async")]
 #[doc(no_inline)]
 pub use async_trait::async_trait;
@@ -72,6 +75,8 @@ pub use ctx::WasiCtx;
 pub use failure::I32Exit;
 pub use filesystem::FsPerms;
 pub use memory_streams::{MemoryInput, MemoryOutput};
+#[cfg(all(feature = "component-model", feature = "wasi-async"))]
+pub use p2::view::{WasiCtxView, WasiView};
 #[doc(no_inline)]
 pub use rand_core::Rng;
 pub use random::{Deterministic, thread_rng};

@@ -24,6 +24,15 @@ pub(in crate::wasi) struct HostStream<Maker: ?Sized, Stream> {
     state: Mutex<(Box<Maker>, Option<Stream>)>,
 }
 
+#[cfg(feature = "component-model")]
+impl<Maker: ?Sized, Stream> HostStream<Maker, Stream> {
+    /// A stream of its own for a component, which has no threads to take turns.
+    pub fn open(&self, make: fn(&Maker) -> Stream) -> crate::Result<Stream> {
+        let state = self.state.try_lock()?;
+        Ok(super::in_runtime(|| make(&state.0)))
+    }
+}
+
 impl HostInput {
     pub fn new(maker: Box<dyn StdinStream>) -> Self {
         Self { is_terminal: maker.is_terminal(), state: Mutex::new((maker, None)) }

@@ -9,7 +9,9 @@ mod runtime;
 mod watch;
 
 pub(super) use host_streams::{HostInput, HostOutput};
-pub(super) use runtime::{Task, in_runtime};
+#[cfg(feature = "component-model")]
+pub(super) use runtime::with_runtime;
+pub(super) use runtime::{Task, in_runtime, sleep};
 pub(super) use watch::Watch;
 
 use super::failure::{Failure, Outcome};

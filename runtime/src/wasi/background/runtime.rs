@@ -45,7 +45,7 @@ pub(in crate::wasi) fn in_runtime<T>(run: impl FnOnce() -> T) -> T {
 }
 
 /// The same for each poll of `future`.
-pub(super) async fn with_runtime<T>(future: impl Future<Output = T>) -> T {
+pub(in crate::wasi) async fn with_runtime<T>(future: impl Future<Output = T>) -> T {
     let mut future = pin!(future);
     poll_fn(|context| in_runtime(|| future.as_mut().poll(context))).await
 }
@@ -73,7 +73,7 @@ pub(super) fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
     }
 }
 
-pub(super) fn sleep(duration: Duration) -> io::Result<tokio::time::Sleep> {
+pub(in crate::wasi) fn sleep(duration: Duration) -> io::Result<tokio::time::Sleep> {
     let handle = handle()?;
     let _entered = handle.enter();
     Ok(tokio::time::sleep(duration))
@@ -89,6 +89,14 @@ impl<T: Send + 'static> Task<T> {
 
     pub fn spawn_blocking(job: impl FnOnce() -> T + Send + 'static) -> io::Result<Self> {
         Ok(Self(handle()?.spawn_blocking(job)))
+    }
+
+    /// Lets it go on by itself for up to `limit`.
+    #[cfg(feature = "component-model")]
+    pub fn linger(self, limit: Duration) {
+        if let Ok(runtime) = handle() {
+            runtime.spawn(async move { tokio::time::timeout(limit, self.finish()).await });
+        }
     }
 
     pub async fn finish(mut self) -> io::Result<T> {

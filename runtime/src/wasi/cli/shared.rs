@@ -74,8 +74,9 @@ impl StdoutStream for AsyncStdoutStream {
         Box::new(self.0.handle())
     }
 
+    /// Not the bare handle: cancelling that, as a guest does when it drops it, would close all the others.
     fn p2_stream(&self) -> Box<dyn OutputStream> {
-        Box::new(self.0.handle())
+        Box::new(Self(self.0.handle()))
     }
 }
 

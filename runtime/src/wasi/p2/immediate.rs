@@ -1,7 +1,9 @@
 //! The traits of streams, for those that never wait.
 
+use super::condition::Condition;
 use super::pipe::{ClosedInputStream, ClosedOutputStream, SinkOutputStream};
 use super::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
+use crate::wasi::memory_streams::{InputBytes, OutputBytes};
 use crate::wasi::{MemoryInput, MemoryOutput};
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -18,6 +20,10 @@ macro_rules! always_ready {
         #[async_trait]
         impl $(<$B: 'static>)? Pollable for $type {
             async fn ready(&mut self) {}
+
+            fn condition(&self) -> Option<Condition> {
+                Some(Condition::Always)
+            }
         }
     )*};
 }
@@ -25,14 +31,22 @@ macro_rules! always_ready {
 always_ready! {
     <B> for MemoryInput<B>;
     <B> for MemoryOutput<B>;
+    for InputBytes;
+    for OutputBytes;
     for SinkOutputStream;
     for ClosedInputStream;
     for ClosedOutputStream;
 }
 
+impl InputStream for InputBytes {
+    fn read(&mut self, size: usize) -> StreamResult<Bytes> {
+        if self.remaining() == 0 { Err(StreamError::Closed) } else { Ok(self.take(size)) }
+    }
+}
+
 impl<B: 'static> InputStream for MemoryInput<B> {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        if self.0.remaining() == 0 { Err(StreamError::Closed) } else { Ok(self.0.take(size)) }
+        InputStream::read(&mut self.0, size)
     }
 }
 
@@ -43,9 +57,9 @@ impl<B> AsyncRead for MemoryInput<B> {
     }
 }
 
-impl<B: 'static> OutputStream for MemoryOutput<B> {
+impl OutputStream for OutputBytes {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        if self.0.write(&[IoSlice::new(&bytes)]) < bytes.len() {
+        if Self::write(self, &[IoSlice::new(&bytes)]) < bytes.len() {
             return Err(StreamError::trap("more was written than the `MemoryOutputPipe` had room for"));
         }
         Ok(())
@@ -56,10 +70,24 @@ impl<B: 'static> OutputStream for MemoryOutput<B> {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        match self.0.room() {
+        match self.room() {
             0 => Err(StreamError::Closed),
             room => Ok(room),
         }
+    }
+}
+
+impl<B: 'static> OutputStream for MemoryOutput<B> {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        OutputStream::write(&mut self.0, bytes)
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        self.0.check_write()
     }
 }
 

@@ -1,8 +1,10 @@
 //! The traits of streams. Their plain methods never wait, and [`Pollable::ready`] waits until one of them has work.
 
+use super::condition::Condition;
 use crate::{Error, format_err};
 use async_trait::async_trait;
 use bytes::Bytes;
+use std::any::Any;
 use std::io;
 
 /// A stream that says this often in a row that it is ready, and is not, would otherwise spin for ever.
@@ -50,9 +52,15 @@ impl StreamError {
 
 /// Something that a guest can wait for.
 #[async_trait]
-pub trait Pollable: Send + 'static {
+pub trait Pollable: Any + Send {
     /// Waits until it is ready, closed or has failed. The future may be dropped, and must then have lost nothing.
     async fn ready(&mut self);
+
+    /// When it will be ready, if it is Wager's own and needs no runtime now.
+    #[doc(hidden)]
+    fn condition(&self) -> Option<Condition> {
+        None
+    }
 }
 
 /// A source of bytes.
@@ -141,11 +149,19 @@ impl Pollable for DynInputStream {
     async fn ready(&mut self) {
         self.as_mut().ready().await
     }
+
+    fn condition(&self) -> Option<Condition> {
+        self.as_ref().condition()
+    }
 }
 
 #[async_trait]
 impl Pollable for DynOutputStream {
     async fn ready(&mut self) {
         self.as_mut().ready().await
+    }
+
+    fn condition(&self) -> Option<Condition> {
+        self.as_ref().condition()
     }
 }

@@ -1,0 +1,134 @@
+//! Builds a component that imports all of the official WIT's `wasi:cli/imports`, and exports a twin of each function.
+//!
+//! A twin has `u32` in place of each handle, which is the same in the core ABI. So the guest keeps its handles, and only
+//! passes the arguments on. A method's twin is `RESOURCE-NAME`, that of any other function `INTERFACE-NAME`, and
+//! `RESOURCE-drop` drops a handle.
+
+use std::path::PathBuf;
+use std::process::Command;
+use wit_component::{ComponentEncoder, StringEncoding};
+use wit_parser::abi::{AbiVariant, WasmType};
+use wit_parser::{Function, Resolve, Type, TypeDefKind, WorldItem};
+
+/// Results go to address 0. What the host allocates is needed only until the next call.
+const MEMORY: &str = r#"
+    (memory (export "memory") 512)
+    (global $next (mut i32) (i32.const 1024))
+    (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
+      (global.get $next)
+      (global.set $next (i32.and (i32.add (global.get $next) (i32.add (local.get 3) (i32.const 7))) (i32.const -8))))"#;
+
+/// The crate `wasip2` has the WIT.
+fn official_wit() -> PathBuf {
+    let arguments = ["metadata", "--format-version=1", "--locked", "--filter-platform=host-tuple"];
+    let output = Command::new(env!("CARGO")).args(arguments).current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "wasip2").unwrap();
+    PathBuf::from(package["manifest_path"].as_str().unwrap()).with_file_name("wit")
+}
+
+pub fn build() -> Vec<u8> {
+    let mut resolve = Resolve::new();
+    resolve.features.insert("network-error-code".into());
+    let (package, _) = resolve.push_dir(official_wit()).unwrap();
+    let world = resolve.select_world(&[package], Some("wasi:cli/imports@0.2.12")).unwrap();
+    let mut text = Text { resolve: &resolve, world: String::new(), imports: String::new(), exports: String::new() };
+    for item in resolve.worlds[world].imports.values() {
+        let WorldItem::Interface { id, .. } = *item else { unreachable!() };
+        let (interface, module) = (&resolve.interfaces[id], resolve.id_of(id).unwrap());
+        for function in interface.functions.values() {
+            text.add_function(&module, interface.name.as_ref().unwrap(), function);
+        }
+        for (name, _) in interface.types.iter().filter(|(_, id)| resolve.types[**id].kind == TypeDefKind::Resource) {
+            text.world += &format!("export {name}-drop: func(handle: u32);\n");
+            text.forward(&module, &format!("[resource-drop]{name}"), &format!("{name}-drop"), &[WasmType::I32], "");
+        }
+    }
+    let Text { world, imports, exports, .. } = text;
+    let wit = format!("package test:forwarder; world forwarder {{ include wasi:cli/imports@0.2.12; {world} }}");
+    let package = resolve.push_str("forwarder.wit", &wit).unwrap();
+    let world = resolve.select_world(&[package], None).unwrap();
+    let mut module = wat::parse_str(format!("(module {imports} {MEMORY} {exports})")).unwrap();
+    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
+    ComponentEncoder::default().module(&module).unwrap().encode().unwrap()
+}
+
+struct Text<'a> {
+    resolve: &'a Resolve,
+    world: String,
+    imports: String,
+    exports: String,
+}
+
+fn core_types(types: &[WasmType]) -> String {
+    types.iter().map(|ty| if matches!(ty, WasmType::I64 | WasmType::PointerOrI64) { " i64" } else { " i32" }).collect()
+}
+
+impl Text<'_> {
+    fn add_function(&mut self, module: &str, interface: &str, function: &Function) {
+        let name = match function.name.strip_prefix("[method]") {
+            Some(method) => method.replace('.', "-"),
+            None => format!("{interface}-{}", function.name),
+        };
+        let params: Vec<_> =
+            function.params.iter().map(|param| format!("%{}: {}", param.name, self.twin(param.ty))).collect();
+        let result = function.result.map_or(String::new(), |ty| format!(" -> {}", self.twin(ty)));
+        self.world += &format!("export {name}: func({}){result};\n", params.join(", "));
+
+        let signature = self.resolve.wasm_signature(AbiVariant::GuestImport, function);
+        if !signature.retptr {
+            return self.forward(module, &function.name, &name, &signature.params, &core_types(&signature.results));
+        }
+        let params = &signature.params[..signature.params.len() - 1];
+        let types = core_types(params);
+        self.imports += &format!(r#"(import "{module}" "{}" (func ${name} (param{types} i32)))"#, function.name);
+        self.export(&name, params, " i32", &format!("(call ${name} (i32.const 0)) (i32.const 0)"));
+    }
+
+    fn forward(&mut self, module: &str, import: &str, name: &str, params: &[WasmType], results: &str) {
+        let types = core_types(params);
+        self.imports += &format!(r#"(import "{module}" "{import}" (func ${name} (param{types}) (result{results})))"#);
+        self.export(name, params, results, &format!("(call ${name})"));
+    }
+
+    fn export(&mut self, name: &str, params: &[WasmType], results: &str, call: &str) {
+        let arguments: String = (0..params.len()).map(|index| format!("(local.get {index})")).collect();
+        self.exports += &format!(
+            r#"(func (export "{name}") (param{}) (result{results}) {arguments} {call} (global.set $next (i32.const 1024)))"#,
+            core_types(params)
+        );
+    }
+
+    fn twin(&mut self, ty: Type) -> String {
+        let Type::Id(id) = ty else { return format!("{ty:?}").to_lowercase() };
+        let (keyword, members): (_, Vec<_>) = match &self.resolve.types[id].kind {
+            TypeDefKind::Handle(_) | TypeDefKind::Resource => return "u32".into(),
+            TypeDefKind::Type(ty) => return self.twin(*ty),
+            TypeDefKind::List(ty) => return format!("list<{}>", self.twin(*ty)),
+            TypeDefKind::Option(ty) => return format!("option<{}>", self.twin(*ty)),
+            TypeDefKind::Tuple(tuple) => {
+                return format!("tuple<{}>", tuple.types.iter().map(|ty| self.twin(*ty)).collect::<Vec<_>>().join(", "));
+            }
+            TypeDefKind::Result(result) => {
+                let Some(error) = result.err else { return "result".into() };
+                return format!("result<{}, {}>", result.ok.map_or("_".into(), |ty| self.twin(ty)), self.twin(error));
+            }
+            TypeDefKind::Enum(ty) => ("enum", ty.cases.iter().map(|case| case.name.clone()).collect()),
+            TypeDefKind::Flags(ty) => ("flags", ty.flags.iter().map(|flag| flag.name.clone()).collect()),
+            TypeDefKind::Record(ty) => {
+                ("record", ty.fields.iter().map(|field| format!("{}: {}", field.name, self.twin(field.ty))).collect())
+            }
+            TypeDefKind::Variant(ty) => {
+                let mut payload = |ty: Option<Type>| ty.map_or(String::new(), |ty| format!("({})", self.twin(ty)));
+                ("variant", ty.cases.iter().map(|case| case.name.clone() + &payload(case.ty)).collect())
+            }
+            other => unreachable!("WASI 0.2 has no {other:?}"),
+        };
+        let definition = format!("{keyword} t{} {{ %{} }}\n", id.index(), members.join(", %"));
+        if !self.world.contains(&definition) {
+            self.world += &definition;
+        }
+        format!("t{}", id.index())
+    }
+}
