@@ -1,12 +1,12 @@
-//! `wager compile`: compiles a whole module ahead of its runs, into a serialized module and into the cache.
+//! `wager compile`: compiles a whole module or component ahead of its runs, into a serialized module and into the cache.
 
-use crate::source::Trust;
+use crate::source::{Program, Trust};
 use crate::{console, engine, output, report};
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use wager::{Module, Result};
+use wager::Result;
 
 /// The cells of the progress bar.
 const BAR_WIDTH: usize = 40;
@@ -44,18 +44,18 @@ pub fn execute(options: &Options) -> Result<i32> {
         config.epoch_interruption(true);
     }
     options.engine.with_engine(&config, |engine| {
-        let module = ManuallyDrop::new(options.trust.load(engine, &options.module)?);
+        let program = ManuallyDrop::new(options.trust.load(engine, &options.module)?);
         let path = options.output.clone().or_else(|| default_name(&options.module));
         match path {
-            Some(path) if options.output.is_some() || !options.engine.uses_cache() => write(&module, &path)?,
-            path => fill_cache(&module, path.as_deref())?,
+            Some(path) if options.output.is_some() || !options.engine.uses_cache() => write(&program, &path)?,
+            path => fill_cache(&program, path.as_deref())?,
         }
         Ok(0)
     })
 }
 
-fn write(module: &Module, path: &Path) -> Result<()> {
-    output::write(path, "the serialized module", module.serialize()?)
+fn write(program: &Program, path: &Path) -> Result<()> {
+    output::write(path, "the serialized module", program.serialize()?)
 }
 
 /// In the current directory, wherever the module is.
@@ -64,11 +64,11 @@ fn default_name(module: &Path) -> Option<PathBuf> {
 }
 
 /// Also writes the same code to `path`.
-fn fill_cache(module: &Module, path: Option<&Path>) -> Result<()> {
+fn fill_cache(program: &Program, path: Option<&Path>) -> Result<()> {
     // A cache that cannot be written is better found out before the work than after it.
-    module.save_cache()?;
+    program.save_cache()?;
     let (has_bar, mut shown) = (io::stderr().is_terminal(), None);
-    module.compile_all(|done, total| {
+    program.compile_all(|done, total| {
         let step = Some(1000 * done / total);
         if has_bar && std::mem::replace(&mut shown, step) != step {
             let (bar, end) = ("=".repeat(BAR_WIDTH * done / total), if done == total { "\n" } else { "" });
@@ -76,8 +76,8 @@ fn fill_cache(module: &Module, path: Option<&Path>) -> Result<()> {
         }
     })?;
     // Serializing takes the code that is waiting to be saved, and would compile it again afterwards.
-    let written = path.map(|path| write(module, path));
-    module.save_cache()?;
+    let written = path.map(|path| write(program, path));
+    program.save_cache()?;
     // The cache may be all that was wanted, from a directory that cannot be written.
     if let Some(Err(error)) = written {
         console::print_to_stderr(report::printable(&format!("warning: {error:#}\n")));

@@ -1,10 +1,10 @@
-//! What a guest gets through WASI: its arguments, variables, streams and directories.
+//! What a guest gets through WASI: its arguments, variables, streams, directories and network.
 
 use crate::groups::Settings;
+use crate::network;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use wager::Result;
-use wager::wasi::p1::WasiP1Ctx;
 use wager::wasi::{FsPerms, WasiCtxBuilder};
 
 #[derive(clap::Args)]
@@ -21,13 +21,17 @@ pub struct Grants {
     #[arg(long = "env", value_name = "NAME[=VALUE]")]
     variables: Vec<OsString>,
 
+    /// Grant a component the network: TCP, UDP and name lookup
+    #[arg(long)]
+    net: bool,
+
     /// The guest's name for itself [default: MODULE]
     #[arg(long, value_name = "NAME")]
     argv0: Option<OsString>,
 }
 
 impl Grants {
-    pub fn context(&self, keys: &Settings, path: &OsStr, arguments: &[OsString]) -> Result<WasiP1Ctx> {
+    pub fn builder(&self, keys: &Settings, path: &OsStr, arguments: &[OsString]) -> Result<WasiCtxBuilder> {
         let mut builder = WasiCtxBuilder::new();
         builder.arg_os(self.argv0.as_deref().unwrap_or(path));
         for argument in arguments {
@@ -55,6 +59,10 @@ impl Grants {
         if let Some(bytes) = keys.max_random_size {
             builder.max_random_size(bytes);
         }
+        if let Some(directory) = &keys.cwd {
+            builder.initial_cwd(directory);
+        }
+        network::grant(&mut builder, keys, self.net);
         let grants = [(&self.directories, FsPerms::ReadWrite), (&self.read_only_directories, FsPerms::ReadOnly)];
         for (directories, perms) in grants {
             for directory in directories {
@@ -62,7 +70,7 @@ impl Grants {
                 builder.preopened_dir_os(host, guest, perms)?;
             }
         }
-        Ok(builder.build_p1())
+        Ok(builder)
     }
 }
 

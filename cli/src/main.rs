@@ -1,4 +1,4 @@
-//! The `wager` command: runs WebAssembly modules and spec scripts.
+//! The `wager` command: runs WebAssembly modules, components and spec scripts.
 
 #![deny(unsafe_code)]
 
@@ -12,6 +12,7 @@ mod grants;
 mod groups;
 mod invoke;
 mod limits;
+mod network;
 mod output;
 mod profile;
 mod report;
@@ -44,7 +45,7 @@ struct Arguments {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Run a module under WASI preview 1
+    /// Run a module or a component under WASI
     Run(Box<run::Options>),
     /// Run a module, and report where its time went and what the compiler did
     Profile(Box<profile::Options>),

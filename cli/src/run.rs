@@ -1,10 +1,13 @@
 //! `wager run`: links a module with WASI, applies the limits, and calls it.
 
+mod component;
+mod wave;
+
 use crate::grants::{Grants, split_once};
 use crate::limits::{Limiter, Limits};
-use crate::source::Trust;
+use crate::source::{Program, Trust};
 use crate::{console, ending, engine, invoke, output, profile, report, threads};
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use std::ffi::OsString;
 use std::io;
@@ -29,7 +32,8 @@ pub struct Options {
     #[command(flatten)]
     grants: Grants,
 
-    /// Call this function instead of the default one, with ARG as parameters, and print its results
+    /// Call this function instead of the default one, and print its results. A module's takes ARG as parameters; a
+    /// component's is written as a call, such as 'area(circle(2))'
     #[arg(long, value_name = "EXPORT")]
     invoke: Option<String>,
 
@@ -74,7 +78,7 @@ pub struct Conclusion {
 
 impl Conclusion {
     /// Reports any error, and gives the exit status.
-    pub fn status(&self, error: Option<&Error>, store: &mut Store<Host>) -> Result<i32> {
+    pub fn status<T>(&self, error: Option<&Error>, store: &mut Store<T>) -> Result<i32> {
         // The cache is disposable, so its troubles are not the guest's.
         self.modules.iter().for_each(|module| _ = module.save_cache());
         let Some(error) = error else { return Ok(0) };
@@ -94,15 +98,17 @@ impl Conclusion {
 
 /// Whether the guest itself ended with `error`, as against never getting to run.
 fn ended_guest(error: &Error) -> bool {
-    error.is::<Trap>() || error.is::<I32Exit>() || error.is::<ThrownException>() || error.is::<WasmBacktrace>()
+    let has_stopped = error.is::<Trap>() || error.is::<I32Exit>() || error.is::<ThrownException>();
+    has_stopped || error.is::<WasmBacktrace>() || error.is::<component::BadValue>()
 }
 
 pub fn execute(options: &Options) -> Result<i32> {
     execute_with(options, &options.engine.with_cache(options.config())?, &mut profile::for_run(options))
 }
 
-/// Is shown the main module, and the preloaded ones with their names, before any code runs.
-type OnLoad<'a> = &'a mut dyn FnMut(&Module, &[(&str, &Module)]) -> Result<()>;
+/// Is shown the program, and the preloaded modules with their names, before any code runs.
+type OnLoad<'a> = &'a mut dyn FnMut(&Program, &[(&str, &Module)]) -> Result<()>;
+type OnPreload<'a> = &'a mut dyn FnMut(&[(&str, &Module)]) -> Result<()>;
 
 pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> Result<i32> {
     options.engine.with_engine(config, |engine| options.execute(engine, on_load))
@@ -136,15 +142,23 @@ impl Options {
     fn execute(&self, engine: &Engine, on_load: OnLoad<'_>) -> Result<i32> {
         let (path, arguments) = self.command_line.split_first().context("no module was named")?;
         let keys = self.engine.keys();
-        let host = Host { wasi: self.grants.context(keys, path, arguments)?, limiter: self.limits.limiter(keys) };
+        let mut wasi = self.grants.builder(keys, path, arguments)?;
         // Never dropped: the system frees a large module and its memories faster than they can.
+        let program = ManuallyDrop::new(self.trust.load(engine, path.as_ref())?);
+        let module = match &*program {
+            Program::Module(module) => module,
+            Program::Component(loaded) => {
+                return component::execute(self, loaded, wasi.build(), &mut || on_load(&program, &[]));
+            }
+        };
+        let host = Host { wasi: wasi.build_p1(), limiter: self.limits.limiter(keys) };
         let mut guest = ManuallyDrop::new(Guest {
             store: Store::new(engine, host),
             linker: Linker::new(engine),
             modules: Vec::new(),
             threads: None,
         });
-        let outcome = self.run(&mut guest, path.as_ref(), arguments, on_load);
+        let outcome = self.run(&mut guest, module, arguments, &mut |preloads| on_load(&program, preloads));
         let outcome = guest.end_threads(outcome);
         self.conclusion(&guest.modules).status(outcome.as_ref().err(), &mut guest.store)
     }
@@ -153,45 +167,57 @@ impl Options {
         Conclusion { modules: modules.to_vec(), coredump: self.coredump().map(Path::to_owned), title: self.title() }
     }
 
-    fn run(&self, guest: &mut Guest, path: &Path, arguments: &[OsString], on_load: OnLoad<'_>) -> Result<()> {
+    /// Applies the limits. The guest is watched until the result is dropped.
+    fn start_clock<T>(
+        &self,
+        store: &mut Store<T>,
+        limiter: fn(&mut T) -> &mut Limiter,
+    ) -> Result<Option<ending::Watchdog>> {
+        self.limits.apply(self.engine.keys(), store, limiter)?;
+        let deadline = store.deadline();
+        if let Some(deadline) = deadline {
+            console::set_deadline(deadline);
+        }
+        deadline.map(ending::Watchdog::start).transpose().context("cannot start the timer")
+    }
+
+    fn run(&self, guest: &mut Guest, module: &Module, arguments: &[OsString], on_load: OnPreload<'_>) -> Result<()> {
         let keys = self.engine.keys();
-        let load = |path| self.trust.load(guest.store.engine(), path);
-        let module = ManuallyDrop::new(load(path)?);
+        let path = self.module();
+        let load = |path| match self.trust.load(guest.store.engine(), path)? {
+            Program::Module(module) => Ok(module),
+            Program::Component(_) => bail!("--preload is for core modules, and `{}` is a component", path.display()),
+        };
         let preloads = self.preloads.iter().map(|(_, path)| load(path)).collect::<Result<Vec<_>>>()?;
         if !keys.no_wasi {
             p1::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
         }
         // Few modules want the old name, and the others should not pay for defining it.
-        let mut imports = preloads.iter().chain([&*module]).flat_map(Module::imports);
+        let mut imports = preloads.iter().chain([module]).flat_map(Module::imports);
         if !keys.no_wasi && !keys.no_preview0 && imports.any(|import| import.module() == p0::MODULE) {
             p0::add_to_linker_sync(&mut guest.linker, |host: &mut Host| &mut host.wasi)?;
         }
 
-        on_load(&module, &Vec::from_iter(self.preloads.iter().map(|(name, _)| &**name).zip(&preloads)))?;
-        self.limits.apply(keys, &mut guest.store, |host| &mut host.limiter)?;
-        let deadline = guest.store.deadline();
-        if let Some(deadline) = deadline {
-            console::set_deadline(deadline);
-        }
-        let watchdog = deadline.map(ending::Watchdog::start).transpose().context("cannot start the timer")?;
+        on_load(&Vec::from_iter(self.preloads.iter().map(|(name, _)| &**name).zip(&preloads)))?;
+        let watchdog = self.start_clock(&mut guest.store, |host| &mut host.limiter)?;
         for ((name, path), module) in self.preloads.iter().zip(&preloads) {
             let instance = guest.instantiate(module, path)?;
             guest.linker.instance(&mut guest.store, name, instance)?;
         }
         if keys.unknown_imports_trap {
-            guest.linker.define_unknown_imports_as_traps(&module)?;
+            guest.linker.define_unknown_imports_as_traps(module)?;
         }
         if keys.unknown_imports_default {
-            guest.linker.define_unknown_imports_as_default_values(&mut guest.store, &module)?;
+            guest.linker.define_unknown_imports_as_default_values(&mut guest.store, module)?;
         }
-        if !keys.no_wasi_threads && wager::wasi::threads::is_imported_by(&module) {
-            let conclusion = self.conclusion(&[&preloads[..], &[Module::clone(&module)]].concat());
-            guest.threads = Some(threads::link(&mut guest.linker, &mut guest.store, &module, conclusion)?);
+        if !keys.no_wasi_threads && wager::wasi::threads::is_imported_by(module) {
+            let conclusion = self.conclusion(&[&preloads[..], std::slice::from_ref(module)].concat());
+            guest.threads = Some(threads::link(&mut guest.linker, &mut guest.store, module, conclusion)?);
         }
-        let instance = guest.instantiate(&module, path)?;
+        let instance = guest.instantiate(module, path)?;
         let has_default_export = matches!(module.get_export(""), Some(ExternType::Func(_)));
         let name = self.invoke.as_deref().unwrap_or(if has_default_export { "" } else { "_start" });
-        let function = instance.get_func(&mut guest.store, name).ok_or_else(|| no_function(path, &module, name))?;
+        let function = instance.get_func(&mut guest.store, name).ok_or_else(|| no_function(path, module, name))?;
         // Instantiation has called the initializer, which must not run twice.
         let results = if name == "_initialize" { Vec::new() } else { guest.call(function, name, arguments)? };
         guest.end_threads(Ok(()))?;
@@ -199,12 +225,20 @@ impl Options {
         if self.invoke.is_none() && !has_default_export {
             return Ok(());
         }
-        match console::print(results.iter().map(|value| invoke::show(value) + "\n").collect()) {
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(Error::from(Trap::Interrupt)),
-            printed => printed.map_err(Error::from),
-        }
-        .context("cannot print the results")
+        print(results.iter().map(|value| invoke::show(value) + "\n").collect())
     }
+}
+
+fn print(results: String) -> Result<()> {
+    match console::print(results) {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(Error::from(Trap::Interrupt)),
+        printed => printed.map_err(Error::from),
+    }
+    .context("cannot print the results")
+}
+
+fn cannot_instantiate(error: Error, path: &Path) -> Error {
+    if ended_guest(&error) { error } else { error.context(format!("cannot instantiate `{}`", path.display())) }
 }
 
 struct Guest {
@@ -227,9 +261,8 @@ impl Guest {
     /// Also runs `_initialize`, which a WASI library needs before any other call.
     fn instantiate(&mut self, module: &Module, path: &Path) -> Result<Instance> {
         self.modules.push(module.clone());
-        let instance = self.linker.instantiate(&mut self.store, module).map_err(|error| {
-            if ended_guest(&error) { error } else { error.context(format!("cannot instantiate `{}`", path.display())) }
-        })?;
+        let instance =
+            self.linker.instantiate(&mut self.store, module).map_err(|error| cannot_instantiate(error, path))?;
         if let Some(initialize) = instance.get_func(&mut self.store, "_initialize") {
             self.call(initialize, "_initialize", &[])?;
         }
@@ -246,15 +279,16 @@ impl Guest {
 }
 
 fn no_function(path: &Path, module: &Module, name: &str) -> Error {
-    let exports: Vec<_> = module.exports().map(|export| format!("`{}`", export.name().escape_debug())).collect();
-    let advice = match exports.len() {
+    let advice = match module.exports().len() {
         0 => "it exports nothing".to_owned(),
-        1..=EXPORTS_LISTED => format!("choose one with --invoke; its exports are {}", exports.join(", ")),
-        count => format!(
-            "choose one with --invoke; its exports are {} and {} more",
-            exports[..EXPORTS_LISTED].join(", "),
-            count - EXPORTS_LISTED
-        ),
+        _ => format!("choose one with --invoke; its exports are {}", list(module.exports().map(|it| it.name()))),
     };
     anyhow!("`{}` exports no function `{name}`: {advice}", path.display())
+}
+
+fn list(exports: impl ExactSizeIterator<Item = impl AsRef<str>>) -> String {
+    let rest = exports.len().saturating_sub(EXPORTS_LISTED);
+    let names: Vec<_> =
+        exports.take(EXPORTS_LISTED).map(|name| format!("`{}`", name.as_ref().escape_debug())).collect();
+    if rest == 0 { names.join(", ") } else { format!("{} and {rest} more", names.join(", ")) }
 }

@@ -1,15 +1,18 @@
 //! What each kind of assertion demands. An error says what was expected and what happened instead.
 
-use crate::session::Session;
-use crate::{pattern, trap, value};
+use crate::session::{Session, Values};
+use crate::{component_value, pattern, trap, value};
 use anyhow::{Context, anyhow, bail};
-use wager::{Error, Result, ThrownException, Trap, Val};
+use wager::{Error, Result, ThrownException, Trap};
 use wast::{QuoteWat, WastExecute, WastRet, Wat};
 
 pub(crate) fn returns(session: &mut Session, action: WastExecute<'_>, expected: &[WastRet<'_>]) -> Result<()> {
+    if session.calls_component(&action) {
+        return component_returns(session, action, expected);
+    }
     let expected = expected.iter().map(pattern::core).collect::<Result<Vec<_>>>()?;
-    let actual = session.execute(action);
-    if let Ok(values) = &actual
+    let actual = session.act(action);
+    if let Ok(Values::Core(values)) = &actual
         && values.len() == expected.len()
     {
         let mut all = true;
@@ -23,18 +26,27 @@ pub(crate) fn returns(session: &mut Session, action: WastExecute<'_>, expected: 
     Err(mismatch(&list(expected.into_iter().map(pattern::describe)), actual, session))
 }
 
-pub(crate) fn traps(actual: Result<Vec<Val>>, message: &str, session: &mut Session) -> Result<()> {
-    match trap_of(&actual) {
-        Some(trap) if trap::is_called(trap, message) => Ok(()),
+fn component_returns(session: &mut Session, action: WastExecute<'_>, expected: &[WastRet<'_>]) -> Result<()> {
+    let expected = expected.iter().map(component_value::expected).collect::<Result<Vec<_>>>()?;
+    let expected = list(expected.iter().map(component_value::describe));
+    match session.act(action) {
+        Ok(Values::Component(values)) if list(values.iter().map(component_value::describe)) == expected => Ok(()),
+        actual => Err(mismatch(&expected, actual, session)),
+    }
+}
+
+pub(crate) fn traps(actual: Result<Values>, message: &str, session: &mut Session) -> Result<()> {
+    match &actual {
+        Err(error) if trap::is_called(error, message) => Ok(()),
         _ => Err(mismatch(&format!("the trap {message:?}"), actual, session)),
     }
 }
 
-pub(crate) fn exhausts(actual: Result<Vec<Val>>, session: &mut Session) -> Result<()> {
+pub(crate) fn exhausts(actual: Result<Values>, session: &mut Session) -> Result<()> {
     traps(actual, &trap::trap_wording(Trap::StackOverflow), session)
 }
 
-pub(crate) fn throws(actual: Result<Vec<Val>>, session: &mut Session) -> Result<()> {
+pub(crate) fn throws(actual: Result<Values>, session: &mut Session) -> Result<()> {
     match actual {
         Err(error) if error.is::<ThrownException>() => Ok(()),
         _ => Err(mismatch("an uncaught exception", actual, session)),
@@ -55,21 +67,24 @@ pub(crate) fn does_not_link(session: &mut Session, module: Wat<'_>, message: &st
     let module = module.with_context(|| format!("expected {expected}, got a refused module"))?;
     match session.instantiate(&module) {
         Ok(_) => bail!("expected {expected}, got an instance"),
-        Err(error) if error.is::<Trap>() || error.is::<ThrownException>() => {
+        Err(error) if trap::is_trap(&error) || error.is::<ThrownException>() => {
             Err(mismatch(&expected, Err(error), session))
         }
         Err(_) => Ok(()),
     }
 }
 
-fn trap_of(actual: &Result<Vec<Val>>) -> Option<Trap> {
+fn trap_of(actual: &Result<Values>) -> Option<Trap> {
     actual.as_ref().err()?.downcast_ref().copied()
 }
 
-fn mismatch(expected: &str, actual: Result<Vec<Val>>, session: &mut Session) -> Error {
+fn mismatch(expected: &str, actual: Result<Values>, session: &mut Session) -> Error {
     let actual = match (trap_of(&actual), actual) {
         (Some(trap), _) => format!("the trap {:?}", trap::trap_wording(trap)),
-        (None, Ok(values)) => list(values.iter().map(|value| value::describe_value(session.store(), value))),
+        (None, Ok(Values::Core(values))) => {
+            list(values.iter().map(|value| value::describe_value(session.store(), value)))
+        }
+        (None, Ok(Values::Component(values))) => list(values.iter().map(component_value::describe)),
         (None, Err(error)) if error.is::<ThrownException>() => "an uncaught exception".to_owned(),
         (None, Err(error)) => format!("an error: {error:#}"),
     };

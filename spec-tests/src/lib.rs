@@ -1,4 +1,4 @@
-//! Runs `.wast` scripts, the format of the official WebAssembly tests, on Wager's public API.
+//! Runs `.wast` scripts, the format of the official tests of modules and components, on Wager's public API.
 //!
 //! Every directive is checked, and one that cannot be run is a failure. A module that must be refused may be
 //! refused in any words, because the standard does not fix them.
@@ -18,7 +18,9 @@
 #![warn(missing_docs)]
 
 mod assertion;
+mod component_value;
 mod mode;
+mod names;
 mod pattern;
 mod script;
 mod session;

@@ -98,9 +98,9 @@ impl<'text> Walk<'_, 'text> {
             Thread(thread) => return self.start(thread),
             Wait { thread, .. } => return self.wait(thread.name()),
             AssertReturn { exec, results, .. } => assertion::returns(session, exec, &results),
-            AssertTrap { exec, message, .. } => assertion::traps(session.execute(exec), message, session),
+            AssertTrap { exec, message, .. } => assertion::traps(session.act(exec), message, session),
             AssertExhaustion { call, .. } => assertion::exhausts(session.invoke(&call), session),
-            AssertException { exec, .. } => assertion::throws(session.execute(exec), session),
+            AssertException { exec, .. } => assertion::throws(session.act(exec), session),
             AssertMalformed { module, message, .. }
             | AssertMalformedCustom { module, message, .. }
             | AssertInvalid { module, message, .. }

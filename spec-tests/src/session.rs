@@ -1,45 +1,43 @@
 //! The store of a running script, its named modules and instances, and the commands that act on them.
 
-use crate::{spectest, value};
+use crate::names::Names;
+use crate::{component_value, spectest, value};
 use anyhow::{Context, anyhow, bail};
-use std::collections::HashMap;
 use std::task::{Poll, Waker};
 use std::time::Duration;
-use wager::{Engine, Extern, Linker, Module, Result, Store, ThrownException, UpdateDeadline, Val};
+use wager::component::{self, Component};
+use wager::{
+    CodeBuilder, CodeHint, Engine, Extern, Linker, Module, Result, Store, ThrownException, UpdateDeadline, Val,
+};
 use wast::token::Id;
 use wast::{QuoteWat, WastDirective, WastExecute, WastInvoke};
 
 /// An instance, as far as a script can see it. One that a thread was lent has only its shared memories.
 type Exports = Vec<(String, Extern)>;
 
-/// Things that a script refers to by `$name`, or without a name for the latest.
-struct Names<T> {
-    kind: &'static str,
-    named: HashMap<String, T>,
-    latest: Option<T>,
+/// What a script can define.
+#[derive(Clone)]
+pub(crate) enum Definition {
+    Module(Module),
+    Component(Component),
 }
 
-impl<T: Clone> Names<T> {
-    fn new(kind: &'static str) -> Self {
-        Self { kind, named: HashMap::new(), latest: None }
-    }
+#[derive(Clone, Copy)]
+pub(crate) enum Instance {
+    /// An index into [`Session::exports`].
+    Core(usize),
+    Component(component::Instance),
+}
 
-    /// A failed definition unbinds its name, so that what follows cannot pass by reaching an earlier one.
-    fn bind(&mut self, id: Option<Id<'_>>, made: Result<T>) -> Result<()> {
-        self.latest = made.as_ref().ok().cloned();
-        match (id, &self.latest) {
-            (Some(id), Some(item)) => self.named.insert(id.name().to_owned(), item.clone()),
-            (Some(id), None) => self.named.remove(id.name()),
-            (None, _) => None,
-        };
-        made.map(drop)
-    }
+/// The results of an action.
+pub(crate) enum Values {
+    Core(Vec<Val>),
+    Component(Vec<component::Val>),
+}
 
-    fn get(&self, id: Option<Id<'_>>) -> Result<&T> {
-        match id {
-            Some(id) => self.named.get(id.name()).ok_or_else(|| anyhow!("there is no {} ${}", self.kind, id.name())),
-            None => self.latest.as_ref().ok_or_else(|| anyhow!("there is no current {}", self.kind)),
-        }
+impl Values {
+    fn into_core(self) -> Vec<Val> {
+        if let Self::Core(values) = self { values } else { Vec::new() }
     }
 }
 
@@ -56,9 +54,8 @@ pub struct Budget {
 pub struct Session {
     store: Store<()>,
     linker: Linker<()>,
-    modules: Names<Module>,
-    /// Indices into `exports`.
-    instances: Names<usize>,
+    modules: Names<Definition>,
+    instances: Names<Instance>,
     exports: Vec<Exports>,
     /// Whether calls are async.
     yields: bool,
@@ -127,10 +124,22 @@ impl Session {
 
     /// The exports of the instance with this name, or of the latest.
     pub fn exports(&self, instance: Option<Id<'_>>) -> Result<&[(String, Extern)]> {
-        Ok(&self.exports[*self.instances.get(instance)?])
+        Ok(&self.exports[self.core_instance(instance)?])
     }
 
-    /// Carries out a `module`, `register` or `invoke`, and returns the results if it is a call.
+    fn core_instance(&self, id: Option<Id<'_>>) -> Result<usize> {
+        match *self.instances.get(id)? {
+            Instance::Core(index) => Ok(index),
+            Instance::Component(_) => bail!("the instance is a component's, and has no core exports"),
+        }
+    }
+
+    /// Whether the action is a call of a component.
+    pub(crate) fn calls_component(&self, action: &WastExecute<'_>) -> bool {
+        matches!(action, WastExecute::Invoke(call) if matches!(self.instances.get(call.module), Ok(Instance::Component(_))))
+    }
+
+    /// Carries out a `module`, `register` or `invoke`, and returns the results if it is a call of a core function.
     pub fn perform(&mut self, directive: WastDirective<'_>) -> Result<Vec<Val>> {
         match directive {
             WastDirective::Module(module) => {
@@ -145,32 +154,60 @@ impl Session {
                 self.instances.bind(name, instance)?;
             }
             WastDirective::Register { name, module, .. } => {
-                for (field, export) in &self.exports[*self.instances.get(module)?] {
+                for (field, export) in &self.exports[self.core_instance(module)?] {
                     self.linker.define(&self.store, name, field, export.clone())?;
                 }
             }
-            WastDirective::Invoke(call) => return self.invoke(&call),
+            WastDirective::Invoke(call) => return self.invoke(&call).map(Values::into_core),
             _ => bail!("the directive is not a module, a registration or a call"),
         }
         Ok(Vec::new())
     }
 
-    /// Carries out the action of an assertion.
+    /// Carries out the action of an assertion, and returns its core values.
     pub fn execute(&mut self, action: WastExecute<'_>) -> Result<Vec<Val>> {
+        self.act(action).map(Values::into_core)
+    }
+
+    pub(crate) fn act(&mut self, action: WastExecute<'_>) -> Result<Values> {
         match action {
             WastExecute::Invoke(call) => self.invoke(&call),
             WastExecute::Wat(module) => {
                 let module = self.compile(QuoteWat::Wat(module))?;
-                self.instantiate(&module).map(|_| Vec::new())
+                self.instantiate(&module).map(|_| Values::Core(Vec::new()))
             }
             WastExecute::Get { module, global: name, .. } => match self.export(module, name)? {
-                Extern::Global(global) => Ok(vec![global.get(&mut self.store)]),
+                Extern::Global(global) => Ok(Values::Core(vec![global.get(&mut self.store)])),
                 _ => bail!("the export {name:?} is not a global"),
             },
         }
     }
 
-    pub(crate) fn invoke(&mut self, call: &WastInvoke<'_>) -> Result<Vec<Val>> {
+    pub(crate) fn invoke(&mut self, call: &WastInvoke<'_>) -> Result<Values> {
+        match *self.instances.get(call.module)? {
+            Instance::Core(_) => self.invoke_core(call).map(Values::Core),
+            Instance::Component(instance) => self.invoke_component(instance, call).map(Values::Component),
+        }
+    }
+
+    fn invoke_component(
+        &mut self,
+        instance: component::Instance,
+        call: &WastInvoke<'_>,
+    ) -> Result<Vec<component::Val>> {
+        let func = instance.get_func(&mut self.store, call.name);
+        let func = func.with_context(|| format!("there is no exported function {:?}", call.name))?;
+        let args = call.args.iter().map(component_value::argument).collect::<Result<Vec<_>>>()?;
+        let mut results = vec![component::Val::Bool(false); func.ty(&self.store).results().len()];
+        if self.yields {
+            finish(func.call_async(&mut self.store, &args, &mut results))?;
+        } else {
+            func.call(&mut self.store, &args, &mut results)?;
+        }
+        Ok(results)
+    }
+
+    fn invoke_core(&mut self, call: &WastInvoke<'_>) -> Result<Vec<Val>> {
         let Extern::Func(func) = self.export(call.module, call.name)? else {
             bail!("the export {:?} is not a function", call.name);
         };
@@ -184,12 +221,34 @@ impl Session {
         self.settle(called).map(|()| results)
     }
 
-    pub(crate) fn compile(&self, mut module: QuoteWat<'_>) -> Result<Module> {
+    pub(crate) fn compile(&self, mut module: QuoteWat<'_>) -> Result<Definition> {
         let bytes = module.encode().map_err(|error| anyhow!("malformed text: {}", error.message()))?;
-        Module::from_binary(self.store.engine(), &bytes)
+        let engine = self.store.engine();
+        match CodeBuilder::new(engine).wasm_binary(&bytes, None)?.hint() {
+            Some(CodeHint::Component) => Component::from_binary(engine, &bytes).map(Definition::Component),
+            _ => Module::from_binary(engine, &bytes).map(Definition::Module),
+        }
     }
 
-    pub(crate) fn instantiate(&mut self, module: &Module) -> Result<usize> {
+    pub(crate) fn instantiate(&mut self, definition: &Definition) -> Result<Instance> {
+        match definition {
+            Definition::Module(module) => self.instantiate_core(module).map(Instance::Core),
+            Definition::Component(component) => self.instantiate_component(component).map(Instance::Component),
+        }
+    }
+
+    /// The official scripts import nothing from the host.
+    fn instantiate_component(&mut self, component: &Component) -> Result<component::Instance> {
+        let linker = component::Linker::new(self.store.engine());
+        let instance = if self.yields {
+            finish(linker.instantiate_async(&mut self.store, component))
+        } else {
+            linker.instantiate(&mut self.store, component)
+        };
+        self.settle(instance)
+    }
+
+    fn instantiate_core(&mut self, module: &Module) -> Result<usize> {
         let instance = if self.yields {
             finish(self.linker.instantiate_async(&mut self.store, module))
         } else {
@@ -207,7 +266,7 @@ impl Session {
         if shared.is_some() {
             let memories = self.exports(shared)?.iter().filter(|(_, export)| matches!(export, Extern::SharedMemory(_)));
             session.exports.push(memories.cloned().collect());
-            session.instances.bind(shared, Ok(0))?;
+            session.instances.bind(shared, Ok(Instance::Core(0)))?;
         }
         Ok(session)
     }
@@ -218,7 +277,7 @@ impl Session {
         self.modules.bind(name, compiled)
     }
 
-    fn instantiate_defined(&mut self, id: Option<Id<'_>>) -> Result<usize> {
+    fn instantiate_defined(&mut self, id: Option<Id<'_>>) -> Result<Instance> {
         let module = self.modules.get(id)?.clone();
         self.instantiate(&module).context("the module was not instantiated")
     }

@@ -1,6 +1,6 @@
 //! What the official scripts call each kind of trap.
 
-use wager::Trap;
+use wager::{Error, Trap};
 
 /// A trap's first row is the wording that is written for it.
 const WORDINGS: &[(Trap, &str)] = &[
@@ -28,6 +28,30 @@ const WORDINGS: &[(Trap, &str)] = &[
     (Trap::CastFailure, "cast failure"),
     (Trap::Interrupt, "interrupt"),
     (Trap::OutOfFuel, "out of fuel"),
+    (Trap::CannotEnterComponent, "cannot enter component instance"),
+    (Trap::CannotLeaveComponent, "cannot leave component instance"),
+    (Trap::InvalidChar, "invalid `char` bit pattern"),
+    (Trap::InvalidDiscriminant, "invalid variant discriminant"),
+    (Trap::StringOutOfBounds, "string content out-of-bounds"),
+    (Trap::StringOutOfBounds, "string pointer/length out of bounds of memory"),
+    (Trap::ListOutOfBounds, "list content out-of-bounds"),
+    (Trap::ListOutOfBounds, "list pointer/length out of bounds of memory"),
+    (Trap::ListOutOfBounds, "realloc return: beyond end of memory"),
+    (Trap::UnalignedPointer, "unaligned pointer"),
+    (Trap::UnalignedPointer, "realloc return: result not aligned"),
+    (Trap::UncaughtException, "uncaught exception propagated out of component"),
+];
+
+/// How the traps of the canonical ABI start that have no [`Trap`], because they name a handle or a position.
+const DETAILED_TRAPS: &[&str] = &[
+    "unknown handle index",
+    "handle index",
+    "cannot give away handle index",
+    "cannot remove owned resource while borrowed",
+    "borrow handles still remain",
+    "invalid utf-8",
+    "incomplete utf-8",
+    "unpaired surrogate",
 ];
 
 /// The message with which an `assert_trap` expects this kind of trap.
@@ -36,8 +60,24 @@ pub fn trap_wording(trap: Trap) -> String {
 }
 
 /// Scripts may cut a wording short ("out of bounds") or add a detail ("uninitialized element 7").
-pub(crate) fn is_called(trap: Trap, message: &str) -> bool {
-    wordings(trap).any(|wording| wording.starts_with(message) || message.starts_with(wording))
+pub(crate) fn is_called(error: &Error, message: &str) -> bool {
+    let message = message.strip_prefix("wasm trap: ").unwrap_or(message);
+    match error.downcast_ref() {
+        Some(&trap) => wordings(trap).any(|wording| wording.starts_with(message) || message.starts_with(wording)),
+        None => detailed_trap(error).is_some_and(|text| words(&text).zip(words(message)).all(|(a, b)| a == b)),
+    }
+}
+
+pub(crate) fn is_trap(error: &Error) -> bool {
+    error.is::<Trap>() || detailed_trap(error).is_some()
+}
+
+fn detailed_trap(error: &Error) -> Option<String> {
+    Some(error.root_cause().to_string()).filter(|text| DETAILED_TRAPS.iter().any(|start| text.starts_with(start)))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split([' ', ',']).filter(|word| !word.is_empty())
 }
 
 fn wordings(trap: Trap) -> impl Iterator<Item = &'static str> {

@@ -3,7 +3,7 @@
 use super::Group;
 use super::form::Form;
 use super::key::Setter::{Count, Number, Switch};
-use super::key::{Action, FOR_COMPONENTS, Key, hint, sets};
+use super::key::{Action, Key, hint, sets};
 
 const GUARDS: &str = "it is --no-guard-pages that chooses between guard pages and checks";
 const NO_GROWTH: &str = "a memory reserves all that it can need at once";
@@ -34,6 +34,11 @@ pub static GROUP: Group = Group { short: 'O', long: "optimize", about: "Address 
     sets("pooling-max-memory-size", Number(|it, bytes| it.pool_memory_size = Some(bytes as usize)), "the most bytes in a memory"),
     sets("pooling-table-elements", Number(|it, most| it.pool_table_elements = Some(most as usize)), "the most elements in a table"),
     sets("pooling-max-core-instance-size", Number(|it, bytes| _ = it.pool.max_core_instance_size(bytes as usize)), "the most bytes for an instance's own state"),
+    sets("pooling-total-component-instances", Count(|it, most| _ = it.pool.total_component_instances(most)), "the most instances of components"),
+    sets("pooling-max-component-instance-size", Number(|it, bytes| _ = it.pool.max_component_instance_size(bytes as usize)), "the most bytes for the state of a component's core instances"),
+    sets("pooling-max-core-instances-per-component", Count(|it, most| _ = it.pool.max_core_instances_per_component(most)), "the most core instances in a component"),
+    sets("pooling-max-memories-per-component", Count(|it, most| _ = it.pool.max_memories_per_component(most)), "the most memories in a component"),
+    sets("pooling-max-tables-per-component", Count(|it, most| _ = it.pool.max_tables_per_component(most)), "the most tables in a component"),
     sets("pooling-max-unused-warm-slots", Count(|it, most| _ = it.pool.max_unused_warm_slots(most)), "the most memories that are kept for reuse"),
 
     hint("opt-level", Form::OneOf(&["0", "1", "2", "s"]), "only hot code is compiled, and always for speed"),
@@ -53,11 +58,6 @@ pub static GROUP: Group = Group { short: 'O', long: "optimize", about: "Address 
     hint("pooling-table-keep-resident", Form::Number, NOT_RESIDENT),
     hint("pooling-async-stack-keep-resident", Form::Number, NOT_RESIDENT),
     hint("pooling-max-memory-protection-keys", Form::Number, NO_KEYS),
-    hint("pooling-total-component-instances", Form::Count, FOR_COMPONENTS),
-    hint("pooling-max-component-instance-size", Form::Number, FOR_COMPONENTS),
-    hint("pooling-max-core-instances-per-component", Form::Count, FOR_COMPONENTS),
-    hint("pooling-max-memories-per-component", Form::Count, FOR_COMPONENTS),
-    hint("pooling-max-tables-per-component", Form::Count, FOR_COMPONENTS),
 
     Key { name: "signals-based-traps", action: Action::RefusedAs(false, Form::Switch), text: "both tiers need a signal handler" },
     Key { name: "pooling-memory-protection-keys", action: Action::RefusedAs(true, OR_AUTO), text: NO_KEYS },

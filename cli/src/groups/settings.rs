@@ -37,6 +37,17 @@ pub struct Settings {
     pub no_stdout: bool,
     pub no_stderr: bool,
     pub max_random_size: Option<u64>,
+    pub cwd: Option<String>,
+
+    pub inherits_network: Option<bool>,
+    pub name_lookup: Option<bool>,
+    pub tcp: Option<bool>,
+    pub udp: Option<bool>,
+    pub has_network_error_code: bool,
+
+    pub hostcall_fuel: Option<usize>,
+    pub max_resources: Option<usize>,
+    pub max_component_handles: Option<usize>,
 }
 
 impl Settings {

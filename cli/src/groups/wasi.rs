@@ -2,10 +2,9 @@
 
 use super::Group;
 use super::form::Form;
-use super::key::Setter::{Number, Switch};
+use super::key::Setter::{Number, Path, Switch};
 use super::key::{FOR_COMPONENTS, absent, hint, refused, sets};
 
-const NO_NETWORK: &str = "WASI preview 1 cannot open a socket";
 const NO_LISTENER: &str = "Wager hands a guest no listening socket";
 const NO_NN: &str = "Wager has no wasi-nn";
 const NO_CONFIG: &str = "Wager has no wasi-config";
@@ -22,20 +21,22 @@ pub static GROUP: Group = Group { short: 'S', long: "wasi", about: "Parts of WAS
     sets("inherit-stdout", Switch(|it, on| it.no_stdout = !on), "on by default; otherwise the guest's output is dropped"),
     sets("inherit-stderr", Switch(|it, on| it.no_stderr = !on), "the same for stderr"),
     sets("max-random-size", Number(|it, bytes| it.max_random_size = Some(bytes)), "the most random bytes for one call"),
+    sets("cwd", Path(|it, path| it.cwd = Some(path.into())), "the working directory that a component is told"),
+    sets("inherit-network", Switch(|it, on| it.inherits_network = Some(on)), "a component's TCP and UDP, with any address"),
+    sets("allow-ip-name-lookup", Switch(|it, on| it.name_lookup = Some(on)), "a component's lookup of host names"),
+    sets("tcp", Switch(|it, on| it.tcp = Some(on)), "TCP sockets; on with `inherit-network`"),
+    sets("udp", Switch(|it, on| it.udp = Some(on)), "UDP sockets; on with `inherit-network`"),
+    sets("network-error-code", Switch(|it, on| it.has_network_error_code = on), "the unstable function of that name"),
+    sets("hostcall-fuel", Number(|it, bytes| it.hostcall_fuel = Some(bytes as usize)), "the most bytes for the values that a component passes in one call"),
+    sets("max-resources", Number(|it, most| it.max_resources = Some(most as usize)), "the most streams, files and the like that a component holds"),
+    sets("max-component-handles", Number(|it, most| it.max_component_handles = Some(most as usize)), "the most handles to resources of any kind"),
 
     hint("preview2", Form::Switch, "there is one implementation of preview 1"),
-    hint("allow-ip-name-lookup", Form::Switch, NO_NETWORK),
-    hint("inherit-network", Form::Switch, NO_NETWORK),
-    hint("tcp", Form::Switch, NO_NETWORK),
-    hint("udp", Form::Switch, NO_NETWORK),
-    hint("cwd", Form::Text("DIR"), "WASI preview 1 has no working directory"),
-    hint("cli-exit-with-code", Form::Switch, FOR_COMPONENTS),
+    hint("cli-exit-with-code", Form::Switch, "a component can always exit with a code"),
     hint("http-outgoing-body-buffer-chunks", Form::Number, FOR_COMPONENTS),
     hint("http-outgoing-body-chunk-size", Form::Number, FOR_COMPONENTS),
-    hint("max-component-handles", Form::Number, FOR_COMPONENTS),
     hint("max-http-fields-size", Form::Number, FOR_COMPONENTS),
-    hint("network-error-code", Form::Switch, FOR_COMPONENTS),
-    hint("p3", Form::Switch, FOR_COMPONENTS),
+    hint("p3", Form::Switch, "a component that needs WASI 0.3 is refused"),
 
     absent("http", "Wager has no wasi-http"),
     absent("tls", "Wager has no wasi-tls"),
@@ -47,6 +48,4 @@ pub static GROUP: Group = Group { short: 'S', long: "wasi", about: "Parts of WAS
     refused("keyvalue-in-memory-data", Form::Text("NAME=VALUE"), NO_KEYVALUE),
     absent("listenfd", NO_LISTENER),
     refused("tcplisten", Form::Text("ADDRESS"), NO_LISTENER),
-    refused("hostcall-fuel", Form::Number, "Wager does not meter the bytes of a WASI call"),
-    refused("max-resources", Form::Number, "it is `ulimit -n` that limits a guest's open files"),
 ]};

@@ -2,9 +2,11 @@
 
 use super::form::Form;
 use super::key::Setter::{Duration, Number, Proposal, Switch};
-use super::key::{Action, FOR_COMPONENTS, absent, for_run, hint, sets};
+use super::key::{Action, absent, for_run, hint, sets};
 use super::{Group, Settings};
 use wager::Config;
+
+const REFUSED_AT_LOAD: &str = "a component that needs it is refused";
 
 #[rustfmt::skip]
 pub static GROUP: Group = Group { short: 'W', long: "wasm", about: "Limits and proposals; `-W help` lists the keys", keys: &[
@@ -27,6 +29,9 @@ pub static GROUP: Group = Group { short: 'W', long: "wasm", about: "Limits and p
 
     sets("all-proposals", Switch(switch_all), "each proposal below that has no key of its own; all are on by default"),
     sets("bulk-memory", Proposal(Config::wasm_bulk_memory), "bulk operators on memories and tables"),
+    sets("component-model", Proposal(Config::wasm_component_model), "components"),
+    sets("component-model-implements", Proposal(Config::wasm_component_model_implements), "the `implements` annotation"),
+    sets("component-model-map", Proposal(Config::wasm_component_model_map), "the `map` type"),
     sets("custom-page-sizes", Proposal(Config::wasm_custom_page_sizes), "pages of one byte"),
     sets("exceptions", Proposal(Config::wasm_exceptions), "exceptions, standard and legacy"),
     sets("extended-const", Proposal(Config::wasm_extended_const), "arithmetic in constant expressions"),
@@ -45,18 +50,15 @@ pub static GROUP: Group = Group { short: 'W', long: "wasm", about: "Limits and p
     hint("branch-hinting", Form::Switch, "branch hints are always read"),
     hint("relaxed-simd-deterministic", Form::Switch, "a relaxed operator always has one result"),
     hint("unknown-exports-allow", Form::Switch, "a module may always export anything"),
-    hint("component-model", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-async", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-async-stackful", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-error-context", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-fixed-length-lists", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-gc", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-implements", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-map", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-memory64", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-more-async-builtins", Form::Switch, FOR_COMPONENTS),
-    hint("component-model-threading", Form::Switch, FOR_COMPONENTS),
-    hint("concurrency-support", Form::Switch, FOR_COMPONENTS),
+    hint("component-model-async", Form::Switch, REFUSED_AT_LOAD),
+    hint("component-model-async-stackful", Form::Switch, REFUSED_AT_LOAD),
+    hint("component-model-error-context", Form::Switch, REFUSED_AT_LOAD),
+    hint("component-model-fixed-length-lists", Form::Switch, REFUSED_AT_LOAD),
+    hint("component-model-gc", Form::Switch, REFUSED_AT_LOAD),
+    hint("component-model-memory64", Form::Switch, REFUSED_AT_LOAD),
+    hint("component-model-more-async-builtins", Form::Switch, REFUSED_AT_LOAD),
+    hint("component-model-threading", Form::Switch, REFUSED_AT_LOAD),
+    hint("concurrency-support", Form::Switch, REFUSED_AT_LOAD),
 
     absent("async-stack-zeroing", "stacks are used again without being wiped"),
     absent("shared-everything-threads", "Wager lacks that proposal"),

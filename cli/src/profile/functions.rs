@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use wager::profile::{FrameKind, Function, Profile, SampledFunction, Stacks};
+use wager::profile::{FrameKind, Function, Profile, SampledFunction, Stacks, Symbol};
 
 /// A caller or a callee.
 pub struct Neighbour {
@@ -32,9 +32,18 @@ pub fn name(function: &SampledFunction) -> String {
     }
 }
 
+pub fn symbol_name(Symbol { name, module, .. }: &Symbol) -> String {
+    module.as_ref().map_or_else(|| name.clone(), |module| format!("{name} ({module})"))
+}
+
+/// What tells a function from the others of a profile.
+pub fn key(symbol: &Symbol) -> (Option<&str>, u32) {
+    (symbol.module.as_deref(), symbol.index)
+}
+
 /// By their own time. Those that no sample has met follow, by their work in the interpreter.
 pub fn hottest(profile: &Profile) -> Vec<HotFunction<'_>> {
-    let mut unsampled: HashMap<_, _> = profile.functions.iter().map(|it| (it.symbol.index, it)).collect();
+    let mut unsampled: HashMap<_, _> = profile.functions.iter().map(|it| (key(&it.symbol), it)).collect();
     let mut list = Vec::new();
     if let Some(stacks) = &profile.stacks {
         let kinds: HashMap<_, _> = stacks.nodes.iter().map(|node| (node.function, node.kind)).collect();
@@ -43,7 +52,7 @@ pub fn hottest(profile: &Profile) -> Vec<HotFunction<'_>> {
             if kinds[&index] == FrameKind::Omitted && sampled.self_samples == 0 {
                 continue;
             }
-            let function = sampled.index.and_then(|index| unsampled.remove(&index));
+            let function = sampled.index.and_then(|index| unsampled.remove(&(sampled.module.as_deref(), index)));
             let neighbour = |(other, samples): (usize, u64)| {
                 let share = samples as f64 / sampled.total_samples as f64;
                 (other != index).then(|| Neighbour { name: name(&stacks.functions[other]), share })
@@ -59,9 +68,9 @@ pub fn hottest(profile: &Profile) -> Vec<HotFunction<'_>> {
             });
         }
     }
-    for function in profile.functions.iter().filter(|function| unsampled.contains_key(&function.symbol.index)) {
+    for function in profile.functions.iter().filter(|function| unsampled.contains_key(&key(&function.symbol))) {
         list.push(HotFunction {
-            name: function.symbol.name.clone(),
+            name: symbol_name(&function.symbol),
             tier: function.tier.to_string(),
             self_share: 0.0,
             total_share: 0.0,

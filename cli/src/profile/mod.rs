@@ -11,6 +11,7 @@ mod timeline;
 
 pub use strategy::Strategy;
 
+use crate::source::Program;
 use crate::{console, ending, output, report, run, signals, threads};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -51,8 +52,8 @@ pub fn execute(options: &Options) -> Result<i32> {
     signals::catch_termination();
     let mut config = options.run.config();
     config.record_events(true);
-    run::execute_with(&options.run, &config, &mut |module, preloads| {
-        let sampler = start(&options.run, module, preloads)?;
+    run::execute_with(&options.run, &config, &mut |program, preloads| {
+        let sampler = start(&options.run, program, preloads)?;
         let (reports, title) = (options.reports.clone(), options.run.title());
         ending::report_at_exit(move |status| match sampler.profile() {
             Some(profile) if status != report::UNUSABLE || !profile.functions.is_empty() => {
@@ -65,21 +66,24 @@ pub fn execute(options: &Options) -> Result<i32> {
 }
 
 /// What `wager run` does once it has loaded its modules.
-pub fn for_run(options: &run::Options) -> impl FnMut(&Module, &[(&str, &Module)]) -> Result<()> {
+pub fn for_run(options: &run::Options) -> impl FnMut(&Program, &[(&str, &Module)]) -> Result<()> {
     let is_asked = matches!(options.profile, Some(Strategy::Guest { .. }));
     if is_asked {
         signals::catch_termination();
     }
-    move |module, preloads| if is_asked { start(options, module, preloads).map(drop) } else { Ok(()) }
+    move |program, preloads| if is_asked { start(options, program, preloads).map(drop) } else { Ok(()) }
 }
 
 /// Samples until the process ends, and then writes the file of `--profile guest` if there is to be one.
-fn start(options: &run::Options, module: &Module, preloads: &[(&str, &Module)]) -> Result<SamplerHandle> {
+fn start(options: &run::Options, program: &Program, preloads: &[(&str, &Module)]) -> Result<SamplerHandle> {
     let (path, interval) = match options.profile.clone() {
         Some(Strategy::Guest { path, interval }) => (Some(path), interval),
         _ => (None, Duration::ZERO),
     };
-    let sampler = ManuallyDrop::new(Sampler::start_with_interval(module, interval)?);
+    let sampler = ManuallyDrop::new(match program {
+        Program::Module(module) => Sampler::start_with_interval(module, interval),
+        Program::Component(component) => Sampler::start_component(component, interval),
+    }?);
     threads::sample_for(sampler.handle());
     preloads.iter().for_each(|(name, module)| sampler.add_module(name, module));
     if let Some(path) = path {

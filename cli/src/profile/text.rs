@@ -110,7 +110,7 @@ fn details(function: &Function) -> Vec<String> {
     if sites.is_empty() && function.code.is_empty() {
         return Vec::new();
     }
-    let mut lines = vec![String::new(), function.symbol.name.clone()];
+    let mut lines = vec![String::new(), functions::symbol_name(&function.symbol)];
     for site in sites {
         let (kind, runs) = (summary::site_kind(site), counted(site.runs, "run"));
         let outcomes = summary::outcomes(site).join(", ");

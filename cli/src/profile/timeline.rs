@@ -1,5 +1,6 @@
 //! The page's timeline, from loading to the end: what kind of code ran, and when each function was compiled or left.
 
+use super::functions::{key, symbol_name};
 use super::html::Text;
 use super::names::shorten;
 use super::summary::{self, counted, duration, percent};
@@ -58,14 +59,17 @@ impl Display for Timeline<'_> {
         self.histogram(f, "deopt", &all, |step| step.deopts)?;
 
         let mut rest = BTreeMap::<_, Vec<_>>::new();
-        timeline.entries.iter().for_each(|entry| rest.entry(entry.function).or_default().push(entry));
-        let mut lanes: Vec<_> = functions.iter().filter_map(|it| Some((it, rest.remove(&it.symbol.index)?))).collect();
+        timeline
+            .entries
+            .iter()
+            .for_each(|entry| rest.entry((entry.module.as_deref(), entry.function)).or_default().push(entry));
+        let mut lanes: Vec<_> = functions.iter().filter_map(|it| Some((it, rest.remove(&key(&it.symbol))?))).collect();
         let deopts = |entries: &[&TimelineEntry]| entries.iter().map(|entry| entry.totals.deopts).sum::<u64>();
         let hot = HOT_LANES.min(lanes.len());
         lanes[hot..].sort_by_key(|(_, entries)| Reverse(deopts(entries)));
         let others = lanes.split_off((HOT_LANES + DEOPT_LANES).min(lanes.len()));
         for (function, entries) in lanes {
-            self.lane(f, &function.symbol.name, &by_step(entries))?;
+            self.lane(f, &symbol_name(&function.symbol), &by_step(entries))?;
         }
         let others = by_step(others.into_iter().map(|(_, entries)| entries).chain(rest.into_values()).flatten());
         if !others.is_empty() {

@@ -44,9 +44,9 @@ fn other_files_are_refused() {
 }
 
 #[test]
-fn a_component_is_called_one() {
-    run_module(b"\0asm\x0d\0\x01\0").is_refused(&["is a WebAssembly component"]);
-    run_module("(component)").is_refused(&["is a WebAssembly component"]);
+fn an_empty_component_is_no_command() {
+    run_module(b"\0asm\x0d\0\x01\0").is_refused(&["wasi:cli/run", "it exports no function"]);
+    run_module("(component)").is_refused(&["wasi:cli/run", "it exports no function"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod bad_input;
 #[cfg(feature = "cranelift")]
 mod cache;
+mod components;
 mod endings;
 #[cfg(feature = "cranelift")]
 mod engine_options;

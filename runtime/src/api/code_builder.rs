@@ -6,7 +6,7 @@ use crate::{Engine, Module, Result, ensure};
 use std::borrow::Cow;
 use std::path::Path;
 
-/// Takes a module's bytes or file, and then loads or serializes it.
+/// Takes the bytes or the file of a module or a component, and then loads or serializes it.
 ///
 /// ```
 /// let engine = wager::Engine::default();
@@ -82,10 +82,14 @@ impl<'a> CodeBuilder<'a> {
 
     /// As [`Module::from_binary`].
     pub fn compile_module(&self) -> Result<Module> {
-        let module = Module::from_binary(self.engine, self.binary.as_deref().context("the builder has no module yet")?);
+        self.load(Module::from_binary)
+    }
+
+    pub(crate) fn load<T>(&self, from_binary: fn(&Engine, &[u8]) -> Result<T>) -> Result<T> {
+        let loaded = from_binary(self.engine, self.binary.as_deref().context("the builder has no module yet")?);
         match self.path {
-            Some(path) => module.with_context(|| cannot_load(path)),
-            None => module,
+            Some(path) => loaded.with_context(|| cannot_load(path)),
+            None => loaded,
         }
     }
 

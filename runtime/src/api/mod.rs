@@ -38,11 +38,13 @@ mod values;
 
 #[cfg(all(feature = "component-model", feature = "async"))]
 pub(crate) use futures::{Pending, on_fiber, wait_for};
+pub(crate) use module::cannot_load;
 #[cfg(feature = "component-model")]
 pub(crate) use {
     crossing::{NumericFunc, NumericSlots, ensure_can_finish, numeric_host_func},
     instance::qualified,
-    module::{cannot_load, text_to_binary},
+    module::text_to_binary,
+    serialize::deserializers,
     store::{vm_of, vm_of_mut},
 };
 

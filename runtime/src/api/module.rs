@@ -45,7 +45,7 @@ impl Module {
         load().with_context(|| cannot_load(path))
     }
 
-    fn load(engine: &Engine, bytes: ModuleBytes) -> Result<Self> {
+    pub(crate) fn load(engine: &Engine, bytes: ModuleBytes) -> Result<Self> {
         Ok(Self(Arc::new(ModuleCode::load(engine, bytes)?)))
     }
 

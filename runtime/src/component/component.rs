@@ -1,16 +1,20 @@
 //! Loading components, and finding their exports.
 
 use super::abi::ResourceIndex;
-use super::load::{self, Export, ModuleRef, Plan, Step};
+use super::load::{self, Binary, Export, Frame, LoadModule, Plan};
 use super::types::{self, ComponentItem, Resources};
 use super::{ResourceType, names};
 use crate::api::{cannot_load, text_to_binary};
 use crate::error::Context as _;
-use crate::{Engine, Module, ResourcesRequired, Result};
+use crate::vm::{ModuleBytes, ModuleFile};
+use crate::{Engine, Module, ResourcesRequired, Result, ensure};
 use std::fmt;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use wasmparser::Parser;
 
 /// A component that has been validated. Like a [`Module`], it holds the profiles and the machine code of all its
 /// instances, and its clones share them.
@@ -21,6 +25,7 @@ struct Loaded {
     id: u64,
     engine: Engine,
     plan: Plan,
+    frame: Frame,
     resources: Resources,
 }
 
@@ -33,10 +38,19 @@ impl Component {
         Self::from_text_or_binary(engine, bytes.as_ref(), None)
     }
 
-    /// Like [`Component::new`], from a file.
+    /// Like [`Component::new`], from a file. Its large core modules are read as [from files of their own](Module::from_file).
     pub fn from_file(engine: &Engine, file: impl AsRef<Path>) -> Result<Self> {
         let path = file.as_ref();
-        let load = || Self::from_text_or_binary(engine, &std::fs::read(path)?, Some(path));
+        let load = || {
+            let file = File::open(path)?;
+            let metadata = file.metadata()?;
+            let mut preamble = [0; 8];
+            if metadata.is_file() && file.read_exact_at(&mut preamble, 0).is_ok() && Parser::is_component(&preamble) {
+                let binary = Binary::File(ModuleFile::new(file, &metadata));
+                return Self::load(engine, &binary, &mut |bytes| Module::load(engine, bytes));
+            }
+            Self::from_text_or_binary(engine, ModuleBytes::read(file)?.all(), Some(path))
+        };
         load().with_context(|| cannot_load(path))
     }
 
@@ -46,15 +60,24 @@ impl Component {
 
     /// Like [`Component::new`], for the binary format alone.
     pub fn from_binary(engine: &Engine, binary: &[u8]) -> Result<Self> {
-        Ok(Self::with_plan(engine, load::load(engine, binary, &mut |bytes| Module::from_binary(engine, bytes))?))
+        ensure!(
+            Engine::detect_precompiled(binary).is_none(),
+            "this is serialized, and holds machine code: if you trust it, load it with `Component::deserialize`"
+        );
+        Self::load(engine, &Binary::Memory(binary), &mut |bytes| Module::load(engine, bytes))
     }
 
-    fn with_plan(engine: &Engine, plan: Plan) -> Self {
+    pub(super) fn load(engine: &Engine, binary: &Binary<'_>, load_module: LoadModule<'_>) -> Result<Self> {
         static COMPONENTS: AtomicU64 = AtomicU64::new(0);
+        let (plan, frame) = load::load(engine, binary, load_module)?;
+        if let Some(pool) = engine.pool() {
+            let instances = plan.core_instances().map(|module| module.map(|module| module.vm().info()));
+            pool.admit_component(&instances.collect::<Vec<_>>())?;
+        }
         let id = COMPONENTS.fetch_add(1, Ordering::Relaxed);
         let resources =
             (0..plan.definers.len() as u32).map(|index| ResourceType::of_component(id, ResourceIndex(index)));
-        Self(Arc::new(Loaded { id, engine: engine.clone(), resources: resources.collect(), plan }))
+        Ok(Self(Arc::new(Loaded { id, engine: engine.clone(), resources: resources.collect(), plan, frame })))
     }
 
     /// The engine that loaded the component.
@@ -76,14 +99,8 @@ impl Component {
     /// What an instance defines, and so needs at its start; `None` if it instantiates a module that the host gives it.
     pub fn resources_required(&self) -> Option<ResourcesRequired> {
         let mut sum = ResourcesRequired::default();
-        for step in &self.plan().steps {
-            match step {
-                Step::Instantiate(ModuleRef::Static(index), _) => {
-                    sum.add(self.modules()[*index as usize].resources_required())
-                }
-                Step::Instantiate(ModuleRef::Imported(..), _) => return None,
-                _ => {}
-            }
+        for module in self.plan().core_instances() {
+            sum.add(module?.resources_required());
         }
         Some(sum)
     }
@@ -115,6 +132,10 @@ impl Component {
 
     pub(super) fn plan(&self) -> &Plan {
         &self.0.plan
+    }
+
+    pub(super) fn frame(&self) -> &Frame {
+        &self.0.frame
     }
 
     pub(super) fn resources(&self) -> &Resources {

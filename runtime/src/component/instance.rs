@@ -27,6 +27,7 @@ pub(super) struct InstanceData {
     /// One for each of the plan's lifts, once instantiation has ended.
     pub funcs: Vec<Arc<Lifted>>,
     pub is_entered: bool,
+    pub _lease: Option<vm::Lease>,
 }
 
 /// An instantiated [`Component`] in a store. After a call into it has failed, every later one does.

@@ -4,6 +4,12 @@
 /// could otherwise take years to load. The largest that toolchains make have a few tens of thousands.
 pub(super) const MAX_DEFINITIONS: usize = 1_000_000;
 
+/// Members of the types that validation walks through for instantiations and outer aliases.
+pub(super) const MAX_VALIDATED_TYPES: usize = 2_000_000;
+
+/// The core modules and components within one, at any depth. Validation takes time in the square of their number.
+pub(super) const MAX_NESTED: usize = 1000;
+
 /// Core instances, and instances of components, that one instantiation makes.
 pub(super) const MAX_INSTANCES: usize = 10_000;
 

@@ -46,9 +46,12 @@ mod macros;
 mod names;
 mod resource_table;
 mod resources;
+mod serialize;
 mod state;
 pub mod types;
 mod values;
+#[cfg(feature = "wave")]
+mod wave;
 
 pub use abi::{ComponentNamedList, ComponentType, Lift, Lower, WasmList, WasmStr};
 pub use component::{Component, ComponentExportIndex, ExportLookup};
@@ -61,6 +64,8 @@ pub use resource_table::{ResourceTable, ResourceTableError};
 pub use resources::{Resource, ResourceAny, ResourceDynamic};
 pub use types::{ResourceType, Type};
 pub use values::Val;
+#[cfg(feature = "wave")]
+pub use wasm_wave;
 
 /// What the derives use. It may change in any release.
 #[doc(hidden)]

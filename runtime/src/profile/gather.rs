@@ -70,7 +70,7 @@ pub(super) fn symbol(module: &ModuleCode, func: FuncIndex) -> Symbol {
         Some(name) => DisplayName(name).to_string().chars().take(MAX_NAME_CHARS).collect(),
         None => format!("func{}", func.as_u32()),
     };
-    Symbol { index: func.as_u32(), name }
+    Symbol { index: func.as_u32(), name, module: None }
 }
 
 /// For a name that is never mangled.

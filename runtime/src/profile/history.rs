@@ -62,6 +62,9 @@ pub struct Timeline {
 pub struct TimelineEntry {
     /// From 0.
     pub step: u64,
+    /// In a component's profile, the function's core module.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
     /// The function's index.
     pub function: u32,
     /// A compile counts for the step in which it ended.
@@ -83,7 +86,7 @@ pub(super) fn totals(log: &LogSummary) -> Totals {
 pub(super) fn timeline(log: &LogSummary) -> Timeline {
     let mut entries = Vec::new();
     for (&(step, func), &counts) in &log.timeline.counts {
-        entries.push(TimelineEntry { step, function: func.as_u32(), totals: totals_of(counts) });
+        entries.push(TimelineEntry { step, module: None, function: func.as_u32(), totals: totals_of(counts) });
     }
     entries.sort_by_key(|entry| (entry.step, entry.function));
     Timeline { microseconds: log.age.as_micros() as u64, step_microseconds: log.timeline.step_microseconds(), entries }

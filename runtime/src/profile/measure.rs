@@ -1,11 +1,11 @@
 //! Turns a recording's samples into a call tree, and into the shares of a module's profile.
 
+use super::gather::printable_name;
 use super::resolve::{Callee, Frame, OUTSIDE, Resolver};
 use super::{FrameKind, Profile, Sample, SampledFunction, SampledThread, StackNode, Stacks, Time};
 use crate::Module;
 use crate::exec::Sampled;
 use crate::sys::{RawSample, Recording, ThreadRecord};
-use crate::tiering::ModuleCode;
 use rustc_hash::FxHashMap;
 use std::time::Duration;
 
@@ -15,14 +15,14 @@ pub(super) struct Measurement {
     innermost: Innermost,
 }
 
-/// The samples by the code that was running, as far as that is the profile's own module's.
+/// The samples by the code that was running, as far as that is of the profile's own modules.
 #[derive(Default)]
 struct Innermost {
     compiled: u64,
     interpreted: u64,
-    /// Each with what was inlined into it.
-    by_function: FxHashMap<u32, u64>,
-    by_region: FxHashMap<usize, u64>,
+    /// By module and index, each with what was inlined into it.
+    by_function: FxHashMap<(usize, u32), u64>,
+    by_region: FxHashMap<(usize, usize), u64>,
 }
 
 #[derive(Default)]
@@ -39,16 +39,16 @@ fn microseconds(time: Duration) -> u64 {
 }
 
 impl Measurement {
-    /// The first module is the profile's own.
-    pub fn of(recording: &Recording, modules: &[(String, Module)]) -> Self {
+    /// The first `own` modules are the profile's.
+    pub fn of(recording: &Recording, modules: &[(String, Module)], own: usize) -> Self {
         let (raw, threads) = recording.read();
-        let resolver = Resolver::new(modules.iter().map(|(name, module)| (&**name, module.code())).collect());
+        let resolver = Resolver::new(modules.iter().map(|(name, module)| (&**name, module.code())).collect(), own);
         let (mut tree, mut innermost, mut samples) = (Tree::default(), Innermost::default(), Vec::new());
         for RawSample { time, thread, frames, .. } in raw.iter() {
             let node = tree.add_stack(&resolver, frames);
             samples.push(Sample { microseconds: microseconds(time), thread: thread as usize, node });
             if let Some(&frame) = frames.first() {
-                innermost.add(&resolver, modules[0].1.code(), Sampled::from_word(frame));
+                innermost.add(&resolver, modules, Sampled::from_word(frame));
             }
         }
         samples.sort_by_key(|sample| sample.microseconds);
@@ -69,53 +69,79 @@ impl Measurement {
         Self { stacks, innermost }
     }
 
-    pub fn into_profile(self, module: &Module) -> Profile {
-        let Self { stacks, innermost } = self;
-        let samples = stacks.samples.len() as u64;
-        let share = |count: u64| count as f64 / samples.max(1) as f64;
-        let sampled: FxHashMap<_, _> = stacks.functions.iter().filter_map(|it| Some((it.index?, it))).collect();
+    fn share(&self, count: u64) -> f64 {
+        count as f64 / self.stacks.samples.len().max(1) as f64
+    }
+
+    /// That of the module at this position among the own ones.
+    fn part(&self, position: usize, name: Option<&str>, module: &Module) -> Profile {
+        let functions = self.stacks.functions.iter().filter(|function| function.module.as_deref() == name);
+        let sampled: FxHashMap<_, _> = functions.filter_map(|it| Some((it.index?, it))).collect();
         let mut profile = module.gather_profile(|func| sampled.contains_key(&func.as_u32()));
         for function in &mut profile.functions {
-            let sampled = sampled.get(&function.symbol.index);
-            function.share = Some(share(*innermost.by_function.get(&function.symbol.index).unwrap_or(&0)));
-            function.self_share = Some(share(sampled.map_or(0, |it| it.self_samples)));
-            function.total_share = Some(share(sampled.map_or(0, |it| it.total_samples)));
+            let index = function.symbol.index;
+            let sampled = sampled.get(&index);
+            function.share = Some(self.share(*self.innermost.by_function.get(&(position, index)).unwrap_or(&0)));
+            function.self_share = Some(self.share(sampled.map_or(0, |it| it.self_samples)));
+            function.total_share = Some(self.share(sampled.map_or(0, |it| it.total_samples)));
         }
-        profile.functions.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
         for (index, region) in profile.regions.iter_mut().enumerate() {
-            region.samples = Some(*innermost.by_region.get(&index).unwrap_or(&0));
+            region.samples = Some(*self.innermost.by_region.get(&(position, index)).unwrap_or(&0));
         }
+        profile
+    }
+
+    /// There is at least one module. It has no name unless it is a component's.
+    pub fn into_profile(self, own: &[(String, Module)]) -> Profile {
+        let origin = |module: &Module| module.code().reporter.log.origin;
+        let part = |position: usize| {
+            let (name, module) = &own[position];
+            let name = (!name.is_empty()).then(|| printable_name(name));
+            let mut profile = self.part(position, name.as_deref(), module);
+            if let Some(name) = &name {
+                profile.place(name, microseconds(origin(module) - origin(&own[0].1)));
+            }
+            profile
+        };
+        let mut profile = part(0);
+        (1..own.len()).for_each(|position| profile.merge(part(position)));
+        profile.functions.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+
+        let (stacks, innermost) = (&self.stacks, &self.innermost);
+        let samples = stacks.samples.len() as u64;
         profile.time = Some(Time {
             microseconds: stacks.threads.iter().map(|thread| thread.microseconds).sum(),
             samples,
-            compiled: share(innermost.compiled),
-            interpreted: share(innermost.interpreted),
-            other: share(samples - innermost.compiled - innermost.interpreted),
+            compiled: self.share(innermost.compiled),
+            interpreted: self.share(innermost.interpreted),
+            other: self.share(samples - innermost.compiled - innermost.interpreted),
         });
-        profile.stacks = Some(stacks);
+        profile.stacks = Some(self.stacks);
         profile
     }
 }
 
 impl Innermost {
-    fn add(&mut self, resolver: &Resolver<'_>, module: &ModuleCode, frame: Sampled) {
-        let func = if let Sampled::Running(pc) = frame
-            && let Some((0, unit)) = resolver.unit_at(pc)
+    fn add(&mut self, resolver: &Resolver<'_>, modules: &[(String, Module)], frame: Sampled) {
+        let (module, func) = if let Sampled::Running(pc) = frame
+            && let Some((module, unit)) = resolver.unit_at(pc)
+            && module < resolver.own
         {
             self.compiled += 1;
-            if let Some(region) = module.reporter.log.region_of(unit) {
-                *self.by_region.entry(region).or_default() += 1;
+            if let Some(region) = modules[module].1.code().reporter.log.region_of(unit) {
+                *self.by_region.entry((module, region)).or_default() += 1;
             }
-            unit.key.func
+            (module, unit.key.func)
         } else if let Sampled::Interpreted(cell) = frame
-            && let Some((0, func)) = resolver.function_at(cell)
+            && let Some((module, func)) = resolver.function_at(cell)
+            && module < resolver.own
         {
             self.interpreted += 1;
-            func
+            (module, func)
         } else {
             return;
         };
-        *self.by_function.entry(func.as_u32()).or_default() += 1;
+        *self.by_function.entry((module, func.as_u32())).or_default() += 1;
     }
 }
 

@@ -27,6 +27,7 @@ mod gather;
 mod guest;
 mod history;
 mod measure;
+mod merge;
 mod regions;
 mod resolve;
 mod sampler;
@@ -90,6 +91,9 @@ pub struct Symbol {
     pub index: u32,
     /// Demangled, with control characters escaped, and cut after 1,000 characters. Without a name it is like `func7`.
     pub name: String,
+    /// In a component's profile, the core module of a function that has an entry, an event or a region.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
 }
 
 /// One function of the module.

@@ -31,18 +31,20 @@ const OTHER_MODULE: Frame = (Callee::Label("[other module]"), FrameKind::Omitted
 pub(super) struct Resolver<'a> {
     /// The first is the profile's own.
     modules: Vec<(&'a str, &'a ModuleCode)>,
+    /// So many of the first are the profile's own.
+    pub own: usize,
     /// Each with its module, by address.
     units: Vec<(usize, Arc<Unit>)>,
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(modules: Vec<(&'a str, &'a ModuleCode)>) -> Self {
+    pub fn new(modules: Vec<(&'a str, &'a ModuleCode)>, own: usize) -> Self {
         let mut units = Vec::new();
         for (index, (_, module)) in modules.iter().enumerate() {
             units.extend(module.linker.units().into_iter().map(|unit| (index, unit)));
         }
         units.sort_by_key(|(_, unit)| unit.start);
-        Self { modules, units }
+        Self { modules, own, units }
     }
 
     pub fn unit_at(&self, pc: usize) -> Option<(usize, &Unit)> {
@@ -148,10 +150,11 @@ impl<'a> Resolver<'a> {
     /// Without samples so far.
     pub fn describe(&self, callee: Callee) -> SampledFunction {
         let (name, index, module) = match callee {
-            Callee::Defined(0, func) => (symbol(self.modules[0].1, func).name, Some(func.as_u32()), None),
             Callee::Defined(module, func) => {
                 let (name, code) = self.modules[module];
-                (symbol(code, func).name, None, Some(printable_name(name)))
+                let is_own = module < self.own;
+                let name = (!is_own || !name.is_empty()).then(|| printable_name(name));
+                (symbol(code, func).name, is_own.then(|| func.as_u32()), name)
             }
             Callee::Import(module, func) => {
                 let imports = &self.modules[module].1.source().info.imports;

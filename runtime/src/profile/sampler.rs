@@ -41,8 +41,10 @@ pub struct ThreadSampler {
 
 struct Session {
     recording: Arc<sys::Recording>,
-    /// With their names. The first is the profile's own.
+    /// With their names.
     modules: Mutex<Vec<(String, Module)>>,
+    /// So many of the first are the profile's own.
+    own: usize,
 }
 
 impl Sampler {
@@ -59,11 +61,33 @@ impl Sampler {
     /// # Errors
     /// As for [`Self::start`].
     pub fn start_with_interval(module: &Module, interval: Duration) -> Result<Self> {
-        let (origin, interval) = (module.code().reporter.log.origin, interval.max(Duration::from_millis(1)));
+        Self::start_all(&[(String::new(), module)], interval)
+    }
+
+    /// The same for all the core modules of a component, which make one profile. Times count from the loading of the
+    /// first. A module is known by its name, or else by its position, as in `module 3`.
+    ///
+    /// # Errors
+    /// As for [`Self::start`], or if the component has no core module.
+    #[cfg(feature = "component-model")]
+    pub fn start_component(component: &crate::component::Component, interval: Duration) -> Result<Self> {
+        crate::ensure!(!component.modules().is_empty(), "cannot sample: the component has no core module");
+        let mut taken = std::collections::HashSet::new();
+        let name = |(position, module): (usize, _)| {
+            // A space sets the names that are made up apart from the others.
+            let own =
+                Module::name(module).filter(|name| !name.is_empty() && !name.contains(' ') && taken.insert(*name));
+            (own.map_or_else(|| format!("module {position}"), String::from), module)
+        };
+        Self::start_all(&component.modules().iter().enumerate().map(name).collect::<Vec<_>>(), interval)
+    }
+
+    fn start_all(own: &[(String, &Module)], interval: Duration) -> Result<Self> {
+        let (origin, interval) = (own[0].1.code().reporter.log.origin, interval.max(Duration::from_millis(1)));
         let recording = sys::Recording::new(exec::SAMPLE_WALKER, origin, interval);
-        let session = Arc::new(Session { recording, modules: Mutex::default() });
+        let session = Arc::new(Session { recording, modules: Mutex::default(), own: own.len() });
         let thread = session.sample_thread("main")?;
-        session.add_module("", module);
+        own.iter().for_each(|(name, module)| session.add_module(name, module));
         Ok(Self { thread, session })
     }
 
@@ -120,11 +144,12 @@ impl Session {
 
     fn measure(&self) -> Measurement {
         let modules = lock(&self.modules).clone();
-        sys::with_standard_floats(|| Measurement::of(&self.recording, &modules))
+        sys::with_standard_floats(|| Measurement::of(&self.recording, &modules, self.own))
     }
 
     fn profile(&self) -> Profile {
-        sys::with_standard_floats(|| self.measure().into_profile(&self.module()))
+        let own = lock(&self.modules)[..self.own].to_vec();
+        sys::with_standard_floats(|| self.measure().into_profile(&own))
     }
 }
 

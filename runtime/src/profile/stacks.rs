@@ -40,9 +40,9 @@ pub struct SampledThread {
 pub struct SampledFunction {
     /// As for a [`Symbol`](super::Symbol). What is no function has a name in brackets, such as `[memory.copy]`.
     pub name: String,
-    /// Its index, if the profile's own module defines it.
+    /// Its index, if the profile's own module defines it, or one of its component's.
     pub index: Option<u32>,
-    /// The module that a host function is imported from, or the name of another module that defines it.
+    /// The module that a host function is imported from, or the name of one of several modules that defines it.
     pub module: Option<String>,
     /// The samples in its own code, wherever that was inlined, and without what was inlined into it.
     pub self_samples: u64,

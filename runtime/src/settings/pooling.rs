@@ -56,8 +56,8 @@ macro_rules! pool_settings {
         /// Limits on an engine's instances, for [`Config::allocation_strategy`]. The defaults are Wasmtime's.
         ///
         /// To go beyond a total is a [`PoolConcurrencyLimitError`](crate::PoolConcurrencyLimitError), until a store is
-        /// dropped. A module that is beyond a limit by itself, or defines a shared memory, is refused as it is loaded.
-        /// The memories and tables that the host makes are neither counted nor limited.
+        /// dropped. A module or a component that is beyond a limit by itself, or defines a shared memory, is refused as it
+        /// is loaded. The memories and tables that the host makes are neither counted nor limited.
         #[derive(Clone, Debug)]
         pub struct PoolingAllocationConfig { $(pub(crate) $name: $ty,)* }
 
@@ -106,15 +106,15 @@ pool_settings! {
     /// The most memories of dropped instances that are kept for later ones; 100 by default.
     max_unused_warm_slots, get_max_unused_warm_slots: u32 = 100;
 
-    /// Has no effect: it concerns components.
+    /// The most instances of components at once, not counting those within them; 1,000 by default.
     total_component_instances, get_total_component_instances: u32 = 1000;
-    /// Has no effect: it concerns components.
+    /// As [`max_core_instance_size`](Self::max_core_instance_size), for all of a component's together; 1 MiB by default.
     max_component_instance_size, get_max_component_instance_size: usize = 1 << 20;
-    /// Has no effect: it concerns components.
+    /// The most core instances that a component may make, at any depth and with its adapters; any number by default.
     max_core_instances_per_component, get_max_core_instances_per_component: u32 = u32::MAX;
-    /// Has no effect: it concerns components.
+    /// The most memories that those may define; any number by default.
     max_memories_per_component, get_max_memories_per_component: u32 = u32::MAX;
-    /// Has no effect: it concerns components.
+    /// The most tables that those may define; any number by default.
     max_tables_per_component, get_max_tables_per_component: u32 = u32::MAX;
 
     /// Has no effect: a memory is wiped when its store is dropped.

@@ -35,6 +35,8 @@ pub(crate) struct FileIdentity {
     len: u64,
     modified: (i64, i64),
     changed: (i64, i64),
+    /// Where the part starts that is meant.
+    start: u64,
 }
 
 impl FileIdentity {
@@ -43,8 +45,12 @@ impl FileIdentity {
         let settled = SystemTime::UNIX_EPOCH.elapsed().ok()?.checked_sub(SETTLING_TIME)?;
         let file = file.metadata().ok()?;
         let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
-        let identity = Self { device: file.dev(), inode: file.ino(), len: file.len(), modified, changed };
+        let identity = Self { device: file.dev(), inode: file.ino(), len: file.len(), modified, changed, start: 0 };
         (changed < (settled.as_secs() as i64, settled.subsec_nanos().into())).then_some(identity)
+    }
+
+    pub fn at(self, start: u64) -> Self {
+        Self { start, ..self }
     }
 }
 

@@ -23,4 +23,4 @@ mod weights;
 pub(crate) use ahead::compile_all;
 pub(crate) use log::{LogRecord, LogSummary, LoggedEvent};
 pub(crate) use module::ModuleCode;
-pub(crate) use timeline::EventCounts;
+pub(crate) use timeline::{EventCounts, MAX_STEPS};

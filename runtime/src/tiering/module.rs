@@ -142,8 +142,8 @@ impl ModuleCode {
         Ok(module)
     }
 
-    pub fn deserialize(engine: &Engine, serialized: cache::Serialized<'_>) -> Result<LoadedModule> {
-        let (cache::Loaded { info, unread, entry }, bytes) = cache::deserialize(engine.settings(), serialized)?;
+    pub fn deserialize(engine: &Engine, mut bytes: ModuleBytes, stored: cache::StoredModule) -> Result<LoadedModule> {
+        let cache::Loaded { info, unread, entry } = stored.load(engine.settings(), &mut bytes)?;
         LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))
     }
 

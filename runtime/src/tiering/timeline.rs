@@ -7,7 +7,7 @@ use std::ops::AddAssign;
 use std::time::Duration;
 use wager_compiler::module::FuncIndex;
 
-const MAX_STEPS: u64 = 256;
+pub(crate) const MAX_STEPS: u64 = 256;
 const FIRST_STEP_MICROSECONDS: u64 = 25;
 
 #[derive(Clone, Copy, Default)]

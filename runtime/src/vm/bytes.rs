@@ -6,14 +6,16 @@
 //!
 //! The code is a hole at first too, since the cache may make it needless to read; see [`super::outline`].
 
+use super::lock;
 use crate::sys::memory::SparseBuffer;
 use crate::sys::{self, FileIdentity};
 use anyhow::Result;
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom, Take, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 use wager_compiler::module::{BRANCH_HINT_SECTION, DecodeError, FEATURES, MAX_MODULE_BYTES};
 use wasmparser::{BinaryReader, Data, DataKind, Parser};
@@ -27,6 +29,7 @@ const SMALL_SEGMENT_BYTES: usize = 512;
 /// Covers the header of a section, and that of a data segment with any usual offset expression.
 const HEADER_BYTES: usize = 64;
 
+const PREAMBLE_BYTES: usize = 8;
 const CUSTOM_SECTION: u8 = 0;
 const CODE_SECTION: u8 = 10;
 const DATA_SECTION: u8 = 11;
@@ -37,13 +40,46 @@ pub(crate) enum ModuleBytes {
     Sparse(SparseFile),
 }
 
+/// A regular file that holds a module, or all those of a component.
 #[derive(Debug)]
-pub(crate) struct SparseFile {
-    buffer: SparseBuffer,
+pub(crate) struct ModuleFile {
     file: File,
+    len: u64,
     modified: Option<SystemTime>,
     /// Taken before any of the contents were read.
     identity: Option<FileIdentity>,
+    cursor: Mutex<()>,
+}
+
+impl ModuleFile {
+    pub fn new(file: File, metadata: &Metadata) -> Arc<Self> {
+        let identity = FileIdentity::of(&file);
+        Arc::new(Self {
+            file,
+            len: metadata.len(),
+            modified: metadata.modified().ok(),
+            identity,
+            cursor: Mutex::default(),
+        })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn with_cursor_at<R>(&self, offset: u64, read: impl FnOnce(Take<&File>) -> io::Result<R>) -> io::Result<R> {
+        let _alone = lock(&self.cursor);
+        (&self.file).seek(SeekFrom::Start(offset))?;
+        read((&self.file).take(self.len() - offset))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SparseFile {
+    buffer: SparseBuffer,
+    file: Arc<ModuleFile>,
+    /// Where in the file the module is. All other offsets count from there.
+    start: u64,
     /// The contents of the code section, until they are read.
     unread_code: Option<Range<usize>>,
     /// Ascending. Each is the end of a section or of a data segment.
@@ -61,33 +97,37 @@ impl ModuleBytes {
         if metadata.len() > MAX_MODULE_BYTES {
             return Err(DecodeError::TooLarge(metadata.len()).into());
         }
-        let mut header = [0; 8];
+        let mut header = [0; PREAMBLE_BYTES];
         let is_large = metadata.is_file() && metadata.len() >= SPARSE_FILE_BYTES;
         if is_large && file.read_exact_at(&mut header, 0).is_ok() && Parser::is_core_wasm(&header) {
-            let mut buffer = SparseBuffer::new(metadata.len() as usize)?;
-            buffer.range_to_fill(0..header.len()).copy_from_slice(&header);
-            let modified = metadata.modified().ok();
-            let identity = FileIdentity::of(&file);
-            let mut sparse = SparseFile {
-                buffer,
-                file,
-                modified,
-                identity,
-                unread_code: None,
-                holes: Vec::new(),
-                released: Vec::new(),
-                position: header.len(),
-            };
-            sparse.read_sections()?;
-            return Ok(Self::Sparse(sparse));
+            return Ok(Self::read_part(&ModuleFile::new(file, &metadata), 0..metadata.len())?);
         }
         let mut bytes = Vec::with_capacity(metadata.len() as usize);
         (&mut file).take(header.len() as u64).read_to_end(&mut bytes)?;
         // What is neither text nor a module may be an endless device, and its start is enough to refuse it.
-        if bytes.first() != Some(&0) || Parser::is_core_wasm(&bytes) {
+        if bytes.first() != Some(&0) || Parser::is_core_wasm(&bytes) || Parser::is_component(&bytes) {
             file.take(MAX_MODULE_BYTES).read_to_end(&mut bytes)?;
         }
         Ok(Self::Whole(bytes))
+    }
+
+    /// Reads the module that is this part of the file.
+    pub fn read_part(file: &Arc<ModuleFile>, part: Range<u64>) -> io::Result<Self> {
+        let len = part.end - part.start;
+        if len < SPARSE_FILE_BYTES {
+            return sys::read_at(&file.file, part.start, len as usize).map(Self::Whole);
+        }
+        let mut sparse = SparseFile {
+            buffer: SparseBuffer::new(len as usize)?,
+            file: file.clone(),
+            start: part.start,
+            unread_code: None,
+            holes: Vec::new(),
+            released: Vec::new(),
+            position: 0,
+        };
+        sparse.read_sections()?;
+        Ok(Self::Sparse(sparse))
     }
 
     /// All the bytes, with zeros in the holes.
@@ -105,16 +145,13 @@ impl ModuleBytes {
     }
 
     /// Writes out the contents of a section or a segment, from the file if they have a hole.
-    ///
-    /// Calls must not overlap in time, because they move the file's cursor.
     pub fn copy_to(&self, range: &Range<u32>, out: &mut impl Write) -> io::Result<()> {
         let Self::Sparse(sparse) = self else { return out.write_all(&self.all()[widen(range)]) };
         let Some(hole) = sparse.hole_in(range) else { return out.write_all(&sparse.buffer[widen(range)]) };
         let hole = &sparse.holes[hole];
         out.write_all(&sparse.buffer[range.start as usize..hole.start])?;
-        let mut file = &sparse.file;
-        file.seek(SeekFrom::Start(hole.start as u64))?;
-        let copied = io::copy(&mut file.take(hole.len() as u64), out)?;
+        let copy = |file: Take<&File>| io::copy(&mut file.take(hole.len() as u64), out);
+        let copied = sparse.file.with_cursor_at(sparse.start + hole.start as u64, copy)?;
         sparse.ensure_unchanged(copied == hole.len() as u64)
     }
 
@@ -123,7 +160,8 @@ impl ModuleBytes {
         let Self::Sparse(sparse) = self else { return Ok(self.all().into()) };
         let mut bytes = sparse.buffer.to_vec();
         let mut missing = sparse.holes.iter().chain(&sparse.released);
-        let read = missing.try_for_each(|it| sparse.file.read_exact_at(&mut bytes[it.clone()], it.start as u64));
+        let read = missing
+            .try_for_each(|it| sparse.file.file.read_exact_at(&mut bytes[it.clone()], sparse.start + it.start as u64));
         sparse.ensure_unchanged(!read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof))?;
         read.map(|()| bytes.into())
     }
@@ -133,7 +171,8 @@ impl ModuleBytes {
     }
 
     pub fn identity(&self) -> Option<FileIdentity> {
-        self.sparse()?.identity
+        let sparse = self.sparse()?;
+        Some(sparse.file.identity?.at(sparse.start))
     }
 
     pub fn unread_code(&self) -> Option<Range<usize>> {
@@ -147,7 +186,8 @@ impl ModuleBytes {
 
     /// What the file holds now, which may be anything.
     pub(super) fn read_again(&self, range: &Range<u32>) -> Option<Vec<u8>> {
-        sys::read_at(&self.sparse()?.file, range.start.into(), range.len()).ok()
+        let sparse = self.sparse()?;
+        sys::read_at(&sparse.file.file, sparse.start + u64::from(range.start), range.len()).ok()
     }
 
     /// Reads what is missing of a section or a data segment.
@@ -156,7 +196,7 @@ impl ModuleBytes {
             && let Some(hole) = sparse.hole_in(range)
         {
             let hole = sparse.holes.remove(hole);
-            sparse.file.read_exact_at(sparse.buffer.range_to_fill(hole.clone()), hole.start as u64)?;
+            sparse.read(hole)?;
         }
         Ok(())
     }
@@ -171,8 +211,13 @@ impl ModuleBytes {
 }
 
 impl SparseFile {
+    fn read(&mut self, range: Range<usize>) -> io::Result<()> {
+        let offset = self.start + range.start as u64;
+        self.file.file.read_exact_at(self.buffer.range_to_fill(range), offset)
+    }
+
     fn ensure_unchanged(&self, looks_the_same: bool) -> io::Result<()> {
-        if !looks_the_same || self.file.metadata()?.modified().ok() != self.modified {
+        if !looks_the_same || self.file.file.metadata()?.modified().ok() != self.file.modified {
             return Err(io::Error::other("the file changed after it was opened"));
         }
         Ok(())
@@ -185,7 +230,7 @@ impl SparseFile {
 
     /// At anything malformed this reads the rest, and leaves the complaint to the decoder.
     fn read_sections(&mut self) -> io::Result<()> {
-        let mut next = self.position;
+        let mut next = PREAMBLE_BYTES;
         while next < self.buffer.len() {
             self.read_to(next + HEADER_BYTES)?;
             let mut reader = self.reader(next..self.buffer.len());
@@ -240,7 +285,7 @@ impl SparseFile {
     fn read_to(&mut self, end: usize) -> io::Result<()> {
         if end > self.position {
             let range = self.position..end.max(self.position + CHUNK_BYTES).min(self.buffer.len());
-            self.file.read_exact_at(self.buffer.range_to_fill(range.clone()), range.start as u64)?;
+            self.read(range.clone())?;
             self.position = range.end;
         }
         Ok(())

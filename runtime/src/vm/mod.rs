@@ -40,6 +40,8 @@ mod wait;
 
 pub(crate) use bulk::Interruption;
 pub(crate) use bytes::ModuleBytes;
+#[cfg(feature = "component-model")]
+pub(crate) use bytes::ModuleFile;
 pub(crate) use context::{Context, pause, run_builtin};
 pub use engine::{Engine, EngineWeak};
 pub(crate) use entities::{Global, Handle, StoreId, TypedBits};

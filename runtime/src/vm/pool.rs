@@ -23,6 +23,7 @@ pub struct PoolConcurrencyLimitError {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Resource {
     Instances,
+    ComponentInstances,
     Memories,
     Tables,
     Stacks,
@@ -35,6 +36,7 @@ impl Resource {
     fn name(self) -> &'static str {
         match self {
             Self::Instances => "core instances",
+            Self::ComponentInstances => "component instances",
             Self::Memories => "memories",
             Self::Tables => "tables",
             Self::Stacks => "fibers",
@@ -46,6 +48,7 @@ impl Resource {
     fn limit(self, limits: &PoolingAllocationConfig) -> u32 {
         match self {
             Self::Instances => limits.total_core_instances,
+            Self::ComponentInstances => limits.total_component_instances,
             Self::Memories => limits.total_memories,
             Self::Tables => limits.total_tables,
             Self::Stacks => limits.total_stacks,
@@ -91,8 +94,8 @@ impl Pool {
     pub(super) fn lease_instance(self: &Arc<Self>, info: &ModuleInfo) -> Result<[Lease; 3]> {
         Ok([
             self.lease(Resource::Instances, 1)?,
-            self.lease(Resource::Memories, info.memories.len() - info.imported.memories as usize)?,
-            self.lease(Resource::Tables, info.tables.len() - info.imported.tables as usize)?,
+            self.lease(Resource::Memories, defined_memories(info))?,
+            self.lease(Resource::Tables, defined_tables(info))?,
         ])
     }
 
@@ -130,12 +133,49 @@ impl Pool {
                 ty.initial
             );
         }
-        // The transfer area is scratch space of a fixed size, for which a limit from Wasmtime has made no allowance.
-        let bytes = ContextLayout::new(info).bytes() - TRANSFER_SLOTS * size_of::<u64>();
+        let bytes = instance_bytes(info);
         let limit = limits.max_core_instance_size;
         ensure!(bytes <= limit, "an instance needs {bytes} bytes, and the pool's `max_core_instance_size` is {limit}");
         Ok(())
     }
+
+    /// The same for a component with these core instances. Of a module that the host will give, nothing is known yet.
+    #[cfg(feature = "component-model")]
+    pub fn admit_component(&self, instances: &[Option<&ModuleInfo>]) -> Result<()> {
+        let limits = &self.limits;
+        let sum = |count: fn(&ModuleInfo) -> usize| instances.iter().flatten().map(|info| count(info)).sum();
+        for (what, count, limit) in [
+            ("core_instances", instances.len(), limits.max_core_instances_per_component),
+            ("memories", sum(defined_memories), limits.max_memories_per_component),
+            ("tables", sum(defined_tables), limits.max_tables_per_component),
+        ] {
+            ensure!(
+                count <= limit as usize,
+                "the component has {count} {}, and the pool's `max_{what}_per_component` is {limit}",
+                what.replace('_', " ")
+            );
+        }
+        let bytes = sum(instance_bytes);
+        let limit = limits.max_component_instance_size;
+        ensure!(
+            bytes <= limit,
+            "an instance needs {bytes} bytes, and the pool's `max_component_instance_size` is {limit}"
+        );
+        Ok(())
+    }
+}
+
+fn defined_memories(info: &ModuleInfo) -> usize {
+    info.memories.len() - info.imported.memories as usize
+}
+
+fn defined_tables(info: &ModuleInfo) -> usize {
+    info.tables.len() - info.imported.tables as usize
+}
+
+/// The transfer area is scratch space of a fixed size, for which a limit from Wasmtime has made no allowance.
+fn instance_bytes(info: &ModuleInfo) -> usize {
+    ContextLayout::new(info).bytes() - TRANSFER_SLOTS * size_of::<u64>()
 }
 
 impl Drop for Lease {
@@ -208,8 +248,8 @@ impl PoolingAllocatorMetrics {
         None
     }
 
-    /// Zero, since no component can be loaded.
+    /// The number of instances of components, not counting those within them.
     pub fn component_instances(&self) -> u64 {
-        0
+        self.held(Resource::ComponentInstances) as u64
     }
 }

@@ -2,12 +2,12 @@
 
 use super::bytes::widen;
 use super::registry::Registration;
-use super::{ModuleBytes, Outline, TypeRegistry, UnreadBodies, lock};
+use super::{ModuleBytes, Outline, TypeRegistry, UnreadBodies};
 use anyhow::{Result, ensure};
 use cranelift_entity::PrimaryMap;
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use wager_compiler::abi::{ContextLayout, TypeId};
 use wager_compiler::module::{DataIndex, FuncIndex, ModuleInfo, TypeIndex};
 use wasmparser::{BinaryReader, Name, NameSectionReader};
@@ -24,7 +24,6 @@ pub(crate) struct ModuleSource {
     unread: Option<UnreadBodies>,
     /// For each custom section, its contents if they had to be fetched from the file.
     fetched: Box<[OnceLock<Option<Vec<u8>>>]>,
-    fetching: Mutex<()>,
     names: OnceLock<Names>,
     /// Each record that is not its function's first: the function and the position, ascending.
     repeated_records: OnceLock<Vec<(FuncIndex, u32)>>,
@@ -50,7 +49,6 @@ impl ModuleSource {
         Ok(Self {
             layout: ContextLayout::new(&info),
             fetched: info.custom_sections.iter().map(|_| OnceLock::new()).collect(),
-            fetching: Mutex::default(),
             names: OnceLock::new(),
             repeated_records: OnceLock::new(),
             info,
@@ -75,6 +73,12 @@ impl ModuleSource {
         let is_intact = |unread: &UnreadBodies| unread.get(&self.info.funcs[func].body, &self.bytes).is_some();
         ensure!(self.unread.as_ref().is_none_or(is_intact), "the module's file changed while it was in use");
         Ok(())
+    }
+
+    /// Bytes that start with all the sections before the code. What follows them may have holes.
+    #[cfg(feature = "component-model")]
+    pub fn declarations(&self) -> &[u8] {
+        self.bytes.all()
     }
 
     /// The module as it was loaded. After this, every body has been fetched.
@@ -127,7 +131,6 @@ impl ModuleSource {
         let index = self.info.custom_sections.iter().position(|section| &*section.name == name)?;
         let range = &self.info.custom_sections[index].contents;
         let fetch = || {
-            let _alone = lock(&self.fetching);
             let mut contents = Vec::new();
             contents.try_reserve_exact(range.len()).ok()?;
             self.bytes.copy_to(range, &mut contents).ok().map(|()| contents)

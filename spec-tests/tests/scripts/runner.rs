@@ -36,7 +36,7 @@ fn run(text: &str) -> (Summary, String) {
 }
 
 #[track_caller]
-fn holds(directive: &str) {
+pub fn holds(directive: &str) {
     assert_eq!(
         run(&format!("{MODULE}\n{directive}")),
         (Summary { passed: 1, failed: 0 }, String::new()),
@@ -45,7 +45,7 @@ fn holds(directive: &str) {
 }
 
 #[track_caller]
-fn fails(directive: &str, message: &str) {
+pub fn fails(directive: &str, message: &str) {
     let (summary, report) = run(&format!("{MODULE}\n{directive}"));
     assert_eq!(summary, Summary { passed: 0, failed: 1 }, "{directive}\n{report}");
     assert!(report.contains(message), "{directive}\n{report}");

@@ -72,6 +72,7 @@ impl<T: 'static> InstancePre<T> {
 
     fn add_instance(&self, store: &mut vm::Store) -> Result<u32> {
         let Linked { component, imports, modules, destructors: of_host } = &*self.0;
+        let lease = store.engine.lease(vm::Resource::ComponentInstances, 1)?;
         let plan = component.plan();
         let root = State::of(store).instances().len() as u32;
         let mut destructors = vec![None; plan.definers.len()];
@@ -92,6 +93,7 @@ impl<T: 'static> InstancePre<T> {
             tables: (0..plan.members).map(|_| Default::default()).collect(),
             funcs: Vec::new(),
             is_entered: false,
+            _lease: lease,
         };
         State::of(store).add_instance(instance);
         Ok(root)

@@ -8,14 +8,14 @@ use super::{ComponentTy, ItemTy, Items, ModuleTy};
 use crate::component::abi::{FuncTy, Kind, ResourceIndex, Ty};
 use crate::{Error, ExternType, FuncType, GlobalType, HeapType, MemoryTypeBuilder, Mutability, RefType, Result};
 use crate::{TableType, TagType, ValType, bail, format_err};
-use rustc_hash::FxHashMap;
-use std::sync::Arc;
-use wasmparser::component_types::{
+use component_parser::component_types::{
     ComponentAnyTypeId, ComponentDefinedType, ComponentDefinedTypeId, ComponentEntityType,
 };
-use wasmparser::component_types::{ComponentFuncTypeId, ComponentItem, ComponentValType, ResourceId};
-use wasmparser::types::{CoreTypeId, EntityType, Types};
-use wasmparser::{AbstractHeapType, PrimitiveValType};
+use component_parser::component_types::{ComponentFuncTypeId, ComponentItem, ComponentValType, ResourceId};
+use component_parser::types::{CoreTypeId, EntityType, Types};
+use component_parser::{AbstractHeapType, PrimitiveValType};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 pub fn needs_async() -> Error {
     format_err!("the component uses the async features of the component model, which Wager does not support")
@@ -179,7 +179,8 @@ impl Converter<'_> {
     fn core_func(&mut self, id: CoreTypeId) -> Result<FuncType> {
         let ty = self.types[id].unwrap_func();
         self.planner.count(ty.params().len() + ty.results().len())?;
-        let values = |types: &[wasmparser::ValType]| types.iter().map(|&ty| core_value(ty)).collect::<Result<Vec<_>>>();
+        let values =
+            |types: &[component_parser::ValType]| types.iter().map(|&ty| core_value(ty)).collect::<Result<Vec<_>>>();
         FuncType::try_new(&self.planner.engine, values(ty.params())?, values(ty.results())?)
     }
 }
@@ -196,19 +197,19 @@ fn primitive(ty: PrimitiveValType) -> Result<Ty> {
     Ok(Ty::new(same_names!(Bool S8 U8 S16 U16 S32 U32 S64 U64 F32 F64 Char String), []))
 }
 
-fn core_value(ty: wasmparser::ValType) -> Result<ValType> {
+fn core_value(ty: component_parser::ValType) -> Result<ValType> {
     Ok(match ty {
-        wasmparser::ValType::I32 => ValType::I32,
-        wasmparser::ValType::I64 => ValType::I64,
-        wasmparser::ValType::F32 => ValType::F32,
-        wasmparser::ValType::F64 => ValType::F64,
-        wasmparser::ValType::V128 => ValType::V128,
-        wasmparser::ValType::Ref(ty) => core_ref(ty)?.into(),
+        component_parser::ValType::I32 => ValType::I32,
+        component_parser::ValType::I64 => ValType::I64,
+        component_parser::ValType::F32 => ValType::F32,
+        component_parser::ValType::F64 => ValType::F64,
+        component_parser::ValType::V128 => ValType::V128,
+        component_parser::ValType::Ref(ty) => core_ref(ty)?.into(),
     })
 }
 
-fn core_ref(ty: wasmparser::RefType) -> Result<RefType> {
-    let wasmparser::HeapType::Abstract { ty: heap, .. } = ty.heap_type() else {
+fn core_ref(ty: component_parser::RefType) -> Result<RefType> {
+    let component_parser::HeapType::Abstract { ty: heap, .. } = ty.heap_type() else {
         bail!("a core module that the host gives or takes cannot name a defined type in its imports or exports");
     };
     macro_rules! same_names {

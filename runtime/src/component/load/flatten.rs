@@ -8,18 +8,19 @@ use super::items::NamedItem;
 use super::parse::{Definition, Parsed, Reference};
 use super::plan::Lift;
 use super::planner::Planner;
-use super::{ComponentTy, CoreDef, Export, ExportName, HostDef, ItemTy, ModuleRef, Options, Plan};
+use super::{ComponentTy, CoreDef, Export, ExportName, HostDef, ItemTy, LoadModule, ModuleRef, Options, Plan};
 use crate::component::abi::{Encoding, Flat, FuncTy, ResourceIndex};
 use crate::component::limits::MAX_NESTING;
 use crate::component::names::NameMap;
 use crate::error::Context as _;
+use crate::vm::ModuleBytes;
 use crate::{Engine, Result, bail, ensure};
+use component_parser::component_types::{ComponentAnyTypeId, ComponentEntityType};
+use component_parser::types::Types;
+use component_parser::{CanonicalOption, ExternalKind};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use wasmparser::component_types::{ComponentAnyTypeId, ComponentEntityType};
-use wasmparser::types::Types;
-use wasmparser::{CanonicalOption, ExternalKind};
 
 #[derive(Clone)]
 enum Item {
@@ -76,7 +77,7 @@ struct Flattener<'a> {
     imported_modules: u32,
 }
 
-pub fn flatten(engine: &Engine, parsed: Parsed<'_>) -> Result<Plan> {
+pub fn flatten(engine: &Engine, parsed: Parsed<'_>, load_module: LoadModule<'_>) -> Result<Plan> {
     let mut flattener = Flattener {
         components: &parsed.components,
         types: &parsed.types,
@@ -91,7 +92,10 @@ pub fn flatten(engine: &Engine, parsed: Parsed<'_>) -> Result<Plan> {
     let instance = flattener.instantiate(root, None, &NameMap::new())?;
     flattener.planner.flush()?;
 
-    let Planner { steps, modules, definers, members, .. } = flattener.planner;
+    let Planner { steps, mut modules, adapter_binaries, definers, members, .. } = flattener.planner;
+    for binary in adapter_binaries {
+        modules.push(load_module(ModuleBytes::Whole(binary))?);
+    }
     let ty = ComponentTy { imports: flattener.imports.into(), exports: flattener.exports.into() };
     let root_ty = ItemTy::Instance(ty.exports.clone());
     let mut plan = Plan { ty, steps, modules, lifts: Vec::new(), exports: Vec::new(), definers, members };
@@ -364,14 +368,14 @@ impl<'a> Flattener<'a> {
         }
     }
 
-    fn core_instance(&mut self, member: u32, instance: &wasmparser::Instance<'a>) -> Result<CoreInstance<'a>> {
+    fn core_instance(&mut self, member: u32, instance: &component_parser::Instance<'a>) -> Result<CoreInstance<'a>> {
         match instance {
-            wasmparser::Instance::FromExports(exports) => {
+            component_parser::Instance::FromExports(exports) => {
                 exports.iter().try_for_each(|export| self.planner.count_name(export.name))?;
                 let frame = self.frame(member);
                 Ok(CoreInstance::Bundle(exports.iter().map(|it| (it.name, frame.core(it.kind, it.index))).collect()))
             }
-            wasmparser::Instance::Instantiate { module_index, args } => {
+            component_parser::Instance::Instantiate { module_index, args } => {
                 args.iter().try_for_each(|arg| self.planner.count_name(arg.name))?;
                 let args: HashMap<_, _> = args.iter().map(|arg| (arg.name, arg.index)).collect();
                 let module = self.frame(member).modules[*module_index as usize].clone();

@@ -6,24 +6,29 @@
 //! ```
 
 mod adapter;
+mod budget;
 mod convert;
 mod flatten;
+mod frame;
 mod items;
 mod parse;
 mod plan;
 mod planner;
 
 pub(super) use adapter::ADAPTER_TRAPS;
+pub(super) use frame::{Binary, Frame};
 pub(super) use items::{ComponentTy, ItemTy, Items, ModuleTy};
 pub(super) use plan::{CoreDef, Export, ExportName, HostDef, ModuleRef, Options, Plan, Step};
 
+use crate::vm::ModuleBytes;
 use crate::{Engine, Module, Result};
 
-/// `load_module` is given each core module's bytes, in their order in the binary.
-pub(super) fn load(
-    engine: &Engine,
-    binary: &[u8],
-    load_module: &mut dyn FnMut(&[u8]) -> Result<Module>,
-) -> Result<Plan> {
-    flatten::flatten(engine, parse::parse(engine, binary, load_module)?)
+/// Is given each core module, in the order of [`Plan::modules`].
+pub(super) type LoadModule<'a> = &'a mut dyn FnMut(ModuleBytes) -> Result<Module>;
+
+pub(super) fn load(engine: &Engine, binary: &Binary<'_>, load_module: LoadModule<'_>) -> Result<(Plan, Frame)> {
+    let frame = binary.frame()?;
+    let parsed = parse::parse(engine, &frame.bytes, &mut |range| load_module(binary.module(range)?))?;
+    let plan = flatten::flatten(engine, parsed, load_module)?;
+    Ok((plan, frame))
 }

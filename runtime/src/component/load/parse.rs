@@ -2,14 +2,21 @@
 //!
 //! Types other than resources leave no definition: the validator has resolved them wherever they are used.
 
+use super::budget::Budget;
 use crate::error::Context as _;
 use crate::{Engine, Module, Result, bail, ensure};
-use wasmparser::component_types::{
+use component_parser::WasmFeatures;
+use component_parser::component_types::{
     ComponentAnyTypeId, ComponentEntityType, ComponentFuncTypeId, ComponentItem, ResourceId,
 };
-use wasmparser::types::{Types, TypesRef};
-use wasmparser::{CanonicalFunction, CanonicalOption, ComponentAlias, ComponentExternalKind, ComponentInstance};
-use wasmparser::{ComponentOuterAliasKind, ComponentType, ExternalKind, Parser, Payload, ValidPayload, Validator};
+use component_parser::types::{Types, TypesRef};
+use component_parser::{
+    CanonicalFunction, CanonicalOption, Chunk, ComponentAlias, ComponentExternalKind, ComponentInstance,
+};
+use component_parser::{
+    ComponentOuterAliasKind, ComponentType, ExternalKind, Parser, Payload, ValidPayload, Validator,
+};
+use std::ops::Range;
 
 /// Something in one of a component's index spaces.
 #[derive(Clone, Copy)]
@@ -33,7 +40,7 @@ pub enum Definition<'a> {
         ty: ComponentEntityType,
     },
     Bundle(Vec<(&'a str, Reference)>),
-    CoreInstance(wasmparser::Instance<'a>),
+    CoreInstance(component_parser::Instance<'a>),
     Alias {
         instance: u32,
         name: &'a str,
@@ -78,44 +85,48 @@ pub struct Parsed<'a> {
     pub types: Types,
 }
 
+/// `frame` is the binary without its core modules, which `load` finds by their place in the whole.
 pub fn parse<'a>(
     engine: &Engine,
-    binary: &'a [u8],
-    load: &mut dyn FnMut(&[u8]) -> Result<Module>,
+    mut frame: &'a [u8],
+    load: &mut dyn FnMut(Range<u64>) -> Result<Module>,
 ) -> Result<Parsed<'a>> {
-    ensure!(!Parser::is_core_wasm(binary), "this is a core module, not a component");
-    ensure!(Parser::is_component(binary), "this is not a WebAssembly component");
+    ensure!(!Parser::is_core_wasm(frame), "this is a core module, not a component");
+    ensure!(Parser::is_component(frame), "this is not a WebAssembly component");
     let features = engine.settings().features | engine.config().component_features;
     ensure!(features.component_model(), "components are switched off in this engine");
+    let features = features.iter_names().filter_map(|(name, _)| WasmFeatures::from_name(name)).collect();
+    let mut budget = Budget::default();
     let mut validator = Validator::new_with_features(features);
     let mut parser = Parser::new(0);
     parser.set_features(features);
-    let mut open = vec![Vec::new()];
+    let mut open = vec![(parser, Vec::new())];
     let mut components = Vec::new();
-    let mut ranges = Vec::new();
-    let mut is_in_module = false;
-    for payload in parser.parse_all(binary) {
-        let payload = payload.context("malformed component")?;
-        // Function bodies are validated as their modules are loaded, in parallel or not at all if they are cached.
+    let mut modules = Vec::new();
+    while let Some((parser, definitions)) = open.last_mut() {
+        let Chunk::Parsed { payload, consumed } = parser.parse(frame, true).context("malformed component")? else {
+            break;
+        };
+        budget.charge(&validator, &payload, &frame[..consumed])?;
+        frame = &frame[consumed..];
         let valid = validator.payload(&payload).context("invalid component")?;
         match (payload, valid) {
-            (Payload::End(_), _) if is_in_module => is_in_module = false,
-            _ if is_in_module => {}
             (Payload::End(_), ValidPayload::End(types)) => {
-                components.extend(open.pop());
-                let Some(outer) = open.last_mut() else {
-                    return Ok(Parsed { components, modules: load_modules(binary, ranges, load)?, types });
-                };
+                components.push(std::mem::take(definitions));
+                open.pop();
+                let Some((_, outer)) = open.last_mut() else { return Ok(Parsed { components, modules, types }) };
                 outer.push(Definition::Component(components.len() - 1));
             }
-            (Payload::ComponentSection { .. }, _) => open.push(Vec::new()),
+            (Payload::ComponentSection { parser, .. }, _) => open.push((parser, Vec::new())),
+            (Payload::ModuleSection { parser, unchecked_range: range }, _) => {
+                let place = || format!("in the core module at offset {:#x}", range.start);
+                let module = load(range.clone()).with_context(place)?;
+                declare(&mut validator, parser, &module, range.end).context("invalid component")?;
+                definitions.push(Definition::Module(modules.len() as u32));
+                modules.push(module);
+            }
             (payload, _) => {
-                let (Some(definitions), Some(types)) = (open.last_mut(), validator.types(0)) else { break };
-                if let Payload::ModuleSection { unchecked_range, .. } = &payload {
-                    definitions.push(Definition::Module(ranges.len() as u32));
-                    ranges.push(unchecked_range.start as usize..unchecked_range.end as usize);
-                    is_in_module = true;
-                }
+                let Some(types) = validator.types(0) else { break };
                 read_section(payload, types, definitions)?;
             }
         }
@@ -123,16 +134,19 @@ pub fn parse<'a>(
     bail!("malformed component: it does not end")
 }
 
-fn load_modules(
-    binary: &[u8],
-    ranges: Vec<std::ops::Range<usize>>,
-    load: &mut dyn FnMut(&[u8]) -> Result<Module>,
-) -> Result<Vec<Module>> {
-    let load_one = |range: std::ops::Range<usize>| {
-        let bytes = binary.get(range.clone()).context("malformed component: it ends within a core module")?;
-        load(bytes).with_context(|| format!("in the core module at offset {:#x}", range.start))
-    };
-    ranges.into_iter().map(load_one).collect()
+/// Shows the validator as much of a module as makes up its type. Loading has validated all of it.
+fn declare(validator: &mut Validator, parser: Parser, module: &Module, end: u64) -> component_parser::Result<()> {
+    for payload in parser.parse_all(module.vm().source().declarations()) {
+        match payload? {
+            Payload::StartSection { .. }
+            | Payload::ElementSection(_)
+            | Payload::CodeSectionStart { .. }
+            | Payload::DataSection(_)
+            | Payload::End(_) => break,
+            payload => _ = validator.payload(&payload)?,
+        }
+    }
+    validator.end(end).map(drop)
 }
 
 /// `types` are as they are after the section.

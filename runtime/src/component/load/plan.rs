@@ -20,6 +20,17 @@ pub struct Plan {
     pub members: u32,
 }
 
+impl Plan {
+    /// The module of each core instance, unless the host gives it.
+    pub fn core_instances(&self) -> impl Iterator<Item = Option<&Module>> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Instantiate(ModuleRef::Static(index), _) => Some(Some(&self.modules[*index as usize])),
+            Step::Instantiate(ModuleRef::Imported(..), _) => Some(None),
+            _ => None,
+        })
+    }
+}
+
 pub enum Step {
     /// Makes the next core instance. The arguments are in the order of the module's imports, or if it is imported, in
     /// that of its type's.

@@ -14,6 +14,8 @@ pub struct Planner {
     pub engine: Engine,
     pub steps: Vec<Step>,
     pub modules: Vec<Module>,
+    /// They are numbered after the modules.
+    pub adapter_binaries: Vec<Vec<u8>>,
     pub definers: Vec<Option<u32>>,
     pub members: u32,
     pub unit: Arc<Ty>,
@@ -34,6 +36,7 @@ impl Planner {
             steps: Vec::new(),
             may_throw: modules.iter().any(|module| !module.vm().info().tags.is_empty()),
             modules,
+            adapter_binaries: Vec::new(),
             definers: Vec::new(),
             members: 0,
             unit: Ty::new(Kind::Tuple, []).into(),
@@ -138,8 +141,9 @@ impl Planner {
         }
         if let Some(adapters) = self.adapters.take() {
             let (binary, args) = adapters.finish();
-            self.modules.push(Module::from_binary(&self.engine, &binary)?);
-            self.instantiate(ModuleRef::Static(self.modules.len() as u32 - 1), args)?;
+            let index = self.modules.len() + self.adapter_binaries.len();
+            self.adapter_binaries.push(binary);
+            self.instantiate(ModuleRef::Static(index as u32), args)?;
         }
         Ok(())
     }

@@ -78,14 +78,23 @@ impl Part {
 }
 
 impl Medium {
-    fn len(&self) -> Option<u64> {
+    pub fn len(&self) -> Option<u64> {
         match self {
             Self::File { file, start } => file.metadata().ok()?.len().checked_sub(*start),
             Self::Memory(bytes) => Some(bytes.len() as u64),
         }
     }
 
-    fn read(&self, offset: u64, len: usize) -> Option<Cow<'_, [u8]>> {
+    /// That of an archive within this one's bytes.
+    #[cfg(feature = "component-model")]
+    pub fn part(&self, offset: u64, len: u64) -> Option<Self> {
+        match self {
+            Self::File { file, start } => Some(Self::File { file: file.try_clone().ok()?, start: start + offset }),
+            Self::Memory(_) => Some(Self::Memory(self.read(offset, len.try_into().ok()?)?.into_owned())),
+        }
+    }
+
+    pub fn read(&self, offset: u64, len: usize) -> Option<Cow<'_, [u8]>> {
         match self {
             Self::File { file, start } => sys::read_at(file, start + offset, len).ok().map(Cow::Owned),
             Self::Memory(bytes) => bytes.get(usize::try_from(offset).ok()?..)?.get(..len).map(Cow::Borrowed),

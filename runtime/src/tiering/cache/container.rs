@@ -8,6 +8,9 @@
 //! Numbers are little-endian. The checksum is the XXH3-64 of the module, seeded with the XXH3-64 of the label. What
 //! follows the module is an [archive](super::archive), which only the Wager that wrote it reads, and which may be
 //! missing. A later version keeps the first twelve bytes.
+//!
+//! Of the kind for components, the module is the whole component. Its code is an archive for each core module, in the
+//! order in which they are loaded, and each after its length in eight bytes.
 
 use anyhow::{Context, Result, bail, ensure};
 use std::io::{self, Read};
@@ -37,6 +40,7 @@ pub enum Precompiled {
 }
 
 pub(super) struct Header {
+    kind: Precompiled,
     label_bytes: usize,
     module_bytes: u64,
     checksum: u64,
@@ -61,19 +65,20 @@ pub(crate) fn detect(bytes: &[u8]) -> Option<Precompiled> {
 }
 
 impl Header {
-    pub fn of(label: &[u8], module: &[u8]) -> Self {
+    pub fn of(kind: Precompiled, label: &[u8], module: &[u8]) -> Self {
         let checksum = XxHash3_64::oneshot_with_seed(XxHash3_64::oneshot(label), module);
-        Self { label_bytes: label.len(), module_bytes: module.len() as u64, checksum }
+        Self { kind, label_bytes: label.len(), module_bytes: module.len() as u64, checksum }
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let words = [VERSION, MODULE_KIND, self.label_bytes as u32].map(u32::to_le_bytes);
+        let kind = if self.kind == Precompiled::Module { MODULE_KIND } else { COMPONENT_KIND };
+        let words = [VERSION, kind, self.label_bytes as u32].map(u32::to_le_bytes);
         let double_words = [self.module_bytes, self.checksum].map(u64::to_le_bytes);
         [MAGIC, words.as_flattened(), double_words.as_flattened()].concat()
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self> {
-        let Some(mut rest) = bytes.strip_prefix(MAGIC) else { bail!(what_it_is_instead(bytes)) };
+    fn decode(kind: Precompiled, bytes: &[u8]) -> Result<Self> {
+        let Some(mut rest) = bytes.strip_prefix(MAGIC) else { bail!(what_it_is_instead(kind, bytes)) };
         let version = u32::from_le_bytes(take(&mut rest)?);
         ensure!(version != 0, "{DAMAGED}: there is no format version 0");
         ensure!(
@@ -81,10 +86,11 @@ impl Header {
             "the serialized module has format version {version}, and this Wager reads none after {VERSION}: \
              upgrade Wager, or serialize the module again"
         );
-        match u32::from_le_bytes(take(&mut rest)?) {
-            MODULE_KIND => {}
-            COMPONENT_KIND => bail!("this is a serialized component, and not a core module"),
-            kind => bail!("{DAMAGED}: there is no kind {kind}"),
+        match (u32::from_le_bytes(take(&mut rest)?), kind) {
+            (MODULE_KIND, Precompiled::Module) | (COMPONENT_KIND, Precompiled::Component) => {}
+            (MODULE_KIND, _) => bail!("this is a serialized core module, and not a component"),
+            (COMPONENT_KIND, _) => bail!("this is a serialized component, and not a core module"),
+            (kind, _) => bail!("{DAMAGED}: there is no kind {kind}"),
         }
         let label_bytes = u32::from_le_bytes(take(&mut rest)?) as usize;
         ensure!(label_bytes <= MAX_LABEL_BYTES, "{DAMAGED}: no label has {label_bytes} bytes");
@@ -92,7 +98,7 @@ impl Header {
         if module_bytes > MAX_MODULE_BYTES {
             return Err(DecodeError::TooLarge(module_bytes)).context(DAMAGED);
         }
-        Ok(Self { label_bytes, module_bytes, checksum: u64::from_le_bytes(take(&mut rest)?) })
+        Ok(Self { kind, label_bytes, module_bytes, checksum: u64::from_le_bytes(take(&mut rest)?) })
     }
 
     /// Where the code starts.
@@ -107,9 +113,11 @@ fn take<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N]> {
     Ok(*field)
 }
 
-fn what_it_is_instead(bytes: &[u8]) -> &'static str {
+fn what_it_is_instead(kind: Precompiled, bytes: &[u8]) -> &'static str {
     if MAGIC.starts_with(bytes) {
         TRUNCATED
+    } else if bytes.starts_with(b"\0asm") && kind == Precompiled::Component {
+        "this is not a serialized component but a plain one, which `Component::new` loads"
     } else if bytes.starts_with(b"\0asm") {
         "this is not a serialized module but a plain one, which `Module::new` loads"
     } else if bytes.starts_with(b"\x7fELF") {
@@ -120,17 +128,17 @@ fn what_it_is_instead(bytes: &[u8]) -> &'static str {
 }
 
 /// Leaves `input` at the code. `known_bytes` is as much as it is known to have, so that a damaged length allocates nothing.
-pub(super) fn read(input: &mut impl Read, known_bytes: u64) -> Result<Contents> {
+pub(super) fn read(kind: Precompiled, input: &mut impl Read, known_bytes: u64) -> Result<Contents> {
     let mut next = |len: u64| -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(len.min(known_bytes) as usize)?;
         input.by_ref().take(len).read_to_end(&mut bytes)?;
         Ok(bytes)
     };
-    let header = Header::decode(&next(HEADER_BYTES as u64)?)?;
+    let header = Header::decode(kind, &next(HEADER_BYTES as u64)?)?;
     let label = next(header.label_bytes as u64)?;
     let module = next(header.module_bytes)?;
-    let Header { module_bytes, checksum, .. } = Header::of(&label, &module);
+    let Header { module_bytes, checksum, .. } = Header::of(kind, &label, &module);
     let expected = header.module_bytes;
     ensure!(module_bytes == expected, "{TRUNCATED}: it has {module_bytes} of the {expected} bytes of its module");
     ensure!(checksum == header.checksum, "{DAMAGED}: the module in it fails its checksum");

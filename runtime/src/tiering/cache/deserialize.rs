@@ -1,8 +1,8 @@
-//! Opens a serialized module. Its code is used if it suits this Wager, processor and engine. If not, the module is
+//! Opens a serialized module or component. Its code is used if it suits this Wager, processor and engine. If not, the module is
 //! loaded as any other.
 
 use super::archive::{Archive, Medium};
-use super::container::{self, Contents};
+use super::container::{self, Contents, Precompiled};
 use super::{Key, Loaded, ModuleCache, load};
 use crate::settings::Settings;
 use crate::vm::ModuleBytes;
@@ -18,22 +18,34 @@ pub(crate) enum Serialized<'a> {
 }
 
 impl Serialized<'_> {
+    fn open(self, settings: &Settings, kind: Precompiled) -> Result<(Contents, Medium)> {
+        let (contents, code) = self.read(kind)?;
+        if let Some(version) = &settings.module_version {
+            ensure!(
+                contents.label == version.as_bytes(),
+                "the module was serialized under the version `{}`, and the engine asks for `{version}`",
+                Printable(&String::from_utf8_lossy(&contents.label))
+            );
+        }
+        Ok((contents, code))
+    }
+
     /// The code in a regular file stays there, and is read as it is needed.
-    fn read(self) -> Result<(Contents, Medium)> {
+    fn read(self, kind: Precompiled) -> Result<(Contents, Medium)> {
         match self {
             Self::Bytes(mut bytes) => {
                 let known_bytes = bytes.len() as u64;
-                Ok((container::read(&mut bytes, known_bytes)?, Medium::Memory(bytes.to_vec())))
+                Ok((container::read(kind, &mut bytes, known_bytes)?, Medium::Memory(bytes.to_vec())))
             }
             Self::File(mut file) => {
                 let metadata = file.metadata()?;
                 if metadata.is_file() {
                     file.rewind()?;
-                    let contents = container::read(&mut file, metadata.len())?;
+                    let contents = container::read(kind, &mut file, metadata.len())?;
                     let start = contents.header.end_of_module();
                     return Ok((contents, Medium::File { file, start }));
                 }
-                let contents = container::read(&mut file, 0)?;
+                let contents = container::read(kind, &mut file, 0)?;
                 Ok((contents, Medium::Memory(read_stream(file)?)))
             }
         }
@@ -47,23 +59,60 @@ fn read_stream(stream: File) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(crate) fn deserialize(settings: &Settings, serialized: Serialized<'_>) -> Result<(Loaded, ModuleBytes)> {
-    let (Contents { header, label, module }, code) = serialized.read()?;
-    if let Some(version) = &settings.module_version {
-        ensure!(
-            label == version.as_bytes(),
-            "the module was serialized under the version `{}`, and the engine asks for `{version}`",
-            Printable(&String::from_utf8_lossy(&label))
-        );
+/// The profiles and code of one module, if they were found and suit the engine.
+pub(crate) struct StoredModule(Option<ModuleCache>);
+
+impl StoredModule {
+    /// The module's binary, and its code.
+    pub fn of_module(settings: &Settings, serialized: Serialized<'_>) -> Result<(Vec<u8>, Self)> {
+        let (Contents { header, module, .. }, code) = serialized.open(settings, Precompiled::Module)?;
+        Ok((module, Self::new(settings, Some(code), Key::of_serialized(settings, &header.encode()))))
     }
-    let key = Key::of_serialized(settings, &header.encode());
-    // Stored code has no stages to show.
-    let stored = Archive::open(code, key).filter(|_| settings.dump.is_empty());
-    let entry = stored.map(|stored| ModuleCache::new(None, key, Some(stored), None));
-    let info = entry.as_ref().and_then(|entry| entry.decode(&module, Bodies::Trust));
-    let mut bytes = ModuleBytes::Whole(module);
-    match info {
-        Some(info) => Ok((Loaded { info, unread: None, entry }, bytes)),
-        None => Ok((load(settings, &mut bytes)?, bytes)),
+
+    fn new(settings: &Settings, code: Option<Medium>, key: Key) -> Self {
+        // Stored code has no stages to show.
+        let stored = code.and_then(|code| Archive::open(code, key)).filter(|_| settings.dump.is_empty());
+        Self(stored.map(|stored| ModuleCache::new(None, key, Some(stored), None)))
+    }
+
+    pub fn load(self, settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loaded> {
+        match self.0.as_ref().and_then(|entry| entry.decode(bytes.all(), Bodies::Trust)) {
+            Some(info) => Ok(Loaded { info, unread: None, entry: self.0 }),
+            None => load(settings, bytes),
+        }
+    }
+}
+
+/// Hands out the code of a component's core modules, in the order in which they are loaded.
+#[cfg(feature = "component-model")]
+pub(crate) struct StoredCode<'a> {
+    settings: &'a Settings,
+    header: Vec<u8>,
+    medium: Medium,
+    /// Those of the next module.
+    index: u32,
+    offset: u64,
+}
+
+#[cfg(feature = "component-model")]
+impl<'a> StoredCode<'a> {
+    /// The component's binary, and its code.
+    pub fn of_component(settings: &'a Settings, serialized: Serialized<'_>) -> Result<(Vec<u8>, Self)> {
+        let (Contents { header, module, .. }, medium) = serialized.open(settings, Precompiled::Component)?;
+        Ok((module, Self { settings, header: header.encode(), medium, index: 0, offset: 0 }))
+    }
+
+    pub fn next_module(&mut self) -> StoredModule {
+        let key = Key::of_serialized_part(self.settings, &self.header, self.index);
+        self.index += 1;
+        StoredModule::new(self.settings, self.next_archive(), key)
+    }
+
+    /// No checksum covers a length. But an archive starts with its key, so no module gets another's.
+    fn next_archive(&mut self) -> Option<Medium> {
+        let len = u64::from_le_bytes(*self.medium.read(self.offset, size_of::<u64>())?.first_chunk()?);
+        let start = self.offset + size_of::<u64>() as u64;
+        self.offset = start.checked_add(len).filter(|&end| Some(end) <= self.medium.len())?;
+        self.medium.part(start, len)
     }
 }

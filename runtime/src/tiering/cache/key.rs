@@ -23,6 +23,12 @@ impl Key {
         Self::of(&source, &settings.target.description(), settings, header, None)
     }
 
+    /// For the code of one core module in a serialized component.
+    #[cfg(feature = "component-model")]
+    pub fn of_serialized_part(settings: &Settings, header: &[u8], index: u32) -> Self {
+        Self::of_serialized(settings, &[header, &index.to_le_bytes()].concat())
+    }
+
     fn of(
         build: &blake3::Hash,
         processor: &str,

@@ -16,12 +16,14 @@ mod restore;
 mod save;
 mod serialize;
 
-pub(crate) use deserialize::{Serialized, deserialize};
+pub(crate) use deserialize::{Serialized, StoredModule};
 pub(crate) use directory::clear;
 pub(crate) use key::compatibility;
 pub(crate) use load::{Loaded, load};
 pub(super) use records::UnitRecord;
 pub(crate) use serialize::serialize;
+#[cfg(feature = "component-model")]
+pub(crate) use {deserialize::StoredCode, serialize::serialize_component};
 
 use crate::exec::Unit;
 use crate::sys::FileIdentity;

@@ -4,12 +4,12 @@
 //! the rest is compiled here, from profiles that conceal the values. None of that goes into service.
 
 use super::archive::{self, Index, Part};
-use super::container::Header;
+use super::container::{Header, Precompiled};
 use super::key::Key;
 use super::records::{ProfileRecord, UnitRecord};
 use super::save::profile_record;
 use crate::exec::{History, Progress, Unit, encode};
-use crate::settings::Tier;
+use crate::settings::{Settings, Tier};
 use crate::tiering::ahead::for_each_function;
 use crate::tiering::{ModuleCode, compile};
 use crate::vm::lock;
@@ -24,22 +24,47 @@ use wager_compiler::module::FuncIndex;
 type Record = (Part, Vec<u8>);
 
 pub(crate) fn serialize(module: &ModuleCode) -> Result<Vec<u8>> {
-    let settings = module.settings();
     let binary = module.source().binary().context("cannot serialize the module")?;
-    let label = settings.module_version.as_deref().unwrap_or_default().as_bytes();
-    let header = Header::of(label, &binary).encode();
-    let mut container = [&header, label, &binary].concat();
+    let (header, mut container) = start_container(module.settings(), Precompiled::Module, &binary);
+    append_code(&mut container, Key::of_serialized(module.settings(), &header), module);
+    Ok(container)
+}
 
+/// The modules are in the order in which loading makes them.
+#[cfg(feature = "component-model")]
+pub(crate) fn serialize_component<'a>(
+    settings: &Settings,
+    binary: &[u8],
+    modules: impl Iterator<Item = &'a ModuleCode>,
+) -> Vec<u8> {
+    let (header, mut container) = start_container(settings, Precompiled::Component, binary);
+    for (index, module) in (0..).zip(modules) {
+        let mut code = Vec::new();
+        append_code(&mut code, Key::of_serialized_part(settings, &header, index), module);
+        container.extend((code.len() as u64).to_le_bytes());
+        container.extend(code);
+    }
+    container
+}
+
+/// The header, and all that comes before the code.
+fn start_container(settings: &Settings, kind: Precompiled, binary: &[u8]) -> (Vec<u8>, Vec<u8>) {
+    let label = settings.module_version.as_deref().unwrap_or_default().as_bytes();
+    let header = Header::of(kind, label, binary).encode();
+    let container = [&header, label, binary].concat();
+    (header, container)
+}
+
+fn append_code(container: &mut Vec<u8>, key: Key, module: &ModuleCode) {
     let records = Mutex::new(BTreeMap::new());
-    if settings.tier != Tier::Interpreter {
+    if module.settings().tier != Tier::Interpreter {
         for_each_function(module, |func| {
             let own = records_of(module, func);
             lock(&records).extend(own);
         });
     }
     let index = Index { code_leaves_tables_alone: module.source().info.code_leaves_tables_alone, ..Index::default() };
-    archive::append(&mut container, Key::of_serialized(settings, &header), index, &lock(&records));
-    Ok(container)
+    archive::append(container, key, index, &lock(&records));
 }
 
 fn records_of(module: &ModuleCode, func: FuncIndex) -> Vec<Record> {

@@ -68,3 +68,24 @@ fn handles_have_a_limit_for_the_whole_store() -> Result<()> {
     assert_fails(call::<_, (u32,)>(&mut store, second, "leak", (0u32,)), "at most 3 handles");
     Ok(())
 }
+
+#[test]
+fn validation_is_bounded_too() {
+    let engine = Engine::default();
+    let doubled: String = (0..17).map(|index| format!("(type (tuple {index} {index}))")).collect();
+    let types = format!("(type u8) {doubled}");
+    for multiplied in [
+        format!(r#"(component {types} (export "t" (type 17))) {}"#, "(instance (instantiate 0))".repeat(20)),
+        format!("{types} (component {})", "(alias outer 1 17 (type))".repeat(20)),
+        format!("{types} (component (type (instance {})))", "(alias outer 2 17 (type))".repeat(20)),
+    ] {
+        assert_fails(Component::new(&engine, format!("(component {multiplied})")), "more than 2000000 members");
+    }
+    let many = format!("(component {})", "(core module)".repeat(40)).repeat(40);
+    assert_fails(Component::new(&engine, format!("(component {many})")), "more than 1000 modules");
+
+    // A type section of 2^21 bytes, with one instance type that declares one instance type, and so on.
+    let section =
+        [&b"\0asm\x0d\0\x01\0\x07\x80\x80\x80\x01\x01"[..], &b"\x42\x01\x01".repeat(1 << 20)[..(1 << 21) - 1]];
+    assert_fails(Component::new(&engine, section.concat()), "too deep");
+}

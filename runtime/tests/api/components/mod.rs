@@ -4,7 +4,11 @@ mod calls;
 mod generated;
 mod limits;
 mod linking;
+mod pool;
 mod resources;
+mod stored;
+#[cfg(feature = "wave")]
+mod wave;
 
 use wager::component::{Component, ComponentNamedList, Instance, Lift, Linker, Lower};
 use wager::{AsContextMut, Result, Store};

@@ -1,0 +1,128 @@
+//! `wager run` for a component: links it with WASI 0.2, and runs it as a command or calls one of its functions.
+
+use super::wave::{self, Function};
+use super::{Options, cannot_instantiate, ended_guest, print};
+use crate::groups::Settings;
+use crate::limits::Limiter;
+use anyhow::{Context, anyhow, ensure};
+use std::fmt;
+use std::mem::ManuallyDrop;
+use wager::component::{Component, Linker, ResourceTable, UnknownImportError, Val};
+use wager::wasi::p2;
+use wager::wasi::p2::bindings::sync::{Command, LinkOptions};
+use wager::wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
+use wager::{Error, Result, Store};
+
+/// Any version that is compatible with these will do.
+const COMMAND: &str = "wasi:cli/run@0.2.0";
+const HANDLER: &str = "wasi:http/incoming-handler@0.2.0";
+
+/// The packages that `-S cli` stands for.
+const PACKAGES: [&str; 6] = ["wasi:cli", "wasi:clocks", "wasi:filesystem", "wasi:io", "wasi:random", "wasi:sockets"];
+
+struct Host {
+    wasi: WasiCtx,
+    table: ResourceTable,
+    limiter: Limiter,
+}
+
+impl WasiView for Host {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+/// Marks an error in lifting or lowering the values of the call, when no frame is left to give it a backtrace.
+#[derive(Debug)]
+pub struct BadValue;
+
+impl fmt::Display for BadValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the call failed")
+    }
+}
+
+type OnLoad<'a> = &'a mut dyn FnMut() -> Result<()>;
+
+/// Runs the guest, reports how it ended, and gives the exit status.
+pub fn execute(options: &Options, component: &Component, wasi: WasiCtx, on_load: OnLoad<'_>) -> Result<i32> {
+    let keys = options.engine.keys();
+    ensure!(options.preloads.is_empty(), "--preload is for core modules, and `{}` is a component", options.title());
+    ensure!(
+        !keys.unknown_imports_default,
+        "`-W unknown-imports-default` is for core modules; a component can have `-W unknown-imports-trap`"
+    );
+    let mut host = Host { wasi, table: ResourceTable::new(), limiter: options.limits.limiter(keys) };
+    if let Some(most) = keys.max_resources {
+        host.table.set_max_capacity(most);
+    }
+    // Never dropped, as for a core module.
+    let mut store = ManuallyDrop::new(Store::new(component.engine(), host));
+    if let Some(bytes) = keys.hostcall_fuel {
+        store.set_hostcall_fuel(bytes);
+    }
+    if let Some(most) = keys.max_component_handles {
+        store.set_max_component_handles(most);
+    }
+    let outcome = run(options, component, &mut store, on_load);
+    // The cache is disposable, so its troubles are not the guest's.
+    _ = component.save_cache();
+    options.conclusion(&[]).status(outcome.as_ref().err(), &mut store)
+}
+
+fn run(options: &Options, component: &Component, store: &mut Store<Host>, on_load: OnLoad<'_>) -> Result<()> {
+    let keys = options.engine.keys();
+    let call = options.invoke.as_deref().map(|text| wave::parse_call(component, text)).transpose()?;
+    if call.is_none() && component.get_export_index(None, COMMAND).is_none() {
+        return Err(no_command(options, component));
+    }
+    let linker = ManuallyDrop::new(link(component, keys)?);
+    let unusable = |error| cannot_instantiate(error, options.module());
+    let linked = linker.instantiate_pre(component).map_err(|error| unusable(name_flag(error, keys)))?;
+
+    on_load()?;
+    let watchdog = options.start_clock(store, |host| &mut host.limiter)?;
+    let instance = linked.instantiate(&mut *store).map_err(unusable)?;
+    let Some((function, arguments)) = call else {
+        let command = Command::new(&mut *store, &instance).map_err(unusable)?;
+        return command.wasi_cli_run().call_run(store)?.map_err(|()| I32Exit(1).into());
+    };
+    let mut results = vec![Val::Bool(false); function.ty.results().len()];
+    let func = instance.get_func(&mut *store, function.index).context("the instance lacks the function")?;
+    let called = func.call(&mut *store, &arguments, &mut results);
+    called.map_err(|error| if ended_guest(&error) { error } else { error.context(BadValue) })?;
+    drop(watchdog);
+    print(wave::show(results.pop())? + "\n")
+}
+
+fn link(component: &Component, keys: &Settings) -> Result<Linker<Host>> {
+    let mut linker = Linker::new(component.engine());
+    if !keys.no_wasi {
+        let mut unstable = LinkOptions::default();
+        unstable.network_error_code(keys.has_network_error_code);
+        p2::add_to_linker_with_options_sync(&mut linker, &unstable)?;
+    }
+    if keys.unknown_imports_trap {
+        linker.define_unknown_imports_as_traps(component)?;
+    }
+    Ok(linker)
+}
+
+/// Adds to the error of a missing import what the user can do about it.
+fn name_flag(error: Error, keys: &Settings) -> Error {
+    let Some(missing) = error.downcast_ref::<UnknownImportError>() else { return error };
+    let advice = match missing.import().split('/').next() {
+        Some(package) if keys.no_wasi && PACKAGES.contains(&package) => "grant it with `-S cli`",
+        Some("wasi:http") => "grant it with `-S http`",
+        _ => "to run without it until it is called, pass `-W unknown-imports-trap`",
+    };
+    anyhow!("{error:#}; {advice}")
+}
+
+fn no_command(options: &Options, component: &Component) -> Error {
+    let advice = match component.get_export_index(None, HANDLER) {
+        Some(_) => "it handles HTTP requests, so run it with `wager serve`".to_owned(),
+        None => wave::advice(&Function::all(component)),
+    };
+    anyhow!("`{}` does not export `wasi:cli/run` in a version 0.2: {advice}", options.title())
+}

@@ -1,0 +1,6 @@
+//! Components under `wager run`, `compile` and `profile`.
+
+mod commands;
+mod invoke;
+#[cfg(feature = "cranelift")]
+mod stored;
