@@ -1,11 +1,12 @@
 //! A compiled unit: machine code and its side tables, as the compiler makes them and the runtime reads them.
 //!
-//! Nothing here holds an address, so an artifact means the same in every process.
+//! Unless it has inlined a function of another instance, nothing here holds an address, and an artifact means the same
+//! in every process.
 
 use crate::abi::{Builtin, TrapCode};
 use crate::bytecode::{LoopId, Pc};
 use crate::deopt::{Exit, ExitId};
-use crate::module::{FuncIndex, Kind};
+use crate::module::{FuncId, FuncIndex, Kind, ModuleId};
 use crate::region::DispatchLoop;
 use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,8 @@ pub struct Artifact {
     pub exits: PrimaryMap<ExitId, Exit>,
     pub builtins: Vec<Builtin>,
     pub inlining: Vec<InlineDecision>,
+    /// Whether it is code for the cache that counts calls into other instances, which its successor is to inline.
+    pub defers_inlining: bool,
     pub vectorized_loops: u32,
     /// In the order of their [`crate::abi::WatchCell`]s.
     pub watched: Vec<WatchedSite>,
@@ -57,6 +60,7 @@ pub struct WatchedSite {
 /// An operator, in a function that may have been inlined.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Position {
+    pub module: ModuleId,
     pub func: FuncIndex,
     /// In the function's body.
     pub offset: u32,
@@ -101,6 +105,8 @@ pub enum Refusal {
     TooDeep,
     Recursive,
     Excluded,
+    /// The callee is of another instance, and does what only that instance's own code can.
+    NeedsOwnContext,
 }
 
 impl fmt::Display for Refusal {
@@ -112,6 +118,7 @@ impl fmt::Display for Refusal {
             Self::TooDeep => "nested too deeply",
             Self::Recursive => "recursion limit reached",
             Self::Excluded => "callee excluded from compiling",
+            Self::NeedsOwnContext => "callee needs code of its own instance",
         })
     }
 }
@@ -121,10 +128,10 @@ impl fmt::Display for Refusal {
 pub struct InlineDecision {
     /// The index of the decision that inlined the caller; none for the unit's own function.
     pub parent: Option<u32>,
-    pub caller: FuncIndex,
+    pub caller: FuncId,
     /// Of the call, in the caller's body.
     pub offset: u32,
-    pub callee: FuncIndex,
+    pub callee: FuncId,
     /// The site's runs for each run of the unit's average instruction.
     pub heat: f32,
     pub refusal: Option<Refusal>,
@@ -179,6 +186,10 @@ impl BodyStart {
 impl Artifact {
     pub fn inlined_calls(&self) -> usize {
         self.inlining.iter().filter(|decision| decision.refusal.is_none()).count()
+    }
+
+    pub fn inlined_foreign_calls(&self) -> usize {
+        self.inlining.iter().filter(|decision| decision.refusal.is_none() && decision.callee.is_foreign()).count()
     }
 
     pub fn trap_at(&self, offset: u32) -> Option<&TrapSite> {

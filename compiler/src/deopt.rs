@@ -4,7 +4,7 @@
 //! exit's id. The runtime builds one interpreter frame for each of the exit's frames, and goes on in the innermost.
 
 use crate::bytecode::{LoopId, Pc, Slot};
-use crate::module::{FuncIndex, Kind};
+use crate::module::{FuncIndex, Kind, ModuleId};
 use crate::region::SegmentId;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -56,6 +56,7 @@ impl fmt::Display for ExitReason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Bet {
     pub reason: ExitReason,
+    pub module: ModuleId,
     pub func: FuncIndex,
     pub site: Pc,
 }
@@ -69,6 +70,7 @@ pub struct Exit {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ExitFrame {
+    pub module: ModuleId,
     pub func: FuncIndex,
     /// The next instruction to run in the innermost frame; in the others, the call that is under way.
     pub pc: Pc,
@@ -88,7 +90,30 @@ pub enum ExitValue {
 /// Stands in the innermost frame for a slot. The values listed under it add up to the store's fuel.
 pub const FUEL_TERM: Slot = Slot::NONE;
 
+/// Stands for a slot in the frame of a foreign function, and comes first there. Its value is the function's context.
+pub const FRAME_CONTEXT: Slot = Slot::NONE_EITHER;
+
+impl Exit {
+    /// The bet, or if another module has made it, the innermost place in the unit's own that leads there.
+    pub fn own_bet(&self, unit: FuncIndex) -> Bet {
+        if self.bet.module == ModuleId::OWN {
+            return self.bet;
+        }
+        let frame = self.frames.iter().rfind(|frame| frame.module == ModuleId::OWN);
+        let (func, site) = frame.map_or((unit, Pc::from_u32(0)), |frame| (frame.func, frame.pc));
+        Bet { module: ModuleId::OWN, func, site, ..self.bet }
+    }
+}
+
 impl ExitFrame {
+    /// Nothing for a frame of the unit's own instance.
+    pub fn context(&self, transfer: &[u64]) -> Option<usize> {
+        match *self.values.first().filter(|&&(slot, _)| slot == FRAME_CONTEXT)? {
+            (_, ExitValue::Constant(bits)) => Some(bits as usize),
+            (_, ExitValue::Transferred(index, _)) => Some(transfer[usize::from(index)] as usize),
+        }
+    }
+
     pub fn fuel(&self, transfer: &[u64]) -> Option<i64> {
         let term = |&(_, value): &(Slot, ExitValue)| match value {
             ExitValue::Constant(bits) => bits as i64,
@@ -99,7 +124,8 @@ impl ExitFrame {
 
     /// Fills the frame's slots, which start as zero.
     pub fn restore(&self, transfer: &[u64], slots: &mut [u64]) {
-        for &(slot, value) in self.values.iter().take_while(|&&(slot, _)| slot != FUEL_TERM) {
+        let values = self.values.iter().skip_while(|&&(slot, _)| slot == FRAME_CONTEXT);
+        for &(slot, value) in values.take_while(|&&(slot, _)| slot != FUEL_TERM) {
             let slot = slot.as_u32() as usize;
             match value {
                 ExitValue::Constant(bits) => slots[slot] = bits,

@@ -70,7 +70,7 @@ pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
     let mut functions = inline::ProfiledFunctions::new(request);
     let plan =
         if request.region.is_some() { inline::Plan::default() } else { inline::Plan::new(request, &mut functions) };
-    let dispatch = dispatch_loop(request, &functions.get(request.key.func));
+    let dispatch = dispatch_loop(request, &functions.root());
     let (mut graph, watched) = graph::build::build(request, &mut functions, &plan, dispatch.as_ref())?;
     request.show(Stage::BuiltGraph, &graph);
     let (cfg, vectorized_loops) = passes::optimize(&mut graph, request, &mut functions)?;
@@ -78,6 +78,7 @@ pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
     let script_positions = request.region.map_or(0, |region| region.positions as u32);
     Ok(Artifact {
         script_positions,
+        defers_inlining: plan.defers_any(),
         inlining: plan.decisions,
         vectorized_loops,
         watched,

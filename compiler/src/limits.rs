@@ -98,6 +98,10 @@ pub const BASE_INLINED: u32 = 400;
 pub const MAX_INLINED: u32 = 2000;
 pub const MAX_INLINE_DEPTH: usize = 8;
 
+/// The imported globals whose values one unit bets on, and how often a call must read one to pay for the guard.
+pub const MAX_IMPORTED_CONSTANTS: usize = 4;
+pub const MIN_IMPORTED_CONSTANT_USES: f32 = 2.0;
+
 /// How many times a function may occur among the callers of its own inlined body.
 pub const MAX_RECURSIVE_INLINES: usize = 1;
 

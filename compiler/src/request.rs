@@ -6,18 +6,37 @@
 use crate::abi::{CodeSettings, ContextLayout};
 use crate::artifact::UnitKey;
 use crate::bytecode::Bytecode;
-use crate::module::{FuncIndex, ModuleInfo};
-use crate::profile::FunctionProfile;
+use crate::module::{FuncId, GlobalIndex, ModuleId, ModuleInfo, TypeIndex};
+use crate::profile::{CallProfile, ForeignTarget, FunctionProfile};
 use crate::region::{DispatchLoop, Region};
 use crate::target::Target;
 use std::fmt::Display;
 
-/// The module's defined functions.
+/// The defined functions of the unit's module, and of the modules that [`Self::resolve`] has led to.
 pub trait Functions {
-    fn bytecode(&self, func: FuncIndex) -> &Bytecode;
+    fn module(&self, module: ModuleId) -> (&ModuleInfo, &ContextLayout);
+    fn bytecode(&self, func: FuncId) -> &Bytecode;
     /// As it is now. A compile asks at most once for each function.
-    fn profile(&self, func: FuncIndex) -> FunctionProfile;
-    fn may_inline(&self, func: FuncIndex) -> bool;
+    fn profile(&self, func: FuncId) -> FunctionProfile;
+    fn may_inline(&self, func: FuncId) -> bool;
+    /// What the instances so far have had for an imported function.
+    fn bindings(&self, import: FuncId) -> CallProfile;
+    /// Nothing, unless the target is a defined function that has this type of the caller's module. A profile may be
+    /// stale, so the target can be any number.
+    fn resolve(&self, target: ForeignTarget, caller: ModuleId, ty: TypeIndex) -> Option<FuncId>;
+    /// Only for a foreign function.
+    fn addresses(&self, func: FuncId) -> FuncAddresses;
+}
+
+/// Where a function is in this process.
+#[derive(Clone, Copy)]
+pub struct FuncAddresses {
+    /// The `cell` of its records. While the unit lasts, no other function gets this address.
+    pub cell: u64,
+    /// Of a word that holds the address of its machine code, or zero.
+    pub code: u64,
+    /// What to call if it has none.
+    pub entry_stub: u64,
 }
 
 /// The kinds of bet that the user allows.
@@ -66,6 +85,10 @@ pub struct Request<'a> {
     /// How many times this unit has been compiled before. The more often, the less it bets.
     pub generation: u32,
     pub bets: Bets,
+    /// The immutable globals that every instance so far has imported with the same bits, ascending.
+    pub imported_constants: &'a [(GlobalIndex, u64)],
+    /// Whether the code may outlive the process, and so must hold nothing of another module.
+    pub is_stored: bool,
     /// Whether to watch the sites whose values the profiles conceal.
     pub watches: bool,
     /// Whether the code stands in until there is a profile, and so is to leave once it is hot.

@@ -66,8 +66,8 @@ impl Campaign {
             agreed.compiled_region, agreed.entered_region
         );
         println!(
-            "under tier-up stress alone, cases with inlining: {}, with OSR: {}",
-            agreed.inlined, agreed.entered_loop
+            "under tier-up stress alone, cases with inlining: {}, from another instance: {}, with OSR: {}",
+            agreed.inlined, agreed.inlined_foreign, agreed.entered_loop
         );
         println!(
             "  with a deopt: {}, with one after training: {}",

@@ -63,6 +63,7 @@ pub struct Coverage {
     pub calls: u64,
     pub calls_returned: u64,
     pub inlined: u64,
+    pub inlined_foreign: u64,
     pub entered_loop: u64,
     pub vectorized: u64,
     /// A guard failed by itself, under `--stress tier-up` alone.
@@ -83,6 +84,7 @@ impl AddAssign for Coverage {
         self.calls += other.calls;
         self.calls_returned += other.calls_returned;
         self.inlined += other.inlined;
+        self.inlined_foreign += other.inlined_foreign;
         self.entered_loop += other.entered_loop;
         self.vectorized += other.vectorized;
         self.deoptimized += other.deoptimized;
@@ -137,6 +139,7 @@ impl<'a> Reference<'a> {
         if variant.mode == Mode::TierUp && !variant.is_cached {
             let trained = actual.steps.iter().find(|step| step.called.as_deref() == Some(CHANGE));
             self.coverage.inlined = (stats.inlined_calls > 0).into();
+            self.coverage.inlined_foreign = (stats.inlined_foreign_calls > 0).into();
             self.coverage.entered_loop = (stats.osr_entries > 0).into();
             self.coverage.vectorized = (stats.vectorized_loops > 0).into();
             self.coverage.deoptimized = (stats.deopts > 0).into();

@@ -78,6 +78,8 @@ enum Generator {
     SmallSmith,
     /// As `speculation`, with one or two functions under the loop.
     SmallSpeculation,
+    /// As `speculation`, in three modules of which each imports the functions of the one before.
+    Linked,
     /// Small interpreters, with scripts that get regions and then rewrite themselves.
     Interpreters,
     /// Counted loops over arrays that then overlap, or reach outside the memory.
@@ -97,6 +99,7 @@ impl Generator {
             Self::Smith => smith(Size::Full),
             Self::SmallSmith => smith(Size::Small),
             Self::Speculation => Ok(speculation::generate(seed, Size::Full)),
+            Self::Linked => Ok(speculation::generate_linked(seed)),
             Self::Loops => Ok(loops::generate(seed)),
             Self::SmallSpeculation => Ok(speculation::generate(seed, Size::Small)),
             Self::Interpreters => Ok(interpreters::generate(seed)),

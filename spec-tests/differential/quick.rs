@@ -49,6 +49,14 @@ fn tiers_agree_when_bets_fail() {
 }
 
 #[test]
+fn tiers_agree_on_linked_modules() {
+    let total = agree(Generator::Linked, 10);
+    for count in [total.inlined_foreign, total.deoptimized_after_training] {
+        assert!(count * 2 > total.cases, "the cases miss what they aim at: {total:?}");
+    }
+}
+
+#[test]
 fn tiers_agree_on_vectorized_loops() {
     let total = agree(Generator::Loops, 6);
     assert!(total.vectorized * 2 > total.cases, "the cases miss what they aim at: {total:?}");

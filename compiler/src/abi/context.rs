@@ -12,7 +12,8 @@
 
 use super::CodeSettings;
 use crate::module::{
-    DataIndex, ElemIndex, ElementMode, FuncIndex, GlobalIndex, MemoryIndex, ModuleInfo, TableIndex, TagIndex, TypeIndex,
+    DataIndex, ElemIndex, ElementMode, FuncIndex, GlobalIndex, Kind, MemoryIndex, ModuleInfo, TableIndex, TagIndex,
+    TypeIndex,
 };
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -55,6 +56,8 @@ pub struct ContextHeader {
     pub stress_state: u64,
     /// Always zero. Code reads it in place of a table element or an object header that is not there.
     pub zero: u64,
+    /// The [`crate::profile::ForeignTarget`] of the module's function 0. Zero if it has none, as in the host's context.
+    pub first_target: u32,
     pub dispatch: super::DispatchCells,
 }
 
@@ -238,6 +241,14 @@ impl ContextLayout {
     #[inline]
     pub fn global(&self, global: GlobalIndex) -> i32 {
         self.globals + 16 * global.as_u32() as i32
+    }
+
+    /// Where the value of an imported global is kept beside its address, if it is an immutable number.
+    #[inline]
+    pub fn global_copy(&self, module: &ModuleInfo, global: GlobalIndex) -> Option<i32> {
+        let ty = &module.globals[global];
+        let is_scalar = matches!(module.kind(ty.content_type), Kind::I32 | Kind::I64 | Kind::F32 | Kind::F64);
+        (global.as_u32() < module.imported.globals && !ty.mutable && is_scalar).then(|| self.global(global) + 8)
     }
 
     /// A [`Binding`].

@@ -4,6 +4,7 @@
 //! what does not fit in registers goes through the callee's transfer area. So one hand-written stub can stand in for a
 //! function of any signature, and a tail call never resizes a frame.
 
+use crate::module::FuncIndex;
 use crate::repr::{INT_ARGUMENTS, Kind};
 
 /// Float and vector arguments in registers.
@@ -55,6 +56,11 @@ pub fn result_locations(results: &[Kind]) -> impl Iterator<Item = (Kind, Locatio
 #[inline]
 pub fn results_overflow(results: &[Kind]) -> bool {
     result_locations(results).any(|(_, location)| matches!(location, Location::Transfer(_)))
+}
+
+/// What a caller leaves in the context's `callee` if it has no record to name. Being odd, it is not the address of one.
+pub fn callee_by_index(func: FuncIndex) -> i32 {
+    2 * func.as_u32() as i32 + 1
 }
 
 /// A compiled function touches its stack at least this often, so a larger guard region catches every overflow.

@@ -20,6 +20,8 @@ crate::index_type! {
 impl Slot {
     /// In no frame.
     pub const NONE: Self = Self(u32::MAX - 1);
+    /// In no frame either, and not [`Self::NONE`].
+    pub const NONE_EITHER: Self = Self(u32::MAX - 2);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -124,7 +124,7 @@ impl Lowering<'_> {
     }
 
     fn prepare_call(&mut self, target: CallTarget, args: &[Value]) -> (Code, IrValues) {
-        let signature = target.signature(self.graph.module);
+        let signature = target.signature(self.graph);
         let locations = argument_locations(&signature.params);
         let (code, context, mut registers) = match target {
             CallTarget::Direct(func) => {
@@ -134,6 +134,10 @@ impl Lowering<'_> {
                 let signature = self.b.import_signature(wasm_signature(&[Kind::I64], &signature.results));
                 let frame = self.context_address(TRANSFER_OFFSET);
                 (Code::At(signature, self.get(args[0])), self.context, IrValues::from_slice(&[frame]))
+            }
+            CallTarget::Code(_) => {
+                let (code, context) = (self.get(args[0]), self.get(args[1]));
+                (Code::At(self.signature(signature), code), context, self.send(&args[2..], locations, context))
             }
             CallTarget::OwnRecord(_) => {
                 let record = self.get(args[0]);
@@ -160,10 +164,20 @@ impl Lowering<'_> {
         (code, registers)
     }
 
+    /// Past a mispredicted test of the cell, this gives an address at which nothing can be read.
+    pub fn callee_context(&mut self, record: Value, cell: u64) -> ir::Value {
+        let record = self.get(record);
+        let found = self.b.ins().load(POINTER, TRUSTED, record, offset_of!(FuncRecord, cell) as i32);
+        let context = self.b.ins().load(POINTER, TRUSTED, record, offset_of!(FuncRecord, context) as i32);
+        let (expected, nowhere) = (self.b.ins().iconst(POINTER, cell as i64), self.b.ins().iconst(POINTER, i64::MIN));
+        let is_expected = self.b.ins().icmp(ir::condcodes::IntCC::Equal, found, expected);
+        self.b.ins().select_spectre_guard(is_expected, context, nowhere)
+    }
+
     /// Leaves the results for the nodes that follow. With a handler, they follow in a new block.
     pub fn call(&mut self, target: CallTarget, args: &[Value], handler: Option<ir::Block>) {
         let (code, args) = self.prepare_call(target, args);
-        let signature = target.signature(self.graph.module);
+        let signature = target.signature(self.graph);
         let registers: IrValues = if let Some(handler) = handler {
             let returned = self.new_block(false);
             let signature = if let Code::At(signature, _) = code { signature } else { self.signature(signature) };

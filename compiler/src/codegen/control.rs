@@ -180,7 +180,13 @@ impl Lowering<'_> {
                 ExitValue::Transferred(slot, kind)
             };
             let values = frame.values.iter().map(|&(slot, value)| (slot, locate(value))).collect();
-            frames.push(ExitFrame { func: frame.func, pc: frame.pc, segment: frame.segment, values });
+            frames.push(ExitFrame {
+                module: frame.func.module,
+                func: frame.func.func,
+                pc: frame.pc,
+                segment: frame.segment,
+                values,
+            });
         }
         frames.reverse();
         for (value, slot) in saved {

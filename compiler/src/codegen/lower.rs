@@ -298,6 +298,11 @@ impl Lowering<'_> {
                 let start = self.b.ins().func_addr(POINTER, start);
                 self.b.ins().load(POINTER, TRUSTED, start, -(UNIT_PREFIX_BYTES as i32))
             }
+            Op::CalleeContext(cell) => self.callee_context(args[0], cell),
+            Op::RecordIn(offset) => {
+                let context = self.get(args[0]);
+                self.b.ins().iadd_imm_s(context, i64::from(offset))
+            }
             Op::Copy => self.copy(args[0]),
             Op::Unary(UnaryOp::I64ExtendI32U) => self.widen(args[0]),
             Op::Unary(op) => self.unary(op, args[0]),

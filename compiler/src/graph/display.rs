@@ -17,7 +17,8 @@ impl Graph<'_> {
         self.frames(state).try_for_each(|frame| {
             let slots: Vec<_> =
                 frame.values.iter().map(|&(slot, value)| format!("{slot}={}", self.list(&[value]))).collect();
-            write!(f, " [{}{} {}]", frame.func, frame.pc, slots.join(" "))
+            let module = if frame.func.is_foreign() { format!("{}.", frame.func.module) } else { String::new() };
+            write!(f, " [{module}{}{} {}]", frame.func.func, frame.pc, slots.join(" "))
         })
     }
 }

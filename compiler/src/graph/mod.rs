@@ -21,7 +21,7 @@ use crate::abi::TrapCode;
 use crate::artifact::{Position, PositionId};
 use crate::bytecode::{Pc, Slot};
 use crate::deopt::Bet;
-use crate::module::{FuncIndex, Kind, ModuleInfo};
+use crate::module::{FuncId, Kind, ModuleInfo, Signature};
 use crate::region::SegmentId;
 use bodies::Bodies;
 use cranelift_entity::PrimaryMap;
@@ -45,6 +45,8 @@ pub struct Graph<'a> {
     pub states: PrimaryMap<StateId, FrameState>,
     pub positions: PrimaryMap<PositionId, Position>,
     pub bodies: Bodies,
+    /// Those that [`CallTarget::Code`] names.
+    pub signatures: Vec<&'a Signature>,
     floating: FxHashMap<(Op, Kind), Value>,
 }
 
@@ -82,7 +84,7 @@ pub enum Terminator {
 /// One interpreter frame, as a failed guard is to rebuild it.
 #[derive(Clone, Debug)]
 pub struct FrameState {
-    pub func: FuncIndex,
+    pub func: FuncId,
     pub pc: Pc,
     pub segment: Option<SegmentId>,
     pub values: Vec<(Slot, Value)>,
@@ -123,8 +125,8 @@ impl<'a> Graph<'a> {
     pub const ENTRY: BlockId = BlockId(0);
 
     pub fn new(module: &'a ModuleInfo) -> Self {
-        let (nodes, blocks, states, positions, bodies, floating) = Default::default();
-        Self { module, nodes, blocks, states, positions, bodies, floating }
+        let (nodes, blocks, states, positions, bodies, signatures, floating) = Default::default();
+        Self { module, nodes, blocks, states, positions, bodies, signatures, floating }
     }
 
     pub fn new_block(&mut self, frequency: f32) -> BlockId {

@@ -29,7 +29,7 @@ pub enum Area {
     /// Does not change while code can reach it.
     Immutable,
     Global(GlobalIndex),
-    /// Two imports may be one global.
+    /// Two imports may be one global. In a unit with foreign bodies, this is the area of all globals.
     ImportedGlobals,
     Tables,
     Memories,
@@ -60,6 +60,8 @@ pub enum CallTarget {
     OwnRecord(TypeIndex),
     /// The only argument is the code of a unit for one of this function's loops. The frame is in the transfer area.
     Resume(FuncIndex),
+    /// The first arguments are the code and its context. The number is an index into [`super::Graph::signatures`].
+    Code(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,6 +99,11 @@ pub enum Op {
     Object(GlobalIndex),
     /// The address of the unit's [`crate::abi::WatchHeader`].
     WatchHeader,
+    /// `(record)`: the context of a function that has been found to have this `cell`. What is read through it is there only
+    /// in an instance of that function's module, so the node stays behind the test.
+    CalleeContext(u64),
+    /// `(context)`: the function record at this offset.
+    RecordIn(i32),
     /// `(reference)`: the id of an object's type, or zero for null and i31.
     TypeOf,
     /// `(type id)`: the id of its ancestor at this depth, or zero.
@@ -112,7 +119,8 @@ pub enum Op {
     Store(MemoryAccess),
     /// `(address)`: where that is in the host's address space, for a memory with guard pages.
     HostAddress(MemoryIndex),
-    /// `(index, host address)`. The index and the offset are too small to reach past the guard pages.
+    /// `(index, host address)`. The index and the offset are too small to reach past the guard pages. In a foreign body, the
+    /// address is the base of that instance's memory.
     IndexedLoad(MemoryAccess),
     /// `(index, host address, value)`
     IndexedStore(MemoryAccess),
@@ -223,7 +231,7 @@ impl Op {
         match self {
             Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Vector(..) | Self::Shuffle(_) => true,
             Self::Object(_) | Self::TypeOf | Self::Ancestor(_) | Self::ClassOf | Self::TableElement { .. } => true,
-            Self::WatchHeader | Self::HostAddress(_) => true,
+            Self::WatchHeader | Self::HostAddress(_) | Self::CalleeContext(_) | Self::RecordIn(_) => true,
             Self::Read(place) | Self::FieldGet(place) => place.area == Area::Immutable,
             _ => false,
         }

@@ -156,7 +156,7 @@ impl Verifier<'_> {
             Op::Result(index) => {
                 let call = self.graph.resolve(*args.first().ok_or("a result has no call")?);
                 let Op::Call(target) = self.graph.nodes[call].op else { return Err(format!("{call} is no call")) };
-                let expected = target.signature(self.graph.module).results.get(index as usize).copied();
+                let expected = target.signature(self.graph).results.get(index as usize).copied();
                 require!(kind == expected, "it is {kind:?}, and its call gives {expected:?}");
                 self.operand(call, at).map(drop)
             }
@@ -169,10 +169,10 @@ impl Verifier<'_> {
         if let super::CallTarget::Resume(_) = target {
             return self.numbers(args, &[Kind::I64], at);
         }
-        let records = usize::from(!matches!(target, super::CallTarget::Direct(_)));
-        let (record, args) = args.split_at_checked(records).ok_or("a call has no callee")?;
-        self.numbers(record, &[Kind::Func][..records], at)?;
-        self.passed(args, &target.signature(self.graph.module).params, at)
+        let addresses = target.addresses();
+        let (callee, args) = args.split_at_checked(addresses).ok_or("a call has no callee")?;
+        self.numbers(callee, &[Kind::Func; 2][..addresses], at)?;
+        self.passed(args, &target.signature(self.graph).params, at)
     }
 
     fn terminator(&self, end: &Terminator, at: Point) -> Verdict {
@@ -214,7 +214,7 @@ mod tests {
     use crate::bytecode::{Pc, Slot};
     use crate::deopt::{Bet, ExitReason};
     use crate::graph::FrameState;
-    use crate::module::{FuncIndex, ModuleInfo};
+    use crate::module::{FuncId, FuncIndex, ModuleId, ModuleInfo};
 
     /// The entry branches to two arms. Each passes a sum to the join, which returns it.
     struct Diamond<'a> {
@@ -251,9 +251,15 @@ mod tests {
                 let func = FuncIndex::from_u32(0);
                 let pc = Pc::from_u32(0);
                 let values = vec![(Slot::from_u32(0), it.sums[1])];
-                let state = it.graph.states.push(FrameState { func, pc, segment: None, values, caller: None });
+                let state = it.graph.states.push(FrameState {
+                    func: FuncId::own(func),
+                    pc,
+                    segment: None,
+                    values,
+                    caller: None,
+                });
                 it.graph.blocks[it.join].end =
-                    Terminator::Exit(Bet { reason: ExitReason::Stress, func, site: pc }, state);
+                    Terminator::Exit(Bet { reason: ExitReason::Stress, module: ModuleId::OWN, func, site: pc }, state);
             }),
             ("defined twice", |it| it.graph.blocks[it.join].nodes.push(it.sums[0])),
             ("is I32, not I64", |it| it.graph.nodes[it.sums[0]].op = Op::Binary(BinaryOp::I64Add)),

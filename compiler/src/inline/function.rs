@@ -4,9 +4,10 @@
 //! so both work from the copy that is made here.
 
 use super::policy::{SpeculationPolicy, large_unseen_regions};
+use crate::abi::ContextLayout;
 use crate::bytecode::{Bytecode, Instr, Label, Liveness, Pc};
 use crate::limits::MAX_LIVENESS_BYTES;
-use crate::module::{FuncIndex, ModuleInfo};
+use crate::module::{FuncId, FuncIndex, ModuleInfo};
 use crate::profile::FunctionProfile;
 use crate::request::{CompileError, Functions, Request};
 use cranelift_entity::SecondaryMap;
@@ -15,7 +16,9 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 pub struct ProfiledFunction<'a> {
-    pub func: FuncIndex,
+    pub id: FuncId,
+    pub module: &'a ModuleInfo,
+    pub layout: &'a ContextLayout,
     pub code: &'a Bytecode,
     pub profile: FunctionProfile,
     /// How often each instruction has run. Without profiles, once.
@@ -30,42 +33,60 @@ pub struct ProfiledFunction<'a> {
 /// The functions that one compile has looked at. Each is read once, when it is first asked for.
 pub struct ProfiledFunctions<'a> {
     source: &'a dyn Functions,
+    root: FuncIndex,
     has_profiles: bool,
     policy: SpeculationPolicy,
-    known: FxHashMap<FuncIndex, Rc<ProfiledFunction<'a>>>,
+    known: FxHashMap<FuncId, Rc<ProfiledFunction<'a>>>,
 }
 
 impl<'a> ProfiledFunctions<'a> {
     pub fn new(request: &Request<'a>) -> Self {
         let mut this = Self {
             source: request.functions,
+            root: request.key.func,
             has_profiles: request.has_profiles,
             policy: SpeculationPolicy::default(),
             known: FxHashMap::default(),
         };
-        let root = this.read(request.key.func, |profile, counts| SpeculationPolicy::new(request, profile, counts));
+        let root = this
+            .read(FuncId::own(request.key.func), |profile, counts| SpeculationPolicy::new(request, profile, counts));
         this.policy = root.policy;
         this
     }
 
-    pub fn get(&mut self, func: FuncIndex) -> Rc<ProfiledFunction<'a>> {
+    /// The unit's own function.
+    pub fn root(&mut self) -> Rc<ProfiledFunction<'a>> {
+        self.get(FuncId::own(self.root))
+    }
+
+    pub fn get(&mut self, func: FuncId) -> Rc<ProfiledFunction<'a>> {
         let policy = self.policy;
         self.known.get(&func).cloned().unwrap_or_else(|| self.read(func, |_, _| policy))
     }
 
     fn read(
         &mut self,
-        func: FuncIndex,
+        func: FuncId,
         policy: impl FnOnce(&FunctionProfile, &[f32]) -> SpeculationPolicy,
     ) -> Rc<ProfiledFunction<'a>> {
+        let (module, layout) = self.source.module(func.module);
         let code = self.source.bytecode(func);
         let profile = self.source.profile(func);
         let counts = if self.has_profiles { counts(code, &profile) } else { vec![1.0; code.instrs.len()] };
         let policy = policy(&profile, &counts);
         let pruned =
             if policy.prunes_regions && counts[0] > 0.0 { large_unseen_regions(code, &counts) } else { Vec::new() };
-        let function =
-            Rc::new(ProfiledFunction { func, code, profile, counts, policy, pruned, liveness: OnceCell::new() });
+        let function = Rc::new(ProfiledFunction {
+            id: func,
+            module,
+            layout,
+            code,
+            profile,
+            counts,
+            policy,
+            pruned,
+            liveness: OnceCell::new(),
+        });
         self.known.insert(func, function.clone());
         function
     }
@@ -149,10 +170,10 @@ impl ProfiledFunction<'_> {
         self.profile.failed_bets.contains(&pc)
     }
 
-    pub fn liveness(&self, module: &ModuleInfo) -> Result<&Liveness, CompileError> {
+    pub fn liveness(&self) -> Result<&Liveness, CompileError> {
         if Liveness::cost(self.code) > MAX_LIVENESS_BYTES {
             return Err(CompileError::OverBudget("too many locals for so many branches"));
         }
-        Ok(self.liveness.get_or_init(|| Liveness::new(module, self.code)))
+        Ok(self.liveness.get_or_init(|| Liveness::new(self.module, self.code)))
     }
 }

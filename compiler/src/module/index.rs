@@ -22,3 +22,31 @@ index_type! {
     ElemIndex = "elem";
     DataIndex = "data";
 }
+
+index_type! {
+    /// A module, as one unit numbers those whose code it holds.
+    ModuleId = "module";
+}
+
+impl ModuleId {
+    /// The unit's own module, in the instance that runs the unit. Any other instance of it has another number.
+    pub const OWN: Self = Self(0);
+}
+
+/// A function of any module that a unit knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct FuncId {
+    pub module: ModuleId,
+    pub func: FuncIndex,
+}
+
+impl FuncId {
+    pub fn own(func: FuncIndex) -> Self {
+        Self { module: ModuleId::OWN, func }
+    }
+
+    /// Whether it runs in another instance than the unit's.
+    pub fn is_foreign(self) -> bool {
+        self.module != ModuleId::OWN
+    }
+}

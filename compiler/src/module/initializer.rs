@@ -88,6 +88,23 @@ impl ConstExpr {
         Some(stack)
     }
 
+    /// The bits of an integer expression, if `global` knows all that it reads.
+    pub fn evaluate(&self, global: impl Fn(GlobalIndex) -> Option<u64>) -> Option<u64> {
+        let mut stack = SmallVec::<[u64; 4]>::new();
+        for &op in &self.0 {
+            let (bits, kind) = match op {
+                ConstOp::Bits(bits) => (bits, Kind::I64),
+                ConstOp::GlobalGet(index) => (global(index)?, Kind::I64),
+                ConstOp::Add(kind) => (stack.pop()?.wrapping_add(stack.pop()?), kind),
+                ConstOp::Sub(kind) => (stack.pop()?.wrapping_neg().wrapping_add(stack.pop()?), kind),
+                ConstOp::Mul(kind) => (stack.pop()?.wrapping_mul(stack.pop()?), kind),
+                _ => return None,
+            };
+            stack.push(if kind == Kind::I32 { u64::from(bits as u32) } else { bits });
+        }
+        stack.pop()
+    }
+
     /// The expression's bits, if it is a single literal.
     pub fn literal(&self) -> Option<u128> {
         match self.0[..] {

@@ -56,9 +56,10 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg, request: &Request<'_>, functions: &
     for Candidate { access, place, parts, anchor } in candidates {
         let pointer = pointers.entry(anchor).or_insert_with(|| {
             let frame = &graph.states[anchor.state];
-            let bet = Bet { reason: ExitReason::AddressMayWrap, func: frame.func, site: frame.pc };
+            let func = frame.func;
+            let bet = Bet { reason: ExitReason::AddressMayWrap, module: func.module, func: func.func, site: frame.pc };
             let pays = uses[&anchor] > MIN_ACCESSES_PER_ADDRESS_GUARD * graph.blocks[anchor.block].frequency;
-            (pays && !functions.get(bet.func).has_failed(bet.site)).then(|| add_guard(graph, anchor, bet))
+            (pays && !functions.get(func).has_failed(bet.site)).then(|| add_guard(graph, anchor, bet))
         });
         let Some(pointer) = *pointer else { continue };
         let place = MemoryAccess { offset: place.offset + parts.offset, ..place };

@@ -4,16 +4,18 @@
 //! then fails, its bet is marked and the next compile leaves it where it is.
 
 use super::memory::WriteSet;
+use crate::abi::FuncRecord;
 use crate::bytecode::ops::BinaryOp;
 use crate::graph::{Area, BlockId, Cfg, Graph, LoopIndex, Node, Op, Value};
 use crate::limits::MIN_HOISTED_SHARE;
 use cranelift_entity::SecondaryMap;
+use std::mem::offset_of;
 
 /// Whether a node saves more than the register that its result then takes. Others move only as operands of these.
 fn is_worth_hoisting(op: Op) -> bool {
     use BinaryOp::*;
     match op {
-        Op::Guard { .. } | Op::Vector(..) | Op::Shuffle(_) | Op::TypeOf => true,
+        Op::Guard { .. } | Op::Vector(..) | Op::Shuffle(_) | Op::TypeOf | Op::CalleeContext(_) => true,
         Op::Binary(op) => matches!(op, I32Mul | I64Mul | I64MulHighS | I64MulHighU) || op.output().is_float_or_vector(),
         Op::Unary(op) => op.output().is_float_or_vector(),
         _ => false,
@@ -26,6 +28,14 @@ fn can_move(op: Op, written: &WriteSet, has_entry_state: bool) -> bool {
         Op::Read(place) => place.trap.is_none() && (place.area == Area::Immutable || !written.contains(place.area)),
         _ => op.is_function_of_args() && !op.can_trap(),
     }
+}
+
+/// The record and the cell that the node compares, if it is the guard of a call into another instance.
+fn guarded_callee(graph: &Graph<'_>, node: &Node) -> Option<(Value, u64)> {
+    let Op::Guard { .. } = node.op else { return None };
+    let (BinaryOp::I64Eq, found, expected) = graph.comparison(node.args[0])? else { return None };
+    let Node { op: Op::Read(place), ref args, .. } = graph.nodes[found] else { return None };
+    (place.offset == offset_of!(FuncRecord, cell) as i32).then_some((args[0], graph.bits(expected)?))
 }
 
 /// Returns whether a guard has moved.
@@ -46,12 +56,19 @@ pub fn run(graph: &mut Graph<'_>, cfg: &Cfg) -> bool {
         let (header, preheader) = (&graph.blocks[natural.header], cfg.predecessors(natural.header)[0]);
         let (entry_state, least_frequency) = (header.entry_state, header.frequency * MIN_HOISTED_SHARE);
         let mut candidates = Vec::new();
+        let mut guarded_callees = Vec::new();
         for &block in own_blocks[index].iter().filter(|&&block| graph.blocks[block].frequency >= least_frequency) {
             for &value in &graph.blocks[block].nodes {
-                let Node { op, args, .. } = &graph.nodes[value];
+                let node @ Node { op, args, .. } = &graph.nodes[value];
                 let is_outside =
                     |&arg: &Value| invariant[arg] || homes[arg].is_none_or(|home| !cfg.is_in_loop(home, index));
-                if can_move(*op, &writes[index], entry_state.is_some()) && args.iter().all(is_outside) {
+                let stays_behind_test =
+                    matches!(*op, Op::CalleeContext(cell) if !guarded_callees.contains(&(args[0], cell)));
+                if can_move(*op, &writes[index], entry_state.is_some())
+                    && args.iter().all(is_outside)
+                    && !stays_behind_test
+                {
+                    guarded_callees.extend(guarded_callee(graph, node));
                     invariant[value] = true;
                     candidates.push(value);
                 }

@@ -59,10 +59,11 @@ impl Location {
     fn of(node: &Node) -> Option<Self> {
         let (read, index) = match node.op {
             Op::Read(_) | Op::FieldGet(_) | Op::Load(_) => (node.op, None),
-            Op::ElementGet(_) => (node.op, Some(node.args[1])),
+            Op::ElementGet(_) | Op::IndexedLoad(_) => (node.op, Some(node.args[1])),
             Op::Write(place) => (Op::Read(place), None),
             Op::FieldSet(place) if place.access.is_whole() => (Op::FieldGet(place), None),
             Op::Store(place) if place.access.is_whole() => (Op::Load(place), None),
+            Op::IndexedStore(place) if place.access.is_whole() => (Op::IndexedLoad(place), Some(node.args[1])),
             Op::ElementSet(access) if access.is_whole() => (Op::ElementGet(access), Some(node.args[1])),
             _ => return None,
         };

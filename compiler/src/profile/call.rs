@@ -1,4 +1,4 @@
-//! The profile of an indirect call's targets.
+//! The profile of an indirect call's targets, or of what an import has been bound to.
 
 use super::Count;
 use crate::module::FuncIndex;
@@ -6,16 +6,25 @@ use serde::{Deserialize, Serialize};
 
 pub const RECORDED_TARGETS: usize = 4;
 
+/// A function of another instance, by the number that its engine has given it. That stands for its module and its index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ForeignTarget(pub u32);
+
+impl ForeignTarget {
+    /// Above every function's index.
+    pub const FIRST: u32 = 1 << 31;
+}
+
 #[repr(C)]
 #[derive(Debug, Default)]
 pub struct CallCell {
-    /// A function's index and its count; an entry is free while its count is zero.
+    /// A function's index or its [`ForeignTarget`], and its count; an entry is free while its count is zero.
     targets: [[Count; 2]; RECORDED_TARGETS],
     unrecorded: Count,
 }
 
 impl CallCell {
-    /// Notes a call to a function of the running instance.
+    /// Notes a call to a function of the running instance, or to a foreign target.
     #[inline(always)]
     pub fn record(&self, func: u32) {
         for [target, count] in &self.targets {
@@ -30,7 +39,13 @@ impl CallCell {
         self.record_other();
     }
 
-    /// Notes a call that cannot be inlined: to the host or to another instance.
+    /// Notes a call to the function at `index` in a context whose header has this `first_target`.
+    #[inline(always)]
+    pub fn record_foreign(&self, first_target: u32, index: u32) {
+        if first_target == 0 { self.record_other() } else { self.record(first_target + index) }
+    }
+
+    /// Notes a call that cannot be inlined, such as one to the host.
     #[inline(always)]
     pub fn record_other(&self) {
         self.unrecorded.increment();
@@ -38,15 +53,23 @@ impl CallCell {
 
     pub fn read(&self) -> CallProfile {
         let used = self.targets.iter().filter(|[_, count]| count.get() > 0);
-        let mut targets: Vec<_> =
-            used.map(|[target, count]| (FuncIndex::from_u32(target.get()), count.get())).collect();
-        targets.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-        CallProfile { targets, unrecorded: self.unrecorded.get() }
+        let mut used: Vec<_> = used.map(|[target, count]| (target.get(), count.get())).collect();
+        used.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+        let mut profile = CallProfile { unrecorded: self.unrecorded.get(), ..CallProfile::default() };
+        for (target, count) in used {
+            if target < ForeignTarget::FIRST {
+                profile.targets.push((FuncIndex::from_u32(target), count));
+            } else {
+                profile.foreign.push((ForeignTarget(target), count));
+            }
+        }
+        profile
     }
 
     pub fn write(&self, profile: &CallProfile) {
-        for (index, [target, count]) in self.targets.iter().enumerate() {
-            let (func, calls) = profile.targets.get(index).map_or((0, 0), |&(func, calls)| (func.as_u32(), calls));
+        let mut recorded = profile.recorded();
+        for [target, count] in &self.targets {
+            let (func, calls) = recorded.next().unwrap_or_default();
             target.set(func);
             count.set(calls);
         }
@@ -58,6 +81,8 @@ impl CallCell {
 pub struct CallProfile {
     /// Most frequent first.
     pub targets: Vec<(FuncIndex, u32)>,
+    /// The same for the functions of other instances.
+    pub foreign: Vec<(ForeignTarget, u32)>,
     /// Calls to any other target.
     pub unrecorded: u32,
 }
@@ -71,12 +96,17 @@ pub enum CallShape {
 }
 
 impl CallProfile {
+    fn recorded(&self) -> impl Iterator<Item = (u32, u32)> {
+        let own = self.targets.iter().map(|&(func, count)| (func.as_u32(), count));
+        own.chain(self.foreign.iter().map(|&(target, count)| (target.0, count)))
+    }
+
     pub fn total(&self) -> u64 {
-        self.targets.iter().map(|&(_, count)| u64::from(count)).sum::<u64>() + u64::from(self.unrecorded)
+        self.recorded().map(|(_, count)| u64::from(count)).sum::<u64>() + u64::from(self.unrecorded)
     }
 
     pub fn shape(&self) -> CallShape {
-        match (self.targets.len(), self.unrecorded) {
+        match (self.targets.len() + self.foreign.len(), self.unrecorded) {
             (0, 0) => CallShape::Uninitialized,
             (1, 0) => CallShape::Monomorphic,
             (_, 0) => CallShape::Polymorphic,

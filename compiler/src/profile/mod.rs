@@ -9,7 +9,7 @@ mod call;
 mod count;
 mod value;
 
-pub use call::{CallCell, CallProfile, CallShape, RECORDED_TARGETS};
+pub use call::{CallCell, CallProfile, CallShape, ForeignTarget, RECORDED_TARGETS};
 pub use count::Count;
 pub use value::{Observed, ValueCell};
 

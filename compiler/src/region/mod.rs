@@ -23,7 +23,7 @@ mod symbolic;
 pub use dispatch::{DispatchLoop, Term};
 pub use graft::Sources;
 pub use layout::Layout;
-pub use lookahead::{Budget, Guest, Outcome, Start};
+pub use lookahead::{Budget, Guest, InstanceId, Outcome, Start};
 pub use recording::{RecordedCall, Recording, ScopeId, Seen, Segment, SegmentId, Successor};
 pub use script::Script;
 pub use select::{NoRegion, Region};

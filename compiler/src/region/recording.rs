@@ -166,7 +166,7 @@ pub struct Recording {
     /// The 32-bit slots that are live at the header.
     pub header_slots: Vec<Slot>,
     /// The module's first mutable 32-bit global, which is where toolchains keep that.
-    pub(super) stack_pointer: Option<GlobalIndex>,
+    pub stack_pointer: Option<GlobalIndex>,
     /// The headers of the loops round the dispatch loop.
     enclosing: Vec<Pc>,
     pub segments: PrimaryMap<SegmentId, Segment>,

@@ -28,7 +28,8 @@ impl Frame {
 }
 
 fn push_compiled(frames: &mut Vec<Frame>, unit: &Unit, position: Option<PositionId>) {
-    frames.extend(unit.artifact.inlined_frames(position).map(|at| Frame::new(&unit.source, at.func, at.offset)));
+    let positions = unit.artifact.inlined_frames(position);
+    frames.extend(positions.filter_map(|at| Some(Frame::new(&unit.source_of(at.module)?, at.func, at.offset))));
 }
 
 fn push_waiting(frames: &mut Vec<Frame>, waiting: Waiting<'_>) -> ControlFlow<()> {

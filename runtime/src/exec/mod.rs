@@ -39,7 +39,7 @@ pub(crate) use side_tables::{PlacedExit, Position, SideTables, encode};
 pub(crate) use stacks::{SLACK_BYTES, StackView};
 pub(crate) use suspension::is_called_from_future;
 pub(crate) use thread::prepare_thread;
-pub(crate) use unit::{Unit, Watch};
+pub(crate) use unit::{ForeignModule, Unit, Watch};
 #[cfg(feature = "async")]
 pub(crate) use {
     future::on_fiber,

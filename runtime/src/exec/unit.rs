@@ -2,14 +2,15 @@
 
 use super::side_tables::SideTables;
 use crate::sys::{BLOCK_PREFIX_BYTES, CodeBlock};
-use crate::vm::{Engine, ModuleSource};
+use crate::vm::{Code, Engine, ModuleSource};
 use std::sync::atomic::{
     AtomicBool, AtomicU64,
     Ordering::{Relaxed, Release},
 };
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use wager_compiler::abi::{Gate, UNIT_PREFIX_BYTES, WatchCell, WatchHeader};
 use wager_compiler::artifact::{CallSite, UnitKey};
+use wager_compiler::module::ModuleId;
 
 /// One compiled function, or one that starts at a loop. It is freed once it has been replaced and no frame runs it.
 #[repr(C)]
@@ -18,6 +19,8 @@ pub(crate) struct Unit {
     pub watch: Watch,
     pub key: UnitKey,
     pub source: Arc<ModuleSource>,
+    /// By their ids, from 1 on.
+    pub foreign: Box<[ForeignModule]>,
     pub artifact: SideTables,
     /// Its prefix is this unit's address.
     pub block: CodeBlock,
@@ -34,6 +37,15 @@ pub(crate) struct Unit {
     pub retired_by: OnceLock<Engine>,
 }
 
+/// A module whose functions a unit may have inlined. The unit does not keep it alive, since two modules can inline each
+/// other. Such a body runs only behind a test that has found an instance of the module, which does.
+pub(crate) struct ForeignModule {
+    pub source: Weak<ModuleSource>,
+    pub code: Weak<dyn Code>,
+    /// Keeps any other module from getting the addresses that those tests compare.
+    pub _cells: Box<dyn Send + Sync>,
+}
+
 impl Drop for Unit {
     fn drop(&mut self) {
         if let Some(engine) = self.retired_by.get() {
@@ -45,6 +57,16 @@ impl Drop for Unit {
 const _: () = assert!(UNIT_PREFIX_BYTES == BLOCK_PREFIX_BYTES);
 
 impl Unit {
+    /// Nothing for the unit's own module.
+    pub fn foreign_module(&self, module: ModuleId) -> Option<&ForeignModule> {
+        Some(&self.foreign[module.as_u32().checked_sub(1)? as usize])
+    }
+
+    /// Nothing if the module is gone.
+    pub fn source_of(&self, module: ModuleId) -> Option<Arc<ModuleSource>> {
+        self.foreign_module(module).map_or_else(|| Some(self.source.clone()), |foreign| foreign.source.upgrade())
+    }
+
     pub fn offset_of(&self, pc: usize) -> u32 {
         (pc - self.start) as u32
     }

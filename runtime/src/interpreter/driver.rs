@@ -294,7 +294,7 @@ impl Activation<'_> {
     /// - The machine's frame has begun, and returns the results of this signature.
     /// - `registers` hold the arguments for `code`, which has those results too.
     #[inline(always)]
-    unsafe fn replace_frame(
+    pub(super) unsafe fn replace_frame(
         &self,
         code: usize,
         signature: &Signature,
@@ -320,7 +320,7 @@ impl Activation<'_> {
     ///
     /// # Safety
     /// The chain is paused at the machine.
-    unsafe fn catch(&self, machine: &mut Machine) -> bool {
+    pub(super) unsafe fn catch(&self, machine: &mut Machine) -> bool {
         let is_caught = self.frames().any(|Suspended { frame, encoding, pc }| {
             let Instr::Call { call, .. } = encoding.bytecode.instrs[pc] else { return false };
             let Some(handler) = encoding.bytecode.calls[call].handler else { return false };

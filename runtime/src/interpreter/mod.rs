@@ -28,4 +28,4 @@ mod stubs;
 pub(crate) use code::{Encoding, ThreadedCode};
 pub(crate) use counter::Counter;
 pub(crate) use program::{Function, FunctionCell, Policy, Program};
-pub(crate) use stubs::{callee_by_index, deopt_stub, entry_stub};
+pub(crate) use stubs::{deopt_stub, entry_stub};

@@ -8,7 +8,7 @@ use crate::vm::{self, Engine, ModuleSource, Paused};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::LoopId;
 use wager_compiler::deopt::ExitId;
@@ -19,7 +19,7 @@ pub(crate) struct Program {
     engine: Engine,
     source: Arc<ModuleSource>,
     /// One for each defined function.
-    cells: Box<[FunctionCell]>,
+    cells: Arc<[FunctionCell]>,
     /// Whether the profiles are restored from an earlier run, or are going to be saved.
     is_cached: bool,
     types_by_id: OnceLock<FxHashMap<TypeId, TypeIndex>>,
@@ -85,6 +85,11 @@ impl FunctionCell {
         Some(self.machine_code.load(Ordering::Acquire)).filter(|&code| code != 0)
     }
 
+    /// Where code of another module finds it, or else zero.
+    pub fn machine_code_address(&self) -> usize {
+        self.machine_code.as_ptr() as usize
+    }
+
     pub fn set_machine_code(&self, code: usize) {
         self.offer_machine_code(code);
         self.entry_point.set_compiled();
@@ -115,16 +120,16 @@ impl FunctionCell {
 
 impl Program {
     pub fn new(engine: &Engine, source: Arc<ModuleSource>, is_cached: bool) -> Self {
-        let cell = |(func, declared): (FuncIndex, &wager_compiler::module::Function)| FunctionCell {
+        let cell = |func: FuncIndex| FunctionCell {
             entry_point: EntryPoint::default(),
             machine_code: 0.into(),
             func,
-            ty: declared.ty,
+            ty: source.info.funcs[func].ty,
             state: OnceLock::new(),
         };
-        let mut cells = Vec::with_capacity(source.info.funcs.len() - source.info.imported.funcs as usize);
-        cells.extend(source.info.funcs.iter().skip(source.info.imported.funcs as usize).map(cell));
-        Self { engine: engine.clone(), source, cells: cells.into(), is_cached, types_by_id: OnceLock::new() }
+        let cells =
+            (source.info.imported.funcs..source.info.funcs.len() as u32).map(FuncIndex::from_u32).map(cell).collect();
+        Self { engine: engine.clone(), source, cells, is_cached, types_by_id: OnceLock::new() }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -147,6 +152,11 @@ impl Program {
 
     pub fn cells(&self) -> &[FunctionCell] {
         &self.cells
+    }
+
+    /// While the result is kept, the cells' addresses are not used again.
+    pub fn reserve_cells(&self) -> Weak<[FunctionCell]> {
+        Arc::downgrade(&self.cells)
     }
 
     /// `func` must be a defined function.

@@ -4,11 +4,11 @@ use super::*;
 use crate::Module;
 use crate::exec::Unit;
 use crate::tiering::{LogRecord, LoggedEvent, ModuleCode};
-use crate::vm::DisplayName;
+use crate::vm::{DisplayName, ModuleSource};
 use rustc_hash::FxHashSet;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::Pc;
-use wager_compiler::module::{FuncIndex, Printable};
+use wager_compiler::module::{FuncId, FuncIndex, Printable};
 
 /// A name is repeated wherever its function is mentioned.
 const MAX_NAME_CHARS: usize = 1000;
@@ -30,7 +30,7 @@ impl Module {
             let profile = module.profile(func);
             let tier = match units[..] {
                 [_, ..] => FunctionTier::Compiled,
-                [] if inlined.contains(&func) => FunctionTier::Inlined,
+                [] if inlined.contains(&FuncId::own(func)) => FunctionTier::Inlined,
                 [] if profile.sites.is_empty() && !was_sampled(func) => return None,
                 [] => FunctionTier::Interpreted,
             };
@@ -65,12 +65,21 @@ impl Module {
     }
 }
 
-pub(super) fn symbol(module: &ModuleCode, func: FuncIndex) -> Symbol {
-    let name = match module.source().func_name(func) {
+fn name(source: &ModuleSource, func: FuncIndex) -> String {
+    match source.func_name(func) {
         Some(name) => DisplayName(name).to_string().chars().take(MAX_NAME_CHARS).collect(),
         None => format!("func{}", func.as_u32()),
-    };
-    Symbol { index: func.as_u32(), name, module: None }
+    }
+}
+
+pub(super) fn symbol(module: &ModuleCode, func: FuncIndex) -> Symbol {
+    Symbol { index: func.as_u32(), name: name(module.source(), func), module: None }
+}
+
+/// For a function that runs in another instance.
+pub(super) fn foreign_name(source: &ModuleSource, func: FuncIndex) -> String {
+    let module = printable_name(source.name().unwrap_or("<other>"));
+    format!("{module}!{}", name(source, func))
 }
 
 /// For a name that is never mangled.
@@ -95,9 +104,14 @@ fn code(module: &ModuleCode, unit: &Unit) -> Code {
     // A decision follows its parent, so going backwards finds each one's children complete.
     let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); decisions.len()]);
     for (index, decision) in decisions.iter().enumerate().rev() {
+        // Once a module is gone, what was inlined from it never runs again.
+        let sources = [decision.caller, decision.callee].map(|func| unit.source_of(func.module));
+        let [Some(caller), Some(callee)] = sources else { continue };
+        let func = decision.callee.func;
+        let name = if decision.callee.is_foreign() { foreign_name(&callee, func) } else { name(&callee, func) };
         let call = Inlining {
-            offset: module.source().info.funcs[decision.caller].body.start + decision.offset,
-            callee: symbol(module, decision.callee),
+            offset: caller.info.funcs[decision.caller.func].body.start + decision.offset,
+            callee: Symbol { index: func.as_u32(), name },
             refusal: decision.refusal.map(|refusal| refusal.to_string()),
             inlining: in_order(std::mem::take(&mut children[index])),
         };

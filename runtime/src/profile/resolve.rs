@@ -10,7 +10,7 @@ use crate::interpreter::FunctionCell;
 use crate::tiering::ModuleCode;
 use std::sync::Arc;
 use wager_compiler::artifact::PositionId;
-use wager_compiler::module::{Entity, FuncIndex};
+use wager_compiler::module::{Entity, FuncIndex, ModuleId};
 use wasmparser::{BinaryReader, Operator, OperatorsReader};
 
 /// What a frame is named after. Modules are given by their index among the sampler's.
@@ -61,13 +61,13 @@ impl<'a> Resolver<'a> {
     pub fn frames(&self, frame: Sampled, caller: Option<Sampled>) -> Vec<Frame> {
         let single = match frame {
             Sampled::Running(pc) => match self.unit_at(pc) {
-                Some((module, unit)) => return compiled(module, unit, unit.artifact.body_at(unit.offset_of(pc))),
+                Some((module, unit)) => return self.compiled(module, unit, unit.artifact.body_at(unit.offset_of(pc))),
                 // The thunk of a function that has no code.
                 None if self.has_called_own_function(caller) => RUNTIME,
                 None => OTHER_MODULE,
             },
             Sampled::Waiting(pc) => match self.unit_at(pc - 1) {
-                Some((module, unit)) => return compiled(module, unit, position_of_call(unit, pc)),
+                Some((module, unit)) => return self.compiled(module, unit, position_of_call(unit, pc)),
                 None => OTHER_MODULE,
             },
             Sampled::Interpreted(cell) => match self.function_at(cell) {
@@ -83,13 +83,32 @@ impl<'a> Resolver<'a> {
         vec![single]
     }
 
+    /// The index of a module that a unit of the module at `own` names, if the sampler has it.
+    fn module_of(&self, module: ModuleId, own: usize, unit: &Unit) -> Option<usize> {
+        let Some(foreign) = unit.foreign_module(module) else { return Some(own) };
+        self.modules.iter().position(|(_, code)| Arc::as_ptr(code.source()) == foreign.source.as_ptr())
+    }
+
+    fn compiled(&self, module: usize, unit: &Unit, position: Option<PositionId>) -> Vec<Frame> {
+        let inlined = unit.artifact.inlined_frames(position).map(|at| match self.module_of(at.module, module, unit) {
+            Some(module) => (Callee::Defined(module, at.func), FrameKind::Inlined),
+            None => OTHER_MODULE,
+        });
+        let mut frames: Vec<_> = inlined.collect();
+        // The outermost has the native frame. After an inlined tail call, that is not the unit's own function.
+        let (owner, _) = frames.pop().unwrap_or((Callee::Defined(module, unit.key.func), FrameKind::Compiled));
+        frames.push((owner, if unit.artifact.is_region { FrameKind::Region } else { FrameKind::Compiled }));
+        frames.reverse();
+        frames
+    }
+
     /// The operator at which a frame waits, with its module. `ip` is the place of an interpreted one.
     fn operator(&self, frame: Sampled, ip: usize) -> Option<(usize, Operator<'a>)> {
         let (module, func, offset) = match frame {
             Sampled::Waiting(pc) => {
                 let (module, unit) = self.unit_at(pc - 1)?;
                 let position = unit.artifact.positions[position_of_call(unit, pc)?];
-                (module, position.func, position.offset)
+                (self.module_of(position.module, module, unit)?, position.func, position.offset)
             }
             Sampled::Interpreted(cell) => {
                 let (module, func) = self.function_at(cell)?;
@@ -179,15 +198,4 @@ fn name_of(work: Work) -> &'static str {
 
 fn position_of_call(unit: &Unit, return_address: usize) -> Option<PositionId> {
     unit.artifact.call_returning_to(unit.offset_of(return_address))?.position
-}
-
-fn compiled(module: usize, unit: &Unit, position: Option<PositionId>) -> Vec<Frame> {
-    let inlined =
-        unit.artifact.inlined_frames(position).map(|at| (Callee::Defined(module, at.func), FrameKind::Inlined));
-    let mut frames: Vec<_> = inlined.collect();
-    // The outermost has the native frame. After an inlined tail call, that is not the unit's own function.
-    let (owner, _) = frames.pop().unwrap_or((Callee::Defined(module, unit.key.func), FrameKind::Compiled));
-    frames.push((owner, if unit.artifact.is_region { FrameKind::Region } else { FrameKind::Compiled }));
-    frames.reverse();
-    frames
 }

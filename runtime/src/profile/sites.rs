@@ -1,6 +1,6 @@
 //! Turns the interpreter's profiles into the public ones, which speak of offsets and values instead of bytecode.
 
-use super::gather::{offset, symbol};
+use super::gather::{foreign_name, offset, symbol};
 use super::{Outcome, Site, SiteKind, State};
 use crate::tiering::ModuleCode;
 use wager_compiler::bytecode::{Instr, Origin, Pc};
@@ -37,8 +37,14 @@ pub(super) fn sites(module: &ModuleCode, func: FuncIndex, profile: &FunctionProf
                     CallShape::Polymorphic => State::Polymorphic,
                     CallShape::Megamorphic => State::Megamorphic,
                 };
-                let targets = call.targets.iter().map(|&(target, count)| (count, function(module, target)));
-                (SiteKind::Call, (state, call.total(), targets.collect()))
+                let own = call.targets.iter().map(|&(target, count)| (count, function(module, target)));
+                let foreign = call.foreign.iter().filter_map(|&(target, count)| {
+                    let (code, func) = module.engine().targets().find(target)?;
+                    Some((count, plain(foreign_name(ModuleCode::downcast(code).source(), func))))
+                });
+                let mut targets: Vec<_> = own.chain(foreign).collect();
+                targets.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
+                (SiteKind::Call, (state, call.total(), targets))
             }
             _ => return None,
         };

@@ -3,67 +3,26 @@
 use super::cache::{ModuleCache, UnitRecord};
 use super::events::Event;
 use super::link::UnlinkedCode;
-use super::thresholds::{MAX_KEPT_BYTECODE, MAX_POSTPONED_TICKS};
+use super::sources::Sources;
+use super::thresholds::MAX_POSTPONED_TICKS;
 use super::watch::watch_limit;
 use super::{ModuleCode, queue};
-use crate::exec::{History, Position, Progress, SideTables, Unit, Watch, Work, encode};
-use crate::interpreter::{Encoding, Function};
+use crate::exec::{ForeignModule, History, Progress, SideTables, Unit, Watch, Work, encode};
+use crate::interpreter::Function;
 use crate::settings::{CallSiteKind, DumpStage, Speculation, Stress, Tier};
 use crate::vm::lock;
 use anyhow::{Result, anyhow};
-use elsa::FrozenMap;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 use std::time::Instant;
 use wager_compiler::artifact::{Artifact, Relocation, UnitKey};
-use wager_compiler::bytecode::Bytecode;
-use wager_compiler::deopt::Exit;
+
 use wager_compiler::limits::GENERIC_GENERATION;
-use wager_compiler::module::FuncIndex;
-use wager_compiler::profile::FunctionProfile;
+
 use wager_compiler::region::Region;
-use wager_compiler::request::{Bets, CompileError, Functions, Request, Stage};
-
-/// The module as one compile sees it.
-struct Sources<'a> {
-    module: &'a ModuleCode,
-    /// A large function's bytecode is many times the size of its machine code, and seldom needed again.
-    passing: FrozenMap<FuncIndex, Box<Encoding>>,
-    /// Whether the code is to be stored. The compiler is then shown no value of the guest's, so it can store none.
-    is_stored: bool,
-}
-
-impl Sources<'_> {
-    fn encoding(&self, func: FuncIndex) -> &Encoding {
-        let code = &self.module.function(func).code;
-        if code.instructions <= MAX_KEPT_BYTECODE {
-            return code.encoding(self.module);
-        }
-        let known = code.kept_encoding().or_else(|| self.passing.get(&func));
-        known.unwrap_or_else(|| self.passing.insert(func, Box::new(code.encode_again(self.module))))
-    }
-
-    /// The innermost frame goes on at its instruction, and the others after their calls.
-    fn place(&self, Exit { frames, .. }: &Exit) -> Vec<Position> {
-        let pc = |depth: usize| if depth + 1 == frames.len() { frames[depth].pc } else { frames[depth].pc.next() };
-        frames.iter().enumerate().map(|(depth, frame)| self.encoding(frame.func).positions[pc(depth)]).collect()
-    }
-}
-
-impl Functions for Sources<'_> {
-    fn bytecode(&self, func: FuncIndex) -> &Bytecode {
-        &self.encoding(func).bytecode
-    }
-
-    fn profile(&self, func: FuncIndex) -> FunctionProfile {
-        self.module.profile_by(func, self.encoding(func), self.is_stored)
-    }
-
-    fn may_inline(&self, func: FuncIndex) -> bool {
-        self.module.settings().may_compile(func) && self.module.source().fetch_body(func).is_ok()
-    }
-}
+use wager_compiler::request::{Bets, CompileError, Request, Stage};
 
 /// Has the unit compiled, here or in the background, unless that is under way or not allowed.
 pub(super) fn request(module: &ModuleCode, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
@@ -121,7 +80,7 @@ pub(super) fn compile_to_record(
     }
     let (started, function) = (Instant::now(), module.function(key.func));
     let compilation = Compilation { module, function, key, generation, is_stored: true, is_baseline, region: None };
-    let Built { code, relocations, tables, artifact } =
+    let Built { code, relocations, tables, artifact, .. } =
         compilation.build().inspect_err(|error| module.report_failure(key, error)).ok()?;
     let record = UnitRecord {
         generation,
@@ -146,6 +105,7 @@ struct Built {
     relocations: Vec<Relocation>,
     tables: SideTables,
     artifact: Artifact,
+    foreign: Box<[ForeignModule]>,
 }
 
 /// The making of one unit.
@@ -161,16 +121,17 @@ struct Compilation<'a> {
 
 impl Compilation<'_> {
     fn run(&self) -> Result<(Arc<Unit>, Artifact)> {
-        let Built { code, relocations, tables, artifact } = Work::Compile.of(|| self.build())?;
+        let Built { code, relocations, tables, artifact, foreign } = Work::Compile.of(|| self.build())?;
         let is_baseline = self.is_baseline;
         let watch = Watch::new(artifact.watched.len(), watch_limit(self.module.settings(), code.len(), is_baseline));
-        let unit = self.install(UnlinkedCode { code: &code, relocations: &relocations, tables, watch, is_baseline })?;
+        let unit =
+            self.install(UnlinkedCode { code: &code, relocations: &relocations, tables, watch, is_baseline, foreign })?;
         Ok((unit, artifact))
     }
 
     fn build(&self) -> Result<Built> {
         let compiled = catch_unwind(AssertUnwindSafe(|| {
-            let sources = Sources { module: self.module, passing: FrozenMap::new(), is_stored: self.is_stored };
+            let sources = Sources::new(self.module, self.is_stored);
             let mut artifact = match self.run_compiler(&sources, true) {
                 Err(CompileError::OverBudget(_)) if self.region.is_none() => self.run_compiler(&sources, false),
                 outcome => outcome,
@@ -178,7 +139,13 @@ impl Compilation<'_> {
             let code = std::mem::take(&mut artifact.code);
             let relocations = std::mem::take(&mut artifact.relocations);
             let tables = SideTables::of(&mut artifact, |exit| sources.place(exit));
-            Ok::<_, CompileError>(Built { code, relocations, tables, artifact })
+            Ok::<_, CompileError>(Built {
+                code,
+                relocations,
+                tables,
+                artifact,
+                foreign: sources.into_foreign_modules(),
+            })
         }));
         Ok(compiled.map_err(|_| anyhow!("the compiler panicked"))??)
     }
@@ -222,6 +189,8 @@ impl Compilation<'_> {
                 polymorphic_calls: on_calls(CallSiteKind::Polymorphic),
                 megamorphic_calls: on_calls(CallSiteKind::Megamorphic),
             },
+            imported_constants: &module.imports.constants(is_stored),
+            is_stored,
             watches: is_stored || module.is_cached(),
             is_baseline,
             may_grow: is_ambitious,

@@ -30,6 +30,13 @@ fn print(text: fmt::Arguments<'_>) {
     _ = crate::sys::without_file_size_signal(|| std::io::stderr().write_all(text.to_string().as_bytes()));
 }
 
+fn func_name(source: &ModuleSource, func: FuncIndex) -> String {
+    match source.func_name(func) {
+        Some(name) => format!("{func} <{}>", DisplayName(name)),
+        None => func.to_string(),
+    }
+}
+
 /// Reports the events of one module.
 pub(crate) struct Reporter {
     engine: Engine,
@@ -72,6 +79,7 @@ impl Reporter {
                 stats.compile_microseconds += time.as_micros() as u64;
                 stats.code_bytes += unit.bytes as u64;
                 stats.inlined_calls += artifact.inlined_calls() as u64;
+                stats.inlined_foreign_calls += artifact.inlined_foreign_calls() as u64;
                 stats.regions.compilations += u64::from(unit.artifact.is_region);
                 stats.regions.positions += u64::from(artifact.script_positions);
                 stats.vectorized_loops += u64::from(artifact.vectorized_loops);
@@ -111,7 +119,9 @@ impl Reporter {
                 log.add(unit.key, log.region_of(unit), LoggedEvent::Compile { generation: unit.generation, duration });
             }
             Event::CompileFailed(key, error) => log.add(key, None, LoggedEvent::FailedCompile(format!("{error:#}"))),
-            Event::Deopt(unit, exit, _) => log.add(unit.key, log.region_of(unit), LoggedEvent::Deopt(exit.bet)),
+            Event::Deopt(unit, exit, _) => {
+                log.add(unit.key, log.region_of(unit), LoggedEvent::Deopt(exit.own_bet(unit.key.func)))
+            }
             _ => {}
         }
     }
@@ -138,21 +148,15 @@ impl Reporter {
                 "deopt from {}: {} in {} at offset {:#x}",
                 self.code_name(unit),
                 bet.reason,
-                self.func_name(bet.func),
+                unit.source_of(bet.module).map_or_else(|| bet.func.to_string(), |source| func_name(&source, bet.func)),
                 offset(),
             ),
         }
     }
 
-    fn func_name(&self, func: FuncIndex) -> String {
-        match self.source.func_name(func) {
-            Some(name) => format!("{func} <{}>", DisplayName(name)),
-            None => func.to_string(),
-        }
-    }
-
     fn unit_name(&self, UnitKey { func, osr }: UnitKey) -> String {
-        osr.map_or_else(|| self.func_name(func), |id| format!("{} at {id}", self.func_name(func)))
+        let name = func_name(&self.source, func);
+        osr.map_or_else(|| name.clone(), |id| format!("{name} at {id}"))
     }
 
     fn code_name(&self, unit: &Unit) -> String {

@@ -5,15 +5,15 @@
 //! is handed to the module's [`Retirements`], which free it once no instance can reach it.
 
 use super::ModuleCode;
-use crate::exec::{self, SideTables, Unit, Watch};
-use crate::interpreter::{self, callee_by_index};
+use crate::exec::{self, ForeignModule, SideTables, Unit, Watch};
+use crate::interpreter;
 use crate::sys::{self, CodeBlock, CodeSpace};
 use crate::vm::{Engine, ModuleSource, RetiredCode, Retirements, lock};
 use rustc_hash::FxHashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use wager_compiler::abi::CODE_ALIGNMENT;
+use wager_compiler::abi::{CODE_ALIGNMENT, callee_by_index};
 use wager_compiler::artifact::{Relocation, Stub, Symbol, UnitKey};
 use wager_compiler::header_offset;
 use wager_compiler::module::FuncIndex;
@@ -51,6 +51,7 @@ pub(super) struct UnlinkedCode<'a> {
     pub tables: SideTables,
     pub watch: Watch,
     pub is_baseline: bool,
+    pub foreign: Box<[ForeignModule]>,
 }
 
 fn stub_address(stub: Stub) -> usize {
@@ -162,7 +163,7 @@ impl Placement {
         source: &Arc<ModuleSource>,
         key: UnitKey,
         generation: u32,
-        UnlinkedCode { code, relocations, tables: artifact, watch, is_baseline }: UnlinkedCode<'_>,
+        UnlinkedCode { code, relocations, tables: artifact, watch, is_baseline, foreign }: UnlinkedCode<'_>,
     ) -> io::Result<Arc<Unit>> {
         let mut targets = Vec::with_capacity(relocations.len());
         let mut to_redirect = Vec::new();
@@ -189,6 +190,7 @@ impl Placement {
             watch,
             key,
             source: source.clone(),
+            foreign,
             artifact,
             block,
             start,

@@ -2,6 +2,7 @@
 
 use super::cache::{self, ModuleCache};
 use super::events::{Event, Reporter};
+use super::imports::ImportProfile;
 use super::link::Linker;
 use super::policy::{self, FunctionPolicy};
 use super::regions::{self, Regions};
@@ -9,7 +10,7 @@ use super::{ahead, compile};
 use crate::exec::{Unit, Work};
 use crate::interpreter::{self, Counter, Encoding, Function, FunctionCell, Policy, Program, ThreadedCode};
 use crate::settings::Tier;
-use crate::vm::{self, Engine, LoadedModule, ModuleBytes, ModuleSource, Paused, Retirements, lock};
+use crate::vm::{self, Engine, Extern, LoadedModule, ModuleBytes, ModuleSource, Paused, Retirements, Store, lock};
 use anyhow::Result;
 use std::any::Any;
 use std::sync::atomic::Ordering;
@@ -18,7 +19,7 @@ use wager_compiler::abi::DispatchCells;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::{Bytecode, LoopId};
 use wager_compiler::deopt::{Bet, Exit, ExitId, ExitReason};
-use wager_compiler::module::FuncIndex;
+use wager_compiler::module::{FuncIndex, ModuleId};
 use wager_compiler::profile::FunctionProfile;
 
 pub(crate) struct ModuleCode {
@@ -27,6 +28,7 @@ pub(crate) struct ModuleCode {
     pub linker: Linker,
     pub reporter: Reporter,
     pub(super) regions: Regions,
+    pub(super) imports: ImportProfile,
     /// Its entry in the cache, or the code that it was serialized with.
     pub(super) cache: Option<ModuleCache>,
 }
@@ -51,6 +53,10 @@ impl vm::Code for ModuleCode {
 
     fn retirements(&self) -> &Retirements {
         &self.linker.retirements
+    }
+
+    fn on_instance(&self, store: &Store, imports: &[Extern]) {
+        self.imports.add_instance(&self.source().info, store, imports);
     }
 
     fn prime_dispatch(&self, cells: &mut DispatchCells) {
@@ -161,12 +167,22 @@ impl ModuleCode {
             linker,
             reporter,
             regions: Regions::default(),
+            imports: ImportProfile::default(),
             cache,
         })
     }
 
     pub fn of(module: &LoadedModule) -> &Self {
         (&*module.code as &dyn Any).downcast_ref().unwrap_or_else(|| unreachable!("`load` makes every module"))
+    }
+
+    pub fn downcast(code: Arc<dyn vm::Code>) -> Arc<Self> {
+        (code as Arc<dyn Any + Send + Sync>).downcast().unwrap_or_else(|_| unreachable!("`load` makes every module"))
+    }
+
+    /// One of the modules of a unit of this one, unless it is gone.
+    pub fn in_unit(&self, unit: &Unit, module: ModuleId) -> Option<Arc<Self>> {
+        unit.foreign_module(module).map_or_else(|| self.this.upgrade(), |it| it.code.upgrade().map(Self::downcast))
     }
 
     /// Translates the function if that has not been done.
@@ -210,8 +226,10 @@ impl ModuleCode {
     }
 
     pub(super) fn report_deopt(&self, unit: &Unit, exit: &Exit) {
-        let Bet { func, site, .. } = exit.bet;
-        let offset = || self.source().info.funcs[func].body.start + self.bytecode(func).offsets[site];
+        let Bet { module, func, site, .. } = exit.bet;
+        let offset_in =
+            |module: Arc<Self>| module.source().info.funcs[func].body.start + module.bytecode(func).offsets[site];
+        let offset = || self.in_unit(unit, module).map_or(0, offset_in);
         self.reporter.report(Event::Deopt(unit, exit, &offset));
     }
 

@@ -54,12 +54,14 @@ pub(super) fn on_deopt(module: &ModuleCode, unit: &Unit, exit: &Exit, instance: 
             }
             if !unit.is_baseline && unit.watch.lift_limit() {
                 let is_any_constant = watch::record_watched(module, unit, instance);
-                policy().on_hot_watch(unit, is_any_constant);
+                policy().on_hot_watch(unit, is_any_constant || unit.artifact.defers_inlining);
             }
         }
         ExitReason::OuterLoop(id) => policy().on_outer_loop(unit, id),
         reason => {
-            lock(&module.function(bet.func).history).failed_bets.insert(bet.site);
+            if let Some(bettor) = module.in_unit(unit, bet.module) {
+                lock(&bettor.function(bet.func).history).failed_bets.insert(bet.site);
+            }
             policy().on_lost_bet(unit, reason);
         }
     }
@@ -227,12 +229,12 @@ impl<'a> FunctionPolicy<'a> {
     }
 
     /// A unit that watches values has reached its limit.
-    fn on_hot_watch(&self, unit: &Unit, is_any_constant: bool) {
+    fn on_hot_watch(&self, unit: &Unit, has_more_to_bet: bool) {
         let mut history = self.history();
         let state = history.state(unit.key.osr);
         if state.progress == Progress::Idle && state.unit.as_ref().is_some_and(|current| current.start == unit.start) {
             // If there is nothing to bet on, the unit that does without watches is worth storing.
-            state.specializes = is_any_constant || state.is_specialized;
+            state.specializes = has_more_to_bet || state.is_specialized;
             self.request(unit.key.osr, history);
         }
     }

@@ -3,7 +3,8 @@
 //! With a cache, a hot function is first compiled without knowing any value of the guest's. Where its profile was
 //! constant, that code *watches* the site instead of betting on it. This is the code that is stored. Once it has run for
 //! long enough, in this run or a later one, what it saw goes into the profile, and a *specialized* unit takes its place.
-//! That in turn watches the sites that this run has yet to reach.
+//! That in turn watches the sites that this run has yet to reach. Calls into other instances are counted in the same way,
+//! and only the specialized unit inlines them.
 
 use super::ModuleCode;
 use super::thresholds::{BASELINE_FACTOR, HOT_TICKS, WATCH_TICKS, WATCH_TICKS_PER_BYTE};

@@ -1,6 +1,7 @@
 //! What the modules and stores of an engine share. Its public methods are in the API.
 
 use super::pool::{Lease, Pool, Resource};
+use super::targets::Targets;
 use super::{Epochs, Stats, TypeRegistry, lock};
 use crate::settings::{Config, Reservations, Settings};
 use anyhow::{Result, ensure};
@@ -28,6 +29,7 @@ struct Shared {
     config: Config,
     types: Arc<TypeRegistry>,
     epochs: Epochs,
+    targets: Targets,
     stats: Mutex<Stats>,
     pool: Option<Arc<Pool>>,
 }
@@ -40,6 +42,7 @@ impl Engine {
             config,
             types: TypeRegistry::new()?,
             epochs: Epochs::default(),
+            targets: Targets::default(),
             stats: Mutex::default(),
         })))
     }
@@ -72,6 +75,10 @@ impl Engine {
 
     pub(crate) fn epochs(&self) -> &Epochs {
         &self.0.epochs
+    }
+
+    pub(crate) fn targets(&self) -> &Targets {
+        &self.0.targets
     }
 
     pub(crate) fn reservations(&self) -> Reservations {

@@ -16,8 +16,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use wager_compiler::abi::{Binding, ContextLayout, FuncRecord, SegmentView, StoreCells, TypeId};
 use wager_compiler::module::{
-    DataIndex, ElemIndex, Entity, FuncIndex, GlobalIndex, MemoryIndex, TableIndex, TagIndex, TypeIndex,
+    DataIndex, ElemIndex, Entity, FuncIndex, GlobalIndex, Kind, MemoryIndex, TableIndex, TagIndex, TypeIndex,
 };
+use wager_compiler::profile::ForeignTarget;
 
 pub(crate) struct Instance {
     context: Context,
@@ -121,6 +122,28 @@ impl Instance {
         let ty = imported.unwrap_or_else(|| self.module().global_type(global));
         // SAFETY: the type is that of the global's exporter, or of this module if it defines the global.
         unsafe { Global::new(self.global_value(global), ty) }
+    }
+
+    /// The instance and the index of a function of this store, unless it is the host's.
+    pub fn defining(store: &Store, func: Handle<FuncRecord>) -> Option<(&Self, FuncIndex)> {
+        let record = store.get(func);
+        // SAFETY: a record's context is one of its store, which is borrowed for as long as the result.
+        let instance = unsafe { Context::from_address(record.context) }.instance()?;
+        Some((instance, FuncIndex::from_u32(record.index)))
+    }
+
+    /// How a profile names one of its functions.
+    pub fn target(&self, func: FuncIndex) -> Option<ForeignTarget> {
+        let first = self.module().first_target;
+        (first != 0).then(|| ForeignTarget(first + func.as_u32()))
+    }
+
+    /// Nothing for null, past the table's end, or in a table of anything else.
+    pub(super) fn table_func(&self, store: &Store, table: TableIndex, index: u32) -> Option<Handle<FuncRecord>> {
+        let holds_funcs = self.module().info().table_kind(table) == Kind::Func;
+        let bits = store.get(self.table(table)).get(index.into()).filter(|&bits| holds_funcs && bits != 0)?;
+        // SAFETY: an element of a table of functions is null, or the address of a record that the store keeps.
+        Some(unsafe { Handle::new(self.store, bits as *const FuncRecord) })
     }
 
     /// The immutable global that was initialized with this object.
@@ -246,6 +269,8 @@ impl Instance {
 
         let instance = Rc::new(instance);
         let mut header = store.context_header(Rc::as_ptr(&instance) as usize);
+        header.first_target = module.vm().first_target;
+        module.vm().code.on_instance(store, items);
         instance.module().code.prime_dispatch(&mut header.dispatch);
         // SAFETY: every context has room for a header, and no code runs with this one yet.
         unsafe { instance.context.header().write(header) };
@@ -348,6 +373,10 @@ impl Instance {
                 (Entity::Global(index), Extern::Global(global)) => {
                     // SAFETY: the module imports this global, so the field is the address of its value.
                     unsafe { self.write(layout.global(index), global.value().pointer()) };
+                    if let Some(offset) = layout.global_copy(module.info(), index) {
+                        // SAFETY: the global's field has room for a number beside the address.
+                        unsafe { self.write(offset, *store.get(global.value()) as u64) };
+                    }
                     self.imported_global_types.push(global.ty());
                 }
                 // SAFETY: the tag is the module's, and the field is its id.

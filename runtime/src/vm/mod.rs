@@ -35,6 +35,7 @@ mod stats;
 mod store;
 mod symbols;
 mod table;
+mod targets;
 mod types;
 mod wait;
 

@@ -1,11 +1,11 @@
 //! A loaded module: its source and code, and whatever can be prepared once for all its instances.
 
-use super::Paused;
 use super::memory_image::MemoryImage;
 use super::pool::{Lease, Resource};
 use super::types::Canonicalizer;
 use super::{Bounds, Retirements, UnreadBodies, lock};
 use super::{DebugInfo, Engine, ExternType, GlobalType, Limits, Memory, ModuleBytes, ModuleSource, TableType};
+use super::{Extern, Paused, Store};
 use anyhow::Result;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use std::any::Any;
@@ -43,6 +43,8 @@ pub(crate) trait Code: Any + Send + Sync {
     /// The `cell` of a defined function's record.
     fn cell_address(&self, func: FuncIndex) -> usize;
     fn retirements(&self) -> &Retirements;
+    /// Notes what a new instance's imports are bound to.
+    fn on_instance(&self, store: &Store, imports: &[Extern]);
     /// Sets up a new instance's part in the gates of dispatch loops.
     fn prime_dispatch(&self, cells: &mut DispatchCells);
     /// Serves [`wager_compiler::abi::Builtin::SampleDispatch`] for one of its units.
@@ -54,6 +56,8 @@ pub(crate) trait Code: Any + Send + Sync {
 pub(crate) struct LoadedModule {
     /// Never used twice in a process.
     pub id: u64,
+    /// The number of its function 0 among the engine's targets, or zero.
+    pub(super) first_target: u32,
     pub engine: Engine,
     source: Arc<ModuleSource>,
     pub code: Arc<dyn Code>,
@@ -132,8 +136,10 @@ impl LoadedModule {
             }
         }
         let rates = &engine.settings().operator_cost().variable;
+        let id = LOADED.fetch_add(1, Relaxed);
         Ok(Self {
-            id: LOADED.fetch_add(1, Relaxed),
+            id,
+            first_target: engine.targets().add(id, info, &code),
             engine: engine.clone(),
             image,
             copied_data,
@@ -244,6 +250,7 @@ impl LoadedModule {
 impl Drop for LoadedModule {
     fn drop(&mut self) {
         IDLE.fetch_sub(lock(&self.idle).len(), Relaxed);
+        self.engine.targets().remove(self.first_target);
         self.code.unload();
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Instance, Store};
 use std::sync::atomic::Ordering::Relaxed;
-use wager_compiler::abi::{DispatchCells, FuncRecord};
-use wager_compiler::module::{FuncIndex, GlobalIndex, MemoryIndex, TableIndex};
+use wager_compiler::abi::DispatchCells;
+use wager_compiler::module::{FuncIndex, GlobalIndex, MemoryIndex, TableIndex, TypeIndex};
 
 pub(crate) struct Paused<'a> {
     pub(super) store: &'a Store,
@@ -13,7 +13,7 @@ pub(crate) struct Paused<'a> {
     pub dispatch: &'a mut DispatchCells,
 }
 
-impl Paused<'_> {
+impl<'a> Paused<'a> {
     /// # Panics
     /// If the module has no memory. Like [`Self::read_memory`], this is of the first.
     pub fn memory_bytes(&self) -> usize {
@@ -32,15 +32,33 @@ impl Paused<'_> {
         }
     }
 
-    pub fn global(&self, global: GlobalIndex) -> u64 {
-        *self.store.get(self.instance.global_value(global)) as u64
+    /// Where a global of one of the store's instances is, and its low bits.
+    pub fn global(&self, instance: &Instance, global: GlobalIndex) -> (usize, u64) {
+        let value = instance.global_value(global);
+        (value.pointer() as usize, *self.store.get(value) as u64)
     }
 
-    /// Nothing, unless the element is a function that the instance defines.
-    pub fn table_function(&self, table: TableIndex, index: u32) -> Option<FuncIndex> {
-        let source = self.instance.module().source();
-        let record = self.store.get(self.instance.table(table)).get(index.into())? as usize;
-        let first = self.instance.context().at::<FuncRecord>(source.layout.func_record(0)) as usize;
-        source.info.escaping_funcs.get(record.checked_sub(first)? / size_of::<FuncRecord>()).copied()
+    /// Nothing for a function of the host.
+    pub fn import(&self, instance: &Instance, func: FuncIndex) -> Option<(&'a Instance, FuncIndex)> {
+        Instance::defining(self.store, instance.func(func))
+    }
+
+    /// Nothing, unless the element is a function of this type that an instance defines.
+    pub fn table_function(
+        &self,
+        instance: &Instance,
+        table: TableIndex,
+        index: u32,
+        ty: TypeIndex,
+    ) -> Option<(&'a Instance, FuncIndex)> {
+        let func = instance.table_func(self.store, table, index)?;
+        let has_type = self.store.is_subtype(self.store.get(func).type_id, instance.type_id(ty));
+        Instance::defining(self.store, func).filter(|_| has_type)
+    }
+
+    /// Whether the other instance has no first memory but the paused one's.
+    pub fn shares_memory_with(&self, other: &Instance) -> bool {
+        let first = MemoryIndex::from_u32(0);
+        other.module().info().memories.is_empty() || other.memory(first) == self.instance.memory(first)
     }
 }

@@ -16,6 +16,8 @@ pub struct Stats {
     pub deopts: u64,
     /// Calls that were replaced by the callee's body.
     pub inlined_calls: u64,
+    /// Those of them whose callee is of another instance.
+    pub inlined_foreign_calls: u64,
     /// Loops that were given a version in vector instructions.
     pub vectorized_loops: u64,
     /// Functions whose code was loaded from the cache.

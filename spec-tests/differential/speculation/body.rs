@@ -85,7 +85,17 @@ impl<'a> Body<'a> {
     }
 
     fn effect(&mut self, depth: u8) -> String {
-        match self.rng.u8(..9) {
+        let choice = self.rng.u8(..9);
+        let effect = self.effect_of(choice, depth);
+        if self.plan.is_lean && matches!(choice, 2 | 3) {
+            format!("(if {} (then {effect}))", self.rare())
+        } else {
+            effect
+        }
+    }
+
+    fn effect_of(&mut self, choice: u8, depth: u8) -> String {
+        match choice {
             0 | 1 => {
                 let ty = pick(self.rng, &[I32, I64, F64]);
                 format!("({}.store {} {})", ty.text(), self.address(), self.expression(ty, depth))

@@ -169,7 +169,11 @@ impl Body<'_> {
                     "$right" => self.leaf(F64),
                     _ => self.leaf(I64),
                 };
-                format!("(struct.new {class} {value} {next} {extra})")
+                let new = format!("(struct.new {class} {value} {next} {extra})");
+                if !self.plan.is_lean {
+                    return new;
+                }
+                format!("(if (result (ref null $base)) {} (then {new}) (else (global.get $a_left)))", self.rare())
             }
         }
     }

@@ -17,34 +17,78 @@ use plan::{I32, Plan, Type};
 /// The export that changes knobs between calls. Training ends with the first call to it.
 pub const CHANGE: &str = "change";
 
+/// How many of a case's calls set up and train `$a`.
+const TRAINING_CALLS: usize = 4;
+
 const HUB: &str = r#"(module $hub (table (export "table") 32 funcref) (tag (export "oops") (param i32)))
 (register "hub" $hub)"#;
 
 pub fn generate(seed: u64, size: Size) -> String {
     let rng = &mut Rng::with_seed(seed);
     let plan = Plan::new(rng, size);
-    let mut fields = vec![include_str!("prelude.wat").to_owned()];
+    let instances = "(module instance $a $worker)\n(module instance $b $worker)";
+    format!(
+        "{HUB}\n(module definition $worker\n{})\n{instances}\n{}\n",
+        module(rng, &plan),
+        calls(rng, &plan).join("\n")
+    )
+}
+
+/// `$b` is linked to another instance of the same module as `$a` is, or to another module.
+pub fn generate_linked(seed: u64) -> String {
+    let rng = &mut Rng::with_seed(seed);
+    let mut plan = Plan::new(rng, Size::Small);
+    plan.is_lean = true;
+    let mut script = vec![HUB.to_owned(), format!("(module definition $first\n{})", module(rng, &plan))];
+    plan.is_linked = true;
+    for name in ["$second", "$worker"] {
+        script.push(format!("(module definition {name}\n{})", module(rng, &plan)));
+    }
+    let other = pick(rng, &["$first", "$second"]);
+    for (instance, module) in [("$end", "$first"), ("$middle", "$second"), ("$a", "$worker")] {
+        script.push(format!(r#"(module instance {instance} {module}) (register "far" {instance})"#));
+    }
+    let rebinding = format!(
+        r#"(register "far" $end) (module instance $other {other}) (register "far" $other) (module instance $b $worker)"#
+    );
+    let mut calls = calls(rng, &plan);
+    // Either code has seen both bindings from the start, or it is compiled before the second comes.
+    let at = if rng.bool() {
+        0
+    } else {
+        calls.remove(0);
+        TRAINING_CALLS
+    };
+    calls.insert(at, rebinding);
+    format!("{}\n{}\n", script.join("\n"), calls.join("\n"))
+}
+
+fn module(rng: &mut Rng, plan: &Plan) -> String {
+    let mut fields = Vec::new();
+    let mut setters = plan.setters.concat();
+    if plan.is_linked {
+        let import = |name: &str| {
+            format!(r#"(import "far" "{name}" (func $far_{name} (type $work))) (elem declare func $far_{name})"#)
+        };
+        fields.push(r#"(import "far" "reset" (func $far_set (param i32)))"#.to_owned());
+        fields.extend(plan.functions().map(|(_, name)| import(&name[1..])));
+        // Whichever comes last fills the table.
+        setters.insert_str(if rng.bool() { 0 } else { setters.len() }, "(call $far_set (local.get $mask))");
+    }
+    fields.push(include_str!("prelude.wat").to_owned());
     fields.push(format!(
         "(type $work (func (param {}) (result {})))",
         plan::list(&plan.params),
         plan::list(&plan.results)
     ));
     fields.extend(plan.fields.iter().cloned());
-    fields.push(format!(
-        r#"(func $set (export "reset") (export "{CHANGE}") (param $mask i32) {})"#,
-        plan.setters.concat()
-    ));
+    fields.push(format!(r#"(func $set (export "reset") (export "{CHANGE}") (param $mask i32) {setters})"#));
     for (level, name) in plan.functions() {
-        fields.push(format!("(elem declare func {name})"));
-        fields.push(Body::new(rng, &plan, level).function(&name));
+        fields.push(format!(r#"(export "{}" (func {name}))"#, &name[1..]));
+        fields.push(Body::new(rng, plan, level).function(&name));
     }
-    fields.push(driver(rng, &plan));
-    let instances = "(module instance $a $worker)\n(module instance $b $worker)";
-    format!(
-        "{HUB}\n(module definition $worker\n{})\n{instances}\n{}\n",
-        fields.join("\n"),
-        calls(rng, &plan).join("\n")
-    )
+    fields.push(driver(rng, plan));
+    fields.join("\n")
 }
 
 /// `run(count, at, mask, next)` loops `count` times, and goes from `mask` to `next` in iteration `at`.

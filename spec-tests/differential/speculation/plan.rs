@@ -85,6 +85,10 @@ pub struct Plan {
     pub knobs: Vec<Knob>,
     /// Whether functions may use `try`, which the oracle refuses.
     pub legacy_exceptions: bool,
+    /// Whether the module that is being made imports a `$far_` twin of each function.
+    pub is_linked: bool,
+    /// Whether allocations and bulk operators are left for after training. They keep a function out of other instances' code.
+    pub is_lean: bool,
     /// The module fields that hold the knobs.
     pub fields: Vec<String>,
     /// For each bit of `$mask`, a statement without a branch that sets a knob or a call target.
@@ -103,6 +107,8 @@ impl Plan {
             results: (0..pick(rng, &[1, 1, 1, 2, many])).map(|_| Type::random(rng)).collect(),
             knobs: Vec::new(),
             legacy_exceptions: rng.u8(..4) == 0,
+            is_linked: false,
+            is_lean: false,
             fields: Vec::new(),
             setters: Vec::new(),
         };
@@ -183,7 +189,8 @@ impl Plan {
 
     /// The name of any one function of `level`.
     pub fn function(&self, rng: &mut Rng, level: usize) -> String {
-        format!("$work{level}_{}", rng.usize(..self.levels[level]))
+        let far = if self.is_linked && rng.u8(..4) > 0 { "far_" } else { "" };
+        format!("${far}work{level}_{}", rng.usize(..self.levels[level]))
     }
 
     /// The level and name of every function. Functions only call those of a lower level, so every call ends.

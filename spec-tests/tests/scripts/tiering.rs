@@ -15,6 +15,7 @@ const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tiering");
 enum Event {
     Osr,
     Inline,
+    InlineForeign,
     Vectorize,
     Deopt,
     ValueGuard,
@@ -28,6 +29,7 @@ impl Event {
         match self {
             Osr => stats.osr_entries,
             Inline => stats.inlined_calls,
+            InlineForeign => stats.inlined_foreign_calls,
             Vectorize => stats.vectorized_loops,
             Deopt => stats.deopts,
             ValueGuard => stats.guards.values,
@@ -100,6 +102,10 @@ scripts! {
     exception_from_inlined_callee: "exception-from-inlined-callee", [Osr, Inline, Deopt];
     float_negative_zero: "float-negative-zero", [Osr, ValueGuard, Deopt];
     gc_refs_across_deopt: "gc-refs-across-deopt", [Osr, BranchGuard, Inline, Deopt];
+    foreign_aliases: "foreign-aliases", [Osr, InlineForeign];
+    foreign_calls: "foreign-calls", [Osr, CallGuard, InlineForeign, Deopt];
+    foreign_exceptions_and_objects: "foreign-exceptions-and-objects", [Osr, InlineForeign, Deopt];
+    foreign_table_slots: "foreign-table-slots", [Osr, CallGuard, InlineForeign, Deopt];
     i32_argument_change: "i32-argument-change", [Osr, ValueGuard, Inline, Deopt];
     i64_argument_change: "i64-argument-change", [Osr, ValueGuard, Deopt];
     memory_grow_in_callee: "memory-grow-in-callee", [Osr, Inline, Deopt];

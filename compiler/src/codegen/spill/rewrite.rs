@@ -283,7 +283,7 @@ impl Rewriter<'_, '_> {
         let is_cold = header.is_some_and(|header| block.frequency <= RARE_CALL_FREQUENCY * header.frequency);
         let addresses = match op {
             Op::MemoryCopy { .. } => 2,
-            Op::MemoryFill(_) | Op::Call(CallTarget::Record(_) | CallTarget::OwnRecord(_)) => 1,
+            Op::MemoryFill(_) | Op::Call(CallTarget::Record(_) | CallTarget::OwnRecord(_) | CallTarget::Code(_)) => 1,
             _ => 0,
         };
         let is_argument = |held: &Held| operands.iter().any(|&it| variables.of(it) == Some(held.variable));

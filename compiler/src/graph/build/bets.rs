@@ -2,22 +2,24 @@
 
 use super::*;
 use crate::bytecode::ops::{UnaryOp, VectorOp};
-use crate::deopt::{ExitReason, FUEL_TERM};
+use crate::deopt::{ExitReason, FRAME_CONTEXT, FUEL_TERM};
 use crate::header_offset;
+use crate::module::FuncIndex;
 use crate::profile::{Observed, global_of_object};
 
 impl Builder<'_, '_> {
     fn state_with(&mut self, pc: Pc, live: &SlotSet) -> StateId {
         let Body { function, caller, scope, .. } = &self.body;
         let segment = scope.as_ref().and_then(|visit| Some(visit.region.recording.name_in_exits(visit.current?)));
-        let values: Vec<_> = live.iter().zip(self.body.values_of(live)).collect();
+        let context = self.body.context.map(|context| (FRAME_CONTEXT, context));
+        let values: Vec<_> = context.into_iter().chain(live.iter().zip(self.body.values_of(live))).collect();
         self.steps += values.len();
-        self.graph.states.push(FrameState { func: function.func, pc, segment, values, caller: caller.state })
+        self.graph.states.push(FrameState { func: function.id, pc, segment, values, caller: caller.state })
     }
 
     /// The state in which the interpreter would be before `pc`, unless it is too large to save.
     pub(super) fn frame_state(&mut self, pc: Pc) -> Built<Option<StateId>> {
-        let live = self.body.function.liveness(self.module)?.before(self.module, self.code(), pc);
+        let live = self.body.function.liveness()?.before(self.module, self.code(), pc);
         let in_callers: usize =
             self.body.caller.state.map_or(0, |state| self.graph.frames(state).map(|frame| frame.values.len()).sum());
         if live.count() + in_callers >= MAX_EXIT_VALUES {
@@ -34,12 +36,13 @@ impl Builder<'_, '_> {
 
     /// The state of this frame while the current call is under way.
     pub(super) fn calling_state(&mut self) -> Built<StateId> {
-        let live = self.body.function.liveness(self.module)?.across_call(self.module, self.code(), self.body.pc);
+        let live = self.body.function.liveness()?.across_call(self.module, self.code(), self.body.pc);
         Ok(self.state_with(self.body.pc, &live))
     }
 
     pub(super) fn bet(&self, reason: ExitReason, site: Pc) -> Bet {
-        Bet { reason, func: self.body.function.func, site }
+        let FuncId { module, func } = self.body.function.id;
+        Bet { reason, module, func, site }
     }
 
     pub(super) fn guard(&mut self, condition: Value, bet: Bet, state: StateId) {
@@ -69,7 +72,7 @@ impl Builder<'_, '_> {
         let Instr::Observe { slot, kind, origin, gain } = self.code().instrs[site] else { return Ok(()) };
         let (bits, samples) = match self.body.function.profile.value(site) {
             Observed::One { value, samples } => (Some(value), samples),
-            Observed::Concealed { samples } if self.request.watches => (None, samples),
+            Observed::Concealed { samples } if self.request.watches && !self.is_foreign() => (None, samples),
             _ => return Ok(()),
         };
         let (request, value) = (self.request, self.slot(slot));
@@ -112,6 +115,8 @@ impl Builder<'_, '_> {
     fn profiled_constant(&mut self, bits: u128, kind: Kind) -> Option<Value> {
         match kind {
             Kind::V128 => Some(self.graph.vector_constant(bits)),
+            // Such a profile names a function or a global of the running instance, which only the unit's own can fold.
+            Kind::Func | Kind::Gc if bits != 0 && self.is_foreign() => None,
             Kind::Func if bits != 0 => {
                 let func = FuncIndex::from_u32(u32::try_from(bits - 1).ok().filter(|&index| index < u32::MAX)?);
                 let is_referable = self.module.funcs.get(func)?.record.is_some() && !self.module.is_imported(func);

@@ -3,6 +3,8 @@
 use super::*;
 use crate::abi::StoreCells;
 use crate::artifact::Position;
+use crate::module::FuncIndex;
+use crate::region::{Region, ScopeId};
 use std::mem::offset_of;
 
 /// One call instruction, while its alternatives are built. Each adds an edge that carries its results.
@@ -14,9 +16,10 @@ pub(super) struct Site {
     results: Vec<Edge>,
 }
 
-impl Builder<'_, '_> {
+impl<'r> Builder<'_, 'r> {
     pub(super) fn call(&mut self, dst: Slot, call: &Call) -> Built {
         self.stress_guard(self.body.pc)?;
+        self.count_deferred_call()?;
         let caller = if call.is_tail {
             self.body.caller
         } else {
@@ -25,10 +28,7 @@ impl Builder<'_, '_> {
         };
         let mut site = Site { args: self.operands(call.args), is_tail: call.is_tail, caller, results: Vec::new() };
         match call.callee {
-            Callee::Direct(func) if self.module.is_imported(func) => {
-                let record = self.func_ref(func);
-                self.real_call(&mut site, CallTarget::Record(self.module.funcs[func].ty), Some(record))?;
-            }
+            Callee::Direct(func) if self.module.is_imported(func) => self.imported_call(&mut site, func)?,
             Callee::Direct(func) => self.known_call(&mut site, func)?,
             callee => self.indirect_call(&mut site, callee)?,
         }
@@ -43,19 +43,38 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn known_call(&mut self, site: &mut Site, func: FuncIndex) -> Built {
-        let id = self.plan.body_for(self.body.id, self.body.pc, func).filter(|_| self.may_grow());
+        let callee = FuncId { func, ..self.body.function.id };
+        let id = self.planned_body(callee).filter(|_| self.may_grow());
         let scope = self.request.region.zip(self.inlined_scope(func));
         if id.is_none() && scope.is_none() || self.block.is_none() {
             return self.real_call(site, CallTarget::Direct(func), None);
         }
+        self.inline(site, callee, id, self.body.context, scope)
+    }
+
+    pub(super) fn planned_body(&self, callee: FuncId) -> BodyId {
+        self.plan.body_for(self.body.id, self.body.pc, callee)
+    }
+
+    /// `context` is that of a foreign callee.
+    pub(super) fn inline(
+        &mut self,
+        site: &mut Site,
+        callee: FuncId,
+        id: BodyId,
+        context: Option<Value>,
+        scope: Option<(&'r Region, ScopeId)>,
+    ) -> Built {
+        let FuncId { module, func } = callee;
         if !site.is_tail && site.caller.state.is_none() {
             site.caller.state = Some(self.calling_state()?);
         }
-        let function = self.functions.get(func);
+        let function = self.functions.get(callee);
         let scale = self.frequency() / function.calls();
-        let start = self.graph.positions.push(Position { func, offset: 0, caller: site.caller.position });
+        let start = self.graph.positions.push(Position { module, func, offset: 0, caller: site.caller.position });
         let outer_start = self.graph.bodies.switch(self.graph.nodes.next_key(), Some(start));
-        let body = Body::new(&mut self.graph, function, id, scale, site.caller);
+        self.module = function.module;
+        let body = Body { context, ..Body::new(&mut self.graph, function, id, scale, site.caller) };
         self.outer_bodies.push(std::mem::replace(&mut self.body, body));
         let params = Slot::from_u32(0).sequence(&self.module.func_signature(func).params);
         params.zip(&site.args).for_each(|((slot, _), &arg)| self.set(slot, arg));
@@ -66,6 +85,7 @@ impl Builder<'_, '_> {
         self.graph.bodies.switch(self.graph.nodes.next_key(), outer_start);
         site.results.append(&mut self.body.returns);
         if let Some(outer) = self.outer_bodies.pop() {
+            self.module = outer.function.module;
             self.body = outer;
         }
         Ok(())
@@ -81,7 +101,11 @@ impl Builder<'_, '_> {
 
     pub(super) fn real_call(&mut self, site: &mut Site, target: CallTarget, record: Option<Value>) -> Built {
         let Some(block) = self.block else { return Ok(()) };
-        let args: Values = record.into_iter().chain(site.args.iter().copied()).collect();
+        let (target, mut args) = match self.body.context {
+            Some(context) => self.prepare_foreign_call(context, target, record),
+            None => (target, record.into_iter().collect()),
+        };
+        args.extend_from_slice(&site.args);
         self.store_fuel();
         // A tail call from a body that is itself called normally just takes the place of that call.
         if site.is_tail && site.caller.state.is_none() {
@@ -105,7 +129,7 @@ impl Builder<'_, '_> {
             self.go_to_handler(depth, handler, exception)?;
             self.block = Some(returned);
         }
-        let kinds = target.signature(self.module).results.iter().zip(0..);
+        let kinds = target.signature(&self.graph).results.iter().zip(0..);
         let results = kinds.map(|(&kind, index)| self.value(Op::Result(index), &[call], kind)).collect();
         self.reload_fuel();
         site.results.extend(self.take_edge(results));
@@ -114,7 +138,7 @@ impl Builder<'_, '_> {
 
     fn go_to_handler(&mut self, depth: usize, handler: Handler, exception: Value) -> Built {
         let body = self.outer_bodies.get(depth).unwrap_or(&self.body);
-        let live = body.function.liveness(self.module)?.at_label(handler.label);
+        let live = body.function.liveness()?.at_label(handler.label);
         let values = live
             .iter()
             .zip(body.values_of(live))
@@ -144,8 +168,19 @@ impl Builder<'_, '_> {
 }
 
 impl CallTarget {
-    pub fn signature(self, module: &ModuleInfo) -> &crate::module::Signature {
+    /// How many arguments come before the function's own.
+    pub fn addresses(self) -> usize {
         match self {
+            Self::Direct(_) => 0,
+            Self::Record(_) | Self::OwnRecord(_) | Self::Resume(_) => 1,
+            Self::Code(_) => 2,
+        }
+    }
+
+    pub fn signature<'a>(self, graph: &Graph<'a>) -> &'a Signature {
+        let module = graph.module;
+        match self {
+            Self::Code(index) => graph.signatures[index as usize],
             Self::Direct(func) | Self::Resume(func) => module.func_signature(func),
             Self::Record(ty) | Self::OwnRecord(ty) => module.signature(ty),
         }

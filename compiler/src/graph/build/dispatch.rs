@@ -5,7 +5,7 @@ use super::*;
 use crate::abi::FuncRecord;
 use crate::deopt::ExitReason;
 use crate::inline::Dispatch;
-use crate::module::TypeIndex;
+use crate::module::{FuncIndex, TypeIndex};
 use std::mem::offset_of;
 use std::ops::Range;
 
@@ -25,18 +25,25 @@ impl Builder<'_, '_> {
     pub(super) fn indirect_call(&mut self, site: &mut Site, callee: Callee) -> Built {
         let (pc, module) = (self.body.pc, self.module);
         let slots = if let Callee::Table { table, .. } = callee { module.static_slots(table) } else { None };
-        let Dispatch { mut targets, is_closed } =
+        let dispatch =
             self.recorded_dispatch().unwrap_or_else(|| self.body.function.dispatch(self.request, pc, callee));
+        let Dispatch { mut targets, foreign, is_closed } = self.without_real_foreign_calls(dispatch);
         targets.retain(|&mut (func, _)| slots.as_ref().is_none_or(|slots| slot_of(module, slots, func).is_some()));
         let inlined: SmallVec<[FuncIndex; 4]> = (targets.iter().map(|&(func, _)| func))
-            .filter(|&func| self.plan.body_for(self.body.id, pc, func).is_some() || self.inlined_scope(func).is_some())
+            .filter(|&func| {
+                self.planned_body(FuncId { func, ..self.body.function.id }).is_some()
+                    || self.inlined_scope(func).is_some()
+            })
             .collect();
         let is_inlined = |func| inlined.contains(&func);
         let is_worth_a_test = |&(func, share): &(FuncIndex, f32)| share > DIRECT_TARGET_SHARE || is_inlined(func);
-        let exit = if is_closed && targets.iter().any(is_worth_a_test) { self.frame_state(pc)? } else { None };
+        let has_test = !foreign.is_empty() || targets.iter().any(is_worth_a_test);
+        let exit = if is_closed && has_test { self.frame_state(pc)? } else { None };
         if exit.is_none() {
             targets.retain(|target| is_inlined(target.0) || slots.is_some() && is_worth_a_test(target));
         }
+        // The last test is the guard, and those for foreign targets come last.
+        let (exit, foreign_exit) = if foreign.is_empty() { (exit, None) } else { (None, exit) };
         let (ty, selector) = match (callee, slots) {
             (Callee::Table { ty, index, .. }, Some(slots)) => (ty, Selector::Slot(self.get(index, Kind::I32), slots)),
             (Callee::Table { table, ty, index }, None) => {
@@ -78,6 +85,11 @@ impl Builder<'_, '_> {
             self.require_in_table(table, index);
         }
         if let Selector::Record(record) = selector {
+            let trap =
+                if let Callee::Table { .. } = callee { TrapCode::IndirectCallToNull } else { TrapCode::NullReference };
+            if self.call_foreign_targets(site, (record, Some(trap)), &foreign, remaining, foreign_exit)? {
+                return Ok(());
+            }
             self.call_if_slot_is_unchanged(site, callee, record)?;
         }
         let (target, record) = match selector {
@@ -149,13 +161,10 @@ impl Builder<'_, '_> {
     /// The function, if the selector is a constant.
     fn selected(&self, selector: &Selector) -> Option<FuncIndex> {
         match selector {
-            &Selector::Record(record) => {
-                if let Op::FuncRef(func) = self.graph.nodes[record].op {
-                    Some(func)
-                } else {
-                    None
-                }
-            }
+            &Selector::Record(record) => match self.graph.nodes[record].op {
+                Op::FuncRef(func) if !self.is_foreign() => Some(func),
+                _ => None,
+            },
             Selector::Slot(index, slots) => {
                 let slot = Some(self.graph.bits(*index)? as u32).filter(|slot| slots.contains(slot))?;
                 Some(self.module.escaping_funcs[(slot - slots.start) as usize])
@@ -178,7 +187,7 @@ impl Builder<'_, '_> {
 
     /// The records lie in the order of their slots, so the table need not be read. An empty slot gives null.
     fn record_in(&mut self, index: Value, slots: Range<u32>) -> Value {
-        let first = self.graph.floating(Op::ContextAddress(self.request.layout.func_record(0)), Kind::I64);
+        let first = self.instance_address(self.body.function.layout.func_record(0));
         let count = self.graph.constant(slots.len() as u64, Kind::I64);
         let position = self.binary_with(BinaryOp::I32Sub, index, slots.start.into());
         self.value(

@@ -101,7 +101,7 @@ impl Builder<'_, '_> {
     fn store_frame(&mut self, id: LoopId) -> Built {
         let function = self.body.function.clone();
         let dispatching = function.code.loops[id];
-        let live = function.liveness(self.module)?.at_label(dispatching.label);
+        let live = function.liveness()?.at_label(dispatching.label);
         for (slot, kind) in function.code.occupied_slots(dispatching.stack).filter(|&(slot, _)| live.contains(slot)) {
             let (context, place) = self.context_place(Area::Volatile, kind, TRANSFER_OFFSET + 8 * slot.as_u32() as i32);
             self.effect(Op::Write(place), &[context, self.slot(slot)]);
@@ -112,7 +112,7 @@ impl Builder<'_, '_> {
     /// Has the unit at `code` do the rest of this frame's work.
     fn hand_over(&mut self, id: LoopId, code: Value) -> Built {
         self.store_frame(id)?;
-        self.call_in_place(CallTarget::Resume(self.body.function.func), code)
+        self.call_in_place(CallTarget::Resume(self.body.function.id.func), code)
     }
 
     /// Ends a region's code at the loop's header.

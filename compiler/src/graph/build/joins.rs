@@ -24,7 +24,7 @@ impl Builder<'_, '_> {
 
     pub(super) fn jump(&mut self, label: Label) -> Built {
         if !self.return_to_anchor(label) && !self.repeat_loop(label) {
-            let values = self.body.values_of(self.body.function.liveness(self.module)?.at_label(label));
+            let values = self.body.values_of(self.body.function.liveness()?.at_label(label));
             let edge = self.take_edge(values);
             self.body.waiting.entry(label).or_default().extend(edge);
         }
@@ -84,7 +84,7 @@ impl Builder<'_, '_> {
     pub(super) fn arrive_at(&mut self, label: Label) -> Built {
         let function = self.body.function.clone();
         let edges = self.body.waiting.remove(&label).unwrap_or_default();
-        self.join_slots(edges, function.liveness(self.module)?.at_label(label));
+        self.join_slots(edges, function.liveness()?.at_label(label));
         match function.code.instrs[self.body.pc.next()] {
             _ if self.return_to_anchor(label) => Ok(()),
             Instr::Loop(id) if function.code.loops[id].repeats && self.block.is_some() => self.enter_loop(id),

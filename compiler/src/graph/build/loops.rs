@@ -27,7 +27,7 @@ impl Builder<'_, '_> {
     pub(super) fn read_frame(&mut self, id: LoopId) -> Built {
         let function = self.body.function.clone();
         let code = self.code();
-        let live = function.liveness(self.module)?.at_label(code.loops[id].label);
+        let live = function.liveness()?.at_label(code.loops[id].label);
         let frame = self.graph.new_param(Graph::ENTRY, Kind::I64);
         for (slot, kind) in code.occupied_slots(code.loops[id].stack).filter(|&(slot, _)| live.contains(slot)) {
             let place = Place {
@@ -44,6 +44,7 @@ impl Builder<'_, '_> {
 
     pub(super) fn enter_at_loop(&mut self, id: LoopId) -> Built {
         self.read_frame(id)?;
+        self.bet_on_imports(self.after_header(id))?;
         let code = self.code();
         let nest: Vec<LoopId> = std::iter::successors(Some(id), |&inner| code.loops[inner].parent).collect();
         for &outer in nest.iter().rev() {
@@ -83,7 +84,7 @@ impl Builder<'_, '_> {
 
     fn build_header(&mut self, id: LoopId) -> Built<Mode> {
         let function = self.body.function.clone();
-        let liveness = function.liveness(self.module)?;
+        let liveness = function.liveness()?;
         let live = liveness.at_label(function.code.loops[id].label);
         let is_anchor = self.is_gated(id) && self.request.key.osr == Some(id);
         let nest = std::iter::successors(Some(id), |&inner| function.code.loops[inner].parent.filter(|_| is_anchor));
@@ -148,7 +149,7 @@ impl Builder<'_, '_> {
         if !is_awaited && open.exits.is_empty() {
             return Ok(false);
         }
-        let live = function.liveness(self.module)?.before(self.module, function.code, self.body.pc);
+        let live = function.liveness()?.before(self.module, function.code, self.body.pc);
         open.exits.extend(self.take_edge(self.body.values_of(&live)));
         if !is_awaited || matches!(open.mode, Mode::Enclosing) && self.exit_at_header(id)? {
             self.join_slots(open.exits, &live);
@@ -168,7 +169,7 @@ impl Builder<'_, '_> {
             return Ok(false);
         }
         let edges = self.body.waiting.remove(&label).unwrap_or_default();
-        self.join_slots(edges, function.liveness(self.module)?.at_label(label));
+        self.join_slots(edges, function.liveness()?.at_label(label));
         let Some(state) = self.frame_state(header.next())? else { return Ok(false) };
         self.end(Terminator::Exit(self.bet(ExitReason::OuterLoop(id), header), state));
         Ok(true)

@@ -10,7 +10,9 @@ mod branches;
 mod bulk;
 mod calls;
 mod dispatch;
+mod foreign;
 mod gate;
+mod imports;
 mod joins;
 mod loops;
 mod metering;
@@ -25,8 +27,10 @@ use crate::abi::{Builtin, TrapCode};
 use crate::artifact::WatchedSite;
 use crate::bytecode::ops::BinaryOp;
 use crate::bytecode::*;
+use crate::deopt::ExitReason;
 use crate::inline::{BodyId, Plan, ProfiledFunction, ProfiledFunctions};
 use crate::limits::*;
+use crate::module::GlobalIndex;
 use crate::region::{DispatchLoop, Recording};
 use crate::request::{CompileError, Request};
 use cranelift_entity::SecondaryMap;
@@ -43,6 +47,8 @@ type Built<T = ()> = Result<T, CompileError>;
 struct Body<'r> {
     function: Rc<ProfiledFunction<'r>>,
     id: BodyId,
+    /// That of the function's instance, if it is a foreign one.
+    context: Option<Value>,
     pc: Pc,
     /// Dead slots hold anything.
     slots: Vec<Value>,
@@ -70,6 +76,7 @@ struct Caller {
 
 struct Builder<'a, 'r> {
     request: &'a Request<'r>,
+    /// That of the current body.
     module: &'r ModuleInfo,
     functions: &'a mut ProfiledFunctions<'r>,
     plan: &'a Plan,
@@ -78,6 +85,9 @@ struct Builder<'a, 'r> {
     /// In a region: what is known at the end of each block, so far.
     contents: SecondaryMap<BlockId, Contents>,
     heap_start: u32,
+    /// The imported globals whose values a guard at the entry has checked.
+    imported_constants: Vec<(GlobalIndex, u64)>,
+    has_foreign_bodies: bool,
     graph: Graph<'r>,
     body: Body<'r>,
     outer_bodies: Vec<Body<'r>>,
@@ -105,7 +115,7 @@ pub fn build<'r>(
     dispatch_loop: Option<&DispatchLoop>,
 ) -> Built<(Graph<'r>, Vec<WatchedSite>)> {
     let module = request.module;
-    let function = functions.get(request.key.func);
+    let function = functions.root();
     let mut graph = Graph::new(module);
     let block = Some(graph.new_block(request.region.map_or(function.calls(), |region| region.entry_runs())));
     let body = Body::new(&mut graph, function, None, 1.0, Caller::default());
@@ -118,7 +128,9 @@ pub fn build<'r>(
         plan,
         dispatch_loop,
         contents: SecondaryMap::new(),
-        heap_start: request.region.map_or(0, |_| region::heap_start(module)),
+        heap_start: request.region.map_or(0, |_| region::heap_start(request)),
+        imported_constants: Vec::new(),
+        has_foreign_bodies: plan.decisions.iter().any(|it| it.refusal.is_none() && it.callee.is_foreign()),
         graph,
         body,
         outer_bodies: Vec::new(),
@@ -134,7 +146,10 @@ pub fn build<'r>(
     builder.find_cells();
     builder.reload_fuel();
     match request.key.osr {
-        Some(id) if request.region.is_some() => builder.read_frame(id)?,
+        Some(id) if request.region.is_some() => {
+            builder.read_frame(id)?;
+            builder.bet_on_imports(builder.after_header(id))?;
+        }
         Some(id) => builder.enter_at_loop(id)?,
         None => {
             for (slot, kind) in Slot::from_u32(0).sequence(&module.func_signature(request.key.func).params) {
@@ -166,6 +181,7 @@ impl<'r> Body<'r> {
         Self {
             function,
             id,
+            context: None,
             pc: Pc::from_u32(0),
             slots,
             waiting,
@@ -191,8 +207,11 @@ impl<'r> Builder<'_, 'r> {
             match *instr {
                 Instr::Label(label) => self.arrive_at(label)?,
                 Instr::LoopEnd(id) if self.leave_loop(id)? => continue,
-                _ if self.block.is_some() => self.instr(instr)?,
-                _ => {}
+                _ if self.block.is_none() => {}
+                _ if self.is_foreign() && self.body.function.needs_own_context(instr, self.request.settings) => {
+                    self.exit_here(ExitReason::UnseenBranch)?;
+                }
+                _ => self.instr(instr)?,
             }
             self.body.pc = self.body.pc.next();
         }
@@ -212,6 +231,7 @@ impl<'r> Builder<'_, 'r> {
                 self.stress_guard(self.body.pc.next())?;
                 if self.outer_bodies.is_empty() && self.request.bets.values {
                     self.graph.blocks[Graph::ENTRY].entry_state = self.frame_state(self.body.pc.next())?;
+                    self.bet_on_imports(self.body.pc.next())?;
                 }
             }
             Instr::Loop(id) => {
@@ -310,7 +330,8 @@ impl<'r> Builder<'_, 'r> {
     fn position(&mut self) -> Option<PositionId> {
         let Body { function, pc, caller, .. } = &self.body;
         Some(self.graph.positions.push(Position {
-            func: function.func,
+            module: function.id.module,
+            func: function.id.func,
             offset: function.code.offsets[*pc],
             caller: caller.position,
         }))

@@ -61,7 +61,7 @@ impl Builder<'_, '_> {
     }
 
     pub(super) fn is_subtype(&mut self, type_id: Value, ty: TypeIndex) -> Value {
-        let (defined, expected) = (&self.module.types[ty], self.graph.type_id(ty));
+        let (defined, expected) = (&self.module.types[ty], self.type_id(ty));
         let found = if defined.declared.is_final {
             type_id
         } else {
@@ -82,7 +82,7 @@ impl Builder<'_, '_> {
             && !self.graph.nodes[actual].op.is_floating()
             && let Some(state) = self.frame_state(pc)?
         {
-            let expected = self.graph.type_id(ty);
+            let expected = self.type_id(ty);
             let is_expected = self.binary(BinaryOp::I32Eq, actual, expected);
             self.guard(is_expected, self.bet(ExitReason::TypeChanged, pc), state);
             return Ok((expected, true));

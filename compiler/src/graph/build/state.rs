@@ -4,7 +4,7 @@ use super::*;
 use crate::abi::{BINDING_BASE, BINDING_RECORD, MemoryRecord, TableRecord};
 use crate::bytecode::ops::UnaryOp;
 use crate::header_offset;
-use crate::module::{GlobalIndex, MemoryIndex, TableIndex};
+use crate::module::{FuncIndex, GlobalIndex, MemoryIndex, TableIndex};
 use std::mem::offset_of;
 
 fn place(area: Area, kind: Kind, offset: usize) -> Place {
@@ -13,21 +13,16 @@ fn place(area: Area, kind: Kind, offset: usize) -> Place {
 
 impl Builder<'_, '_> {
     pub(super) fn state_access(&mut self, instr: &Instr) -> Built {
-        let layout = self.request.layout;
+        let layout = self.body.function.layout;
         match *instr {
-            Instr::GlobalGet { dst, global, .. } if self.module.constant_object(global).is_some() => {
+            Instr::GlobalGet { dst, global, .. }
+                if self.module.constant_object(global).is_some() && !self.is_foreign() =>
+            {
                 self.define(dst, Op::Object(global), &[], Kind::Gc);
             }
             Instr::GlobalGet { dst, global, kind } => {
-                let (base, place) = self.global(global, kind);
-                // A reference to an object changes when the object moves.
-                let is_in_context = global.as_u32() >= self.module.imported.globals && kind != Kind::Gc;
-                if place.area == Area::Immutable && is_in_context {
-                    let value = self.graph.floating(Op::ContextField(place.offset), kind);
-                    self.set(dst, value);
-                } else {
-                    self.define(dst, Op::Read(place), &[base], kind);
-                }
+                let value = self.immutable_global(global, kind).unwrap_or_else(|| self.read_global(global, kind));
+                self.set(dst, value);
             }
             Instr::GlobalSet { global, kind, value } => {
                 let ((base, place), value) = (self.global(global, kind), self.get(value, kind));
@@ -35,11 +30,17 @@ impl Builder<'_, '_> {
             }
             Instr::Load { dst, place, address } => {
                 let address = self.address(place.memory, address);
-                self.define(dst, Op::Load(place), &[address], place.access.kind);
+                match self.foreign_memory(place.memory) {
+                    Some(base) => self.define(dst, Op::IndexedLoad(place), &[address, base], place.access.kind),
+                    None => self.define(dst, Op::Load(place), &[address], place.access.kind),
+                }
             }
             Instr::Store { place, address, value } => {
-                let args = [self.address(place.memory, address), self.get(value, place.access.kind)];
-                self.effect(Op::Store(place), &args);
+                let (address, value) = (self.address(place.memory, address), self.get(value, place.access.kind));
+                match self.foreign_memory(place.memory) {
+                    Some(base) => self.effect(Op::IndexedStore(place), &[address, base, value]),
+                    None => self.effect(Op::Store(place), &[address, value]),
+                }
             }
             Instr::Atomic { dst, op, place, args } => match (op, self.operands(args)) {
                 (AtomicOp::Store, args) => self.effect(Op::Atomic(op, place), &args),
@@ -47,7 +48,7 @@ impl Builder<'_, '_> {
             },
             Instr::Fence => self.effect(Op::Fence, &[]),
             Instr::MemorySize { dst, memory } => {
-                let record = self.graph.floating(Op::ContextField(layout.memory(memory) + BINDING_RECORD), Kind::I64);
+                let record = self.instance_field(layout.memory(memory) + BINDING_RECORD, Kind::I64);
                 let bytes = self.read(record, place(Area::Volatile, Kind::I64, offset_of!(MemoryRecord, length)));
                 let pages = self.binary_with(BinaryOp::I64DivU, bytes, self.module.page_bytes(memory));
                 self.set_address(dst, pages, self.module.memories[memory].memory64);
@@ -70,7 +71,7 @@ impl Builder<'_, '_> {
                 self.set(dst, reference);
             }
             Instr::TagId { dst, tag } => {
-                let id = self.graph.floating(Op::ContextField(layout.tag(tag)), Kind::I32);
+                let id = self.instance_field(layout.tag(tag), Kind::I32);
                 self.set(dst, id);
             }
             _ => return self.object_access(instr),
@@ -90,6 +91,7 @@ impl Builder<'_, '_> {
         if is_64 { self.set(dst, wide) } else { self.define(dst, Op::Unary(UnaryOp::I32WrapI64), &[wide], Kind::I32) }
     }
 
+    /// In the unit's own context, whichever body this is.
     pub(super) fn context_place(&mut self, area: Area, kind: Kind, offset: i32) -> (Value, Place) {
         (self.graph.floating(Op::ContextAddress(0), Kind::I64), Place { offset, ..place(area, kind, 0) })
     }
@@ -119,35 +121,52 @@ impl Builder<'_, '_> {
         self.read(base, place)
     }
 
+    /// Nothing for a reference to an object, which changes when the object moves, and for an import that has no copy.
+    fn immutable_global(&mut self, global: GlobalIndex, kind: Kind) -> Option<Value> {
+        if self.module.globals[global].mutable || kind == Kind::Gc {
+            return None;
+        }
+        if let Some(bits) = self.known_global(global, kind) {
+            return Some(self.graph.constant(bits, kind));
+        }
+        let layout = self.body.function.layout;
+        let is_defined = global.as_u32() >= self.module.imported.globals;
+        let offset = if is_defined { layout.global(global) } else { layout.global_copy(self.module, global)? };
+        Some(self.instance_field(offset, kind))
+    }
+
     fn global(&mut self, global: GlobalIndex, kind: Kind) -> (Value, Place) {
-        let offset = self.request.layout.global(global);
+        let offset = self.body.function.layout.global(global);
         let area = |mutable| if self.module.globals[global].mutable { mutable } else { Area::Immutable };
         if global.as_u32() < self.module.imported.globals {
             let place = place(area(Area::ImportedGlobals), kind, 0);
-            (self.graph.floating(Op::ContextField(offset), Kind::I64), place)
+            (self.instance_field(offset, Kind::I64), place)
         } else {
-            self.context_place(area(Area::Global(global)), kind, offset)
+            // A foreign body may import any global of the unit's, and the other way round.
+            let area = area(if self.has_foreign_bodies { Area::ImportedGlobals } else { Area::Global(global) });
+            (self.instance_address(0), Place { offset, ..place(area, kind, 0) })
         }
     }
 
     pub(super) fn func_ref(&mut self, func: FuncIndex) -> Value {
-        let is_imported = self.module.is_imported(func);
-        self.graph.floating(
-            if is_imported { Op::ContextField(self.request.layout.imported_func(func)) } else { Op::FuncRef(func) },
-            Kind::Func,
-        )
+        let layout = self.body.function.layout;
+        match (self.body.context, self.module.funcs[func].record) {
+            _ if self.module.is_imported(func) => self.instance_field(layout.imported_func(func), Kind::Func),
+            (Some(context), Some(position)) => {
+                self.value(Op::RecordIn(layout.func_record(position)), &[context], Kind::Func)
+            }
+            (Some(_), None) => unreachable!("{func} has no record"),
+            (None, _) => self.graph.floating(Op::FuncRef(func), Kind::Func),
+        }
     }
 
     /// The base and the length.
     fn table_extent(&mut self, table: TableIndex) -> (Value, Value) {
-        let binding = self.request.layout.table(table);
+        let binding = self.body.function.layout.table(table);
         if let Some(length) = self.module.fixed_table_length(table) {
-            return (
-                self.graph.floating(Op::ContextField(binding + BINDING_BASE), Kind::I64),
-                self.graph.constant(length, Kind::I64),
-            );
+            return (self.instance_field(binding + BINDING_BASE, Kind::I64), self.graph.constant(length, Kind::I64));
         }
-        let record = self.graph.floating(Op::ContextField(binding + BINDING_RECORD), Kind::I64);
+        let record = self.instance_field(binding + BINDING_RECORD, Kind::I64);
         let [base, length] = [offset_of!(TableRecord, base), offset_of!(TableRecord, length)];
         (
             self.read(record, place(Area::Tables, Kind::I64, base)),

@@ -60,7 +60,7 @@ impl Builder<'_, '_> {
         let kind = self.graph.kind(value);
         // Copies of a site share a cell, as they share a profile.
         let count = self.watched.len();
-        let index = *self.watched.entry(WatchedSite { func: self.body.function.func, site, kind }).or_insert(count);
+        let index = *self.watched.entry(WatchedSite { func: self.body.function.id.func, site, kind }).or_insert(count);
         let set_bits = index * size_of::<WatchCell>() + offset_of!(WatchCell, set_bits);
         let clear_bits = index * size_of::<WatchCell>() + offset_of!(WatchCell, clear_bits);
 

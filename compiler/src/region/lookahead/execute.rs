@@ -70,14 +70,15 @@ impl<'a> Lookahead<'a> {
         (place.memory.as_u32() == 0).then(|| u64::from(self.get(operand) as u32) + place.offset)
     }
 
-    pub(super) fn global(&mut self, global: GlobalIndex) -> u64 {
-        *self.globals.entry(global).or_insert_with(|| self.guest.global(global))
+    pub(super) fn global(&self, global: GlobalIndex) -> u64 {
+        let (key, bits) = self.guest.global(self.frame.instance, global);
+        self.globals.get(&key).copied().unwrap_or(bits)
     }
 
     /// Runs up to the next instruction that leads elsewhere, and gives that.
     #[inline(always)]
     pub(super) fn run_straight(&mut self) -> Option<&'a Instr> {
-        let Frame { func, pc: first, .. } = self.frame;
+        let first = self.frame.pc;
         let instr = loop {
             let instr = self.run_common()?;
             match *instr {
@@ -89,7 +90,7 @@ impl<'a> Lookahead<'a> {
         };
         let steps = u64::from(self.frame.pc.as_u32() - first.as_u32()) + 1;
         self.outcome.steps += steps;
-        self.outcome.own_steps += if func == self.recording.func { steps } else { 0 };
+        self.outcome.own_steps += if self.is_dispatching() { steps } else { 0 };
         Some(instr)
     }
 
@@ -168,7 +169,9 @@ impl<'a> Lookahead<'a> {
                 self.set(dst, bits);
                 self.note(bits, kind);
             }
-            Instr::GlobalSet { global, value, .. } => _ = self.globals.insert(global, self.get(value)),
+            Instr::GlobalSet { global, value, .. } => {
+                self.globals.insert(self.guest.global(self.frame.instance, global).0, self.get(value));
+            }
             Instr::VectorConst { dst, bytes } => self.set_vector(dst, Kind::V128, V128(bytes)),
             Instr::Vector { dst, op, lane, args } => {
                 let arg = |at| if at < op.inputs().len() { self.vector(args[at]) } else { V128::default() };

@@ -9,22 +9,39 @@ mod overlay;
 use super::{Recording, SegmentId, Term};
 use crate::bytecode::{Bytecode, Call, Callee, Instr, Operand, Pc, Span};
 use crate::limits::{LARGE_REGION_CALLEE, MAX_LOOKAHEAD_BYTES, MAX_LOOKAHEAD_SLOTS};
-use crate::module::{FuncIndex, GlobalIndex, Kind, ModuleInfo, TableIndex};
+use crate::module::{FuncIndex, GlobalIndex, Kind, ModuleInfo, TableIndex, TypeIndex};
 use overlay::Overlay;
 use rustc_hash::FxHashMap;
 
-/// An instance that is paused.
+crate::index_type! {
+    /// An instance that a lookahead has come to. None has another first memory than the paused one.
+    InstanceId = "instance";
+}
+
+impl InstanceId {
+    pub const PAUSED: Self = Self(0);
+}
+
+/// An instance that is paused, and those that it calls.
 pub trait Guest {
-    fn module(&self) -> &ModuleInfo;
+    fn module(&self, instance: InstanceId) -> &ModuleInfo;
     /// Nothing if the function is not to be compiled.
-    fn bytecode(&self, func: FuncIndex) -> Option<&Bytecode>;
+    fn bytecode(&self, instance: InstanceId, func: FuncIndex) -> Option<&Bytecode>;
     /// Of the first memory, and a multiple of a Wasm page.
     fn memory_bytes(&self) -> u64;
     fn read_memory(&self, address: usize, into: &mut [u8]);
-    /// Only for a global that holds a scalar.
-    fn global(&self, global: GlobalIndex) -> u64;
-    /// Nothing, unless the element is a function that the instance defines.
-    fn table_element(&self, table: TableIndex, index: u32) -> Option<FuncIndex>;
+    /// A number that is the same for all who import the global, and its bits if it holds a scalar.
+    fn global(&self, instance: InstanceId, global: GlobalIndex) -> (usize, u64);
+    /// Nothing for a function of the host, or of an instance with another memory.
+    fn import(&self, instance: InstanceId, func: FuncIndex) -> Option<(InstanceId, FuncIndex)>;
+    /// The same for an element, and nothing if that is null or not of this type.
+    fn table_element(
+        &self,
+        instance: InstanceId,
+        table: TableIndex,
+        index: u32,
+        ty: TypeIndex,
+    ) -> Option<(InstanceId, FuncIndex)>;
 }
 
 /// One frame of the paused guest.
@@ -58,6 +75,7 @@ pub struct Outcome {
 
 #[derive(Clone, Copy)]
 struct Frame<'a> {
+    instance: InstanceId,
     func: FuncIndex,
     code: &'a Bytecode,
     /// Its first slot.
@@ -72,8 +90,9 @@ struct Lookahead<'a> {
     guest: &'a dyn Guest,
     recording: &'a mut Recording,
     memory: Overlay<'a>,
-    globals: FxHashMap<GlobalIndex, u64>,
-    bytecodes: FxHashMap<FuncIndex, &'a Bytecode>,
+    /// Those that have been written.
+    globals: FxHashMap<usize, u64>,
+    bytecodes: FxHashMap<(InstanceId, FuncIndex), &'a Bytecode>,
     slots: Vec<u64>,
     frame: Frame<'a>,
     callers: Vec<Frame<'a>>,
@@ -116,10 +135,10 @@ impl<'a> Lookahead<'a> {
     fn new(guest: &'a dyn Guest, recording: &'a mut Recording, frames: Vec<Start>) -> Option<Self> {
         let (mut all_slots, mut callers) = (Vec::new(), Vec::new());
         for Start { func, pc, segment, slots } in frames {
-            let (code, base) = (guest.bytecode(func)?, all_slots.len());
+            let (code, base) = (guest.bytecode(InstanceId::PAUSED, func)?, all_slots.len());
             all_slots.extend(slots);
             all_slots.resize(base + code.frame_slots as usize + 1, 0);
-            callers.push(Frame { func, code, base, pc, segment, has_dispatched: true });
+            callers.push(Frame { instance: InstanceId::PAUSED, func, code, base, pc, segment, has_dispatched: true });
         }
         let root_position = callers.first()?.segment.and_then(|segment| recording.segments[segment].position);
         if let Some(position) = root_position.and_then(|first| recording.positions.get_mut(&first)) {
@@ -183,11 +202,16 @@ impl<'a> Lookahead<'a> {
         })
     }
 
+    #[inline(always)]
+    fn is_dispatching(&self) -> bool {
+        self.frame.func == self.recording.func && self.frame.instance == InstanceId::PAUSED
+    }
+
     /// Starts a segment, and passes its label.
     #[inline(always)]
     fn go_to(&mut self, destination: Pc) -> Option<()> {
-        let Frame { func, code, segment, .. } = self.frame;
-        self.frame.segment = if destination == self.recording.header && func == self.recording.func {
+        let Frame { code, segment, .. } = self.frame;
+        self.frame.segment = if destination == self.recording.header && self.is_dispatching() {
             self.arrive()?
         } else {
             segment.and_then(|from| self.recording.go_on(code, from, destination))
@@ -223,32 +247,34 @@ impl<'a> Lookahead<'a> {
     }
 
     fn call(&mut self, call: &Call) -> Option<()> {
-        let module = self.guest.module();
-        let func = match call.callee {
-            Callee::Direct(func) if !module.is_imported(func) => func,
+        let caller = self.frame.instance;
+        let callee @ (instance, func) = match call.callee {
+            Callee::Direct(func) if self.guest.module(caller).is_imported(func) => self.guest.import(caller, func)?,
+            Callee::Direct(func) => (caller, func),
             Callee::Table { table, ty, index } => {
-                let func = self.guest.table_element(table, self.get(index) as u32)?;
-                module.is_subtype(module.funcs[func].ty, ty).then_some(func)?
+                self.guest.table_element(caller, table, self.get(index) as u32, ty)?
             }
-            _ => return None,
+            Callee::Reference { .. } => return None,
         };
-        let code = match self.bytecodes.get(&func) {
+        let code = match self.bytecodes.get(&callee) {
             Some(&known) => known,
-            None => *self.bytecodes.entry(func).or_insert(self.guest.bytecode(func)?),
+            None => *self.bytecodes.entry(callee).or_insert(self.guest.bytecode(instance, func)?),
         };
         let args = self.operands(call.args);
         let mut segment = None;
         if call.is_tail {
             self.slots.truncate(self.frame.base);
         } else {
-            segment = self.frame.segment.and_then(|from| self.recording.call(code, from, self.frame.pc, func));
+            // Another instance's function is simulated but not recorded, so a region calls it.
+            let from = self.frame.segment.filter(|_| instance == InstanceId::PAUSED);
+            segment = from.and_then(|from| self.recording.call(code, from, self.frame.pc, func));
             self.callers.push(self.frame);
         }
         let base = Some(self.slots.len()).filter(|&base| base < MAX_LOOKAHEAD_SLOTS)?;
         self.slots.extend(args);
         // One more, so that any slot can be read as a vector.
         self.slots.resize(base + code.frame_slots as usize + 1, 0);
-        self.frame = Frame { func, code, base, pc: Pc::from_u32(0), segment, has_dispatched: false };
+        self.frame = Frame { instance, func, code, base, pc: Pc::from_u32(0), segment, has_dispatched: false };
         Some(())
     }
 

@@ -155,6 +155,9 @@ impl Encoder<'_> {
 
     fn global(&self, global: GlobalIndex) -> Location {
         let offset = self.source.layout.global(global);
+        if let Some(copy) = self.source.layout.global_copy(&self.source.info, global) {
+            return Location::InContext(copy);
+        }
         let is_imported = global.as_u32() < self.source.info.imported.globals;
         if is_imported { Location::ImportedGlobal(offset) } else { Location::InContext(offset) }
     }

@@ -10,6 +10,7 @@ use super::place::{ExactType, Place, TableElement};
 use super::{Machine, Running, Stop};
 use crate::interpreter::code::EntryPoint;
 use crate::interpreter::{Counter, FunctionCell};
+use crate::vm::Context;
 use std::marker::PhantomData;
 use wager_compiler::abi::{FuncRecord, TrapCode};
 use wager_compiler::bytecode::ops::Number;
@@ -128,7 +129,9 @@ impl<const PROFILED: bool> Callee for ByRecord<PROFILED> {
         let profile = PROFILED.then(|| unsafe { m.next_cell::<CallCell>() });
         if record.context != m.context.address() {
             if let Some(profile) = profile {
-                profile.record_other();
+                // SAFETY: a record's context is live while the record is, and has a header.
+                let first_target = unsafe { (*Context::from_address(record.context).header()).first_target };
+                profile.record_foreign(first_target, record.index);
             }
             return Ok((m.int as *const FunctionCell, EntryPoint::foreign()));
         }

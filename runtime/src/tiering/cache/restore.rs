@@ -28,8 +28,14 @@ impl ModuleCache {
         let (code, tables) = rest.split_at_checked(record.code_bytes)?;
         let tables = SideTables::encoded(tables, record.has_exits);
         let watch = Watch::new(record.watched_sites, watch_limit(module.settings(), code.len(), record.is_baseline));
-        let unlinked =
-            UnlinkedCode { code, relocations: &record.relocations, tables, watch, is_baseline: record.is_baseline };
+        let unlinked = UnlinkedCode {
+            code,
+            relocations: &record.relocations,
+            tables,
+            watch,
+            is_baseline: record.is_baseline,
+            foreign: Box::default(),
+        };
         let unit = module.linker.link(module.source(), key, record.generation, unlinked).ok()?;
         unit.block.expect_hot();
         unit.ticks_at_install.store(record.ticks_at_install, Relaxed);

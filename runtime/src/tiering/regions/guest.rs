@@ -1,19 +1,41 @@
 //! A paused instance, as a lookahead sees it.
 
 use crate::tiering::ModuleCode;
-use crate::vm::Paused;
+use crate::vm::{Instance, Paused};
+use std::cell::RefCell;
 use wager_compiler::bytecode::{Bytecode, Pc};
 use wager_compiler::deopt::ExitFrame;
-use wager_compiler::module::{FuncIndex, GlobalIndex, ModuleInfo, TableIndex};
+use wager_compiler::module::{FuncIndex, GlobalIndex, ModuleInfo, TableIndex, TypeIndex};
 use wager_compiler::profile::FunctionProfile;
-use wager_compiler::region::{Guest, Sources, Start};
+use wager_compiler::region::{Guest, InstanceId, Sources, Start};
 
 pub(super) struct PausedGuest<'a> {
-    pub module: &'a ModuleCode,
-    pub paused: &'a Paused<'a>,
+    module: &'a ModuleCode,
+    paused: &'a Paused<'a>,
+    /// By their ids.
+    instances: RefCell<Vec<&'a Instance>>,
 }
 
-impl PausedGuest<'_> {
+impl<'a> PausedGuest<'a> {
+    pub fn new(module: &'a ModuleCode, paused: &'a Paused<'a>) -> Self {
+        Self { module, paused, instances: vec![paused.instance].into() }
+    }
+
+    fn instance(&self, id: InstanceId) -> &'a Instance {
+        self.instances.borrow()[id.as_u32() as usize]
+    }
+
+    fn callee(&self, (instance, func): (&'a Instance, FuncIndex)) -> Option<(InstanceId, FuncIndex)> {
+        let mut instances = self.instances.borrow_mut();
+        let index = instances.iter().position(|&known| std::ptr::eq(known, instance)).or_else(|| {
+            self.paused.shares_memory_with(instance).then(|| {
+                instances.push(instance);
+                instances.len() - 1
+            })
+        })?;
+        Some((InstanceId::from_u32(index as u32), func))
+    }
+
     /// The frame of a sample.
     pub fn sampled_frame(&self, func: FuncIndex, header: Pc) -> Start {
         let slots = self.paused.transfer[..self.module.bytecode(func).frame_slots as usize].to_vec();
@@ -38,13 +60,14 @@ impl Sources for ModuleCode {
 }
 
 impl Guest for PausedGuest<'_> {
-    fn module(&self) -> &ModuleInfo {
-        &self.module.source().info
+    fn module(&self, instance: InstanceId) -> &ModuleInfo {
+        self.instance(instance).module().info()
     }
 
-    fn bytecode(&self, func: FuncIndex) -> Option<&Bytecode> {
-        let is_usable = self.module.settings().may_compile(func) && self.module.source().fetch_body(func).is_ok();
-        is_usable.then(|| self.module.bytecode(func))
+    fn bytecode(&self, instance: InstanceId, func: FuncIndex) -> Option<&Bytecode> {
+        let module = ModuleCode::of(self.instance(instance).module());
+        let is_usable = module.settings().may_compile(func) && module.source().fetch_body(func).is_ok();
+        is_usable.then(|| module.bytecode(func))
     }
 
     fn memory_bytes(&self) -> u64 {
@@ -55,11 +78,21 @@ impl Guest for PausedGuest<'_> {
         self.paused.read_memory(address, into);
     }
 
-    fn global(&self, global: GlobalIndex) -> u64 {
-        self.paused.global(global)
+    fn global(&self, instance: InstanceId, global: GlobalIndex) -> (usize, u64) {
+        self.paused.global(self.instance(instance), global)
     }
 
-    fn table_element(&self, table: TableIndex, index: u32) -> Option<FuncIndex> {
-        self.paused.table_function(table, index)
+    fn import(&self, instance: InstanceId, func: FuncIndex) -> Option<(InstanceId, FuncIndex)> {
+        self.callee(self.paused.import(self.instance(instance), func)?)
+    }
+
+    fn table_element(
+        &self,
+        instance: InstanceId,
+        table: TableIndex,
+        index: u32,
+        ty: TypeIndex,
+    ) -> Option<(InstanceId, FuncIndex)> {
+        self.callee(self.paused.table_function(self.instance(instance), table, index, ty)?)
     }
 }

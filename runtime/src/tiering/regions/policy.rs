@@ -89,7 +89,7 @@ impl State {
         } else {
             (LOOKAHEAD_DISPATCHES * self.steps_per_dispatch).clamp(MIN_LOOKAHEAD_STEPS, MAX_ROUND_STEPS / 4)
         };
-        let guest = PausedGuest { module, paused };
+        let guest = PausedGuest::new(module, paused);
         let recording = self.recording.get_or_insert_with(|| {
             Recording::new(&module.source().info, gated.func, module.bytecode(gated.func), gated.dispatch.clone())
         });
@@ -140,7 +140,7 @@ impl State {
         let is_recorded = (count.is_power_of_two() || *count <= RECORDED_EXITS) && region.allowance > 0;
         if let Some(recording) = self.recording.as_mut().filter(|_| is_recorded && region.epoch == self.epoch) {
             let started = Instant::now();
-            let guest = PausedGuest { module, paused };
+            let guest = PausedGuest::new(module, paused);
             let frames = exit.frames.iter().map(|frame| guest.exited_frame(frame)).collect();
             let patience = EXIT_PATIENCE_DISPATCHES * self.steps_per_dispatch.max(DISPATCH_GAIN);
             let outcome = recording.look_ahead(&guest, frames, Budget { steps: MIN_LOOKAHEAD_STEPS, patience });

@@ -6,6 +6,7 @@
 mod branches;
 mod calls;
 mod cliffs;
+mod instances;
 mod passes;
 mod pressure;
 mod references;

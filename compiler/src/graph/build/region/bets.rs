@@ -5,7 +5,7 @@ use crate::bytecode::{Instr, Operand};
 use crate::deopt::{Bet, ExitReason};
 use crate::graph::build::{Builder, Built};
 use crate::graph::{StateId, Terminator, Value};
-use crate::module::Kind;
+use crate::module::{GlobalIndex, Kind};
 use crate::region::Seen;
 use crate::request::CompileError;
 
@@ -78,9 +78,13 @@ impl Builder<'_, '_> {
         self.seen().constant(self.visit().region.least_samples)
     }
 
-    /// What to bet that the current global holds. It is most likely the stack pointer.
-    pub fn expected_global(&self) -> Option<u64> {
+    /// What to bet that the current global holds. It is most likely the stack pointer, or else an address that a dynamic
+    /// linker has set.
+    pub fn expected_global(&self, global: GlobalIndex) -> Option<u64> {
         let visit = self.visit();
+        if global.as_u32() < self.module.imported.globals && visit.region.recording.stack_pointer != Some(global) {
+            return self.steady_value().filter(|_| !visit.region.is_wary());
+        }
         self.steady_value().filter(|_| visit.current.is_some_and(|segment| visit.region.may_fix_frames(segment)))
     }
 
@@ -101,7 +105,7 @@ impl Builder<'_, '_> {
         }
         let may_fix = |bits| self.visit().current.is_some_and(|segment| region.may_fix_register(segment, bits));
         let is_register =
-            self.body.function.func == region.recording.func && region.loads_register(self.code(), self.body.pc);
+            self.body.function.id.func == region.recording.func && region.loads_register(self.code(), self.body.pc);
         seen.constant(region.least_samples).filter(|&bits| is_register && may_fix(bits) || hint == Some(bits))
     }
 

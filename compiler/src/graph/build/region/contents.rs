@@ -87,24 +87,28 @@ impl Builder<'_, '_> {
 
     /// Returns whether the instruction is one that reads or writes contents.
     pub fn access_contents(&mut self, instr: &Instr) -> Built<bool> {
-        let is_own = |global: GlobalIndex| global.as_u32() >= self.module.imported.globals;
+        let module = self.module;
+        let is_imported = |global: GlobalIndex| global.as_u32() < module.imported.globals;
         match *instr {
             Instr::Load { dst, place, address } if place.memory.as_u32() == 0 => self.load(dst, place, address)?,
             Instr::Store { place, address, value } if place.memory.as_u32() == 0 => {
                 self.store(place, address, value)?
             }
-            Instr::GlobalGet { dst, global, kind: Kind::I32 }
-                if is_own(global) && self.module.globals[global].mutable =>
-            {
+            Instr::GlobalGet { dst, global, kind: Kind::I32 } if module.globals[global].mutable => {
                 let extent = Some(Extent::of_global(global, Kind::I32));
                 let known = self.fact_for(extent).filter(|(fact, _)| !fact.is_hint).map(|(fact, _)| fact.value);
                 let value = known.unwrap_or_else(|| self.read_global(global, Kind::I32));
                 self.note(extent, value, None);
-                let value = self.bet_on_bits(value, self.expected_global())?;
+                let value = self.bet_on_bits(value, self.expected_global(global))?;
                 self.set(dst, value);
             }
-            Instr::GlobalSet { global, kind: Kind::I32, value } if is_own(global) => {
+            Instr::GlobalSet { global, kind: Kind::I32, value } => {
                 self.state_access(instr)?;
+                if let Some(block) = self.block.filter(|_| is_imported(global)) {
+                    // Two imports may be one global.
+                    let may_be_same = |extent: Extent| matches!(extent.root, Root::Global(other) if is_imported(other));
+                    self.contents[block].doubt(&self.graph, may_be_same);
+                }
                 let value = self.get(value, Kind::I32);
                 self.note(Some(Extent::of_global(global, Kind::I32)), value, None);
             }

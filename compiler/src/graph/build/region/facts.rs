@@ -5,9 +5,11 @@
 //! that stays as a hint, which a guard can turn into a fact again.
 
 use crate::bytecode::{Access, MemoryAccess};
+use crate::graph::build::imports::global_bits;
 use crate::graph::{Graph, Value};
 use crate::limits::{MAX_HEAP_ADDEND, MAX_HEAP_SUBTRAHEND, MAX_REGION_FACTS};
-use crate::module::{DataSegment, GlobalIndex, Kind, ModuleInfo};
+use crate::module::{DataSegment, GlobalIndex, Kind};
+use crate::request::Request;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,11 +143,17 @@ pub fn is_small(addend: u32, offset: u32) -> bool {
 
 /// Where toolchains start the heap: above the data segments, and above the stack, whose pointer is a global. Being
 /// wrong costs only speed.
-pub fn heap_start(module: &ModuleInfo) -> u32 {
-    let segment_end =
-        |segment: &DataSegment| Some(segment.destination.as_ref()?.1.literal()? + segment.contents.len() as u128);
+pub fn heap_start(request: &Request<'_>) -> u32 {
+    let (module, imports) = (request.module, request.imported_constants);
+    let segment_end = |segment: &DataSegment| {
+        let start = segment.destination.as_ref()?.1.evaluate(|global| global_bits(module, imports, global))?;
+        Some(u128::from(start) + segment.contents.len() as u128)
+    };
     let defined = module.globals.values().skip(module.imported.globals as usize).zip(&module.global_initializers);
     let stack_tops = defined.filter(|(global, _)| global.mutable).filter_map(|(_, initializer)| initializer.literal());
-    let ends = module.data.values().filter_map(segment_end).chain(stack_tops);
+    // Position-independent code has globals for the addresses of its data, even if that has no segments left.
+    let derived = module.global_initializers.iter().filter(|initializer| initializer.literal().is_none());
+    let addresses = derived.filter_map(|it| it.evaluate(|global| global_bits(module, imports, global)).map(u128::from));
+    let ends = module.data.values().filter_map(segment_end).chain(stack_tops).chain(addresses);
     ends.filter(|&end| end < 1 << 30).max().unwrap_or(0) as u32
 }

@@ -84,7 +84,7 @@ impl<'r> Builder<'_, 'r> {
     }
 
     pub fn live_before(&self, pc: Pc) -> Built<SlotSet> {
-        Ok(self.body.function.liveness(self.module)?.before(self.module, self.code(), pc))
+        Ok(self.body.function.liveness()?.before(self.module, self.code(), pc))
     }
 
     /// Ends the current block in a jump to a segment of the layout.
@@ -174,7 +174,7 @@ impl<'r> Builder<'_, 'r> {
             // The last lap stands for all later ones, so there a cycle may pass through the loops round this one.
             && segment.lap < MAX_LAPS
         {
-            let written = self.body.function.liveness(self.module)?.written_in(inner);
+            let written = self.body.function.liveness()?.written_in(inner);
             return Ok(live.iter().filter(|&slot| written.contains(slot)).collect());
         }
         Ok(carried.iter().collect())

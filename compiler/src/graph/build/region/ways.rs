@@ -22,7 +22,7 @@ impl Builder<'_, '_> {
     /// Ends the current block in a step to `destination`. It changes no slot.
     pub fn follow(&mut self, destination: Pc) -> Built {
         let recording = &self.visit().region.recording;
-        if destination == recording.header && self.body.function.func == recording.func {
+        if destination == recording.header && self.body.function.id.func == recording.func {
             return self.arrive_at_position();
         }
         let successors = self.segment().into_iter().flat_map(|segment| &segment.successors);
@@ -116,6 +116,6 @@ impl Builder<'_, '_> {
         let is_closed = calls.len() <= MAX_RECORDED_TARGETS && total >= segment.runs as f32;
         let targets =
             calls.iter().map(|call| (call.callee, call.runs as f32 / total.max(segment.runs as f32).max(1.0)));
-        Some(Dispatch { targets: targets.collect(), is_closed })
+        Some(Dispatch { targets: targets.collect(), is_closed, ..Dispatch::default() })
     }
 }

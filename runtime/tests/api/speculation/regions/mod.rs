@@ -1,6 +1,7 @@
 //! A guest's interpreter is specialized on its script, and nothing that the guest or the host can see is changed by that.
 
 mod limits;
+mod linked;
 mod rewriting;
 mod sharing;
 

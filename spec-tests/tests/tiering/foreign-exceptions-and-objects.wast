@@ -1,0 +1,46 @@
+;; A deopt rebuilds frames of three instances, which number their types and tags differently. Each holds an object, and
+;; then the innermost allocates and throws.
+(module $inner
+  (type $box (struct (field (mut i32))))
+  (tag $oops (export "oops") (param (ref $box)))
+  (func (export "open") (param $it anyref) (param $mode i32) (result i32)
+    (if (i32.eq (local.get $mode) (i32.const 1))
+      (then (return (struct.get $box 0 (struct.new $box (i32.const 500))))))
+    (if (i32.eq (local.get $mode) (i32.const 2))
+      (then (throw $oops (struct.new $box (i32.const 70000)))))
+    (struct.get $box 0 (ref.cast (ref $box) (local.get $it)))))
+(register "inner" $inner)
+(module $middle
+  (type $other (array i8))
+  (type $box (struct (field (mut i32))))
+  (import "inner" "open" (func $open (param anyref i32) (result i32)))
+  (func (export "pass") (param $it anyref) (param $mode i32) (result i32)
+    (i32.add (call $open (local.get $it) (local.get $mode))
+      (i32.add (ref.test (ref $other) (local.get $it)) (struct.get $box 0 (ref.cast (ref $box) (local.get $it)))))))
+(register "middle" $middle)
+(module
+  (type $first (struct (field i64)))
+  (type $second (array i16))
+  (type $box (struct (field (mut i32))))
+  (import "middle" "pass" (func $pass (param anyref i32) (result i32)))
+  (import "inner" "oops" (tag $oops (param (ref $box))))
+  (func (export "run") (param $n i32) (param $last i32) (result i32)
+    (local $i i32) (local $sum i32) (local $it (ref $box))
+    (loop $l
+      (local.set $it (struct.new $box (i32.const 3)))
+      (local.set $sum (i32.add (local.get $sum)
+        (block $done (result i32)
+          (struct.get $box 0
+            (block $caught (result (ref $box))
+              (try_table (catch $oops $caught)
+                (br $done (call $pass (local.get $it)
+                  (select (local.get $last) (i32.const 0) (i32.eq (i32.add (local.get $i) (i32.const 1)) (local.get $n))))))
+              (unreachable))))))
+      (local.set $sum (i32.add (local.get $sum) (struct.get $box 0 (local.get $it))))
+      (br_if $l (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $n))))
+    (local.get $sum))
+  (func (export "wrong") (result i32) (call $pass (struct.new $first (i64.const 0)) (i32.const 0))))
+(assert_return (invoke "run" (i32.const 5000) (i32.const 0)) (i32.const 45000)) ;; 9 * n
+(assert_return (invoke "run" (i32.const 5000) (i32.const 2)) (i32.const 114994))
+(assert_return (invoke "run" (i32.const 5000) (i32.const 1)) (i32.const 45497))
+(assert_trap (invoke "wrong") "cast failure")

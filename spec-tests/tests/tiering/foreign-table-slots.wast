@@ -1,0 +1,40 @@
+;; A slot of a shared table holds a function of another instance, and changes under the loop that has inlined it.
+(module $hub
+  (type $t (func (result i32)))
+  (table $calls (export "calls") 1 funcref)
+  (table $spare (export "spare") 5 funcref)
+  (func $own (type $t) (i32.const 1000))
+  (func $wrong (result i64) (i64.const 0))
+  (elem (table $spare) (i32.const 2) func $own $wrong)
+  ;; The last iteration calls the spare function `$last`.
+  (func (export "run") (param $n i32) (param $last i32) (result i32)
+    (local $i i32) (local $sum i32)
+    (loop $l
+      (table.set $calls (i32.const 0) (table.get $spare
+        (select (local.get $last) (i32.const 0) (i32.eq (i32.add (local.get $i) (i32.const 1)) (local.get $n)))))
+      (local.set $sum (i32.add (local.get $sum) (call_indirect $calls (type $t) (i32.const 0))))
+      (br_if $l (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (local.get $n))))
+    (local.get $sum)))
+(register "hub" $hub)
+(module definition $plugin
+  (import "hub" "spare" (table $spare 5 funcref))
+  (memory 1)
+  (elem declare func $get)
+  (func $get (result i32) (i32.load (i32.const 0)))
+  (func (export "install") (param $slot i32) (param $value i32)
+    (i32.store (i32.const 0) (local.get $value))
+    (table.set $spare (local.get $slot) (ref.func $get))))
+(module instance $a $plugin)
+(module instance $b $plugin)
+(invoke $a "install" (i32.const 0) (i32.const 1))
+(invoke $b "install" (i32.const 1) (i32.const 50))
+(assert_return (invoke $hub "run" (i32.const 20000) (i32.const 0)) (i32.const 20000))
+(assert_return (invoke $hub "run" (i32.const 20000) (i32.const 1)) (i32.const 20049))
+(assert_trap (invoke $hub "run" (i32.const 20000) (i32.const 4)) "uninitialized element")
+(assert_trap (invoke $hub "run" (i32.const 20000) (i32.const 3)) "indirect call type mismatch")
+(assert_return (invoke $hub "run" (i32.const 20000) (i32.const 2)) (i32.const 20999))
+(module
+  (import "hub" "spare" (table $spare 5 funcref))
+  (func $get (result i32) (i32.const 7))
+  (elem (table $spare) (i32.const 0) func $get))
+(assert_return (invoke $hub "run" (i32.const 20000) (i32.const 1)) (i32.const 140043))
