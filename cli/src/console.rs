@@ -81,6 +81,17 @@ pub fn write(stream: impl AsFd + Send + Sync + 'static, bytes: Vec<u8>, patience
     }
 }
 
+/// Ends each write at a line's end, so that another writer to the same pipe comes only between lines.
+pub fn write_lines(stream: impl AsFd, mut text: &[u8]) -> io::Result<()> {
+    while !text.is_empty() {
+        let piece = &text[..text.len().min(PIECE_BYTES)];
+        let len = piece.iter().rposition(|&byte| byte == b'\n').map_or(piece.len(), |last| last + 1);
+        write_all(&stream, &text[..len])?;
+        text = &text[len..];
+    }
+    Ok(())
+}
+
 /// Whether a write would have to wait.
 pub fn is_full(stream: impl AsFd) -> bool {
     rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)

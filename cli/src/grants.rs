@@ -1,6 +1,7 @@
 //! What a guest gets through WASI: its arguments, variables, streams, directories and network.
 
 use crate::groups::Settings;
+use crate::http::HttpGrants;
 use crate::network;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -25,15 +26,18 @@ pub struct Grants {
     #[arg(long)]
     net: bool,
 
+    #[command(flatten)]
+    pub http: HttpGrants,
+
     /// The guest's name for itself [default: MODULE]
     #[arg(long, value_name = "NAME")]
     argv0: Option<OsString>,
 }
 
 impl Grants {
+    /// For a guest that has the process's standard streams.
     pub fn builder(&self, keys: &Settings, path: &OsStr, arguments: &[OsString]) -> Result<WasiCtxBuilder> {
-        let mut builder = WasiCtxBuilder::new();
-        builder.arg_os(self.argv0.as_deref().unwrap_or(path));
+        let mut builder = self.builder_without_streams(keys, path)?;
         for argument in arguments {
             builder.arg_os(argument);
         }
@@ -46,6 +50,12 @@ impl Grants {
         if !keys.no_stderr {
             builder.inherit_stderr();
         }
+        Ok(builder)
+    }
+
+    pub fn builder_without_streams(&self, keys: &Settings, path: &OsStr) -> Result<WasiCtxBuilder> {
+        let mut builder = WasiCtxBuilder::new();
+        builder.arg_os(self.argv0.as_deref().unwrap_or(path));
         if keys.inherits_env {
             builder.inherit_env();
         }

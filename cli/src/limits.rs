@@ -66,6 +66,14 @@ impl Limits {
         }
     }
 
+    /// Gives the time and the memory a limit where the user has set none, and returns the timeout.
+    pub fn fill_in(&mut self, keys: &Settings, timeout: Duration, max_memory: usize) -> Duration {
+        if keys.memory_size.is_none() {
+            self.max_memory.get_or_insert(max_memory);
+        }
+        *self.timeout.get_or_insert(keys.timeout.unwrap_or(timeout))
+    }
+
     pub fn limiter(&self, keys: &Settings) -> Limiter {
         let limits: [(_, fn(_, _) -> _); _] = [
             (self.max_memory, StoreLimitsBuilder::total_size),
@@ -93,6 +101,12 @@ impl Limits {
         limiter: fn(&mut T) -> &mut Limiter,
     ) -> Result<()> {
         store.limiter(move |data| -> &mut dyn ResourceLimiter { &mut limiter(data).0 });
+        if let Some(bytes) = keys.hostcall_fuel {
+            store.set_hostcall_fuel(bytes);
+        }
+        if let Some(most) = keys.max_component_handles {
+            store.set_max_component_handles(most);
+        }
         if let Some(fuel) = self.fuel.or(keys.fuel) {
             store.set_fuel(fuel)?;
         }

@@ -10,6 +10,7 @@ mod ending;
 mod engine;
 mod grants;
 mod groups;
+mod http;
 mod invoke;
 mod limits;
 mod network;
@@ -17,6 +18,7 @@ mod output;
 mod profile;
 mod report;
 mod run;
+mod serve;
 mod signals;
 mod source;
 mod suggest;
@@ -47,6 +49,8 @@ struct Arguments {
 enum Command {
     /// Run a module or a component under WASI
     Run(Box<run::Options>),
+    /// Answer HTTP requests with a component
+    Serve(Box<serve::Options>),
     /// Run a module, and report where its time went and what the compiler did
     Profile(Box<profile::Options>),
     /// Run .wast scripts, as in the WebAssembly test suite
@@ -79,6 +83,7 @@ fn run_command() {
             run::execute(&run)
         }
         Some(Command::Run(options)) => run::execute(&options),
+        Some(Command::Serve(options)) => serve::execute(options),
         Some(Command::Profile(options)) => profile::execute(&options),
         Some(Command::Wast(options)) => wast::execute(&options),
         Some(Command::Compile(options)) => compile::execute(&options),

@@ -20,18 +20,22 @@ pub fn trap(error: &Error) -> i32 {
     TRAPPED
 }
 
-/// The causes on one line, and then the backtrace.
 fn print(error: &Error) {
+    console::print_to_stderr(printable(&format!("error: {}", describe(error))));
+}
+
+/// The causes on one line, and then the backtrace.
+pub fn describe(error: &Error) -> String {
     let backtrace = error.downcast_ref::<WasmBacktrace>().map(ToString::to_string);
     let dump = error.downcast_ref::<WasmCoreDump>().map(ToString::to_string);
     let is_cause = |text: &String| ![&backtrace, &dump].into_iter().flatten().any(|attachment| attachment == text);
     let causes: Vec<_> = error.chain().map(ToString::to_string).filter(is_cause).collect();
-    let mut message = format!("error: {}\n", crate::limits::name_options(causes.join(": ")));
+    let mut message = crate::limits::name_options(causes.join(": ")) + "\n";
     if let Some(backtrace) = backtrace {
         message += backtrace.trim_end();
         message += "\n";
     }
-    console::print_to_stderr(printable(&message));
+    message
 }
 
 /// Escapes what a terminal would act on: messages quote names and source text from modules.

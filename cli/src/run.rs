@@ -3,6 +3,8 @@
 mod component;
 mod wave;
 
+pub use component::name_flag;
+
 use crate::grants::{Grants, split_once};
 use crate::limits::{Limiter, Limits};
 use crate::source::{Program, Trust};

@@ -22,6 +22,24 @@ pub fn survive_file_size_limit() {
 
 /// Has Ctrl-C, `SIGTERM` and `SIGHUP` write the reports before they end the process.
 pub fn catch_termination() {
+    catch(watch);
+}
+
+/// Has the first of those signals only call `shut_down`. A later one ends the process as above.
+pub fn catch_shutdown(shut_down: impl FnOnce() + Send + 'static) {
+    catch(|caught| {
+        let Ok(_) = caught.wait() else { return };
+        shut_down();
+        let deadline = Instant::now() + REPORT_TIME;
+        while let Ok(signal) = caught.wait() {
+            if Instant::now() >= deadline {
+                end_by(signal, caught);
+            }
+        }
+    });
+}
+
+fn catch(watch: impl FnOnce(SigSet) + Send + 'static) {
     if CAUGHT.get().is_some() {
         return;
     }
@@ -45,7 +63,12 @@ fn ignored_signals() -> Option<u64> {
 }
 
 fn watch(caught: SigSet) {
-    let Ok(signal) = caught.wait() else { return };
+    if let Ok(signal) = caught.wait() {
+        end_by(signal, caught);
+    }
+}
+
+fn end_by(signal: Signal, caught: SigSet) {
     RECEIVED.get_or_init(|| signal);
     let deadline = Instant::now() + REPORT_TIME;
     console::set_deadline(deadline);

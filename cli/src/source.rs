@@ -68,8 +68,8 @@ impl Trust {
         match self.accepted(&start) {
             // SAFETY: with the flag, the user vouches for the file.
             Some(Precompiled::Module) => unsafe { Module::deserialize_file(engine, path) }.map(Program::Module),
-            // SAFETY: the same.
             Some(Precompiled::Component) => {
+                // SAFETY: the same.
                 unsafe { Component::deserialize_file(engine, path) }.map(Program::Component)
             }
             None if CodeBuilder::new(engine).wasm_binary(&start, None)?.hint() == Some(CodeHint::Component) => {

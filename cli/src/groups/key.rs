@@ -35,8 +35,6 @@ pub enum Setter {
     Prefix(fn(&mut Settings, &str, Option<&str>)),
 }
 
-pub const FOR_COMPONENTS: &str = "it concerns components";
-
 pub const fn sets(name: &'static str, setter: Setter, text: &'static str) -> Key {
     Key { name, action: Action::Sets(setter), text }
 }

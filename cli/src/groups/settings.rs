@@ -1,7 +1,9 @@
 //! What the keys ask of the engine, the store and WASI. A plain option of Wager's overrides the key that it stands for.
 
+use crate::http;
 use std::path::PathBuf;
 use std::time::Duration;
+use wager::component::ResourceTable;
 use wager::{Config, PoolingAllocationConfig};
 
 #[derive(Default)]
@@ -17,7 +19,7 @@ pub struct Settings {
     pub coredump: Option<PathBuf>,
 
     pub fuel: Option<u64>,
-    pub(super) timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// Whether code looks for a deadline even without a timeout.
     pub(super) is_interruptible: bool,
     pub memory_size: Option<usize>,
@@ -44,6 +46,7 @@ pub struct Settings {
     pub tcp: Option<bool>,
     pub udp: Option<bool>,
     pub has_network_error_code: bool,
+    pub http: http::Keys,
 
     pub hostcall_fuel: Option<usize>,
     pub max_resources: Option<usize>,
@@ -54,6 +57,14 @@ impl Settings {
     /// The timeout for a store, which needs one if its code looks for a deadline.
     pub fn deadline(&self) -> Option<Duration> {
         self.timeout.or(self.is_interruptible.then_some(Duration::MAX))
+    }
+
+    pub fn resource_table(&self) -> ResourceTable {
+        let mut table = ResourceTable::new();
+        if let Some(most) = self.max_resources {
+            table.set_max_capacity(most);
+        }
+        table
     }
 
     /// Applies what depends on several keys.

@@ -3,7 +3,7 @@
 use super::Group;
 use super::form::Form;
 use super::key::Setter::{Number, Path, Switch};
-use super::key::{FOR_COMPONENTS, absent, hint, refused, sets};
+use super::key::{absent, hint, refused, sets};
 
 const NO_LISTENER: &str = "Wager hands a guest no listening socket";
 const NO_NN: &str = "Wager has no wasi-nn";
@@ -27,18 +27,18 @@ pub static GROUP: Group = Group { short: 'S', long: "wasi", about: "Parts of WAS
     sets("tcp", Switch(|it, on| it.tcp = Some(on)), "TCP sockets; on with `inherit-network`"),
     sets("udp", Switch(|it, on| it.udp = Some(on)), "UDP sockets; on with `inherit-network`"),
     sets("network-error-code", Switch(|it, on| it.has_network_error_code = on), "the unstable function of that name"),
+    sets("http", Switch(|it, on| it.http.is_on = on), "a component's HTTP requests, to any host unless --allow-http names some"),
+    sets("http-outgoing-body-chunk-size", Number(|it, bytes| it.http.chunk_size = Some(bytes as usize)), "the most bytes in one write to a body"),
+    sets("http-outgoing-body-buffer-chunks", Number(|it, count| it.http.buffer_chunks = Some(count as usize)), "how many such writes a body buffers"),
+    sets("max-http-fields-size", Number(|it, bytes| it.http.fields_size = Some(bytes as usize)), "the most bytes in one set of headers or trailers"),
     sets("hostcall-fuel", Number(|it, bytes| it.hostcall_fuel = Some(bytes as usize)), "the most bytes for the values that a component passes in one call"),
     sets("max-resources", Number(|it, most| it.max_resources = Some(most as usize)), "the most streams, files and the like that a component holds"),
     sets("max-component-handles", Number(|it, most| it.max_component_handles = Some(most as usize)), "the most handles to resources of any kind"),
 
     hint("preview2", Form::Switch, "there is one implementation of preview 1"),
     hint("cli-exit-with-code", Form::Switch, "a component can always exit with a code"),
-    hint("http-outgoing-body-buffer-chunks", Form::Number, FOR_COMPONENTS),
-    hint("http-outgoing-body-chunk-size", Form::Number, FOR_COMPONENTS),
-    hint("max-http-fields-size", Form::Number, FOR_COMPONENTS),
     hint("p3", Form::Switch, "a component that needs WASI 0.3 is refused"),
 
-    absent("http", "Wager has no wasi-http"),
     absent("tls", "Wager has no wasi-tls"),
     absent("nn", NO_NN),
     refused("nn-graph", Form::Text("FORMAT::DIR"), NO_NN),

@@ -3,11 +3,15 @@
 use super::wave::{self, Function};
 use super::{Options, cannot_instantiate, ended_guest, print};
 use crate::groups::Settings;
+use crate::http::Hooks;
 use crate::limits::Limiter;
+use crate::{console, report};
 use anyhow::{Context, anyhow, ensure};
 use std::fmt;
 use std::mem::ManuallyDrop;
+use std::sync::Once;
 use wager::component::{Component, Linker, ResourceTable, UnknownImportError, Val};
+use wager::wasi::http::{self, WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use wager::wasi::p2;
 use wager::wasi::p2::bindings::sync::{Command, LinkOptions};
 use wager::wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
@@ -23,6 +27,8 @@ const PACKAGES: [&str; 6] = ["wasi:cli", "wasi:clocks", "wasi:filesystem", "wasi
 struct Host {
     wasi: WasiCtx,
     table: ResourceTable,
+    http: WasiHttpCtx,
+    hooks: Hooks<fn(String)>,
     limiter: Limiter,
 }
 
@@ -30,6 +36,18 @@ impl WasiView for Host {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
     }
+}
+
+impl WasiHttpView for Host {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.hooks }
+    }
+}
+
+/// Only once, since a guest may try for ever.
+fn warn_once(text: String) {
+    static WARNING: Once = Once::new();
+    WARNING.call_once(|| console::print_to_stderr(report::printable(&format!("warning: {text}\n"))));
 }
 
 /// Marks an error in lifting or lowering the values of the call, when no frame is left to give it a backtrace.
@@ -52,18 +70,15 @@ pub fn execute(options: &Options, component: &Component, wasi: WasiCtx, on_load:
         !keys.unknown_imports_default,
         "`-W unknown-imports-default` is for core modules; a component can have `-W unknown-imports-trap`"
     );
-    let mut host = Host { wasi, table: ResourceTable::new(), limiter: options.limits.limiter(keys) };
-    if let Some(most) = keys.max_resources {
-        host.table.set_max_capacity(most);
-    }
+    let host = Host {
+        wasi,
+        table: keys.resource_table(),
+        http: options.grants.http.context(&keys.http),
+        hooks: Hooks::new(&keys.http, warn_once),
+        limiter: options.limits.limiter(keys),
+    };
     // Never dropped, as for a core module.
     let mut store = ManuallyDrop::new(Store::new(component.engine(), host));
-    if let Some(bytes) = keys.hostcall_fuel {
-        store.set_hostcall_fuel(bytes);
-    }
-    if let Some(most) = keys.max_component_handles {
-        store.set_max_component_handles(most);
-    }
     let outcome = run(options, component, &mut store, on_load);
     // The cache is disposable, so its troubles are not the guest's.
     _ = component.save_cache();
@@ -76,7 +91,7 @@ fn run(options: &Options, component: &Component, store: &mut Store<Host>, on_loa
     if call.is_none() && component.get_export_index(None, COMMAND).is_none() {
         return Err(no_command(options, component));
     }
-    let linker = ManuallyDrop::new(link(component, keys)?);
+    let linker = ManuallyDrop::new(link(options, component)?);
     let unusable = |error| cannot_instantiate(error, options.module());
     let linked = linker.instantiate_pre(component).map_err(|error| unusable(name_flag(error, keys)))?;
 
@@ -95,12 +110,18 @@ fn run(options: &Options, component: &Component, store: &mut Store<Host>, on_loa
     print(wave::show(results.pop())? + "\n")
 }
 
-fn link(component: &Component, keys: &Settings) -> Result<Linker<Host>> {
+fn link(options: &Options, component: &Component) -> Result<Linker<Host>> {
+    let keys = options.engine.keys();
     let mut linker = Linker::new(component.engine());
     if !keys.no_wasi {
         let mut unstable = LinkOptions::default();
         unstable.network_error_code(keys.has_network_error_code);
         p2::add_to_linker_with_options_sync(&mut linker, &unstable)?;
+    }
+    match options.grants.http.grants_any(&keys.http) {
+        true if keys.no_wasi => http::p2::add_to_linker_sync(&mut linker)?,
+        true => http::p2::add_only_http_to_linker_sync(&mut linker)?,
+        false => {}
     }
     if keys.unknown_imports_trap {
         linker.define_unknown_imports_as_traps(component)?;
@@ -109,11 +130,11 @@ fn link(component: &Component, keys: &Settings) -> Result<Linker<Host>> {
 }
 
 /// Adds to the error of a missing import what the user can do about it.
-fn name_flag(error: Error, keys: &Settings) -> Error {
+pub fn name_flag(error: Error, keys: &Settings) -> Error {
     let Some(missing) = error.downcast_ref::<UnknownImportError>() else { return error };
     let advice = match missing.import().split('/').next() {
         Some(package) if keys.no_wasi && PACKAGES.contains(&package) => "grant it with `-S cli`",
-        Some("wasi:http") => "grant it with `-S http`",
+        Some("wasi:http") => "grant it with `-S http`, or with --allow-http for some hosts",
         _ => "to run without it until it is called, pass `-W unknown-imports-trap`",
     };
     anyhow!("{error:#}; {advice}")

@@ -9,6 +9,7 @@ mod endings;
 mod engine_options;
 mod groups;
 mod host_files;
+mod http;
 mod limits;
 #[cfg(feature = "cranelift")]
 mod passes;
@@ -26,4 +27,6 @@ mod streams;
 mod support;
 mod timeouts;
 mod wasi;
+mod wasi_p2;
 mod wast;
+mod wit;

@@ -111,7 +111,7 @@ fn code(module: &ModuleCode, unit: &Unit) -> Code {
         let name = if decision.callee.is_foreign() { foreign_name(&callee, func) } else { name(&callee, func) };
         let call = Inlining {
             offset: caller.info.funcs[decision.caller.func].body.start + decision.offset,
-            callee: Symbol { index: func.as_u32(), name },
+            callee: Symbol { index: func.as_u32(), name, module: None },
             refusal: decision.refusal.map(|refusal| refusal.to_string()),
             inlining: in_order(std::mem::take(&mut children[index])),
         };

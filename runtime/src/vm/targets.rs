@@ -15,9 +15,12 @@ use wager_compiler::profile::ForeignTarget;
 const ORDERED_TRIES: u64 = 16;
 const TRIES: u64 = 32;
 
-/// By each range's first number: its end, and the module's code.
+/// The end of a module's numbers, and its code.
+type Range = (u32, Weak<dyn Code>);
+
+/// By each range's first number.
 #[derive(Default)]
-pub(crate) struct Targets(Mutex<BTreeMap<u32, (u32, Weak<dyn Code>)>>);
+pub(crate) struct Targets(Mutex<BTreeMap<u32, Range>>);
 
 impl Targets {
     /// Gives the number of the module's function 0, or zero if it gets none. `id` is the module's.

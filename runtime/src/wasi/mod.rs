@@ -58,6 +58,8 @@ mod transfer;
 mod waiter;
 
 // A face on it for each version or proposal.
+#[cfg(feature = "wasi-http")]
+pub mod http;
 pub mod p0;
 pub mod p1;
 pub mod p2;

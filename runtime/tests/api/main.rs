@@ -60,6 +60,8 @@ examples! {
     #[cfg(feature = "component-model")]
     greeter "../../examples/bindgen/main.rs",
     host_function "../../examples/host_function.rs",
+    #[cfg(feature = "wasi-http")]
+    http_handler "../../examples/http_handler.rs",
     many_threads "../../examples/threads.rs",
     plugin_limits "../../examples/plugin_limits.rs",
     strings "../../examples/strings.rs",

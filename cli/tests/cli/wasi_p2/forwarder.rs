@@ -4,11 +4,9 @@
 //! passes the arguments on. A method's twin is `RESOURCE-NAME`, that of any other function `INTERFACE-NAME`, and
 //! `RESOURCE-drop` drops a handle.
 
-use std::path::PathBuf;
-use std::process::Command;
-use wit_component::{ComponentEncoder, StringEncoding};
+use crate::wit::{self, core_types};
 use wit_parser::abi::{AbiVariant, WasmType};
-use wit_parser::{Function, Resolve, Type, TypeDefKind, WorldItem};
+use wit_parser::{Function, Resolve, Type, TypeDefKind, WorldId, WorldItem};
 
 /// Results go to address 0. What the host allocates is needed only until the next call.
 const MEMORY: &str = r#"
@@ -18,22 +16,15 @@ const MEMORY: &str = r#"
       (global.get $next)
       (global.set $next (i32.and (i32.add (global.get $next) (i32.add (local.get 3) (i32.const 7))) (i32.const -8))))"#;
 
-/// The crate `wasip2` has the WIT.
-fn official_wit() -> PathBuf {
-    let arguments = ["metadata", "--format-version=1", "--locked", "--filter-platform=host-tuple"];
-    let output = Command::new(env!("CARGO")).args(arguments).current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-    let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "wasip2").unwrap();
-    PathBuf::from(package["manifest_path"].as_str().unwrap()).with_file_name("wit")
-}
-
 pub fn build() -> Vec<u8> {
-    let mut resolve = Resolve::new();
-    resolve.features.insert("network-error-code".into());
-    let (package, _) = resolve.push_dir(official_wit()).unwrap();
-    let world = resolve.select_world(&[package], Some("wasi:cli/imports@0.2.12")).unwrap();
-    let mut text = Text { resolve: &resolve, world: String::new(), imports: String::new(), exports: String::new() };
+    let (mut resolve, world) = wit::world("wasi:cli/imports@0.2.12");
+    let mut text = Text {
+        resolve: &resolve,
+        imported: world,
+        world: String::new(),
+        imports: String::new(),
+        exports: String::new(),
+    };
     for item in resolve.worlds[world].imports.values() {
         let WorldItem::Interface { id, .. } = *item else { unreachable!() };
         let (interface, module) = (&resolve.interfaces[id], resolve.id_of(id).unwrap());
@@ -49,20 +40,15 @@ pub fn build() -> Vec<u8> {
     let wit = format!("package test:forwarder; world forwarder {{ include wasi:cli/imports@0.2.12; {world} }}");
     let package = resolve.push_str("forwarder.wit", &wit).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    let mut module = wat::parse_str(format!("(module {imports} {MEMORY} {exports})")).unwrap();
-    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
-    ComponentEncoder::default().module(&module).unwrap().encode().unwrap()
+    wit::component(&format!("(module {imports} {MEMORY} {exports})"), &resolve, world)
 }
 
 struct Text<'a> {
     resolve: &'a Resolve,
+    imported: WorldId,
     world: String,
     imports: String,
     exports: String,
-}
-
-fn core_types(types: &[WasmType]) -> String {
-    types.iter().map(|ty| if matches!(ty, WasmType::I64 | WasmType::PointerOrI64) { " i64" } else { " i32" }).collect()
 }
 
 impl Text<'_> {
@@ -76,7 +62,7 @@ impl Text<'_> {
         let result = function.result.map_or(String::new(), |ty| format!(" -> {}", self.twin(ty)));
         self.world += &format!("export {name}: func({}){result};\n", params.join(", "));
 
-        let signature = self.resolve.wasm_signature(AbiVariant::GuestImport, function);
+        let signature = self.resolve.wasm_signature(self.imported, AbiVariant::GuestImport, function);
         if !signature.retptr {
             return self.forward(module, &function.name, &name, &signature.params, &core_types(&signature.results));
         }
@@ -108,7 +94,10 @@ impl Text<'_> {
             TypeDefKind::List(ty) => return format!("list<{}>", self.twin(*ty)),
             TypeDefKind::Option(ty) => return format!("option<{}>", self.twin(*ty)),
             TypeDefKind::Tuple(tuple) => {
-                return format!("tuple<{}>", tuple.types.iter().map(|ty| self.twin(*ty)).collect::<Vec<_>>().join(", "));
+                return format!(
+                    "tuple<{}>",
+                    tuple.types.iter().map(|ty| self.twin(*ty)).collect::<Vec<_>>().join(", ")
+                );
             }
             TypeDefKind::Result(result) => {
                 let Some(error) = result.err else { return "result".into() };

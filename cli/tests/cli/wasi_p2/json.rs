@@ -19,9 +19,9 @@ pub fn to_val(value: &Value, ty: &Type) -> Val {
         Type::List(_) if value.is_string() => Val::List(text(value).chars().map(|byte| Val::U8(byte as u8)).collect()),
         Type::List(list) => Val::List(items().map(|item| to_val(item, &list.ty())).collect()),
         Type::Tuple(tuple) => Val::Tuple(items().zip(tuple.types()).map(|(item, ty)| to_val(item, &ty)).collect()),
-        Type::Record(record) => {
-            Val::Record(record.fields().map(|field| (field.name.into(), to_val(&value[field.name], &field.ty))).collect())
-        }
+        Type::Record(record) => Val::Record(
+            record.fields().map(|field| (field.name.into(), to_val(&value[field.name], &field.ty))).collect(),
+        ),
         Type::Enum(_) => Val::Enum(text(value)),
         Type::Flags(_) => Val::Flags(items().map(text).collect()),
         Type::Option(option) => Val::Option((!value.is_null()).then(|| to_val(value, &option.ty()).into())),

@@ -46,7 +46,8 @@ fn an_argument_that_is_not_unicode_is_named() {
 
 #[test]
 fn an_exit_ends_the_call_with_its_code() {
-    for (name, argument, code) in [("exit", json!("ok"), 0), ("exit", json!("err"), 1), ("exit-with-code", json!(200), 200)]
+    for (name, argument, code) in
+        [("exit", json!("ok"), 0), ("exit", json!("err"), 1), ("exit-with-code", json!(200), 200)]
     {
         for (mut guest, ()) in guests(|_| ()) {
             let error = guest.try_call(&format!("exit.{name}"), json!([argument])).unwrap_err();

@@ -101,7 +101,9 @@ impl AsyncWriteStream {
         let mut task = lock(&self.task);
         let needs_task = self.writer.step(|writer, context| {
             writer.check().and_then(|()| add(writer))?;
-            Poll::Ready(Ok(writer.pass_on(context).is_pending() && !mem::replace(&mut writer.has_task, true)))
+            Poll::Ready(StreamResult::Ok(
+                writer.pass_on(context).is_pending() && !mem::replace(&mut writer.has_task, true),
+            ))
         })?;
         if needs_task == Poll::Ready(true) {
             let mut writer = self.writer.handle();
