@@ -51,11 +51,24 @@ CRATES = [
     ),
     Crate(
         "runtime/src",
-        layers=["error", "sys", "settings", "vm", "exec", "interpreter", "tiering", "api", "component", "profile", "wasi"],
+        layers=[
+            "error",
+            "sys",
+            "settings",
+            "vm",
+            "exec",
+            "interpreter",
+            "tiering",
+            "api",
+            "component",
+            "unchecked",
+            "profile",
+            "wasi",
+        ],
         root_layer="api",
         public_only={"wasi"},
         banned_crates={"sys": {"wager_compiler", "wasmparser"}},
-        max_unsafe_files=31,
+        max_unsafe_files=30,
     ),
 ]
 

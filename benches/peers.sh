@@ -8,7 +8,7 @@ dir=$(cd "$1" && pwd)
 shift
 [ $# -gt 0 ] || set -- clang node wasmer wasmi wasmtime
 wasmtime_features=run,compile,wat,wast,cranelift,winch,parallel-compilation,gc,gc-drc,gc-copying,threads,cache
-wasmtime_features+=,component-model,component-model-async,clap/default
+wasmtime_features+=,component-model,component-model-async,serve,wasi-http,pooling-allocator,clap/default
 
 for peer in "$@"; do
   [ ! -x "$dir/$peer/bin/$peer" ] || continue

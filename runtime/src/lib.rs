@@ -44,6 +44,7 @@ pub mod profile;
 mod settings;
 mod sys;
 mod tiering;
+mod unchecked;
 mod vm;
 pub mod wasi;
 

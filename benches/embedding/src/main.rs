@@ -12,7 +12,7 @@ const ROUNDS: usize = 21;
 type Task = Box<dyn FnMut(u32) -> Result<()>>;
 
 /// What each runtime's tasks do, and how many times in a round.
-const TASKS: [(&str, u32); 7] = [
+const TASKS: [(&str, u32); 9] = [
     ("typed call into Wasm", 1_000_000),
     ("call out to the host", 2_000_000),
     ("instantiate and drop", 2_000),
@@ -20,6 +20,8 @@ const TASKS: [(&str, u32); 7] = [
     ("async host that waits", 200_000),
     ("yield for fuel", 200_000),
     ("yield for an epoch", 200_000),
+    ("between components", 5_000_000),
+    ("component with string", 200_000),
 ];
 
 /// Polls a future to its end, and counts the times that it was pending.
@@ -39,6 +41,7 @@ macro_rules! runtime {
         mod $module {
             use $api as api;
             include!("tasks.rs");
+            include!("components.rs");
         }
     };
 }

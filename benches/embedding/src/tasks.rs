@@ -12,7 +12,7 @@ const CALLS: &str = r#"(module
     (loop (br_if 0 (i32.lt_u (local.tee $count (call $add (local.get $count) (i32.const 1))) (local.get $limit))))
     (local.get $count)))"#;
 
-pub fn tasks(path: &str) -> Result<[Task; 7]> {
+pub fn tasks(path: &str) -> Result<[Task; 9]> {
     let engine = Engine::default();
     Ok([
         call_in(&engine)?,
@@ -22,6 +22,8 @@ pub fn tasks(path: &str) -> Result<[Task; 7]> {
         wait_for_host(&engine)?,
         yield_for_fuel()?,
         yield_for_epoch()?,
+        call_between_components(&engine)?,
+        call_with_string(&engine)?,
     ])
 }
 

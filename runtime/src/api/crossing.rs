@@ -5,16 +5,14 @@
 //! [`StoreInner`], and on each of them being called only by a store with the type of data that it was made for.
 
 use super::host::WasmRet;
-use super::marshal::{Values, read_slots, write_slots};
-use super::store::vm_of_mut;
+use super::marshal::{Values, read_slots};
 use super::trap;
 use crate::vm::{self, Context, FindLimiter, Handle, HostFunc, HostFuncs, TypedBits, ValType};
-use crate::{
-    AsContext, AsContextMut, CallHook, Linker, TypedFunc, ValRaw, WasmParams, WasmResults, bail, ensure, exec,
-};
+use crate::{CallHook, bail, ensure, exec};
 use crate::{Caller, Engine, Func, FuncType, ResourceLimiter, Result, StoreContextMut, UpdateDeadline, Val};
 use smallvec::{SmallVec, smallvec};
 use std::marker::PhantomData;
+#[cfg(feature = "async")]
 use std::mem::MaybeUninit;
 #[cfg(feature = "component-model")]
 use wager_compiler::module::Kind;
@@ -137,7 +135,7 @@ where
 /// # Safety
 /// `store` is part of a `StoreInner<T>` that has been lent to Wasm code as a whole.
 #[inline]
-unsafe fn caller<T>(store: &mut vm::Store, context: Option<Context>) -> Caller<'_, T> {
+pub(crate) unsafe fn caller<T>(store: &mut vm::Store, context: Option<Context>) -> Caller<'_, T> {
     let instance = context.and_then(Context::instance).map(vm::Instance::handle);
     // SAFETY: the store has this type of data, and the code that it is lent to waits for the host function.
     Caller::new(unsafe { StoreInner::containing(store) }, instance)
@@ -181,36 +179,6 @@ pub(super) fn untyped_host_func<T: 'static>(
         Val::write_all(store, "result", results, def.results(), slots)
     };
     // SAFETY: the stub serves any body, and `write_all` checks each result.
-    Ok(unsafe { HostFunc::new::<T>(ty.registered().clone(), body, exec::general_host_stub()) })
-}
-
-/// A host function that takes and gives bare bits.
-///
-/// # Safety
-/// As for [`Func::new_unchecked`].
-unsafe fn unchecked_host_func<T: 'static>(
-    engine: &Engine,
-    ty: FuncType,
-    func: impl Fn(Caller<'_, T>, &mut [MaybeUninit<ValRaw>]) -> Result<()> + Send + Sync + 'static,
-) -> Result<HostFunc> {
-    engine.ensure_same(ty.engine(), "function type")?;
-    let def = ty.registered().clone();
-    let body = move |store: &mut vm::Store, context: Option<Context>, mut slots: &mut [u64]| {
-        let count = def.params().len().max(def.results().len());
-        let mut values: SmallVec<[_; 8]> = smallvec![MaybeUninit::new(ValRaw::null()); count];
-        let mut arguments = &*slots;
-        for (value, &ty) in values.iter_mut().zip(def.params()) {
-            value.write(ValRaw::expose(store, ty.kind(), read_slots(&mut arguments, ty)));
-        }
-        // SAFETY: a body is called only in stores with the data that `HostFunc::new` is told of below.
-        func(unsafe { caller(store, context) }, &mut values)?;
-        for (value, &ty) in values.iter().zip(def.results()) {
-            // SAFETY: `func` has succeeded, and so has written each result.
-            write_slots(&mut slots, ty, unsafe { value.assume_init() }.bits(ty.kind()));
-        }
-        Ok(())
-    };
-    // SAFETY: the stub serves any body, and the results of `func` are of its type and its store.
     Ok(unsafe { HostFunc::new::<T>(ty.registered().clone(), body, exec::general_host_stub()) })
 }
 
@@ -267,8 +235,15 @@ impl Callee<'_> {
     }
 }
 
+/// # Safety
+/// As for [`Callee::call`].
+pub(crate) unsafe fn call_slots(store: &mut vm::Store, func: Func, slots: &mut [u64]) -> Result<()> {
+    // SAFETY: the function is the store's, and the rest has the same conditions.
+    unsafe { Callee { func, signature: exec::signature(func.0.pointer()), caller: None }.call(store, slots) }
+}
+
 /// Two slots for each value of a call, and at least eight.
-fn slots_for(def: &vm::TypeDef) -> SmallVec<[u64; 16]> {
+pub(crate) fn slots_for(def: &vm::TypeDef) -> SmallVec<[u64; 16]> {
     smallvec![0; 2 * def.params().len().max(def.results().len()).max(4)]
 }
 
@@ -291,78 +266,6 @@ pub(super) fn call_untyped(
     let values = unsafe { Val::read_all(store, def.results(), &slots) };
     results.iter_mut().zip(values).for_each(|(result, value)| *result = value);
     Ok(())
-}
-
-impl Func {
-    /// Like [`new`](Self::new), for a closure that finds its arguments as bare bits, and leaves its results in their
-    /// place. A GC reference among them is good until the next collection.
-    ///
-    /// # Safety
-    /// If `func` succeeds, it has written a value of the right type and of this store for each result.
-    pub unsafe fn new_unchecked<T: 'static>(
-        mut store: impl AsContextMut<Data = T>,
-        ty: FuncType,
-        func: impl Fn(Caller<'_, T>, &mut [MaybeUninit<ValRaw>]) -> Result<()> + Send + Sync + 'static,
-    ) -> Self {
-        let store = vm_of_mut(&mut store);
-        // SAFETY: it has the same conditions.
-        let func = unsafe { unchecked_host_func(&store.engine, ty, func) };
-        func.and_then(|func| Self::add(store, func.into())).expect("cannot make a host function")
-    }
-
-    /// Like [`call`](Self::call), with bare bits. The results replace the arguments.
-    ///
-    /// # Safety
-    /// The slice can be read and written, and starts with a current value of this store for each parameter, of its type.
-    pub unsafe fn call_unchecked(&self, mut store: impl AsContextMut, params_and_returns: *mut [ValRaw]) -> Result<()> {
-        let store = vm_of_mut(&mut store);
-        let def = store.type_def(store.get(self.0).type_id);
-        let needed = def.params().len().max(def.results().len());
-        ensure!(params_and_returns.len() >= needed, "the call needs room for {needed} values");
-        let values = params_and_returns.cast::<ValRaw>();
-        let mut slots = slots_for(def);
-        // SAFETY: the slice is long enough and holds the arguments. `get` has checked that the function is the store's.
-        unsafe {
-            let mut arguments = &mut *slots;
-            for (index, &ty) in def.params().iter().enumerate() {
-                write_slots(&mut arguments, ty, values.add(index).read().bits(ty.kind()));
-            }
-            Callee { func: *self, signature: exec::signature(self.0.pointer()), caller: None }
-                .call(store, &mut slots)?;
-            let mut results = &*slots;
-            for (index, &ty) in def.results().iter().enumerate() {
-                values.add(index).write(ValRaw::expose(store, ty.kind(), read_slots(&mut results, ty)));
-            }
-        }
-        Ok(())
-    }
-}
-
-impl<T: 'static> Linker<T> {
-    /// Defines a host function, as [`Func::new_unchecked`] makes one.
-    ///
-    /// # Safety
-    /// As for that function.
-    pub unsafe fn func_new_unchecked(
-        &mut self,
-        module: &str,
-        name: &str,
-        ty: FuncType,
-        func: impl Fn(Caller<'_, T>, &mut [MaybeUninit<ValRaw>]) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<&mut Self> {
-        // SAFETY: it has the same conditions.
-        self.insert_host(module, name, unsafe { unchecked_host_func(self.engine(), ty, func)? })
-    }
-}
-
-impl<Params: WasmParams, Results: WasmResults> TypedFunc<Params, Results> {
-    /// Like [`Func::typed`], with a panic in place of the error.
-    ///
-    /// # Safety
-    /// The function has this type. Wager checks that in any case.
-    pub unsafe fn new_unchecked(store: impl AsContext, func: Func) -> Self {
-        func.typed(store).expect("the function has another type")
-    }
 }
 
 /// A function whose type has been compared with Rust's.

@@ -60,7 +60,7 @@ impl Func {
         Self::add(store, Arc::new(func.into_func(&store.engine)?))
     }
 
-    pub(super) fn add(store: &mut vm::Store, func: Arc<HostFunc>) -> Result<Self> {
+    pub(crate) fn add(store: &mut vm::Store, func: Arc<HostFunc>) -> Result<Self> {
         let mut records = HostFuncs::add(store, [func].into())?;
         Ok(Self(records.next().expect("each function gets a record")))
     }

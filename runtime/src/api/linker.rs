@@ -95,7 +95,7 @@ impl<T> Linker<T> {
         definitions.into_iter().try_for_each(|(name, definition)| self.insert(as_module, &name, definition).map(drop))
     }
 
-    pub(super) fn insert_host(&mut self, module: &str, name: &str, func: HostFunc) -> Result<&mut Self> {
+    pub(crate) fn insert_host(&mut self, module: &str, name: &str, func: HostFunc) -> Result<&mut Self> {
         self.insert(module, name, Definition::Host(Arc::new(func)))
     }
 

@@ -169,7 +169,7 @@ bottoms! {
 
 /// Writes a value to the first slots, and moves past them.
 #[inline(always)]
-pub(super) fn write_slots(slots: &mut &mut [u64], ty: ValType, bits: u128) {
+pub(crate) fn write_slots(slots: &mut &mut [u64], ty: ValType, bits: u128) {
     let (taken, rest) = std::mem::take(slots).split_at_mut(ty.kind().slots() as usize);
     taken[0] = bits as u64;
     if let [_, high] = taken {
@@ -180,7 +180,7 @@ pub(super) fn write_slots(slots: &mut &mut [u64], ty: ValType, bits: u128) {
 
 /// Reads a value from the first slots, and moves past them.
 #[inline(always)]
-pub(super) fn read_slots(slots: &mut &[u64], ty: ValType) -> u128 {
+pub(crate) fn read_slots(slots: &mut &[u64], ty: ValType) -> u128 {
     let (taken, rest) = slots.split_at(ty.kind().slots() as usize);
     *slots = rest;
     match ty.kind().bytes() {

@@ -36,16 +36,18 @@ mod typed;
 mod types;
 mod values;
 
+pub(crate) use crossing::{call_slots, caller, slots_for};
 #[cfg(all(feature = "component-model", feature = "async"))]
 pub(crate) use futures::{Pending, on_fiber, wait_for};
+pub(crate) use marshal::{read_slots, write_slots};
 pub(crate) use module::cannot_load;
+pub(crate) use store::vm_of_mut;
 #[cfg(feature = "component-model")]
 pub(crate) use {
     crossing::{NumericFunc, NumericSlots, ensure_can_finish, numeric_host_func},
     instance::qualified,
     module::text_to_binary,
-    serialize::deserializers,
-    store::{vm_of, vm_of_mut},
+    store::vm_of,
 };
 
 pub use backtrace::{FrameInfo, WasmBacktrace};

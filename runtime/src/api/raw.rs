@@ -53,7 +53,7 @@ impl ValRaw {
 
     /// `bits` must be a current value of the store, of this kind.
     #[inline]
-    pub(super) fn expose(store: &mut vm::Store, kind: Kind, bits: u128) -> Self {
+    pub(crate) fn expose(store: &mut vm::Store, kind: Kind, bits: u128) -> Self {
         if kind == Kind::Gc {
             store.roots.expose(bits as u32);
         }
@@ -62,7 +62,7 @@ impl ValRaw {
 
     /// Only the bits that a value of this kind has.
     #[inline]
-    pub(super) fn bits(self, kind: Kind) -> u128 {
+    pub(crate) fn bits(self, kind: Kind) -> u128 {
         self.get_v128() & (u128::MAX >> (128 - 8 * kind.bytes()))
     }
 }

@@ -14,56 +14,6 @@ use wager_compiler::module::Printable;
 
 pub use container::Precompiled;
 
-/// The ways to open something serialized, for a type that has `open`. Components have no unsafe code of their own.
-macro_rules! deserializers {
-    () => {
-        /// Opens what [`Self::serialize`] made, or an engine has precompiled.
-        ///
-        /// # Errors
-        /// If the bytes are something else or of a later format, the module in them is damaged, or it needs a proposal
-        /// that the engine has switched off. Code that is damaged, or does not suit the engine, is only left unused.
-        ///
-        /// # Safety
-        /// The bytes must come from one of those two. They hold machine code, and their checksums find accidents, not
-        /// forgeries.
-        pub unsafe fn deserialize(engine: &Engine, bytes: impl AsRef<[u8]>) -> Result<Self> {
-            Self::open(engine, Serialized::Bytes(bytes.as_ref()))
-        }
-
-        /// Like [`Self::deserialize`]. The memory is copied, and is not needed afterwards.
-        ///
-        /// # Safety
-        /// As for [`Self::deserialize`]. The memory must also be readable, and not change during the call.
-        pub unsafe fn deserialize_raw(engine: &Engine, memory: std::ptr::NonNull<[u8]>) -> Result<Self> {
-            // SAFETY: the memory is readable and unchanged until this returns, and the borrow ends by then.
-            Self::open(engine, Serialized::Bytes(unsafe { memory.as_ref() }))
-        }
-
-        /// Like [`Self::deserialize`], from a file. It stays open, and each function's code is read at its first call.
-        /// If the file has been overwritten by then, the function starts cold.
-        ///
-        /// # Safety
-        /// As for [`Self::deserialize`], for all that the file holds while the module lives. So no guest may be able to
-        /// write to it.
-        pub unsafe fn deserialize_file(engine: &Engine, path: impl AsRef<std::path::Path>) -> Result<Self> {
-            let path = path.as_ref();
-            let open = || Self::open(engine, Serialized::File(std::fs::File::open(path)?));
-            open().with_context(|| $crate::api::cannot_load(path))
-        }
-
-        /// Like [`Self::deserialize_file`], from the start of a file that is open.
-        ///
-        /// # Safety
-        /// As for [`Self::deserialize_file`].
-        pub unsafe fn deserialize_open_file(engine: &Engine, file: std::fs::File) -> Result<Self> {
-            Self::open(engine, Serialized::File(file))
-        }
-    };
-}
-
-#[cfg(feature = "component-model")]
-pub(crate) use deserializers;
-
 impl Module {
     /// The module itself, with its profiles and machine code for each function, for [`Module::deserialize`]. Any later
     /// Wager opens the result, on any processor and with any [`Config`], and at worst starts cold.
@@ -87,9 +37,7 @@ impl Module {
         cache::serialize(self.code())
     }
 
-    deserializers!();
-
-    fn open(engine: &Engine, serialized: Serialized<'_>) -> Result<Self> {
+    pub(crate) fn open(engine: &Engine, serialized: Serialized<'_>) -> Result<Self> {
         let (binary, stored) = StoredModule::of_module(engine.settings(), serialized)?;
         Self::restore(engine, ModuleBytes::Whole(binary), stored)
     }

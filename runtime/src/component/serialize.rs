@@ -42,9 +42,7 @@ impl Component {
         Ok(cache::serialize_component(self.engine().settings(), &binary, self.modules().iter().map(Module::code)))
     }
 
-    crate::api::deserializers!();
-
-    fn open(engine: &Engine, serialized: Serialized<'_>) -> Result<Self> {
+    pub(crate) fn open(engine: &Engine, serialized: Serialized<'_>) -> Result<Self> {
         let (binary, mut code) = StoredCode::of_component(engine.settings(), serialized)?;
         Self::load(engine, &Binary::Memory(&binary), &mut |bytes| Module::restore(engine, bytes, code.next_module()))
     }

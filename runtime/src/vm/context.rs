@@ -19,6 +19,7 @@ use std::alloc::{self, Layout};
 use std::cell::UnsafeCell;
 use std::fmt;
 use std::mem::offset_of;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
@@ -194,10 +195,41 @@ impl Cells {
         unsafe { &mut (*self.pointer()).fuel }
     }
 
+    /// Where the next object goes.
+    pub fn heap_cursor(&self) -> usize {
+        // SAFETY: as in `fuel`.
+        unsafe { (*self.pointer()).heap_cursor as usize }
+    }
+
+    /// What code may allocate before it asks the runtime. Without a heap, that is nothing.
+    pub fn set_heap_room(&mut self, room: Range<usize>) {
+        // SAFETY: no other thread touches these fields, and their owner is borrowed.
+        unsafe {
+            (*self.pointer()).heap_cursor = room.start as u64;
+            (*self.pointer()).heap_limit = room.end as u64;
+        }
+    }
+
+    #[inline]
+    pub fn take_heap_room(&mut self, bytes: u64) -> Option<u32> {
+        // SAFETY: as in `set_heap_room`.
+        let (cursor, limit) = unsafe { (&mut (*self.pointer()).heap_cursor, (*self.pointer()).heap_limit) };
+        (bytes <= limit - *cursor).then(|| std::mem::replace(cursor, *cursor + bytes) as u32)
+    }
+
     /// The exception in flight, or null.
     pub fn exception_mut(&mut self) -> &mut u32 {
         // SAFETY: as in `fuel_mut`.
         unsafe { &mut (*self.pointer()).exception }
+    }
+}
+
+/// Tells the contexts that the store already has where its new heap is.
+pub(super) fn publish_heap(store: &mut Store) {
+    let base = store.heap.as_ref().map_or(0, |heap| heap.base() as usize);
+    for context in store.contexts() {
+        // SAFETY: the context is this store's, which is borrowed exclusively.
+        unsafe { (*context.header()).heap_base = base };
     }
 }
 

@@ -58,6 +58,8 @@ macro_rules! examples {
 
 examples! {
     #[cfg(feature = "component-model")]
+    component "../../examples/component.rs",
+    #[cfg(feature = "component-model")]
     greeter "../../examples/bindgen/main.rs",
     host_function "../../examples/host_function.rs",
     #[cfg(feature = "wasi-http")]

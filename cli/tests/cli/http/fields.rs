@@ -73,7 +73,7 @@ fn a_copy_changes_and_its_original_does_not() {
     );
     let server = Server::start("", &[("/copy", &answer(&code))]);
     let reply = server.connect().ask("GET", "/copy", "x-a: 1\r\nx-a: 2\r\nx-b: 3\r\n").reply();
-    reply.is(200, "3 0 0 1 0 0 x-b 1 x-b 2 x-a 1 x-a 2 x-b 3 ");
+    reply.is(200, "3 0 0 1 0 0 x-b 1 x-b 2 x-b 3 x-a 1 x-a 2 ");
 }
 
 #[test]

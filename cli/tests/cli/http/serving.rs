@@ -69,7 +69,7 @@ fn headers_of_the_command_replace_the_clients() {
     let scratch = Scratch::new().with("guest.wasm", guest::component(&[DESCRIBE])).with("headers.txt", file);
     let server = Server::start_with(scratch, "-H x-user:server --header @headers.txt", |_| {});
     let reply = server.connect().ask("GET", "/describe", "x-user: forged\r\n").reply();
-    reply.is(201, "0 0 test  x-user server x-role a x-role b ");
+    reply.is(201, "0 0 test  x-role a x-role b x-user server ");
 }
 
 #[test]

@@ -66,7 +66,11 @@ impl Frame {
             match id {
                 MODULE_SECTION => {
                     frame.gaps.push(frame.bytes.len());
-                    input.seek_relative(len.into())?;
+                    match input.seek_relative(len.into()) {
+                        // The file ends within the module.
+                        Err(error) if error.kind() == io::ErrorKind::InvalidInput => break,
+                        skipped => skipped?,
+                    }
                 }
                 COMPONENT_SECTION => _ = frame.copy(&mut input, PREAMBLE_BYTES)?,
                 _ => _ = frame.copy(&mut input, len.into())?,

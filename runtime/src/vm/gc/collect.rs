@@ -2,11 +2,11 @@
 //!
 //! Running code allocates by itself, so the cursor and the limit are among the store's cells, and not in the heap.
 
-use super::copy::{Copier, survivor};
+use super::copy::{Copied, copy_live, survivor};
 use super::heap::{Heap, HostValue, SLACK};
 use crate::settings::Stress;
 use crate::vm::group::Claimant;
-use crate::vm::{Resource, Store, Unwind};
+use crate::vm::{Resource, Store, Unwind, context};
 use anyhow::Result;
 use wager_compiler::abi::{OBJECT_ALIGNMENT, OBJECT_HEADER_BYTES, TrapCode};
 use wager_compiler::module::Kind;
@@ -29,13 +29,9 @@ impl Store {
             self.engine.reservations().for_gc_heap().min(self.footprint.heap_ceiling().min(pooled) as u64);
         let heap = self.heap.insert(Heap::new(reservation)?);
         self.footprint.heap_lease = lease;
-        let base = heap.base() as usize;
         let first = heap.first;
         self.set_cursor(first);
-        for context in self.contexts() {
-            // SAFETY: the context is this store's, which is borrowed exclusively.
-            unsafe { (*context.header()).heap_base = base };
-        }
+        context::publish_heap(self);
         Ok(())
     }
 
@@ -49,32 +45,21 @@ impl Store {
     }
 
     fn cursor(&self) -> usize {
-        // SAFETY: the cells are the store's, and no code runs while it is borrowed.
-        unsafe { (*self.cells()).heap_cursor as usize }
+        self.cells.heap_cursor()
     }
 
     fn set_cursor(&mut self, cursor: usize) {
         let limit = self.heap.as_ref().filter(|_| !self.is_stressed()).map_or(cursor, |heap| heap.limit);
-        // SAFETY: the cells are the store's, which is borrowed exclusively.
-        unsafe {
-            (*self.cells()).heap_cursor = cursor as u64;
-            (*self.cells()).heap_limit = limit as u64;
-        }
+        self.cells.set_heap_room(cursor..limit);
     }
 
     /// Room for an object, which the caller must make well-formed before anything else can collect.
     #[inline]
     pub(in crate::vm) fn allocate(&mut self, bytes: u64) -> Result<u32, Unwind> {
-        // SAFETY: the cells are the store's, which is borrowed exclusively. Without a heap, cursor and limit are zero.
-        unsafe {
-            let cells = self.cells();
-            let cursor = (*cells).heap_cursor;
-            if bytes <= (*cells).heap_limit - cursor {
-                (*cells).heap_cursor += bytes;
-                return Ok(cursor as u32);
-            }
+        match self.cells.take_heap_room(bytes) {
+            Some(object) => Ok(object),
+            None => self.allocate_slowly(usize::try_from(bytes).unwrap_or(usize::MAX)),
         }
-        self.allocate_slowly(usize::try_from(bytes).unwrap_or(usize::MAX))
     }
 
     #[cold]
@@ -103,26 +88,12 @@ impl Store {
     pub(in crate::vm) fn collect_within(&mut self, request: usize, allowance: usize) -> Result<bool> {
         let old_end = self.cursor();
         let stressed = self.is_stressed();
-        let engine = self.engine.clone();
         let Some(heap) = &mut self.heap else { return Ok(false) };
         let old_first = heap.first;
-        heap.flip();
         heap.collections += 1;
         // Under stress no object returns to an offset that it had lately, which would hide a stale reference.
         let shift = if stressed { heap.collections * 17 * OBJECT_ALIGNMENT as usize % SLACK } else { 0 };
-        heap.first = heap.start_of(heap.active) + shift;
-
-        let first = heap.first;
-        // SAFETY: both halves are accessible to the same extent, with slack. Objects are initialized whenever a
-        // collection can happen, and the store keeps their types. Visiting the roots does not touch `self.heap`.
-        let mut copier = unsafe { Copier::new(&mut *std::ptr::from_mut(heap), engine.types(), first) };
-        let mut roots = 0;
-        let null_pages = self.visit_roots(&mut |root| {
-            roots += 1;
-            // SAFETY: a root holds a reference of this store, which every collection has kept current.
-            unsafe { copier.visit_root(root) };
-        });
-        let end = copier.finish();
+        let Some(Copied { end, roots, null_pages }) = copy_live(self, shift) else { return Ok(false) };
 
         let Some(heap) = &mut self.heap else { return Ok(false) };
         let dead = sweep_host_values(heap);
@@ -147,7 +118,7 @@ impl Store {
     }
 
     /// Returns how many pages of tables it passed over.
-    fn visit_roots(&mut self, visit: &mut dyn FnMut(&mut u32)) -> usize {
+    pub(super) fn visit_roots(&mut self, visit: &mut dyn FnMut(&mut u32)) -> usize {
         (self.visit_frames)(self, visit);
         visit(self.cells.exception_mut());
         visit(&mut self.pending_exception);

@@ -8,10 +8,10 @@
 //! ^ first                         ^ scan          ^ free
 //! ```
 
-use super::heap::Heap;
+use super::heap::{Heap, SLACK};
 use super::large::LARGE_BYTES;
-use crate::vm::TypeRegistry;
 use crate::vm::registry::Tracing;
+use crate::vm::{Store, TypeRegistry};
 use wager_compiler::abi::{ARRAY_ELEMENTS_OFFSET, ARRAY_LENGTH_OFFSET, OBJECT_ALIGNMENT, TypeId};
 
 /// Set in the header of an object that has moved, along with its new offset. Type ids have this bit clear.
@@ -20,7 +20,35 @@ const FORWARDED: u32 = 1;
 /// Objects up to this size are copied by one move of this size, which may overrun them.
 const WIDE_MOVE: usize = 32;
 
-pub(super) struct Copier<'a> {
+pub(super) struct Copied {
+    /// Where the copies end.
+    pub end: usize,
+    pub roots: usize,
+    /// The pages of tables that were passed over.
+    pub null_pages: usize,
+}
+
+/// Moves the live objects to the other half of the store's heap, if it has one. They start `shift` bytes into it.
+pub(super) fn copy_live(store: &mut Store, shift: usize) -> Option<Copied> {
+    assert!(shift < SLACK);
+    let engine = store.engine.clone();
+    let heap = store.heap.as_mut()?;
+    heap.flip();
+    let first = heap.start_of(heap.active) + shift;
+    heap.first = first;
+    // SAFETY: both halves are accessible to the same extent, with slack. Objects are initialized whenever a collection
+    // can happen, and the store keeps their types. Visiting the roots does not touch `store.heap`.
+    let mut copier = unsafe { Copier::new(&mut *std::ptr::from_mut(heap), engine.types(), first) };
+    let mut roots = 0;
+    let null_pages = store.visit_roots(&mut |root| {
+        roots += 1;
+        // SAFETY: a root holds a reference of this store, which every collection has kept current.
+        unsafe { copier.visit_root(root) };
+    });
+    Some(Copied { end: copier.finish(), roots, null_pages })
+}
+
+struct Copier<'a> {
     heap: &'a mut Heap,
     base: *mut u8,
     types: &'a TypeRegistry,
@@ -34,7 +62,7 @@ impl<'a> Copier<'a> {
     /// - The half that is not active holds objects of registered types. Those that a root leads to are initialized.
     /// - From `first` on, the active half is unused and accessible for the size of all those objects.
     /// - [`WIDE_MOVE`] more bytes are accessible after either.
-    pub unsafe fn new(heap: &'a mut Heap, types: &'a TypeRegistry, first: usize) -> Self {
+    unsafe fn new(heap: &'a mut Heap, types: &'a TypeRegistry, first: usize) -> Self {
         Self { base: heap.base(), heap, types, first, free: first }
     }
 
@@ -61,7 +89,7 @@ impl<'a> Copier<'a> {
     /// # Safety
     /// It is null, an i31, one of the old objects or one of the copies.
     #[inline]
-    pub unsafe fn visit_root(&mut self, root: &mut u32) {
+    unsafe fn visit_root(&mut self, root: &mut u32) {
         if !(self.first..self.free).contains(&(*root as usize)) {
             // SAFETY: it is none of the copies.
             *root = unsafe { self.forward(*root) };
@@ -108,7 +136,7 @@ impl<'a> Copier<'a> {
     }
 
     /// Copies everything that the roots lead to, and returns where the copies end.
-    pub fn finish(mut self) -> usize {
+    fn finish(mut self) -> usize {
         let mut scan = self.first;
         while scan < self.free {
             // SAFETY: the copies lie back to back, so one starts at `scan`, and its type says where its references are.

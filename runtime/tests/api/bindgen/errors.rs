@@ -18,22 +18,21 @@ mod trappable {
     });
 }
 
-#[test]
-fn a_trappable_import_returns_two_kinds_of_error() -> Result<()> {
-    use trappable::test::worlds::{files, status};
-    use trappable::{Code, Sizer};
+impl trappable::test::worlds::status::Host for Disk {}
 
-    impl status::Host for Disk {}
-
-    impl files::Host for Disk {
-        fn size(&mut self, file: u32) -> Result<Result<u32, Code>> {
-            match file {
-                0 => Ok(Ok(512)),
-                1 => Ok(Err(Code::Denied)),
-                _ => bail!("the disk is on fire"),
-            }
+impl trappable::test::worlds::files::Host for Disk {
+    fn size(&mut self, file: u32) -> Result<Result<u32, trappable::Code>> {
+        match file {
+            0 => Ok(Ok(512)),
+            1 => Ok(Err(trappable::Code::Denied)),
+            _ => bail!("the disk is on fire"),
         }
     }
+}
+
+#[test]
+fn a_trappable_import_returns_two_kinds_of_error() -> Result<()> {
+    use trappable::{Code, Sizer};
 
     let engine = Engine::default();
     let mut linker = Linker::new(&engine);
@@ -62,26 +61,25 @@ mod converted {
     });
 }
 
+impl converted::test::worlds::status::Host for Disk {
+    fn convert_code(&mut self, error: io::Error) -> Result<converted::Code> {
+        if error.kind() == io::ErrorKind::NotFound { Ok(converted::Code::NotFound) } else { Err(error.into()) }
+    }
+}
+
+impl converted::test::worlds::files::Host for Disk {
+    fn size(&mut self, file: u32) -> io::Result<u32> {
+        match file {
+            0 => Ok(512),
+            1 => Err(io::ErrorKind::NotFound.into()),
+            _ => Err(io::ErrorKind::TimedOut.into()),
+        }
+    }
+}
+
 #[test]
 fn the_interface_that_defines_an_error_converts_the_hosts_type() -> Result<()> {
-    use converted::test::worlds::{files, status};
     use converted::{Code, Sizer};
-
-    impl status::Host for Disk {
-        fn convert_code(&mut self, error: io::Error) -> Result<Code> {
-            if error.kind() == io::ErrorKind::NotFound { Ok(Code::NotFound) } else { Err(error.into()) }
-        }
-    }
-
-    impl files::Host for Disk {
-        fn size(&mut self, file: u32) -> io::Result<u32> {
-            match file {
-                0 => Ok(512),
-                1 => Err(io::ErrorKind::NotFound.into()),
-                _ => Err(io::ErrorKind::TimedOut.into()),
-            }
-        }
-    }
 
     let engine = Engine::default();
     let mut linker = Linker::new(&engine);

@@ -72,21 +72,21 @@ bindgen!({
     ",
 });
 
+impl test::meter0_1_0::gauge::Host for u32 {
+    fn read(&mut self) -> u8 {
+        1
+    }
+}
+
+impl test::meter0_2_0::gauge::Host for u32 {
+    fn read(&mut self) -> u32 {
+        *self *= 10;
+        *self
+    }
+}
+
 #[test]
 fn an_interface_may_be_imported_in_two_versions_and_under_another_name() -> Result<()> {
-    impl test::meter0_1_0::gauge::Host for u32 {
-        fn read(&mut self) -> u8 {
-            1
-        }
-    }
-
-    impl test::meter0_2_0::gauge::Host for u32 {
-        fn read(&mut self) -> u32 {
-            *self *= 10;
-            *self
-        }
-    }
-
     let definitions = r#"
         (import "test:meter/gauge@0.1.0" (instance $old (export "read" (func (result u8)))))
         (import "test:meter/gauge@0.2.0" (instance $new (export "read" (func (result u32)))))

@@ -62,7 +62,7 @@ fn one_interface_is_both_imported_and_exported() -> Result<()> {
         let second = counter.call_constructor(&mut store, 100)?;
         assert_eq!(counter.call_add(&mut store, first, 3)?, 16);
         counter.call_merge(&mut store, first, second)?;
-        assert_eq!(store.data().dropped, []);
+        assert!(store.data().dropped.is_empty());
         second.resource_drop(&mut store)?;
         assert_eq!(store.data().dropped, [116]);
         assert!(store.data().table.is_empty());
@@ -84,11 +84,8 @@ mod at_the_root {
             }
         ",
     });
-}
 
-#[test]
-fn a_world_may_define_a_resource_and_pass_it_to_an_export() -> Result<()> {
-    use at_the_root::{HostTicket, Ticket, Tickets, TicketsImports};
+    use wager::component::Resource;
 
     impl TicketsImports for Vec<u32> {}
 
@@ -97,11 +94,16 @@ fn a_world_may_define_a_resource_and_pass_it_to_an_export() -> Result<()> {
             Resource::new_own(8)
         }
 
-        fn drop(&mut self, ticket: Resource<Ticket>) -> Result<()> {
+        fn drop(&mut self, ticket: Resource<Ticket>) -> wager::Result<()> {
             self.push(ticket.rep());
             Ok(())
         }
     }
+}
+
+#[test]
+fn a_world_may_define_a_resource_and_pass_it_to_an_export() -> Result<()> {
+    use at_the_root::Tickets;
 
     let definitions = r#"
         (import "ticket" (type $ticket (sub resource)))

@@ -153,14 +153,8 @@ mod shared {
         by_package "test:shapes" super::test::shapes;
         by_namespace "test" super::test;
     }
-}
 
-#[test]
-fn with_reuses_the_types_and_the_trait_of_an_interface() -> Result<()> {
-    use shared::test::shapes::types::{Color, Everything, Host, Shape};
-    use shared::{by_interface, by_namespace, by_package, by_version};
-
-    let _: [Color; 3] = [by_version::Color::Red, by_interface::Color::Red, by_package::test::shapes::types::Color::Red];
+    use test::shapes::types::{Color, Everything, Host, Shape};
 
     impl Host for Option<Color> {
         fn reverse(&mut self, items: Vec<Everything>) -> Vec<Everything> {
@@ -179,6 +173,14 @@ fn with_reuses_the_types_and_the_trait_of_an_interface() -> Result<()> {
             0
         }
     }
+}
+
+#[test]
+fn with_reuses_the_types_and_the_trait_of_an_interface() -> Result<()> {
+    use shared::test::shapes::types::Color;
+    use shared::{by_interface, by_namespace, by_package, by_version};
+
+    let _: [Color; 3] = [by_version::Color::Red, by_interface::Color::Red, by_package::test::shapes::types::Color::Red];
 
     let engine = Engine::default();
     let mut linker = Linker::<Option<Color>>::new(&engine);

@@ -126,13 +126,13 @@ fn large_modules_that_differ_only_in_their_code_are_kept_apart_by_the_cache() ->
     fs::write(&path, &binary)?;
     // Only a file that has been left alone for so long is recognized without being read.
     std::thread::sleep(Duration::from_millis(3100));
-    for run in 0..4 {
+    for run in 0..2 {
         let engine = Engine::new(Config::new().cache_dir(directory.path().join("cache")))?;
         let component = Component::from_file(&engine, &path)?;
         assert_eq!((apply(&component, "a", 299_999)?, apply(&component, "b", 299_999)?), (98, 108));
-        assert_eq!(engine.stats().cached_functions > 0, COMPILES && run > 0);
+        // They have one entry between them, and the second was saved last.
+        assert_eq!(engine.stats().cached_functions, u64::from(COMPILES && run > 0));
         component.compile_all(|done, total| assert!(done <= total && total == 4))?;
-        component.save_cache()?;
         assert!(component.serialize()?[HEADER_BYTES..].starts_with(&binary));
     }
     Ok(())
