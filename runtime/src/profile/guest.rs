@@ -2,7 +2,7 @@
 
 use super::firefox::{self, timestamp};
 use super::gather::{printable_name, symbol};
-use crate::{AsContext, CallHook, Engine, Module, Result, api, exec};
+use crate::{AsContext, CallHook, Engine, Module, Result, exec};
 use fxprof_processed_profile::{
     CategoryHandle, FrameHandle, MarkerTiming, ProcessHandle, Profile, StackHandle, StaticSchemaMarker,
     StaticSchemaMarkerField, StringHandle, ThreadHandle,
@@ -104,7 +104,8 @@ impl GuestProfiler {
 
     fn stack(&mut self, store: impl AsContext) -> Option<StackHandle> {
         let mut stack = None;
-        for exec::Frame { module: source, func, .. } in exec::capture_all_frames(api::vm_of(&store)).into_iter().rev() {
+        let running = exec::capture_all_frames(&store.as_context().0.vm);
+        for exec::Frame { module: source, func, .. } in running.into_iter().rev() {
             let is_its = |(_, module): &(String, Module)| Arc::ptr_eq(module.code().source(), &source);
             let Some(index) = self.modules.iter().position(is_its) else { continue };
             let frame = *self.frames.entry((index, func)).or_insert_with(|| {
