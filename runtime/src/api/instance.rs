@@ -1,8 +1,8 @@
 //! Instances: matching a module's imports, starting it, and finding its exports.
 
 use super::crossing::{call_untyped, ensure_can_finish};
+use super::gc::allocation_error;
 use super::store::{vm_of, vm_of_mut};
-use super::trap;
 use crate::error::Context as _;
 use crate::vm::{self, Handle, HostFunc, HostFuncs, Imports};
 use crate::{AsContextMut, Error, Export, Extern, ExternType, Func, Global, Memory, Module, ModuleExport, Result};
@@ -40,7 +40,7 @@ impl Instance {
 
     fn start(store: &mut vm::Store, imports: &Imports<'_>) -> Result<Self> {
         ensure_can_finish(store)?;
-        let instance = imports.instantiate(store).map_err(|unwind| trap::into_error(store, unwind))?;
+        let instance = imports.instantiate(store).map_err(|unwind| allocation_error(store, unwind))?;
         if let Some(start) = imports.module().vm().info().start {
             call_untyped(store, Func(store.get(instance).func(start)), Some(instance), &[], &mut [])?;
         }

@@ -267,3 +267,16 @@ fn a_destructor_that_panics_in_a_collection_leaves_the_store_working() -> Result
         call(&mut store, instance, "keep", 1 << 20)
     })
 }
+
+#[test]
+fn an_initializer_that_does_not_fit_finds_the_heap_full() {
+    let mut store = limited(&Engine::default(), StoreLimitsBuilder::new().gc_heap_size(1 << 20));
+    for place in ["global", "elem"] {
+        let text = format!(
+            "(module (type $longs (array i64)) ({place} anyref (array.new_default $longs (i32.const 200000))))"
+        );
+        let error = instantiate(&mut store, &text, &[]).unwrap_err();
+        assert!(error.is::<GcHeapOutOfMemory<()>>(), "{error:?}");
+        assert_eq!(error.downcast_ref(), Some(&Trap::AllocationTooLarge));
+    }
+}

@@ -5,6 +5,7 @@ mod references;
 mod rooting;
 
 pub use aggregates::{ArrayRefPre, ExnRefPre, StructRefPre};
+pub(super) use references::allocation_error;
 pub use references::{AnyRef, ArrayRef, EqRef, ExnRef, ExternRef, GcHeapOutOfMemory, I31, StructRef};
 pub(super) use rooting::GcKind;
 pub use rooting::{GcRef, OwnedRooted, RootScope, Rooted, RootedGcRef};

@@ -48,7 +48,8 @@ kinds! {
     ExnRef = Exn,
 }
 
-/// The error of an allocation by the host that does not fit in the GC heap, even after a collection.
+/// The error of an allocation by the host or by a module's initializers that does not fit in the GC heap, even after a
+/// collection.
 ///
 /// Each such error downcasts to a `GcHeapOutOfMemory<()>`, and to [`Trap::AllocationTooLarge`]. That of
 /// [`ExternRef::new`] also downcasts to one that holds the value.
@@ -79,7 +80,7 @@ impl<T> fmt::Debug for GcHeapOutOfMemory<T> {
     }
 }
 
-pub(super) fn allocation_error(store: &mut vm::Store, unwind: Unwind) -> Error {
+pub(in crate::api) fn allocation_error(store: &mut vm::Store, unwind: Unwind) -> Error {
     match unwind {
         Unwind::Trap(TrapCode::AllocationTooLarge) => Error::from(Trap::AllocationTooLarge).context(HEAP_IS_FULL),
         _ => trap::into_error(store, unwind),
