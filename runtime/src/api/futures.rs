@@ -4,6 +4,7 @@
 
 use super::crossing::{typed_host_func, untyped_host_func};
 use super::host::Closure;
+use super::linker::is_command;
 use super::store::{vm_of, vm_of_mut};
 use super::trap;
 use crate::exec::{self, StoreKey};
@@ -14,6 +15,7 @@ use crate::{
     StructRefPre, Table, TableType, Tag, TypedFunc, Val, WasmParams, WasmResults, WasmRet,
 };
 use std::any::Any;
+use std::sync::Arc;
 
 /// What an async host function returns.
 pub(crate) type Pending<'a, R> = Box<dyn Future<Output = R> + Send + 'a>;
@@ -221,13 +223,30 @@ impl<T: 'static> Linker<T> {
         on_guest_fiber(store.as_context_mut(), has_start(module), |store| self.instantiate(store, module)).await
     }
 
-    /// Like [`module`](Self::module), where the guest or the limiter may wait for a future.
+    /// Like [`module`](Self::module), where the guest or the limiter may wait for a future. A command's functions are
+    /// then async host functions.
     pub async fn module_async(
         &mut self,
         mut store: impl AsContextMut<Data = T>,
         module_name: &str,
         module: &Module,
-    ) -> Result<&mut Self> {
+    ) -> Result<&mut Self>
+    where
+        T: Send,
+    {
+        if is_command(module) {
+            for (func, ty) in self.command_funcs(&store, module)? {
+                let func = Arc::new(func);
+                self.func_new_async(module_name, &func.name.clone(), ty, move |mut caller, params, results| {
+                    let func = func.clone();
+                    Box::new(async move {
+                        let instance = func.command.instantiate_async(&mut caller).await?;
+                        func.of(&mut caller, instance).call_async(&mut caller, params, results).await
+                    })
+                })?;
+            }
+            return Ok(self);
+        }
         on_guest_fiber(
             store.as_context_mut(),
             has_start(module) || module.get_export("_initialize").is_some(),

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use wager_compiler::module::Printable;
 
 /// Definitions by module and name, from which it supplies the imports of modules.
 ///
@@ -21,6 +22,7 @@ pub struct Linker<T> {
     engine: Engine,
     modules: BTreeMap<Box<str>, BTreeMap<Box<str>, Definition>>,
     allow_shadowing: bool,
+    allow_unknown_exports: bool,
     data: PhantomData<fn(T) -> T>,
 }
 
@@ -65,7 +67,13 @@ impl UnknownImportError {
 impl<T> Linker<T> {
     /// Makes a linker without definitions.
     pub fn new(engine: &Engine) -> Self {
-        Self { engine: engine.clone(), modules: BTreeMap::new(), allow_shadowing: false, data: PhantomData }
+        Self {
+            engine: engine.clone(),
+            modules: BTreeMap::new(),
+            allow_shadowing: false,
+            allow_unknown_exports: false,
+            data: PhantomData,
+        }
     }
 
     /// The linker's engine.
@@ -79,8 +87,10 @@ impl<T> Linker<T> {
         self
     }
 
-    /// Does nothing: [`module`](Self::module) defines exports of every kind, also a command's.
-    pub fn allow_unknown_exports(&mut self, _allow: bool) -> &mut Self {
+    /// Whether [`module`](Self::module) skips every export of a command that is not a function. By default it skips
+    /// only those that toolchains add unasked, and any other is an error.
+    pub fn allow_unknown_exports(&mut self, allow: bool) -> &mut Self {
+        self.allow_unknown_exports = allow;
         self
     }
 
@@ -171,18 +181,56 @@ impl<T: 'static> Linker<T> {
         Ok(self)
     }
 
-    /// Instantiates a module, calls its `_initialize` export if it has one, and defines its exports under one name.
+    /// Defines a module's exports under one name, by WASI's conventions.
+    ///
+    /// A *command* exports `_start` and no `_initialize`. It expects to run once, so each call of one of its functions
+    /// makes a new instance, and its [other exports](Self::allow_unknown_exports) are not defined. Any other module is
+    /// instantiated now, and its `_initialize` is called if it has one.
     pub fn module(
         &mut self,
         mut store: impl AsContextMut<Data = T>,
         module_name: &str,
         module: &Module,
     ) -> Result<&mut Self> {
+        if is_command(module) {
+            for (func, ty) in self.command_funcs(&store, module)? {
+                self.func_new(module_name, &func.name.clone(), ty, move |mut caller, params, results| {
+                    let instance = func.command.instantiate(&mut caller)?;
+                    func.of(&mut caller, instance).call(&mut caller, params, results)
+                })?;
+            }
+            return Ok(self);
+        }
         let instance = self.instantiate(&mut store, module)?;
         if let Some(initialize) = instance.get_func(&mut store, "_initialize") {
             initialize.typed::<(), ()>(&store)?.call(&mut store, ())?;
         }
         self.instance(store, module_name, instance)
+    }
+
+    /// The functions that a command exports, with its imports resolved as they are now.
+    pub(super) fn command_funcs(
+        &self,
+        store: impl AsContext,
+        module: &Module,
+    ) -> Result<Vec<(CommandFunc<T>, FuncType)>> {
+        self.engine.ensure_same(&vm_of(&store).engine, "store")?;
+        let command = self.instantiate_pre(module)?;
+        let mut funcs = Vec::new();
+        for export in module.exports() {
+            match (export.name(), export.ty()) {
+                (name, ExternType::Func(ty)) => {
+                    funcs.push((CommandFunc { command: command.clone(), name: name.into() }, ty))
+                }
+                (name, _) => ensure!(
+                    self.allow_unknown_exports || is_toolchain_export(name),
+                    "the command's export `{}` is not a function, so its instances cannot share it; \
+                     `Linker::allow_unknown_exports` skips it",
+                    Printable(name)
+                ),
+            }
+        }
+        Ok(funcs)
     }
 
     /// Defines each function that the module imports and that has no definition as one that fails when it is called.
@@ -298,6 +346,27 @@ impl<T: 'static> Linker<T> {
         self.get(store, module, name)?
             .into_func()
             .with_context(|| format!("{} is not a function", qualified(module, name)))
+    }
+}
+
+pub(super) fn is_command(module: &Module) -> bool {
+    matches!(module.get_export("_start"), Some(ExternType::Func(_))) && module.get_export("_initialize").is_none()
+}
+
+/// Linkers export these whether or not the program asks for it.
+fn is_toolchain_export(name: &str) -> bool {
+    matches!(name, "memory" | "table") || name.starts_with("__")
+}
+
+/// A function that a command exports, apart from any instance.
+pub(super) struct CommandFunc<T> {
+    pub command: InstancePre<T>,
+    pub name: Arc<str>,
+}
+
+impl<T> CommandFunc<T> {
+    pub fn of(&self, store: impl AsContextMut, instance: Instance) -> Func {
+        instance.get_func(store, &self.name).expect("the instance is of the command")
     }
 }
 

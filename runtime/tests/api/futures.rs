@@ -376,3 +376,26 @@ fn a_limiter_waits_for_the_guest_and_for_the_host() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_command_waits_in_a_new_instance_for_each_call() -> Result<()> {
+    let text = r#"(module (import "host" "wait" (func $wait)) (start $wait)
+      (global $calls (mut i32) (i32.const 0))
+      (func (export "_start"))
+      (func (export "count") (result i32)
+        (global.set $calls (i32.add (global.get $calls) (i32.const 1)))
+        (call $wait)
+        (global.get $calls)))"#;
+    in_each_mode(|engine| {
+        let mut store = Store::new(engine, ());
+        let mut linker = Linker::new(engine);
+        linker.func_wrap_async("host", "wait", |_: Caller<'_, ()>, (): ()| Box::new(pause()))?;
+        finish(linker.module_async(&mut store, "command", &Module::new(engine, text)?))?;
+        let count = linker.get(&mut store, "command", "count")?.into_func().unwrap().typed::<(), i32>(&store)?;
+        for _ in 0..ROUNDS {
+            let (calls, waits) = count_waits(count.call_async(&mut store, ()));
+            assert_eq!((calls?, waits), (1, 2));
+        }
+        Ok(())
+    })
+}

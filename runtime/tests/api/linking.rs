@@ -219,3 +219,46 @@ fn nothing_crosses_between_engines() -> Result<()> {
     assert_fails(instantiate(&mut store, r#"(import "" "" (memory 1 1 shared))"#, &[memory.into()]), "another engine");
     Ok(())
 }
+
+#[test]
+fn each_call_of_a_command_has_a_new_instance() -> Result<()> {
+    let text = r#"
+    (module (import "host" "started" (func $started)) (start $started)
+      (memory (export "memory") 1)
+      (global $sum (export "__sum") (mut i32) (i32.const 100))
+      (func (export "_start") unreachable)
+      (func (export "add") (param i32) (result i32)
+        (global.set $sum (i32.add (global.get $sum) (local.get 0)))
+        (global.get $sum)))"#;
+    in_each_mode(|engine| {
+        let mut store = Store::new(engine, 0);
+        let mut linker = Linker::new(engine);
+        linker.func_wrap("host", "started", |mut caller: Caller<'_, usize>| *caller.data_mut() += 1)?;
+        linker.module(&mut store, "command", &Module::new(engine, text)?)?;
+        assert_eq!(*store.data(), 0);
+        assert_fails(linker.get(&mut store, "command", "memory"), "has not been defined");
+
+        let add = linker.get(&mut store, "command", "add")?.into_func().unwrap().typed::<i32, i32>(&store)?;
+        for _ in 0..ROUNDS {
+            assert_eq!(add.call(&mut store, 5)?, 105);
+        }
+        assert_eq!(*store.data(), ROUNDS);
+        let start = linker.get_default(&mut store, "command")?;
+        assert_traps(start.call(&mut store, &[], &mut []), Trap::UnreachableCodeReached);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_command_shares_only_its_functions() -> Result<()> {
+    let mut store = Store::<()>::default();
+    let text = r#"(module (table (export "handlers") 1 funcref) (func (export "_start")))"#;
+    let command = Module::new(store.engine(), text)?;
+    let mut linker = Linker::new(store.engine());
+    assert_fails(linker.module(&mut store, "command", &command), "export `handlers` is not a function");
+    assert_eq!(linker.iter(&mut store).count(), 0);
+
+    linker.allow_unknown_exports(true).module(&mut store, "command", &command)?;
+    assert_eq!(linker.iter(&mut store).map(|(_, name, _)| name).collect::<Vec<_>>(), ["_start"]);
+    Ok(())
+}
