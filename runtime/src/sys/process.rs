@@ -1,11 +1,12 @@
 //! What the C library and the kernel tell of this process: its pages, its threads' clocks, the object that holds this
 //! code, and its forks.
 //!
-//! The answers about pages are only hints: one that was swapped out looks untouched.
+//! The counts of pages are only hints: one that was swapped out looks untouched.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 use std::{mem, slice};
@@ -13,7 +14,7 @@ use std::{mem, slice};
 pub(crate) const PAGE_BYTES: usize = 4096;
 
 /// The bytes of these pages that were read or written.
-pub(super) fn resident_bytes(addresses: Range<usize>) -> usize {
+pub(crate) fn resident_bytes(addresses: Range<usize>) -> usize {
     let mut states = [0u8; 512];
     let mut pages = 0;
     for start in addresses.clone().step_by(states.len() * PAGE_BYTES) {
@@ -33,6 +34,58 @@ pub(super) fn written_bytes(addresses: Range<usize>) -> Option<usize> {
     let position = (addresses.start / PAGE_BYTES * 8) as u64;
     File::open("/proc/self/pagemap").ok()?.read_exact_at(entries.as_flattened_mut(), position).ok()?;
     Some(entries.into_iter().filter(|&entry| u64::from_ne_bytes(entry) & EXCLUSIVELY_MAPPED != 0).count() * PAGE_BYTES)
+}
+
+/// All of these pages that have contents of their own, in memory or in swap, and so are neither a file's nor untouched.
+/// Nothing if they are more than `most_bytes`, or if the system cannot tell, as before Linux 6.7 or under an emulator.
+pub(crate) fn private_pages(addresses: Range<usize>, most_bytes: usize) -> Option<Vec<Range<usize>>> {
+    const PAGEMAP_SCAN: u32 = 0xc060_6610;
+    const FILE: u64 = 1 << 2;
+    const PRESENT: u64 = 1 << 3;
+    const SWAPPED: u64 = 1 << 4;
+    const ZERO_PAGE: u64 = 1 << 5;
+
+    /// The kernel's `pm_scan_arg`.
+    #[repr(C)]
+    #[derive(Default)]
+    struct Scan {
+        size: u64,
+        flags: u64,
+        start: u64,
+        end: u64,
+        walk_end: u64,
+        vec: u64,
+        vec_len: u64,
+        max_pages: u64,
+        category_inverted: u64,
+        category_mask: u64,
+        category_anyof_mask: u64,
+        return_mask: u64,
+    }
+
+    let most_pages = most_bytes / PAGE_BYTES;
+    // Each is a start, an end and categories.
+    let mut runs = vec![[0u64; 3]; most_pages];
+    let mut scan = Scan {
+        size: size_of::<Scan>() as u64,
+        start: addresses.start as u64,
+        end: addresses.end as u64,
+        vec: runs.as_mut_ptr() as u64,
+        vec_len: runs.len() as u64,
+        max_pages: most_pages as u64,
+        category_inverted: FILE | ZERO_PAGE,
+        category_mask: FILE | ZERO_PAGE,
+        category_anyof_mask: PRESENT | SWAPPED,
+        return_mask: PRESENT,
+        ..Scan::default()
+    };
+    // One that was kept open would still be the parent's after a fork.
+    let file = File::open("/proc/self/pagemap").ok()?;
+    // SAFETY: the call writes only `scan` and at most `vec_len` runs. Without flags it changes no page.
+    let count = usize::try_from(unsafe { libc::ioctl(file.as_raw_fd(), PAGEMAP_SCAN as _, &raw mut scan) }).ok()?;
+    let runs = runs.get(..count)?.iter().map(|&[start, end, _]| start as usize..end as usize);
+    let is_whole = scan.walk_end == scan.end && runs.clone().map(|run| run.len()).sum::<usize>() < most_bytes;
+    is_whole.then(|| runs.collect())
 }
 
 /// The page faults of the whole process so far.

@@ -10,9 +10,11 @@
 //! With pages of one byte, a little more than the length is accessible. Code checks bounds then, so that stays zero.
 
 mod bytes;
+mod wipe;
 
 use super::footprint::Room;
 use super::limits::Limiter;
+use super::memory_image::MemoryImage;
 use super::wait::Waiters;
 use super::{Engine, MemoryType, checked_range, lock};
 use crate::sys::memory::{DensityWatch, GRANULE, HUGE_PAGE_BYTES, Mapping, Prefault, Usage};
@@ -41,6 +43,7 @@ pub(crate) struct Memory {
     /// Where in the mapping the memory starts. Before it are the guard and any context.
     start: usize,
     growing: Mutex<Prefault>,
+    wipes: wipe::WipePolicy,
     pub(super) waiters: Waiters,
 }
 
@@ -151,6 +154,7 @@ impl Memory {
             mapping,
             start,
             growing: Mutex::default(),
+            wipes: wipe::WipePolicy::default(),
             waiters: Waiters::default(),
         };
         memory.watch_density(0..initial);
@@ -182,13 +186,13 @@ impl Memory {
         }
     }
 
-    /// Returns to the first size and contents, and says whether that worked.
-    pub(super) fn reset(&mut self) -> bool {
+    /// Returns to the first size and contents, and says whether that worked. `image` is the one that it has mapped.
+    pub(super) fn reset(&mut self, image: Option<&MemoryImage>) -> bool {
         let initial = self.ty.bytes_of(self.ty.limits.minimum);
         let length = self.len();
         self.density.end();
         self.growing = Mutex::default();
-        let is_reset = self.restore(initial);
+        let is_reset = self.restore(initial, image);
         if length > initial.min(HUGE_PAGES_FROM) {
             self.mapping.expect(self.start..self.start + length, Usage::Sparse);
         }

@@ -6,6 +6,7 @@ use crate::sys::without_file_size_signal;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use wager_compiler::module::{ElementMode, MemoryIndex, ModuleInfo};
 
 /// With less data than this, copying it is cheaper than the page faults of a mapping.
@@ -36,6 +37,16 @@ impl MemoryImage {
 
     pub fn file(&self) -> &File {
         &self.file
+    }
+
+    /// Gives a part of a memory its first contents: those of the image if it has one, and zeros around that.
+    pub fn write_over(image: Option<&Self>, memory: &mut [u8], part: Range<usize>) -> io::Result<()> {
+        let covered = image.map_or(0..0, |image| image.range.clone());
+        let [start, end] = [covered.start, covered.end].map(|address| address.clamp(part.start, part.end));
+        memory[part.start..start].fill(0);
+        memory[end..part.end].fill(0);
+        let Some(image) = image.filter(|_| start < end) else { return Ok(()) };
+        image.file.read_exact_at(&mut memory[start..end], (start - covered.start) as u64)
     }
 
     /// The addresses in the memory that the file covers.

@@ -239,7 +239,7 @@ impl LoadedModule {
             && lock(&self.idle).len() < MAX_IDLE_PER_MODULE;
         if has_room
             && let Ok(lease) = self.engine.lease(Resource::IdleMemories, 1)
-            && Arc::get_mut(&mut memory).is_some_and(Memory::reset)
+            && Arc::get_mut(&mut memory).is_some_and(|memory| memory.reset(self.image.as_ref()))
         {
             IDLE.fetch_add(1, Relaxed);
             lock(&self.idle).push(IdleMemory { memory, retirements_read, _lease: lease });

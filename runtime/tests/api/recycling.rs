@@ -131,3 +131,29 @@ fn an_instance_whose_limiter_panics_is_gone_with_its_types() -> Result<()> {
     }
     Ok(())
 }
+
+/// Enough rounds for each way of wiping, with few pages, many, and more than are kept.
+#[test]
+fn each_instance_starts_with_the_first_contents_however_many_pages_the_last_has_written() -> Result<()> {
+    const PAGE: usize = 4096;
+    for data in ["a".repeat(10), "ab".repeat(100_000)] {
+        let text = format!(r#"(module (memory (export "memory") 80) (data (i32.const 70000) "{data}"))"#);
+        let module = Module::new(&Engine::default(), text)?;
+        let mut first = vec![0; 81 << 16];
+        first[70_000..][..data.len()].copy_from_slice(data.as_bytes());
+        let mut random = fastrand::Rng::with_seed(1);
+        for round in 0..90 {
+            let mut store = Store::new(module.engine(), ());
+            let memory = Instance::new(&mut store, &module, &[])?.get_memory(&mut store, "memory").unwrap();
+            memory.grow(&mut store, 1)?;
+            let bytes = memory.data_mut(&mut store);
+            assert!(*bytes == first, "round {round}");
+            let pages = if round == 80 { bytes.len() / PAGE } else { 100 };
+            for page in (0..pages).filter(|_| round == 80 || random.u8(..4) == 0) {
+                bytes[page * PAGE + round] = 0xff;
+            }
+            *bytes.last_mut().unwrap() = 0xff;
+        }
+    }
+    Ok(())
+}

@@ -28,14 +28,24 @@ impl Memory {
     }
 
     /// Cuts the memory back to `length` bytes, gives those their first contents, and says whether that worked.
-    pub(super) fn restore(&mut self, length: usize) -> bool {
+    pub(super) fn restore(&mut self, length: usize, image: Option<&MemoryImage>) -> bool {
         let old_length = self.len();
         assert!(length <= old_length);
         *self.record.length.get_mut() = length;
         let kept = self.start..self.start + committed(length);
         let grown = kept.end..self.start + committed(old_length);
-        // SAFETY: both ranges were committed for the old length. `&mut self` rules out any reference to them.
-        DISCARD_RESTORES && unsafe { self.mapping.discard(kept).and(self.mapping.decommit(grown)) }.is_ok()
+        let base = self.base() as usize;
+        let restored = match self.wipes.choose(base..base + kept.len()) {
+            Some(runs) => {
+                // SAFETY: the bytes are committed, and `&mut self` rules out any other reference to them.
+                let bytes = unsafe { slice::from_raw_parts_mut(self.base(), kept.len()) };
+                runs.iter().try_for_each(|run| MemoryImage::write_over(image, bytes, run.start - base..run.end - base))
+            }
+            // SAFETY: the same.
+            None => unsafe { self.mapping.discard(kept) },
+        };
+        // SAFETY: the range was committed for the old length, and nothing refers to it either.
+        DISCARD_RESTORES && restored.and(unsafe { self.mapping.decommit(grown) }).is_ok()
     }
 
     /// # Panics
