@@ -84,7 +84,7 @@ fn without_parentheses(value: &Val) -> String {
         Val::Float64(value) => format!("f64.const {}", f64_text(value.to_bits())),
         Val::Char(value) => format!("char.const {:?}", value.to_string()),
         Val::String(text) => format!("str.const {text:?}"),
-        Val::List(items) => format!("list.const{}", each(items)),
+        Val::List(items) | Val::FixedLengthList(items) => format!("list.const{}", each(items)),
         Val::Map(entries) => entries.iter().fold("map.const".to_owned(), |text, (key, value)| {
             text + &format!(" (entry {} {})", describe(key), describe(value))
         }),
@@ -104,5 +104,8 @@ fn without_parentheses(value: &Val) -> String {
             format!("flags.const{}", names.concat())
         }
         Val::Resource(_) => "resource".to_owned(),
+        Val::Future(_) => "future".to_owned(),
+        Val::Stream(_) => "stream".to_owned(),
+        Val::ErrorContext(_) => "error-context".to_owned(),
     }
 }

@@ -40,6 +40,7 @@ pub struct ModuleInfo {
     /// The type section's recursion groups, as ranges of type indices. None is empty.
     pub rec_groups: Vec<Range<u32>>,
     pub imports: Vec<Import>,
+    pub(super) accessors: FxHashMap<FuncIndex, (GlobalIndex, bool)>,
     pub exports: Vec<Export>,
     pub start: Option<FuncIndex>,
     /// One for each defined global.

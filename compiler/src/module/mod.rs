@@ -3,6 +3,7 @@
 //! [`ModuleInfo::decode`] reads the declarations in one pass and then validates the bodies. Code and data are not
 //! copied: a [`ModuleInfo`] has their ranges in the module's bytes, which the runtime keeps.
 
+mod accessors;
 mod bodies;
 mod decode;
 mod error;
@@ -15,6 +16,7 @@ mod traffic;
 mod types;
 
 pub use crate::repr::{Kind, Storage, slot_count};
+pub use accessors::{ACCESSED_WORDS, Accessor};
 pub use bodies::RunInParallel;
 pub use decode::{BRANCH_HINT_SECTION, Bodies, FEATURES, MAX_MODULE_BYTES};
 pub use error::{DecodeError, Printable};

@@ -79,6 +79,17 @@ impl<T: 'static> StoreInner<T> {
     }
 }
 
+/// The whole of a store, for the tasks of components. They are run only through a borrow of the whole.
+///
+/// # Panics
+/// If its data is of another type.
+#[cfg(feature = "component-model")]
+pub(crate) fn with_data<T: 'static>(store: &mut vm::Store) -> StoreContextMut<'_, T> {
+    assert!(store.has_data::<T>(), "the store has another type of data");
+    // SAFETY: only `StoreInner::new` makes a store for a type of data. Components take no borrow of one part alone.
+    StoreContextMut(unsafe { StoreInner::containing(store) })
+}
+
 /// The data of the store that owns this.
 struct OwnData<T>(*mut T);
 

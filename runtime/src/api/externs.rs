@@ -173,16 +173,20 @@ impl Global {
 #[cfg(feature = "component-model")]
 impl Global {
     /// A mutable `i32` that is zero.
-    pub(crate) fn new_flag(store: &mut vm::Store) -> Self {
-        Self(store.new_global(vm::GlobalType { content: vm::ValType::I32, mutable: true }, Self::flag(store, false)))
+    pub(crate) fn new_word(store: &mut vm::Store) -> Self {
+        Self(store.new_global(vm::GlobalType { content: vm::ValType::I32, mutable: true }, Self::bits(store, 0)))
     }
 
-    pub(crate) fn set_flag(self, store: &mut vm::Store, is_set: bool) {
-        store.set_global(self.0, Self::flag(store, is_set));
+    pub(crate) fn word(self, store: &vm::Store) -> u32 {
+        *store.get(self.0.value()) as u32
     }
 
-    fn flag(store: &vm::Store, is_set: bool) -> vm::TypedBits {
-        Val::I32(is_set.into()).general_bits(store).unwrap_or_else(|_| unreachable!("a number is of every store"))
+    pub(crate) fn set_word(self, store: &mut vm::Store, word: u32) {
+        store.set_global(self.0, Self::bits(store, word));
+    }
+
+    fn bits(store: &vm::Store, word: u32) -> vm::TypedBits {
+        Val::I32(word.cast_signed()).general_bits(store).unwrap_or_else(|_| unreachable!("a number is of every store"))
     }
 }
 

@@ -33,6 +33,11 @@ impl Interruption {
         Self(vm::Signal::detached())
     }
 
+    #[cfg(feature = "component-model")]
+    pub(crate) fn of(store: &vm::Store) -> Self {
+        Self(store.deadlines.signal.clone())
+    }
+
     /// Makes it occur now, from any thread. A store's guest ends as at a timeout, and so does every later call.
     pub fn trigger(&self) {
         self.0.raise();

@@ -37,17 +37,18 @@ mod types;
 mod values;
 
 pub(crate) use crossing::{call_slots, caller, slots_for};
-#[cfg(all(feature = "component-model", feature = "async"))]
+#[cfg(feature = "component-model")]
 pub(crate) use futures::{Pending, on_fiber, wait_for};
 pub(crate) use marshal::{read_slots, write_slots};
 pub(crate) use module::cannot_load;
 pub(crate) use store::vm_of_mut;
 #[cfg(feature = "component-model")]
 pub(crate) use {
-    crossing::{NumericFunc, NumericSlots, ensure_can_finish, numeric_host_func},
+    crossing::{NumericFunc, NumericSlots, ensure_can_finish, numeric_host_func, with_data},
     instance::qualified,
     module::text_to_binary,
     store::vm_of,
+    trap::into_error,
 };
 
 pub use backtrace::{FrameInfo, WasmBacktrace};

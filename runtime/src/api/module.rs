@@ -8,7 +8,9 @@ use std::fmt;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use wager_compiler::module::{Bodies, DecodeError, Entity, Export, Import, MAX_MODULE_BYTES, ModuleInfo, Printable};
+use wager_compiler::module::{
+    Accessor, Bodies, DecodeError, Entity, Export, Import, MAX_MODULE_BYTES, ModuleInfo, Printable,
+};
 
 impl Module {
     /// Loads a module from the binary or the text format.
@@ -18,7 +20,7 @@ impl Module {
     pub fn new(engine: &Engine, bytes: impl AsRef<[u8]>) -> Result<Self> {
         let bytes = bytes.as_ref();
         match text_to_binary(bytes, None)? {
-            Some(binary) => Self::load(engine, ModuleBytes::Whole(binary)),
+            Some(binary) => Self::load(engine, ModuleBytes::Whole(binary), &[]),
             None => Self::from_binary(engine, bytes),
         }
     }
@@ -28,7 +30,7 @@ impl Module {
         if binary.len() as u64 > MAX_MODULE_BYTES {
             return Err(DecodeError::TooLarge(binary.len() as u64).into());
         }
-        Self::load(engine, ModuleBytes::Whole(binary.to_vec()))
+        Self::load(engine, ModuleBytes::Whole(binary.to_vec()), &[])
     }
 
     /// Like [`Module::new`], from a file. A large file stays open, and its names and debug information are read only
@@ -40,13 +42,13 @@ impl Module {
         let path = file.as_ref();
         let load = || {
             let bytes = ModuleBytes::read(File::open(path)?)?;
-            Self::load(engine, text_to_binary(bytes.all(), Some(path))?.map_or(bytes, ModuleBytes::Whole))
+            Self::load(engine, text_to_binary(bytes.all(), Some(path))?.map_or(bytes, ModuleBytes::Whole), &[])
         };
         load().with_context(|| cannot_load(path))
     }
 
-    pub(crate) fn load(engine: &Engine, bytes: ModuleBytes) -> Result<Self> {
-        Ok(Self(Arc::new(ModuleCode::load(engine, bytes)?)))
+    pub(crate) fn load(engine: &Engine, bytes: ModuleBytes, accessors: &[Accessor]) -> Result<Self> {
+        Ok(Self(Arc::new(ModuleCode::load(engine, bytes, accessors)?)))
     }
 
     /// Checks a binary module without loading it.

@@ -10,7 +10,7 @@ use std::hash::Hash;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
-use wager_compiler::module::Printable;
+use wager_compiler::module::{Accessor, Printable};
 
 pub use container::Precompiled;
 
@@ -39,11 +39,16 @@ impl Module {
 
     pub(crate) fn open(engine: &Engine, serialized: Serialized<'_>) -> Result<Self> {
         let (binary, stored) = StoredModule::of_module(engine.settings(), serialized)?;
-        Self::restore(engine, ModuleBytes::Whole(binary), stored)
+        Self::restore(engine, ModuleBytes::Whole(binary), stored, &[])
     }
 
-    pub(crate) fn restore(engine: &Engine, bytes: ModuleBytes, stored: StoredModule) -> Result<Self> {
-        Ok(Self(Arc::new(ModuleCode::deserialize(engine, bytes, stored)?)))
+    pub(crate) fn restore(
+        engine: &Engine,
+        bytes: ModuleBytes,
+        stored: StoredModule,
+        accessors: &[Accessor],
+    ) -> Result<Self> {
+        Ok(Self(Arc::new(ModuleCode::deserialize(engine, bytes, stored, accessors)?)))
     }
 }
 

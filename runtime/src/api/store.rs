@@ -64,7 +64,8 @@ impl<T> Store<T> {
     }
 
     /// Drops everything in the store but the embedder's data.
-    pub fn into_data(self) -> T {
+    pub fn into_data(mut self) -> T {
+        self.0.vm.wind_down();
         self.0.data
     }
 

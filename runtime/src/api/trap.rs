@@ -90,6 +90,40 @@ traps! {
         UnalignedPointer = "unaligned pointer",
         /// An exception was thrown out of a component.
         UncaughtException = "uncaught exception propagated out of component",
+        /// A task ended without a result.
+        NoAsyncResult = "async-lifted export failed to produce a result",
+        /// A call is waiting, and no task or future is left that could end the wait.
+        AsyncDeadlock = "deadlock detected: event loop cannot make further progress",
+        /// A function whose type is not `async` tried to wait.
+        CannotBlockSyncTask = "cannot block a synchronous task before returning",
+        /// A task called `task.cancel` before it was told to.
+        TaskCancelNotCancelled = "`task.cancel` called by task which has not been cancelled",
+        /// A task tried to end its call again.
+        TaskCancelOrReturnTwice = "`task.return` or `task.cancel` called more than once for current task",
+        /// A subtask was cancelled again, or after its end had been reported.
+        SubtaskCancelAfterTerminal = "`subtask.cancel` called after terminal status delivered",
+        /// A `task.return` does not suit the function that is running.
+        TaskReturnInvalid = "invalid `task.return` signature and/or options for current task",
+        /// A waitable set was dropped while a task waited on it.
+        WaitableSetDropHasWaiters = "cannot drop waitable set with waiters",
+        /// A subtask was dropped before its end had been reported.
+        SubtaskDropNotResolved = "cannot drop a subtask which has not yet resolved",
+        /// A new thread's function is not `(i32) -> ()`.
+        ThreadNewIndirectInvalidType = "start function does not match expected type",
+        /// A new thread's function is null.
+        ThreadNewIndirectUninitialized = "the start function index points to an uninitialized function",
+        /// The count of back-pressure fell below zero, or reached 65,536.
+        BackpressureOverflow = "backpressure counter overflow",
+        /// A callback returned a code that has no meaning.
+        UnsupportedCallbackCode = "unsupported callback code",
+        /// A thread was resumed that is running or waiting.
+        CannotResumeThread = "cannot resume thread which is not suspended",
+        /// A stream or a future was read or written while the last such operation was under way.
+        ConcurrentFutureStreamOp = "cannot have concurrent operations active on a future/stream",
+        /// One read or write was for 2^28 items or more.
+        StreamOpTooBig = "stream read/write count too large",
+        /// Something was waited for both by itself and through a set.
+        WaitableSyncAndAsync = "waitable cannot be used synchronously while added to a waitable set",
     }
 }
 
@@ -103,7 +137,7 @@ impl std::error::Error for Trap {}
 
 /// The error for something that failed outside Wasm code. A panic carries on.
 #[cold]
-pub(super) fn into_error(store: &mut vm::Store, unwind: Unwind) -> Error {
+pub(crate) fn into_error(store: &mut vm::Store, unwind: Unwind) -> Error {
     match unwind {
         Unwind::Trap(code) => Trap::from_code(code).into(),
         Unwind::Exception => {

@@ -47,7 +47,7 @@ impl Component {
             let mut preamble = [0; 8];
             if metadata.is_file() && file.read_exact_at(&mut preamble, 0).is_ok() && Parser::is_component(&preamble) {
                 let binary = Binary::File(ModuleFile::new(file, &metadata));
-                return Self::load(engine, &binary, &mut |bytes| Module::load(engine, bytes));
+                return Self::load(engine, &binary, &mut |bytes, accessors| Module::load(engine, bytes, accessors));
             }
             Self::from_text_or_binary(engine, ModuleBytes::read(file)?.all(), Some(path))
         };
@@ -64,7 +64,7 @@ impl Component {
             Engine::detect_precompiled(binary).is_none(),
             "this is serialized, and holds machine code: if you trust it, load it with `Component::deserialize`"
         );
-        Self::load(engine, &Binary::Memory(binary), &mut |bytes| Module::load(engine, bytes))
+        Self::load(engine, &Binary::Memory(binary), &mut |bytes, accessors| Module::load(engine, bytes, accessors))
     }
 
     pub(super) fn load(engine: &Engine, binary: &Binary<'_>, load_module: LoadModule<'_>) -> Result<Self> {

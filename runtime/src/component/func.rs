@@ -1,6 +1,8 @@
 //! Calls from the host to the functions of components.
 
 use super::abi::{Context, Endpoint, Expected, FuncTy, Place};
+use super::concurrent;
+use super::load::MemberPlan;
 use super::state::{State, call_guest};
 use super::types::ComponentFunc;
 use super::{ComponentNamedList, ComponentType, Instance, Lift, Lower, ResourceType, Val};
@@ -17,24 +19,34 @@ pub(super) struct Lifted {
     pub core: NumericFunc,
     pub side: Endpoint,
     pub post_return: Option<NumericFunc>,
+    /// Whether it is lifted as `async`, and so gives its results to `task.return`.
+    pub is_async: bool,
+    pub callback: Option<NumericFunc>,
+    pub member: MemberPlan,
 }
 
 impl Lifted {
     #[inline]
-    fn call<R>(
-        &self,
+    fn call<R: Send + 'static>(
+        self: Arc<Self>,
         store: &mut vm::Store,
-        lower: impl FnOnce(&mut Context<'_>, Place<'_>) -> Result<()>,
-        lift: impl FnOnce(&mut Context<'_>, Place<'_>) -> Result<R>,
+        lower: impl Fn(&mut Context<'_>, Place<'_>) -> Result<()>,
+        lift: impl FnOnce(&mut Context<'_>, Place<'_>) -> Result<R> + Send + Sync + 'static,
     ) -> Result<R> {
+        if self.ty.is_async || self.member.has_threads {
+            return concurrent::call_and_wait(store, self, &lower, lift);
+        }
         State::enter(store, self.side.member.root, |store| {
             if self.ty.params.has_borrows {
-                State::of(store).open_scope();
+                State::of(store).scopes.open();
             }
             let mut slots = NumericSlots::default();
             let cx = &mut Context::lowering(store, &self.side, &mut slots);
             let place = cx.outgoing_params(&self.ty.params)?;
             lower(cx, place)?;
+            if self.side.has_context {
+                State::replace_context(store, self.side.member, [0; 2]);
+            }
             call_guest(store, self.core, &mut slots)?;
 
             let cx = &mut Context::lifting(store, &self.side, &slots);
@@ -82,7 +94,7 @@ pub struct Func {
 
 impl Func {
     #[inline]
-    fn lifted(self, store: &vm::Store) -> &Arc<Lifted> {
+    pub(super) fn lifted(self, store: &vm::Store) -> &Arc<Lifted> {
         &self.instance.data(store).funcs[self.index as usize]
     }
 
@@ -102,7 +114,8 @@ impl Func {
         Ok(TypedFunc(*self, PhantomData))
     }
 
-    /// Calls the function and then its post-return function, and overwrites `results`.
+    /// Calls the function and then its post-return function, and overwrites `results`. If it is `async`, this runs the
+    /// store's tasks until it has given its results.
     ///
     /// # Errors
     /// If the arguments or the number of results do not fit its type, which leaves the instance as it was. Otherwise as
@@ -110,15 +123,20 @@ impl Func {
     /// its calls is in progress.
     pub fn call(&self, mut store: impl AsContextMut, params: &[Val], results: &mut [Val]) -> Result<()> {
         let store = vm_of_mut(&mut store);
+        let func = self.checked(store, params, results)?;
+        let values = func.call(store, |cx, place| Val::lower_fields(params, cx, place), Val::lift_fields)?;
+        results.iter_mut().zip(values).for_each(|(result, value)| *result = value);
+        Ok(())
+    }
+
+    pub(super) fn checked(self, store: &mut vm::Store, params: &[Val], results: &[Val]) -> Result<Arc<Lifted>> {
         let func = self.lifted(store).clone();
         let count = func.ty.results.members.len();
         ensure!(results.len() == count, "expected {count} results, got {}", results.len());
         let resources = self.instance.data(store).resource_types.clone();
         Val::check_fields(params.iter(), store, &func.ty.params, &resources)
             .with_context(|| format!("bad arguments for `{}`", func.ty))?;
-        let values = func.call(store, |cx, place| Val::lower_fields(params, cx, place), Val::lift_fields)?;
-        results.iter_mut().zip(values).for_each(|(result, value)| *result = value);
-        Ok(())
+        Ok(func)
     }
 
     /// Does nothing, as in Wasmtime: a call runs the post-return function itself.

@@ -1,6 +1,7 @@
 //! Instances of components, and their exports.
 
 use super::abi::HandleTable;
+use super::concurrent::MemberTasks;
 use super::func::Lifted;
 use super::load::{Export, ModuleRef};
 use super::state::State;
@@ -10,7 +11,7 @@ use super::{ResourceType, TypedFunc};
 use crate::api::{NumericFunc, vm_of};
 use crate::error::Context as _;
 use crate::vm::{self, StoreId};
-use crate::{AsContext, AsContextMut, Module, Result};
+use crate::{AsContext, AsContextMut, Global, Module, Result};
 use std::any::Any;
 use std::sync::Arc;
 
@@ -22,12 +23,26 @@ pub(super) struct InstanceData {
     pub imported_modules: Arc<[Module]>,
     pub resource_types: Resources,
     pub destructors: Vec<Option<NumericFunc>>,
-    /// One for each member.
-    pub tables: Vec<HandleTable>,
+    pub members: Vec<MemberData>,
     /// One for each of the plan's lifts, once instantiation has ended.
     pub funcs: Vec<Arc<Lifted>>,
-    pub is_entered: bool,
+    pub status: Status,
     pub _lease: Option<vm::Lease>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Status {
+    Idle,
+    Running,
+    Failed,
+}
+
+#[derive(Default)]
+pub(super) struct MemberData {
+    pub handles: HandleTable,
+    /// The context of its running thread, if it can see that.
+    pub context: Option<[Global; 2]>,
+    pub tasks: MemberTasks,
 }
 
 /// An instantiated [`Component`] in a store. After a call into it has failed, every later one does.

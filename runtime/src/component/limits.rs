@@ -28,3 +28,22 @@ pub(super) const DEFAULT_MAX_HANDLES: usize = 1_000_000;
 
 /// The entries of a [`ResourceTable`](super::ResourceTable).
 pub(super) const DEFAULT_TABLE_CAPACITY: usize = 1_000_000;
+
+/// The async calls in progress in a store, and the threads of its guests. Each takes a few hundred bytes.
+pub(super) const MAX_TASKS: usize = 100_000;
+
+/// The streams and futures in a store. The host may hold the last end of one, which no guest's handle counts.
+pub(super) const MAX_CHANNELS: usize = 100_000;
+
+/// The threads in a store that have blocked with frames on their stacks. Each holds a fiber.
+pub(super) const MAX_PARKED_THREADS: usize = 2000;
+
+/// So many of those are not measured, which takes a system call.
+pub(super) const UNMEASURED_THREADS: usize = 8;
+
+/// What the stacks of the others may hold together, in a store that has no limit on its total size.
+pub(super) const DEFAULT_PARKED_STACK_BYTES: usize = 1 << 30;
+
+/// The `error-context`s in a store, and what each keeps of its message.
+pub(super) const MAX_ERROR_CONTEXTS: usize = 10_000;
+pub(super) const MAX_ERROR_MESSAGE_BYTES: usize = 4096;

@@ -29,13 +29,13 @@
 //! ```
 
 // `load` flattens a component into a plan, `link` runs the plan, and `abi` moves values across the calls that it sets
-// up. Everything that runs is an ordinary core module, and nothing here is unsafe.
+// up. `concurrent` schedules the calls that are async. Everything that runs is an ordinary core module, and nothing here is unsafe.
 
 mod abi;
 #[expect(clippy::module_inception, reason = "the file is named after its type")]
 mod component;
+mod concurrent;
 mod func;
-#[cfg(feature = "async")]
 mod futures;
 mod has_data;
 mod instance;
@@ -46,6 +46,7 @@ mod macros;
 mod names;
 mod resource_table;
 mod resources;
+mod scopes;
 mod serialize;
 mod state;
 pub mod types;
@@ -55,6 +56,13 @@ mod wave;
 
 pub use abi::{ComponentNamedList, ComponentType, Lift, Lower, WasmList, WasmStr};
 pub use component::{Component, ComponentExportIndex, ExportLookup};
+pub use concurrent::{
+    Access, Accessor, AccessorTask, AsAccessor, FuncCallConcurrent, JoinHandle, TypedFuncCallConcurrent,
+};
+pub use concurrent::{Destination, DirectDestination, DirectSource, ReadBuffer, Source, VecBuffer, WriteBuffer};
+pub use concurrent::{ErrorContext, ErrorContextAny, FutureAny, FutureReader, StreamAny, StreamReader};
+pub use concurrent::{FutureConsumer, FutureProducer, StreamConsumer, StreamProducer, StreamResult};
+pub use concurrent::{GuardedFutureReader, GuardedStreamReader};
 pub use func::{Func, TypedFunc};
 pub use has_data::{HasData, HasSelf};
 pub use instance::Instance;

@@ -2,8 +2,8 @@
 
 use super::ResourceType;
 use super::abi::{ComponentType, Context, Expected, Kind, Lift, Lower, Place, ResourceIndex};
-use super::state::{State, call_guest};
-use crate::api::{NumericSlots, vm_of_mut};
+use super::state::State;
+use crate::api::vm_of_mut;
 use crate::error::Context as _;
 use crate::vm::{self, StoreId};
 use crate::{AsContextMut, Result, ensure};
@@ -216,8 +216,7 @@ impl ResourceAny {
         origin: Option<(u32, ResourceIndex)>,
     ) -> Result<Self> {
         let state = State::of(store);
-        state.last_serial += 1;
-        let serial = state.last_serial;
+        let serial = state.next_serial();
         let index = state.add_host_handle(HostHandle { serial, lends: 0, rep, origin }, !is_own && origin.is_some())?;
         Ok(Self { store: store.id, index, serial, ty, is_own })
     }
@@ -262,13 +261,10 @@ impl ResourceAny {
         let handle = self.take(store)?;
         let Some((root, resource)) = handle.origin.filter(|_| self.is_own) else { return Ok(()) };
         let instance = State::of(store).instance(root);
-        let Some(destructor) = instance.destructors[resource.0 as usize] else { return Ok(()) };
-        let mut slots = NumericSlots::default();
-        slots[0] = handle.rep.into();
-        if instance.component.plan().definers[resource.0 as usize].is_none() {
-            return destructor.call(store, &mut slots);
-        }
-        State::enter(store, root, |store| call_guest(store, destructor, &mut slots))
+        let is_guests = instance.component.plan().definers[resource.0 as usize].is_some();
+        let enters = is_guests && instance.destructors[resource.0 as usize].is_some();
+        let destroy = |store: &mut vm::Store| State::destroy(store, root, resource, handle.rep);
+        if enters { State::enter(store, root, destroy) } else { destroy(store) }
     }
 
     fn handle(self, store: &mut vm::Store) -> Result<HostHandle> {

@@ -44,7 +44,9 @@ impl Component {
 
     pub(crate) fn open(engine: &Engine, serialized: Serialized<'_>) -> Result<Self> {
         let (binary, mut code) = StoredCode::of_component(engine.settings(), serialized)?;
-        Self::load(engine, &Binary::Memory(&binary), &mut |bytes| Module::restore(engine, bytes, code.next_module()))
+        Self::load(engine, &Binary::Memory(&binary), &mut |bytes, accessors| {
+            Module::restore(engine, bytes, code.next_module(), accessors)
+        })
     }
 }
 

@@ -1,14 +1,15 @@
-//! What a store keeps for its components: their instances and handles, and the calls that have borrowed handles.
+//! What a store keeps for its components: their instances and handles, and the calls in progress.
 //!
 //! The host makes a *root* instance, and its *members* are that and all the instances nested in it. A call from the host
-//! enters the root as a whole. If it fails, the root stays entered for good, since its state may be inconsistent.
+//! enters the root as a whole. If it fails, the root cannot be entered again, since its state may be inconsistent.
 
-use super::abi::{Handle, HandleTable, ResourceIndex, Slab};
-use super::instance::InstanceData;
+use super::abi::{Endpoint, Entry, HandleTable, ResourceIndex, Slab};
+use super::concurrent::{self, Scheduler};
+use super::instance::{InstanceData, MemberData, Status};
 use super::limits::{DEFAULT_HOSTCALL_FUEL, DEFAULT_MAX_HANDLES};
 use super::resources::HostHandle;
+use super::scopes::Scopes;
 use crate::api::{NumericFunc, NumericSlots, vm_of, vm_of_mut};
-use crate::error::Context as _;
 use crate::{Global, Result, Store, StoreContextMut, Trap, ensure, vm};
 
 /// An instance of a component, at any depth.
@@ -18,35 +19,19 @@ pub struct Member {
     pub index: u32,
 }
 
-/// A call in progress whose parameters have borrows.
-struct Scope {
-    /// Where its part of [`State::loans`] starts.
-    first_loan: usize,
-    /// The borrowed handles that the callee has yet to drop.
-    borrows: u32,
-}
-
-/// What a call gives back when it returns.
-enum Loan {
-    OfGuest(Member, u32),
-    OfHost(u32),
-    /// A handle that the host was given for a guest's resource, by its index and serial number.
-    ToHost(u32, u64),
-}
-
 pub(super) struct State {
     instances: Vec<InstanceData>,
     pub host_handles: Slab<HostHandle>,
-    pub last_serial: u64,
-    scopes: Vec<Scope>,
-    loans: Vec<Loan>,
+    last_serial: u64,
+    pub scopes: Scopes,
+    pub scheduler: Scheduler,
     /// Set during `realloc` and post-return, which may not call out. No other instance can run then, so one flag serves
     /// the whole store.
     is_confined: bool,
     /// A copy of that for adapters, once there is one.
     pub confinement: Option<Global>,
     pub hostcall_fuel: usize,
-    max_handles: usize,
+    pub max_handles: usize,
     /// The entries that all tables have room for.
     handle_capacity: usize,
 }
@@ -57,8 +42,8 @@ impl Default for State {
             instances: Vec::new(),
             host_handles: Slab::default(),
             last_serial: 0,
-            scopes: Vec::new(),
-            loans: Vec::new(),
+            scopes: Scopes::default(),
+            scheduler: Scheduler::default(),
             is_confined: false,
             confinement: None,
             hostcall_fuel: DEFAULT_HOSTCALL_FUEL,
@@ -95,7 +80,17 @@ impl State {
 
     #[inline]
     pub fn table(&mut self, member: Member) -> &mut HandleTable {
-        &mut self.instance(member.root).tables[member.index as usize]
+        &mut self.member(member).handles
+    }
+
+    #[inline]
+    pub fn member(&mut self, member: Member) -> &mut MemberData {
+        &mut self.instance(member.root).members[member.index as usize]
+    }
+
+    pub fn next_serial(&mut self) -> u64 {
+        self.last_serial += 1;
+        self.last_serial
     }
 
     pub fn defines(&mut self, member: Member, resource: ResourceIndex) -> bool {
@@ -109,7 +104,7 @@ impl State {
         Ok(())
     }
 
-    pub fn add_handle(&mut self, member: Member, handle: Handle) -> Result<u32> {
+    pub fn add_handle(&mut self, member: Member, handle: Entry) -> Result<u32> {
         if self.table(member).is_full() {
             self.grow_table()?;
         }
@@ -121,74 +116,10 @@ impl State {
             self.grow_table()?;
         }
         let index = self.host_handles.insert(handle);
-        self.loans.extend(is_borrowed.then_some(Loan::ToHost(index, handle.serial)));
-        Ok(index)
-    }
-
-    /// A handle that the innermost call's callee must drop before it returns.
-    pub fn add_borrow(&mut self, member: Member, resource: ResourceIndex, rep: u32) -> Result<u32> {
-        let scope = self.scopes.len().checked_sub(1).context("a resource can be borrowed only by a call")?;
-        let index = self.add_handle(member, Handle { resource, rep, lends: 0, scope: Some(scope as u32) })?;
-        self.scopes[scope].borrows += 1;
-        Ok(index)
-    }
-
-    /// Removes a handle, and gives its representation if the resource is to be destroyed.
-    pub fn drop_handle(&mut self, member: Member, index: u32, resource: ResourceIndex) -> Result<Option<u32>> {
-        let handle = self.table(member).take(index, resource)?;
-        let Some(scope) = handle.scope else { return Ok(Some(handle.rep)) };
-        self.scopes.get_mut(scope as usize).context("the handle has outlived its call")?.borrows -= 1;
-        Ok(None)
-    }
-
-    /// Lends a guest's handle to the innermost call, and gives its representation.
-    pub fn lend(&mut self, member: Member, index: u32, resource: ResourceIndex) -> Result<u32> {
-        self.ensure_room_for_loan()?;
-        let handle = self.table(member).handle(index, resource)?;
-        handle.lends += 1;
-        let rep = handle.rep;
-        self.loans.push(Loan::OfGuest(member, index));
-        Ok(rep)
-    }
-
-    /// The same for one of the host's, which must exist.
-    pub fn lend_hosts(&mut self, index: u32) -> Result<()> {
-        self.ensure_room_for_loan()?;
-        self.host_handles.get(index).into_iter().for_each(|handle| handle.lends += 1);
-        self.loans.push(Loan::OfHost(index));
-        Ok(())
-    }
-
-    /// A list can name one handle any number of times.
-    fn ensure_room_for_loan(&self) -> Result<()> {
-        ensure!(!self.scopes.is_empty(), "a resource can be borrowed only by a call");
-        ensure!(self.loans.len() < self.max_handles, "a store has at most {} borrows", self.max_handles);
-        Ok(())
-    }
-
-    #[inline]
-    pub fn open_scope(&mut self) {
-        self.scopes.push(Scope { first_loan: self.loans.len(), borrows: 0 });
-    }
-
-    pub fn close_scope(&mut self) -> Result<()> {
-        let Some(scope) = self.scopes.pop() else { return Ok(()) };
-        while self.loans.len() > scope.first_loan {
-            match self.loans.pop() {
-                Some(Loan::OfGuest(member, index)) => {
-                    self.table(member).get(index).into_iter().for_each(|it| it.lends -= 1)
-                }
-                Some(Loan::OfHost(index)) => self.host_handles.get(index).into_iter().for_each(|it| it.lends -= 1),
-                Some(Loan::ToHost(index, serial))
-                    if self.host_handles.get(index).is_some_and(|it| it.serial == serial) =>
-                {
-                    self.host_handles.remove(index);
-                }
-                _ => {}
-            }
+        if is_borrowed {
+            self.lend_to_host(index, handle.serial)?;
         }
-        ensure!(scope.borrows == 0, "borrow handles still remain at the end of the call");
-        Ok(())
+        Ok(index)
     }
 
     #[inline]
@@ -202,7 +133,7 @@ impl State {
         let state = Self::of(store);
         state.is_confined = is_confined;
         if let Some(global) = state.confinement {
-            global.set_flag(store, is_confined);
+            global.set_word(store, is_confined.into());
         }
     }
 
@@ -215,33 +146,89 @@ impl State {
         outcome
     }
 
+    /// Puts a context into a member's globals, and gives the one that was there.
+    pub fn replace_context(store: &mut vm::Store, member: Member, context: [u32; 2]) -> [u32; 2] {
+        let Some(globals) = Self::of(store).member(member).context else { return context };
+        let before = globals.map(|global| global.word(store));
+        globals.into_iter().zip(context).for_each(|(global, word)| global.set_word(store, word));
+        before
+    }
+
+    /// Runs a call that counts as a task of its own, though a thread of the same member may be waiting for it.
+    #[inline]
+    pub fn with_new_context<R>(store: &mut vm::Store, side: &Endpoint, call: impl FnOnce(&mut vm::Store) -> R) -> R {
+        let saved = side.has_context.then(|| Self::replace_context(store, side.member, [0; 2]));
+        let result = call(store);
+        if let Some(context) = saved {
+            Self::replace_context(store, side.member, context);
+        }
+        result
+    }
+
+    /// Calls the destructor of a root's resource, which belongs to no task.
+    pub fn destroy(store: &mut vm::Store, root: u32, resource: ResourceIndex, rep: u32) -> Result<()> {
+        let state = Self::of(store);
+        let instance = state.instance(root);
+        let Some(destructor) = instance.destructors[resource.0 as usize] else { return Ok(()) };
+        let definer = instance.component.plan().definers[resource.0 as usize].map(|index| Member { root, index });
+        let mut slots = NumericSlots::default();
+        slots[0] = rep.into();
+        let Some(member) = definer else { return destructor.call(store, &mut slots) };
+        let thread = state.scheduler.current.take();
+        let context = Self::replace_context(store, member, [0; 2]);
+        call_guest(store, destructor, &mut slots)?;
+        Self::replace_context(store, member, context);
+        Self::of(store).scheduler.current = thread;
+        Ok(())
+    }
+
+    /// As [`Self::enter`], unless the root is running already.
+    pub fn within<R>(store: &mut vm::Store, root: u32, call: impl FnOnce(&mut vm::Store) -> Result<R>) -> Result<R> {
+        if Self::of(store).instance(root).status == Status::Running {
+            call(store)
+        } else {
+            Self::enter(store, root, call)
+        }
+    }
+
     /// Runs a call from the host into a root instance.
     #[inline]
     pub fn enter<R>(store: &mut vm::Store, root: u32, call: impl FnOnce(&mut vm::Store) -> Result<R>) -> Result<R> {
         crate::api::ensure_can_finish(store)?;
         let state = Self::of(store);
-        ensure!(!std::mem::replace(&mut state.instance(root).is_entered, true), Trap::CannotEnterComponent);
-        let entry = Entry { scopes: state.scopes.len(), is_confined: state.is_confined, store };
-        let result = call(entry.store)?;
-        Self::of(entry.store).instance(root).is_entered = false;
-        std::mem::forget(entry);
+        let status = &mut state.instance(root).status;
+        ensure!(*status == Status::Idle, Trap::CannotEnterComponent);
+        *status = Status::Running;
+        let (scopes, is_confined, thread) = (state.scopes.depth(), state.is_confined, state.scheduler.current);
+        let visit = Visit { root, scopes, is_confined, thread, store };
+        let result = call(visit.store)?;
+        Self::of(visit.store).instance(root).status = Status::Idle;
+        std::mem::forget(visit);
         Ok(result)
     }
 }
 
 /// Clears up after a call from the host that fails or panics, so that the store's other instances go on working.
-struct Entry<'a> {
+struct Visit<'a> {
     store: &'a mut vm::Store,
+    root: u32,
     scopes: usize,
     is_confined: bool,
+    thread: Option<u32>,
 }
 
-impl Drop for Entry<'_> {
+impl Drop for Visit<'_> {
     fn drop(&mut self) {
         State::confine(self.store, self.is_confined);
         let state = State::of(self.store);
-        while state.scopes.len() > self.scopes {
+        while state.scopes.depth() > self.scopes {
             _ = state.close_scope();
+        }
+        state.scheduler.current = self.thread;
+        state.instance(self.root).status = Status::Failed;
+        // That runs destructors of the host's, and a second panic would abort. The event loop makes up for it.
+        if !std::thread::panicking() {
+            concurrent::end_tasks(self.store, Some(self.root));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Values whose type is known only at run time.
 
 use super::abi::{Context, Kind, Lift, Lower, Place, Ty};
-use super::{ResourceAny, ResourceType};
+use super::{ErrorContextAny, FutureAny, ResourceAny, ResourceType, StreamAny};
 use crate::error::Context as _;
 use crate::{Result, bail, ensure, vm};
 
@@ -34,6 +34,10 @@ pub enum Val {
     /// The flags that are set.
     Flags(Vec<String>),
     Resource(ResourceAny),
+    Future(FutureAny),
+    Stream(StreamAny),
+    ErrorContext(ErrorContextAny),
+    FixedLengthList(Vec<Val>),
 }
 
 impl Val {
@@ -54,6 +58,10 @@ impl Val {
             Kind::Char => Self::Char(Lift::lift(cx, place)?),
             Kind::String => Self::String(Lift::lift(cx, place)?),
             Kind::Own(_) | Kind::Borrow(_) => Self::Resource(Lift::lift(cx, place)?),
+            Kind::Future => Self::Future(Lift::lift(cx, place)?),
+            Kind::Stream => Self::Stream(Lift::lift(cx, place)?),
+            Kind::ErrorContext => Self::ErrorContext(Lift::lift(cx, place)?),
+            Kind::FixedLengthList(len) => Self::FixedLengthList(lift_each(cx, place.items(len), Self::lift)?),
             Kind::List => Self::List(lift_each(cx, cx.lift_list(place)?.places(), Self::lift)?),
             Kind::Map => Self::Map(lift_each(cx, cx.lift_list(place)?.places(), |cx, entry| {
                 Ok((Self::lift(cx, entry.field(0))?, Self::lift(cx, entry.field(1))?))
@@ -102,6 +110,12 @@ impl Val {
             Self::Char(value) => value.lower(cx, place),
             Self::String(value) => value.lower(cx, place),
             Self::Resource(value) => value.lower(cx, place),
+            Self::Future(value) => value.lower(cx, place),
+            Self::Stream(value) => value.lower(cx, place),
+            Self::ErrorContext(value) => value.lower(cx, place),
+            Self::FixedLengthList(items) => {
+                items.iter().zip(place.items(items.len() as u32)).try_for_each(|(item, place)| item.lower(cx, place))
+            }
             Self::List(items) => {
                 let places = cx.lower_list(place, items.len())?.places();
                 items.iter().zip(places).try_for_each(|(item, place)| item.lower(cx, place))
@@ -159,7 +173,14 @@ impl Val {
             | (Self::Float32(_), Kind::F32)
             | (Self::Float64(_), Kind::F64)
             | (Self::Char(_), Kind::Char)
-            | (Self::String(_), Kind::String) => Ok(()),
+            | (Self::String(_), Kind::String)
+            | (Self::ErrorContext(_), Kind::ErrorContext) => Ok(()),
+            (Self::Future(FutureAny { 0: reader, .. }), Kind::Future)
+            | (Self::Stream(StreamAny { 0: reader, .. }), Kind::Stream) => reader.check(store, ty.element(), resources),
+            (Self::FixedLengthList(items), Kind::FixedLengthList(len)) => {
+                ensure!(items.len() == len as usize, "type mismatch: expected {len} elements, found {}", items.len());
+                items.iter().try_for_each(|item| item.check(store, ty.element(), resources))
+            }
             (Self::Resource(value), Kind::Own(resource)) => value.check(store, resources[resource.0 as usize], true),
             (Self::Resource(value), Kind::Borrow(resource)) => {
                 value.check(store, resources[resource.0 as usize], false)
@@ -230,6 +251,10 @@ impl Val {
             Self::Result(_) => "a result",
             Self::Flags(_) => "flags",
             Self::Resource(_) => "a resource",
+            Self::Future(_) => "a future",
+            Self::Stream(_) => "a stream",
+            Self::ErrorContext(_) => "an `error-context`",
+            Self::FixedLengthList(_) => "a list of a fixed length",
         }
     }
 }
@@ -276,7 +301,8 @@ impl PartialEq for Val {
                 }
             };
         }
-        compare!(Bool S8 U8 S16 U16 S32 U32 S64 U64 Char String List Map Record Tuple Enum Option Result Flags Resource)
+        compare!(Bool S8 U8 S16 U16 S32 U32 S64 U64 Char String List Map Record Tuple Enum Option Result Flags
+            Resource Future Stream ErrorContext FixedLengthList)
     }
 }
 

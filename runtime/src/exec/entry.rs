@@ -117,7 +117,9 @@ pub(crate) fn as_guest<T>(store: &mut Store, run: impl FnOnce(&mut Store) -> T) 
 #[cfg(feature = "component-model")]
 #[inline]
 pub(crate) fn as_runtime<T>(store: &mut Store, run: impl FnOnce(&mut Store) -> T + Send) -> T {
-    let fiber = store.requires_async.then(|| Thread::with(|thread| thread.fiber_underfoot().map(ptr::from_ref)));
+    // The callback of a deadline may ask for a yield.
+    let may_wait = store.requires_async || store.deadlines.is_interruptible;
+    let fiber = may_wait.then(|| Thread::with(|thread| thread.fiber_underfoot().map(ptr::from_ref)));
     // SAFETY: a fiber outlives all that runs on its stack.
     match fiber.flatten().map(|fiber| unsafe { &*fiber }) {
         Some(fiber) => fiber.suspension.during_builtin(|| run(store)),
@@ -125,11 +127,36 @@ pub(crate) fn as_runtime<T>(store: &mut Store, run: impl FnOnce(&mut Store) -> T
     }
 }
 
+/// Runs code of the host's that the runtime has called, without the right to wait.
+#[cfg(feature = "component-model")]
+pub(crate) fn as_foreign<T>(run: impl FnOnce() -> T) -> T {
+    let fiber = Thread::with(|thread| thread.fiber_underfoot().map(ptr::from_ref));
+    // SAFETY: a fiber outlives all that runs on its stack.
+    match fiber.map(|fiber| unsafe { &*fiber }) {
+        Some(fiber) => fiber.suspension.with_right(super::suspension::Right::Nobody, run),
+        None => run(),
+    }
+}
+
+/// The same for code that cannot be handed the store, such as a future, and that finds it with [`with_lent`].
+#[cfg(feature = "component-model")]
+pub(crate) fn lend<T>(store: &mut Store, run: impl FnOnce() -> T) -> T {
+    as_foreign(|| Thread::with(|thread| thread.with_lent(store, |_| run())))
+}
+
+/// Gives nothing outside [`lend`], and within another use of this.
+#[cfg(feature = "component-model")]
+pub(crate) fn with_lent<T>(run: impl FnOnce(Option<&mut Store>) -> T) -> T {
+    // SAFETY: `lend` borrows the store exclusively while the pointer is set, and it is taken out for as long as the
+    // reference lasts. No fiber can be suspended meanwhile.
+    as_foreign(|| Thread::with(|thread| thread.with_lent(ptr::null_mut(), |store| run(unsafe { store.as_mut() }))))
+}
+
 /// Has all the store's instances let go of their replaced code, unless a call is under way.
 #[cold]
 fn release_if_idle(store: &mut Store) {
-    // SAFETY: the store is borrowed, so none of its code runs. Without a fiber it has no frame either, so no caller has
-    // any of its code in hand.
+    // SAFETY: the store is borrowed, so none of its code runs. Without a fiber, its only frames are those of other tasks,
+    // which wait in the runtime. So no caller has any of its code in hand.
     unsafe {
         if (*store.cells()).fiber == 0 {
             store.retirement_mark.advance();

@@ -116,11 +116,29 @@ pub(super) fn walk(store: &Store, visit: impl FnMut(Waiting<'_>) -> ControlFlow<
     _ = unsafe { walk_from(store.cells(), visit) };
 }
 
+/// The same, and then those of its tasks that are not running.
+fn walk_all(store: &Store, mut visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) {
+    walk(store, &mut visit);
+    for chain in store.chains.iter() {
+        // SAFETY: the store is borrowed, and a chain that it has set aside stays as it is until it is taken up again.
+        _ = unsafe { walk_chain(chain.entry, chain.exit, &mut visit) };
+    }
+}
+
 /// # Safety
 /// The cells are those of a live store, none of whose code runs during this call.
-unsafe fn walk_from(cells: *mut StoreCells, mut visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
-    // SAFETY: the store is live.
-    let (mut next, mut exit) = unsafe { ((*cells).entry, (*cells).exit) };
+unsafe fn walk_from(cells: *mut StoreCells, visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
+    // SAFETY: the store is live and at rest, and its cells name its innermost call.
+    unsafe { walk_chain((*cells).entry, (*cells).exit, visit) }
+}
+
+/// # Safety
+/// `next` is zero, or an entry whose code has come back to Rust at `exit`. It and those outside it wait during this call.
+unsafe fn walk_chain(
+    mut next: usize,
+    mut exit: usize,
+    mut visit: impl FnMut(Waiting<'_>) -> ControlFlow<()>,
+) -> ControlFlow<()> {
     // SAFETY: an entry is linked only while its call waits for the one who has the store.
     while let Some(entry) = unsafe { (next as *const Entry).as_ref() } {
         entry.interpreter().map_or(ControlFlow::Continue(()), |frames| visit(Waiting::Interpreted(frames)))?;
@@ -134,7 +152,7 @@ unsafe fn walk_from(cells: *mut StoreCells, mut visit: impl FnMut(Waiting<'_>) -
 
 /// Visits each GC reference in the store's Wasm frames. It may be null or an i31.
 pub(crate) fn visit_stack_roots(store: &mut Store, visit: &mut dyn FnMut(&mut u32)) {
-    walk(store, |waiting| {
+    walk_all(store, |waiting| {
         match waiting {
             Waiting::Interpreted(frames) => frames.visit_roots(visit),
             Waiting::Compiled(frame) => {
@@ -165,7 +183,7 @@ pub(crate) unsafe fn release_replaced_code(instance: &Instance) {
     // SAFETY: the store outlives its instance, and is at rest. The walk finds all its frames. Compiled code loads a
     // record's address of code just before it calls it, so no frame holds one in a register.
     unsafe {
-        _ = walk_from(instance.cells(), note);
+        walk_all(instance.context().store(), note);
         instance.release_replaced_code(|start| running.contains(&start));
     }
 }

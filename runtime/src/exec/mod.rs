@@ -27,8 +27,6 @@ pub(crate) use backtrace::{Frame, MAX_FRAMES, capture_all_frames, capture_backtr
 pub(crate) use crossing::{
     Next, builtin_stub, call_host, general_host_stub, host_stub, prepare_call, run_builtin, signature,
 };
-#[cfg(feature = "component-model")]
-pub(crate) use entry::as_runtime;
 pub(crate) use entry::{Entry, Failure, InterpretedFrames, as_guest, call};
 pub(crate) use fiber::Fiber;
 pub(crate) use frames::{SAMPLE_WALKER, release_replaced_code, visit_stack_roots};
@@ -40,6 +38,11 @@ pub(crate) use stacks::{SLACK_BYTES, StackView};
 pub(crate) use suspension::is_called_from_future;
 pub(crate) use thread::prepare_thread;
 pub(crate) use unit::{ForeignModule, Unit, Watch};
+#[cfg(feature = "component-model")]
+pub(crate) use {
+    entry::{as_foreign, as_runtime, lend, with_lent},
+    future::strand::{Strand, park},
+};
 #[cfg(feature = "async")]
 pub(crate) use {
     future::on_fiber,

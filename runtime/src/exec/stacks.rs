@@ -190,6 +190,12 @@ impl Stacks {
         (self.base()..self.origin()).contains(&address)
     }
 
+    #[cfg(feature = "component-model")]
+    pub fn resident_bytes(&self) -> usize {
+        let Range { start, end } = self.layout.accessible(self.limits());
+        sys::memory::resident_bytes(self.base() + start..self.base() + end)
+    }
+
     pub fn view(&self) -> StackView<'_> {
         StackView(self)
     }

@@ -25,6 +25,9 @@ pub(super) struct Thread {
     /// Whether [`IdleOwner`] is going to free `idle`.
     can_keep_idle: Cell<bool>,
     checked_calls: [Cell<u8>; CALL_PLACES],
+    /// The store whose futures are being polled, or null.
+    #[cfg(feature = "component-model")]
+    lent: Cell<*mut vm::Store>,
 }
 
 thread_local! {
@@ -34,6 +37,8 @@ thread_local! {
             idle: ManuallyDrop::new(Cell::new(None)),
             can_keep_idle: Cell::new(false),
             checked_calls: [const { Cell::new(0) }; _],
+            #[cfg(feature = "component-model")]
+            lent: Cell::new(ptr::null_mut()),
         }
     };
 
@@ -92,6 +97,21 @@ impl Thread {
         self.running.set(outer);
         compiler_fence(SeqCst);
         result
+    }
+
+    /// Names another store as lent while `run` runs, which is given the one that was.
+    #[cfg(feature = "component-model")]
+    pub fn with_lent<T>(&self, store: *mut vm::Store, run: impl FnOnce(*mut vm::Store) -> T) -> T {
+        struct Restore<'a>(&'a Cell<*mut vm::Store>, *mut vm::Store);
+
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.set(self.1);
+            }
+        }
+
+        let restore = Restore(&self.lent, self.lent.replace(store));
+        run(restore.1)
     }
 
     #[inline(always)]

@@ -44,11 +44,17 @@ switches! {
     wasm_stack_switching: STACK_SWITCHING, "continuations";
 }
 
-/// The async features are valid so that a component which uses them can be told what it lacks.
+/// Those that are on by default.
 pub(super) const COMPONENT_FEATURES: WasmFeatures = WasmFeatures::COMPONENT_MODEL
     .union(WasmFeatures::CM_MAP)
     .union(WasmFeatures::CM_IMPLEMENTS)
     .union(WasmFeatures::CM_ASYNC);
+
+const GATED_COMPONENT_FEATURES: WasmFeatures = WasmFeatures::CM_ASYNC_STACKFUL
+    .union(WasmFeatures::CM_ERROR_CONTEXT)
+    .union(WasmFeatures::CM_FIXED_LENGTH_LISTS)
+    .union(WasmFeatures::CM_MORE_ASYNC_BUILTINS)
+    .union(WasmFeatures::CM_THREADING);
 
 macro_rules! component_switches {
     ($(#[$doc:meta])* $($method:ident: $feature:ident, $what:literal;)*) => {
@@ -65,20 +71,24 @@ macro_rules! component_switches {
 component_switches! {
     /// These are on by default.
     wasm_component_model: COMPONENT_MODEL, "components";
+    wasm_component_model_async: CM_ASYNC, "async functions, streams and futures";
     wasm_component_model_implements: CM_IMPLEMENTS, "the `implements` annotation";
     wasm_component_model_map: CM_MAP, "the `map` type";
 }
 
 component_switches! {
-    /// Wager lacks these features, so a component that needs one is refused as it is loaded, however they are set.
-    wasm_component_model_async: CM_ASYNC, "async functions, streams and futures";
+    /// These are still gated in the specification, and off by default.
     wasm_component_model_async_stackful: CM_ASYNC_STACKFUL, "stackful async lifts";
     wasm_component_model_error_context: CM_ERROR_CONTEXT, "the `error-context` type";
     wasm_component_model_fixed_length_lists: CM_FIXED_LENGTH_LISTS, "lists of a fixed length";
-    wasm_component_model_gc: CM_GC, "GC objects in the canonical ABI";
-    wasm_component_model_memory64: CM64, "64-bit memories in the canonical ABI";
     wasm_component_model_more_async_builtins: CM_MORE_ASYNC_BUILTINS, "the further async built-ins";
     wasm_component_model_threading: CM_THREADING, "cooperative threads";
+}
+
+component_switches! {
+    /// Wager lacks these features, so a component that needs one is refused as it is loaded, however they are set.
+    wasm_component_model_gc: CM_GC, "GC objects in the canonical ABI";
+    wasm_component_model_memory64: CM64, "64-bit memories in the canonical ABI";
 }
 
 impl Config {
@@ -89,7 +99,7 @@ impl Config {
         let for_components =
             flags.iter_names().filter(|(name, _)| is_for_components(name)).map(|(_, flag)| flag).collect();
         self.settings.features.set(flags - for_components, enable);
-        self.component_features.set(for_components & COMPONENT_FEATURES, enable);
+        self.component_features.set(for_components & (COMPONENT_FEATURES | GATED_COMPONENT_FEATURES), enable);
         self
     }
 

@@ -10,9 +10,9 @@ mod mapping;
 mod prefault;
 mod words;
 
-pub(crate) use super::process::{PAGE_BYTES, private_pages};
 #[cfg(feature = "component-model")]
 pub(crate) use super::process::resident_bytes;
+pub(crate) use super::process::{PAGE_BYTES, private_pages};
 pub(crate) use buffer::SparseBuffer;
 pub(crate) use claim::address_space_limit;
 pub(super) use huge_pages::collapse_in_background;

@@ -19,7 +19,7 @@ use wager_compiler::abi::DispatchCells;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::{Bytecode, LoopId};
 use wager_compiler::deopt::{Bet, Exit, ExitId, ExitReason};
-use wager_compiler::module::{FuncIndex, ModuleId};
+use wager_compiler::module::{Accessor, FuncIndex, ModuleId};
 use wager_compiler::profile::FunctionProfile;
 
 pub(crate) struct ModuleCode {
@@ -134,8 +134,9 @@ impl Policy for ModuleCode {
 
 impl ModuleCode {
     /// Validates a module, unless the cache vouches for it, and gives it code that has yet to be translated.
-    pub fn load(engine: &Engine, mut bytes: ModuleBytes) -> Result<LoadedModule> {
-        let cache::Loaded { info, unread, entry } = cache::load(engine.settings(), &mut bytes)?;
+    pub fn load(engine: &Engine, mut bytes: ModuleBytes, accessors: &[Accessor]) -> Result<LoadedModule> {
+        let cache::Loaded { mut info, unread, entry } = cache::load(engine.settings(), &mut bytes, accessors)?;
+        info.add_accessors(accessors);
         let is_hit = entry.as_ref().is_some_and(ModuleCache::is_hit);
         let module = LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))?;
         if let Some(cache) = &engine.config().cache {
@@ -148,8 +149,14 @@ impl ModuleCode {
         Ok(module)
     }
 
-    pub fn deserialize(engine: &Engine, mut bytes: ModuleBytes, stored: cache::StoredModule) -> Result<LoadedModule> {
-        let cache::Loaded { info, unread, entry } = stored.load(engine.settings(), &mut bytes)?;
+    pub fn deserialize(
+        engine: &Engine,
+        mut bytes: ModuleBytes,
+        stored: cache::StoredModule,
+        accessors: &[Accessor],
+    ) -> Result<LoadedModule> {
+        let cache::Loaded { mut info, unread, entry } = stored.load(engine.settings(), &mut bytes, accessors)?;
+        info.add_accessors(accessors);
         LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))
     }
 

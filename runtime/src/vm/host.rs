@@ -73,7 +73,7 @@ struct HostBatch {
 
 /// The host functions of one store.
 pub(crate) struct HostFuncs {
-    data_type: any::TypeId,
+    pub(super) data_type: any::TypeId,
     batches: Vec<HostBatch>,
     /// The stub for all of them, in place of each one's own.
     common_stub: Option<usize>,

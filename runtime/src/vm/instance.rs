@@ -14,7 +14,7 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
-use wager_compiler::abi::{Binding, ContextLayout, FuncRecord, SegmentView, StoreCells, TypeId};
+use wager_compiler::abi::{Binding, ContextLayout, FuncRecord, SegmentView, TypeId};
 use wager_compiler::module::{
     DataIndex, ElemIndex, Entity, FuncIndex, GlobalIndex, Kind, MemoryIndex, TableIndex, TagIndex, TypeIndex,
 };
@@ -58,10 +58,6 @@ impl Instance {
     }
 
     /// Those of its store.
-    pub fn cells(&self) -> *mut StoreCells {
-        self.context.cells()
-    }
-
     #[inline]
     pub fn handle(&self) -> Handle<Self> {
         // SAFETY: `create` is the only way to make an instance, and gives it to its store.
@@ -109,7 +105,7 @@ impl Instance {
     pub(super) fn global_value(&self, global: GlobalIndex) -> Handle<u128> {
         assert!(self.module().info().globals.is_valid(global));
         let offset = self.layout.global(global);
-        let is_imported = (global.as_u32() as usize) < self.imported_global_types.len();
+        let is_imported = self.module().info().is_imported_global(global);
         // SAFETY: the index exists. The field holds a defined global's bits, or the address of those of an import from
         // the same store.
         unsafe {
@@ -118,7 +114,9 @@ impl Instance {
     }
 
     pub fn global(&self, global: GlobalIndex) -> Global {
-        let imported = self.imported_global_types.get(global.as_u32() as usize).copied();
+        // An accessed word comes after the defined globals, and has exactly the type that the module gives it.
+        let is_declared_import = global.as_u32() < self.module().info().imported.globals;
+        let imported = is_declared_import.then(|| self.imported_global_types[global.as_u32() as usize]);
         let ty = imported.unwrap_or_else(|| self.module().global_type(global));
         // SAFETY: the type is that of the global's exporter, or of this module if it defines the global.
         unsafe { Global::new(self.global_value(global), ty) }

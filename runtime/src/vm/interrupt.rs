@@ -208,7 +208,7 @@ fn run_timer() {
 pub(crate) struct Deadlines {
     store: StoreId,
     pub signal: Arc<Signal>,
-    pub(super) is_interruptible: bool,
+    pub is_interruptible: bool,
     epoch: Option<u64>,
     instant: Option<Instant>,
     /// Nothing while it runs.

@@ -20,7 +20,7 @@ use super::gc::{Heap, Roots};
 use super::group::Membership;
 use super::interrupt::Deadlines;
 use super::retirement::RetirementMark;
-use super::{Context, Engine, FindLimiter, Handle, HeapType, HostFuncs, RefType, RegisteredType, StoreId};
+use super::{Chains, Context, Engine, FindLimiter, Handle, HeapType, HostFuncs, RefType, RegisteredType, StoreId};
 use super::{Hook, Instance, UpdateDeadline, ValType};
 use crate::settings::StackSizes;
 use anyhow::Result;
@@ -51,6 +51,9 @@ pub(crate) struct Store {
     /// What a layer above keeps for components.
     #[cfg(feature = "component-model")]
     pub(crate) components: Option<Box<dyn std::any::Any + Send + Sync>>,
+    /// Ends the tasks of components, which needs the rest of the store.
+    pub(crate) end_tasks: Option<fn(&mut Self)>,
+    pub(crate) chains: Chains,
     pub retirement_mark: RetirementMark,
     pub(super) fuel: Fuel,
     pub(super) membership: Option<Membership>,
@@ -82,6 +85,8 @@ impl Store {
             hook: None,
             #[cfg(feature = "component-model")]
             components: None,
+            end_tasks: None,
+            chains: Chains::default(),
             retirement_mark: RetirementMark::default(),
             fuel: Fuel::default(),
             membership: None,
@@ -191,6 +196,24 @@ impl Store {
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
+    /// Must come before the embedder's data goes.
+    pub(crate) fn wind_down(&mut self) {
+        if let Some(end_tasks) = self.end_tasks.take() {
+            end_tasks(self);
+        }
+    }
+
+    /// The limit on all that the store holds, if it has one.
+    #[cfg(feature = "component-model")]
+    pub(crate) fn total_limit(&mut self) -> Option<usize> {
+        self.footprint.total_limit()
+    }
+
+    #[cfg(feature = "component-model")]
+    pub(crate) fn has_data<T: 'static>(&self) -> bool {
+        self.host_funcs.data_type == std::any::TypeId::of::<T>()
+    }
+
     /// Moves the exception in flight to where the host can take it.
     pub(crate) fn catch_exception(&mut self) {
         self.pending_exception = std::mem::take(self.cells.exception_mut());
@@ -199,6 +222,7 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
+        self.wind_down();
         self.deadlines.cancel(self.engine.epochs());
         self.fuel.leave_pool(&self.cells);
     }

@@ -2,7 +2,6 @@
 
 mod derives;
 mod errors;
-#[cfg(feature = "async")]
 mod futures;
 mod names;
 mod ownership;

@@ -165,9 +165,15 @@ impl FunctionTranslator<'_> {
             F32Const { value } => self.push_const(value.bits().into(), Kind::F32),
             F64Const { value } => self.push_const(value.bits(), Kind::F64),
             GlobalGet { global_index } => self.global_get(GlobalIndex::from_u32(global_index)),
-            GlobalSet { global_index } => {
-                let (value, kind) = self.pop_typed();
-                self.emit(Instr::GlobalSet { global: GlobalIndex::from_u32(global_index), kind, value });
+            GlobalSet { global_index } => self.global_set(GlobalIndex::from_u32(global_index)),
+            Call { function_index }
+                if let Some((global, is_setter)) = self.module.accessor(FuncIndex::from_u32(function_index)) =>
+            {
+                if is_setter {
+                    self.global_set(global)
+                } else {
+                    self.global_get(global)
+                }
             }
             Drop => _ = self.pop(),
             Select | TypedSelect { .. } => {
@@ -193,6 +199,11 @@ impl FunctionTranslator<'_> {
             }
         }
         Ok(())
+    }
+
+    fn global_set(&mut self, global: GlobalIndex) {
+        let (value, kind) = self.pop_typed();
+        self.emit(Instr::GlobalSet { global, kind, value });
     }
 
     fn global_get(&mut self, global: GlobalIndex) {

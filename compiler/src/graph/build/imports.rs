@@ -14,7 +14,7 @@ use crate::module::{ConstOp, GlobalIndex, Kind, ModuleInfo};
 pub(super) fn global_bits(module: &ModuleInfo, imports: &[(GlobalIndex, u64)], global: GlobalIndex) -> Option<u64> {
     let import = |global| Some(imports[imports.binary_search_by_key(&global, |&(it, _)| it).ok()?].1);
     match global.as_u32().checked_sub(module.imported.globals) {
-        Some(defined) => module.global_initializers[defined as usize].evaluate(import),
+        Some(defined) => module.global_initializers.get(defined as usize)?.evaluate(import),
         None => import(global),
     }
 }

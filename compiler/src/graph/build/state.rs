@@ -138,7 +138,7 @@ impl Builder<'_, '_> {
     fn global(&mut self, global: GlobalIndex, kind: Kind) -> (Value, Place) {
         let offset = self.body.function.layout.global(global);
         let area = |mutable| if self.module.globals[global].mutable { mutable } else { Area::Immutable };
-        if global.as_u32() < self.module.imported.globals {
+        if self.module.is_imported_global(global) {
             let place = place(area(Area::ImportedGlobals), kind, 0);
             (self.instance_field(offset, Kind::I64), place)
         } else {

@@ -127,8 +127,7 @@ impl Parse for Style {
             let flag = Ident::parse_any(input)?;
             let refuse = |message: &str| Err(Error::new(flag.span(), message));
             match flag.to_string().as_str() {
-                "async" if cfg!(feature = "async") => style.is_async = true,
-                "async" => return refuse("`async` needs the `async` feature of `wager-runtime`"),
+                "async" => style.is_async = true,
                 "trappable" => style.is_trappable = true,
                 "tracing" => style.is_traced = true,
                 "verbose_tracing" => style.traces_lists = true,

@@ -11,7 +11,7 @@ pub fn instantiation(plan: &Plan) -> TokenStream {
     let indices = format_ident!("{world}Indices");
     let doc = format!("A component that is linked and has the exports of [`{world}`], ready for any number of stores.");
     let sync = instantiate(plan, false);
-    let not_blocking = cfg!(feature = "async").then(|| instantiate(plan, true));
+    let not_blocking = instantiate(plan, true);
     quote! {
         #[doc = #doc]
         pub struct #pre<_T: 'static> {

@@ -25,6 +25,8 @@ pub struct Endpoint {
     pub memory: Option<Memory>,
     pub(crate) realloc: Option<NumericFunc>,
     pub encoding: Encoding,
+    /// Whether the member has `context.get` or `context.set`.
+    pub has_context: bool,
 }
 
 /// Where a value of some type lies: among the core values of a call, or in a memory.
@@ -49,6 +51,13 @@ impl<'a> Place<'a> {
         Self { ty: &member.ty, at: self.at + if self.is_flat { member.flat_offset } else { member.offset }, ..self }
     }
 
+    /// Those of the elements of a list of a fixed length.
+    pub(in crate::component) fn items(self, len: u32) -> impl ExactSizeIterator<Item = Self> {
+        let ty = &**self.ty.element();
+        let stride = if self.is_flat { ty.flat.len() } else { ty.size };
+        (0..len as usize).map(move |index| Self { ty, at: self.at + index * stride, ..self })
+    }
+
     /// That of the length, which follows a pointer.
     #[inline]
     fn second_word(self) -> Self {
@@ -59,8 +68,8 @@ impl<'a> Place<'a> {
 /// The places of a list's elements.
 #[derive(Clone, Copy)]
 pub struct Elements<'a> {
-    pub(super) ty: &'a Ty,
-    pub(super) start: usize,
+    pub(in crate::component) ty: &'a Ty,
+    pub(in crate::component) start: usize,
     pub(in crate::component) len: usize,
 }
 
@@ -119,7 +128,7 @@ impl<'a> Context<'a> {
     }
 
     #[inline]
-    fn incoming<'t>(&self, ty: &'t Ty, most_flat: usize) -> Result<Place<'t>> {
+    pub(in crate::component) fn incoming<'t>(&self, ty: &'t Ty, most_flat: usize) -> Result<Place<'t>> {
         if ty.flat.len() <= most_flat {
             return Ok(Place { ty, at: 0, is_flat: true });
         }
@@ -153,13 +162,13 @@ impl<'a> Context<'a> {
     }
 
     #[inline]
-    fn place_at<'t>(&self, side: &Endpoint, ty: &'t Ty, pointer: u32) -> Result<Place<'t>> {
+    pub(in crate::component) fn place_at<'t>(&self, side: &Endpoint, ty: &'t Ty, pointer: u32) -> Result<Place<'t>> {
         let address = self.check_range(side, pointer, ty.size, ty.align, Trap::MemoryOutOfBounds)?;
         Ok(Place::in_memory(ty, address))
     }
 
     #[inline]
-    pub(super) fn check_range(
+    pub(in crate::component) fn check_range(
         &self,
         side: &Endpoint,
         pointer: u32,
@@ -180,13 +189,13 @@ impl<'a> Context<'a> {
 
     /// The range must have been checked.
     #[inline]
-    pub(super) fn source(&self, address: usize, bytes: usize) -> &[u8] {
+    pub(in crate::component) fn source(&self, address: usize, bytes: usize) -> &[u8] {
         &self.memory(self.from)[address..][..bytes]
     }
 
     /// The range must have been checked.
     #[inline]
-    pub(super) fn destination(&mut self, address: usize, bytes: usize) -> &mut [u8] {
+    pub(in crate::component) fn destination(&mut self, address: usize, bytes: usize) -> &mut [u8] {
         let memory = self.to.memory.map_or(&mut [][..], |memory| self.store.entities.memory_data_mut(memory.0));
         &mut memory[address..][..bytes]
     }
@@ -284,7 +293,7 @@ impl<'a> Context<'a> {
         let Ok(size) = u32::try_from(bytes) else { bail!("a value of {bytes} bytes does not fit in a guest's memory") };
         let mut slots = NumericSlots::default();
         slots[2..4].copy_from_slice(&[align as u64, size.into()]);
-        State::call_confined(self.store, realloc, &mut slots)?;
+        State::with_new_context(self.store, self.to, |store| State::call_confined(store, realloc, &mut slots))?;
         let checked = self.check_range(self.to, slots[0] as u32, bytes, align, Trap::ListOutOfBounds);
         checked.with_context(|| match slots[0] as usize & (align - 1) {
             0 => "realloc return: beyond end of memory",

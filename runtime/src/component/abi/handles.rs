@@ -1,49 +1,11 @@
 //! The tables through which instances name resources, and the rules of owning and lending them.
 
-use super::{Context, Kind, Lift, Lower, Place, ResourceIndex};
+use super::{Context, Kind, Lift, Lower, Place, ResourceIndex, Slab};
 use crate::component::ResourceType;
+use crate::component::concurrent::{ErrorContext, WaitableId};
 use crate::component::state::State;
 use crate::error::Context as _;
-use crate::{Result, ensure};
-
-/// Entries by index. The index that was freed last is used first, and zero never, as the canonical ABI requires.
-#[derive(Debug)]
-pub struct Slab<T> {
-    entries: Vec<Option<T>>,
-    free: Vec<u32>,
-}
-
-impl<T> Default for Slab<T> {
-    fn default() -> Self {
-        Self { entries: Vec::new(), free: Vec::new() }
-    }
-}
-
-impl<T> Slab<T> {
-    /// Whether the next entry makes it larger.
-    pub fn is_full(&self) -> bool {
-        self.free.is_empty()
-    }
-
-    pub fn insert(&mut self, entry: T) -> u32 {
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.entries.push(None);
-            self.entries.len() as u32
-        });
-        self.entries[index as usize - 1] = Some(entry);
-        index
-    }
-
-    pub fn get(&mut self, index: u32) -> Option<&mut T> {
-        self.entries.get_mut(index.checked_sub(1)? as usize)?.as_mut()
-    }
-
-    pub fn remove(&mut self, index: u32) -> Option<T> {
-        let entry = self.entries.get_mut(index.checked_sub(1)? as usize)?.take()?;
-        self.free.push(index);
-        Some(entry)
-    }
-}
+use crate::{Error, Result, ensure, format_err};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Handle {
@@ -55,13 +17,34 @@ pub struct Handle {
     pub scope: Option<u32>,
 }
 
-pub type HandleTable = Slab<Handle>;
+/// What an index in an instance's table names.
+#[derive(Debug)]
+pub enum Entry {
+    Resource(Handle),
+    Waitable(WaitableId),
+    Set(u32),
+    ErrorContext(ErrorContext),
+}
+
+pub type HandleTable = Slab<Entry>;
+
+#[cold]
+fn wrong_type(index: u32) -> Error {
+    format_err!("handle index {index} used with the wrong type")
+}
 
 impl HandleTable {
+    /// What `pick` finds in an entry, if it is of the right kind.
+    #[inline]
+    pub fn find<'a, T>(&'a mut self, index: u32, pick: impl FnOnce(&'a mut Entry) -> Option<T>) -> Result<T> {
+        pick(self.get(index).with_context(|| format!("unknown handle index {index}"))?).ok_or_else(|| wrong_type(index))
+    }
+
     pub fn handle(&mut self, index: u32, resource: ResourceIndex) -> Result<&mut Handle> {
-        let handle = self.get(index).with_context(|| format!("unknown handle index {index}"))?;
-        ensure!(handle.resource == resource, "handle index {index} used with the wrong type");
-        Ok(handle)
+        self.find(index, |entry| match entry {
+            Entry::Resource(handle) if handle.resource == resource => Some(handle),
+            _ => None,
+        })
     }
 
     /// Removes a handle that nobody has borrowed.
@@ -104,7 +87,9 @@ impl Context<'_> {
     pub(in crate::component) fn lower_handle(&mut self, place: Place<'_>, rep: u32) -> Result<()> {
         let state = State::of(self.store);
         let index = match place.resource() {
-            (resource, true) => state.add_handle(self.to.member, Handle { resource, rep, lends: 0, scope: None })?,
+            (resource, true) => {
+                state.add_handle(self.to.member, Entry::Resource(Handle { resource, rep, lends: 0, scope: None }))?
+            }
             (resource, false) if state.defines(self.to.member, resource) => rep,
             (resource, false) => state.add_borrow(self.to.member, resource, rep)?,
         };

@@ -57,6 +57,26 @@ impl<T: Lift> Lift for Arc<[T]> {
     }
 }
 
+impl<T: ComponentType, const N: usize> ComponentType for [T; N] {
+    fn typecheck(ty: Expected<'_>) -> Result<()> {
+        ty.kind(Kind::FixedLengthList(N.try_into()?), &format!("list<_, {N}>"))?;
+        T::typecheck(ty.member(0))
+    }
+}
+
+impl<T: Lower, const N: usize> Lower for [T; N] {
+    fn lower(&self, cx: &mut Context<'_>, place: Place<'_>) -> Result<()> {
+        self.iter().zip(place.items(N as u32)).try_for_each(|(item, place)| item.lower(cx, place))
+    }
+}
+
+impl<T: Lift, const N: usize> Lift for [T; N] {
+    fn lift(cx: &mut Context<'_>, place: Place<'_>) -> Result<Self> {
+        let items = place.items(N as u32).map(|place| T::lift(cx, place)).collect::<Result<Vec<_>>>()?;
+        Ok(items.try_into().unwrap_or_else(|_| unreachable!("there is an item for each place")))
+    }
+}
+
 macro_rules! maps {
     ($($map:ident<K: $($bound:ident)&* $(, $S:ident)?>;)*) => {$(
         impl<K: ComponentType, V: ComponentType $(, $S: Send + Sync)?> ComponentType for $map<K, V $(, $S)?> {
@@ -74,7 +94,7 @@ macro_rules! maps {
         }
 
         /// Of entries with the same key, the last counts.
-        impl<K: Lift $(+ $bound)*, V: Lift $(, $S: BuildHasher + Default + Send + Sync)?> Lift for $map<K, V $(, $S)?> {
+        impl<K: Lift $(+ $bound)*, V: Lift $(, $S: BuildHasher + Default + Send + Sync + 'static)?> Lift for $map<K, V $(, $S)?> {
             fn lift(cx: &mut Context<'_>, place: Place<'_>) -> Result<Self> {
                 Ok(Vec::<(K, V)>::lift(cx, place)?.into_iter().collect())
             }

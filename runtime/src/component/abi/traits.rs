@@ -17,6 +17,8 @@ use crate::{Error, Result, ensure, format_err};
 /// | A tuple, `Option<T>`, `Result<T, E>` with `()` for no payload | `tuple`, `option<T>`, `result<T, E>` |
 /// | A struct or an enum that derives it; `flags!` | `record`, `variant`, `enum`; `flags` |
 /// | [`Resource<T>`](crate::component::Resource), [`ResourceAny`](crate::component::ResourceAny) | `own<T>`, `borrow<T>` |
+/// | `[T; N]` | `list<T, N>` |
+/// | [`StreamReader<T>`](crate::component::StreamReader), [`FutureReader<T>`](crate::component::FutureReader) | `stream<T>`, `future<T>` |
 pub trait ComponentType: Send + Sync {
     #[doc(hidden)]
     fn typecheck(ty: Expected<'_>) -> Result<()>;
@@ -38,7 +40,7 @@ pub trait Lower: ComponentType {
 }
 
 /// A [`ComponentType`] that the host can take from a guest.
-pub trait Lift: ComponentType + Sized {
+pub trait Lift: ComponentType + Sized + 'static {
     #[doc(hidden)]
     fn lift(cx: &mut Context<'_>, place: Place<'_>) -> Result<Self>;
 
@@ -67,7 +69,7 @@ pub struct Expected<'a> {
 }
 
 impl Expected<'_> {
-    pub(super) fn member(self, index: usize) -> Self {
+    pub(in crate::component) fn member(self, index: usize) -> Self {
         Self { ty: &self.ty.members[index].ty, ..self }
     }
 
@@ -75,7 +77,7 @@ impl Expected<'_> {
         format_err!("type mismatch: the component has `{}`, and the host has `{hosts}`", self.ty)
     }
 
-    pub(super) fn kind(self, kind: Kind, hosts: &str) -> Result<()> {
+    pub(in crate::component) fn kind(self, kind: Kind, hosts: &str) -> Result<()> {
         if self.ty.kind == kind { Ok(()) } else { Err(self.mismatch(hosts)) }
     }
 

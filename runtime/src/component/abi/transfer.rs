@@ -1,6 +1,7 @@
 //! Moves a value from one component to another, without making it a value of the host's on the way.
 
-use super::{Context, Kind, Lift, Lower, Place};
+use super::{Context, Elements, Kind, Lift, Lower, Place};
+use crate::component::ErrorContext;
 use crate::vm::Interruption;
 use crate::{Result, Trap};
 
@@ -20,10 +21,7 @@ impl Context<'_> {
             Kind::List | Kind::Map => {
                 let source = self.lift_list(from)?;
                 let destination = self.lower_list(to, source.len)?;
-                if source.ty.is_plain {
-                    return self.copy(source.start, destination.start, source.bytes());
-                }
-                source.places().zip(destination.places()).try_for_each(|(from, to)| self.transfer(from, to))
+                self.transfer_all(source, destination)
             }
             Kind::Record | Kind::Tuple => {
                 (0..from.ty.members.len()).try_for_each(|index| self.transfer(from.field(index), to.field(index)))
@@ -35,6 +33,20 @@ impl Context<'_> {
             }
             Kind::Flags => self.lift_flags(from).and_then(|bits| self.lower_flags(to, bits)),
             Kind::Own(_) | Kind::Borrow(_) => self.lift_handle(from).and_then(|rep| self.lower_handle(to, rep)),
+            Kind::FixedLengthList(len) => {
+                from.items(len).zip(to.items(len)).try_for_each(|(from, to)| self.transfer(from, to))
+            }
+            Kind::Stream | Kind::Future => self.lift_reader(from).and_then(|channel| self.lower_reader(to, channel)),
+            Kind::ErrorContext => self.relay::<ErrorContext>(from, to),
+        }
+    }
+
+    /// The two have the same type and length.
+    pub(in crate::component) fn transfer_all(&mut self, from: Elements<'_>, to: Elements<'_>) -> Result<()> {
+        match from.bytes() {
+            0 => Ok(()),
+            bytes if from.ty.is_plain => self.copy(from.start, to.start, bytes),
+            _ => from.places().zip(to.places()).try_for_each(|(from, to)| self.transfer(from, to)),
         }
     }
 

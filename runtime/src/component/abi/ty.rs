@@ -7,6 +7,9 @@ use std::sync::Arc;
 pub const MAX_FLAT_PARAMS: usize = 16;
 pub const MAX_FLAT_RESULTS: usize = 1;
 
+/// The same for the parameters of a function that is lowered as `async`. Its results always do.
+pub const MAX_FLAT_ASYNC_PARAMS: usize = 4;
+
 /// A resource type, numbered across a component and all the instances within it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ResourceIndex(pub u32);
@@ -40,6 +43,12 @@ pub enum Kind {
     Flags,
     Own(ResourceIndex),
     Borrow(ResourceIndex),
+    /// So many of its one member.
+    FixedLengthList(u32),
+    /// Its one member is the item, or the empty tuple.
+    Stream,
+    Future,
+    ErrorContext,
 }
 
 /// A core value in the flat form.
@@ -98,6 +107,15 @@ impl Ty {
             Kind::F32 => (4, 4, &[Flat::F32], true),
             Kind::F64 => (8, 8, &[Flat::F64], true),
             Kind::Char | Kind::Own(_) | Kind::Borrow(_) => (4, 4, &[Flat::I32], false),
+            Kind::Stream | Kind::Future | Kind::ErrorContext => (4, 4, &[Flat::I32], false),
+            Kind::FixedLengthList(len) => {
+                let element = &members[0].ty;
+                let count = element.flat.len().saturating_mul(len as usize).min(MAX_FLAT_PARAMS + 1);
+                let flat = element.flat.iter().copied().cycle().take(count).collect();
+                let (size, align, is_plain) =
+                    (element.size.saturating_mul(len as usize), element.align, element.is_plain);
+                return Self { kind, members, size, align, flat, is_plain, has_borrows };
+            }
             Kind::String | Kind::List | Kind::Map => (8, 4, &[Flat::I32; 2], false),
             Kind::Flags => {
                 let bytes = members.len().div_ceil(8).next_power_of_two();
@@ -177,13 +195,44 @@ impl Ty {
         &self.members[0].ty
     }
 
+    /// Whether the handle of a resource, a stream or the like is all that it is.
+    pub fn is_handle(&self) -> bool {
+        matches!(self.kind, Kind::Own(_) | Kind::Borrow(_) | Kind::Stream | Kind::Future | Kind::ErrorContext)
+    }
+
+    /// Whether two types of one root instance are the same.
+    #[inline]
+    pub fn equals(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.equals_with(other, &|ours, theirs| ours == theirs)
+    }
+
+    /// The same for any two. Validation bounds the size of each, with its repetitions.
+    pub fn equals_with(&self, other: &Self, is_same: &dyn Fn(ResourceIndex, ResourceIndex) -> bool) -> bool {
+        let members_agree =
+            |(ours, theirs): (&Member, &Member)| ours.name == theirs.name && ours.ty.equals_with(&theirs.ty, is_same);
+        match (self.kind, other.kind) {
+            (Kind::Own(ours), Kind::Own(theirs)) | (Kind::Borrow(ours), Kind::Borrow(theirs)) => is_same(ours, theirs),
+            (ours, theirs) => {
+                ours == theirs
+                    && self.members.len() == other.members.len()
+                    && self.members.iter().zip(&other.members).all(members_agree)
+            }
+        }
+    }
+
     /// Shows the members of compound types down to some depth, as far as a message has room for them.
     fn display(&self, depth: usize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (open, close, members) = match self.kind {
             Kind::Own(_) => return f.write_str("own<resource>"),
             Kind::Borrow(_) => return f.write_str("borrow<resource>"),
             Kind::Tuple if self.is_unit() => return f.write_str("_"),
-            Kind::List | Kind::Tuple | Kind::Result => ("<", ">", &self.members[..]),
+            Kind::ErrorContext => return f.write_str("error-context"),
+            Kind::FixedLengthList(len) => {
+                f.write_str("list<")?;
+                display_members(&self.members, false, depth, f)?;
+                return write!(f, ", {len}>");
+            }
+            Kind::List | Kind::Tuple | Kind::Result | Kind::Stream | Kind::Future => ("<", ">", &self.members[..]),
             Kind::Option => ("<", ">", &self.members[1..]),
             Kind::Map => ("<", ">", &self.element().members[..]),
             Kind::Record | Kind::Variant | Kind::Enum | Kind::Flags => (" { ", " }", &self.members[..]),
@@ -224,6 +273,7 @@ impl fmt::Display for Ty {
 pub struct FuncTy {
     pub params: Ty,
     pub results: Ty,
+    pub is_async: bool,
 }
 
 impl FuncTy {
@@ -238,6 +288,15 @@ impl FuncTy {
         if self.has_flat_results() { (params.into(), results) } else { ([params, &[Flat::I32]].concat(), &[]) }
     }
 
+    /// The same, where it may be lowered as `async`, and then gives the state of its subtask.
+    pub fn lowered_as(&self, is_async: bool) -> (Vec<Flat>, &[Flat]) {
+        if !is_async {
+            return self.lowered();
+        }
+        let pointer: &[_] = if self.results.members.is_empty() { &[] } else { &[Flat::I32] };
+        ([flat_or_pointer(&self.params, MAX_FLAT_ASYNC_PARAMS), pointer].concat(), &[Flat::I32])
+    }
+
     #[inline]
     pub fn has_flat_results(&self) -> bool {
         self.results.flat.len() <= MAX_FLAT_RESULTS
@@ -245,8 +304,9 @@ impl FuncTy {
 
     /// Where the core arguments of a lowered function say that its results go, unless they are flat.
     #[inline]
-    pub fn result_pointer(&self, arguments: &[u64]) -> Option<u32> {
-        (!self.has_flat_results()).then(|| arguments[self.lifted().0.len()] as u32)
+    pub fn result_pointer(&self, arguments: &[u64], is_async: bool) -> Option<u32> {
+        let (params, results) = if is_async { (MAX_FLAT_ASYNC_PARAMS, 0) } else { (MAX_FLAT_PARAMS, MAX_FLAT_RESULTS) };
+        (self.results.flat.len() > results).then(|| arguments[flat_or_pointer(&self.params, params).len()] as u32)
     }
 }
 
@@ -257,7 +317,7 @@ fn flat_or_pointer(ty: &Ty, most: usize) -> &[Flat] {
 
 impl fmt::Display for FuncTy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("func(")?;
+        f.write_str(if self.is_async { "async func(" } else { "func(" })?;
         display_members(&self.params.members, true, DISPLAYED_DEPTH + 1, f)?;
         f.write_str(")")?;
         self.results.members.iter().try_for_each(|result| write!(f, " -> {}", result.ty))

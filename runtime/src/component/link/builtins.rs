@@ -1,10 +1,12 @@
 //! The core functions that the runtime implements for components, other than the host's imports.
 
+use super::Lowering;
 use crate::api::{NumericFunc, NumericSlots};
-use crate::component::abi::{Context, Endpoint, FuncTy, Handle, ResourceIndex};
-use crate::component::func::finish_call;
+use crate::component::abi::{Context, Endpoint, Entry, FuncTy, Handle, ResourceIndex};
+use crate::component::concurrent::{self, Site};
+use crate::component::func::{Lifted, finish_call};
 use crate::component::load::ADAPTER_TRAPS;
-use crate::component::state::{Member, State, call_guest};
+use crate::component::state::{Member, State};
 use crate::{Result, exec, vm};
 use std::sync::Arc;
 
@@ -16,6 +18,8 @@ pub enum Builtin {
     Arguments(Call),
     Results(Call),
     Trap,
+    Task(Arc<Lowering>, Arc<Lifted>),
+    Intrinsic(Site),
 }
 
 /// A call from one component to another.
@@ -34,28 +38,29 @@ impl Builtin {
             Self::ResourceNew(member, resource) => {
                 state.ensure_may_leave()?;
                 let handle = Handle { resource, rep: slots[0] as u32, lends: 0, scope: None };
-                slots[0] = state.add_handle(member, handle)?.into();
+                slots[0] = state.add_handle(member, Entry::Resource(handle))?.into();
             }
             Self::ResourceRep(member, resource) => {
                 slots[0] = state.table(member).handle(slots[0] as u32, resource)?.rep.into()
             }
             Self::ResourceDrop(member, resource) => {
                 state.ensure_may_leave()?;
-                let rep = state.drop_handle(member, slots[0] as u32, resource)?;
-                if let Some((rep, destructor)) = rep.zip(state.instance(member.root).destructors[resource.0 as usize]) {
-                    let mut slots = NumericSlots::default();
-                    slots[0] = rep.into();
-                    exec::as_runtime(store, |store| call_guest(store, destructor, &mut slots))?;
+                if let Some(rep) = state.drop_handle(member, slots[0] as u32, resource)? {
+                    exec::as_runtime(store, |store| State::destroy(store, member.root, resource, rep))?;
                 }
             }
             Self::Arguments(ref call) => {
                 state.ensure_may_leave()?;
                 if call.ty.params.has_borrows {
-                    state.open_scope();
+                    state.scopes.open();
                 }
                 exec::as_runtime(store, |store| call.pass_arguments(store, slots))?;
             }
             Self::Results(ref call) => exec::as_runtime(store, |store| call.pass_results(store, slots))?,
+            Self::Task(ref caller, ref callee) => {
+                exec::as_runtime(store, |store| concurrent::call_guest(store, caller, callee, slots))?
+            }
+            Self::Intrinsic(ref site) => exec::as_runtime(store, |store| site.run(store, slots))?,
             Self::Trap => return Err(ADAPTER_TRAPS[slots[0] as u32 as usize].into()),
         }
         Ok(())

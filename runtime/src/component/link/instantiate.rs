@@ -4,10 +4,11 @@ use super::builtins::{Builtin, Call};
 use super::host::Lowering;
 use super::imports::Imports;
 use crate::api::{NumericFunc, numeric_host_func, vm_of_mut};
-use crate::component::abi::{Endpoint, ResourceIndex};
+use crate::component::abi::{Endpoint, FuncTy, ResourceIndex};
+use crate::component::concurrent::{self, Site};
 use crate::component::func::Lifted;
-use crate::component::instance::InstanceData;
-use crate::component::load::{CoreDef, ExportName, HostDef, ModuleRef, Options, Step};
+use crate::component::instance::{InstanceData, MemberData, Status};
+use crate::component::load::{CoreDef, ExportName, HostDef, Lift, MemberPlan, ModuleRef, Options, Step};
 use crate::component::state::{Member, State};
 use crate::component::{Component, Instance, ResourceType};
 use crate::error::Context as _;
@@ -75,24 +76,30 @@ impl<T: 'static> InstancePre<T> {
         let lease = store.engine.lease(vm::Resource::ComponentInstances, 1)?;
         let plan = component.plan();
         let root = State::of(store).instances().len() as u32;
+        let id = store.id;
         let mut destructors = vec![None; plan.definers.len()];
         for (func, (resource, _)) in HostFuncs::add(store, of_host.clone())?.zip(&imports.destructors) {
             destructors[resource.0 as usize] = Some(NumericFunc::new(store, Func(func))?);
         }
         store.requires_async |= imports.funcs.iter().any(|func| func.is_async);
         let resource_types = (0..).zip(&plan.definers).map(|(index, definer)| match definer {
-            Some(_) => ResourceType::of_guest(store.id, root, ResourceIndex(index)),
+            Some(_) => ResourceType::of_guest(id, root, ResourceIndex(index)),
             None => imports.resource_types[index as usize],
         });
+        let members = plan.members.iter().map(|member| MemberData {
+            context: member.has_context.then(|| [(); 2].map(|()| Global::new_word(store))),
+            ..MemberData::default()
+        });
+        let members = members.collect();
         let instance = InstanceData {
             component: component.clone(),
             pre: self.0.clone(),
             imported_modules: modules.clone(),
             resource_types: resource_types.collect(),
             destructors,
-            tables: (0..plan.members).map(|_| Default::default()).collect(),
+            members,
             funcs: Vec::new(),
-            is_entered: false,
+            status: Status::Idle,
             _lease: lease,
         };
         State::of(store).add_instance(instance);
@@ -137,10 +144,8 @@ impl<T> Builder<'_, T> {
             }
         }
         for lift in &plan.lifts {
-            let core = self.func(store, &lift.core)?;
-            let post_return = self.optional_func(store, &lift.options.post_return)?;
-            let func = Lifted { ty: lift.ty.clone(), core, side: self.endpoint(store, &lift.options)?, post_return };
-            State::of(store).instance(self.root).funcs.push(func.into());
+            let func = self.lifted(store, lift)?;
+            State::of(store).instance(self.root).funcs.push(func);
         }
         Ok(())
     }
@@ -174,9 +179,13 @@ impl<T> Builder<'_, T> {
             }
             CoreDef::Host(index) => Ok(self.host_funcs[*index as usize].into()),
             CoreDef::Confinement => {
-                let global = State::of(store).confinement.unwrap_or_else(|| Global::new_flag(store));
+                let global = State::of(store).confinement.unwrap_or_else(|| Global::new_word(store));
                 State::of(store).confinement = Some(global);
                 Ok(global.into())
+            }
+            CoreDef::Context(member, slot) => {
+                let globals = State::of(store).member(self.member(*member)).context;
+                Ok(globals.context("the instance has no context")?[*slot as usize].into())
             }
         }
     }
@@ -198,14 +207,36 @@ impl<T> Builder<'_, T> {
         let unshared = |memory| self.item(store, memory)?.into_memory().context("a function's memory cannot be shared");
         let memory = options.memory.as_ref().map(unshared).transpose()?;
         let realloc = self.optional_func(store, &options.realloc)?;
-        Ok(Endpoint { member: self.member(options.member), memory, realloc, encoding: options.encoding })
+        let has_context = self.plan_of(options).has_context;
+        Ok(Endpoint { member: self.member(options.member), memory, realloc, encoding: options.encoding, has_context })
+    }
+
+    fn plan_of(&self, options: &Options) -> MemberPlan {
+        self.linked.component.plan().members[options.member as usize]
+    }
+
+    fn lifted(&self, store: &mut vm::Store, lift: &Lift) -> Result<Arc<Lifted>> {
+        let Lift { ty, core, options } = lift;
+        Ok(Arc::new(Lifted {
+            ty: ty.clone(),
+            core: self.func(store, core)?,
+            side: self.endpoint(store, options)?,
+            post_return: self.optional_func(store, &options.post_return)?,
+            is_async: options.is_async,
+            callback: self.optional_func(store, &options.callback)?,
+            member: self.plan_of(options),
+        }))
+    }
+
+    fn lowering(&self, store: &mut vm::Store, ty: &Arc<FuncTy>, options: &Options) -> Result<Arc<Lowering>> {
+        Ok(Arc::new(Lowering { ty: ty.clone(), side: self.endpoint(store, options)?, is_async: options.is_async }))
     }
 
     fn host_func(&self, store: &mut vm::Store, core_type: &FuncType, func: &HostDef) -> Result<vm::HostFunc> {
         let builtin = match func {
             HostDef::Import { func, ty, options } => {
                 let func = self.linked.imports.funcs[*func as usize].clone();
-                let lowering = Lowering { ty: ty.clone(), side: self.endpoint(store, options)? };
+                let lowering = self.lowering(store, ty, options)?;
                 return Ok(numeric_host_func(core_type, func.is_async, move |store, slots| {
                     (func.body)(store, &lowering, slots)
                 }));
@@ -228,6 +259,20 @@ impl<T> Builder<'_, T> {
                 }
             }
             HostDef::Trap => Builtin::Trap,
+            HostDef::Task { caller, callee } => {
+                Builtin::Task(self.lowering(store, &callee.ty, caller)?, self.lifted(store, callee)?)
+            }
+            HostDef::Intrinsic(intrinsic, ty, options) => {
+                let side = self.endpoint(store, options)?;
+                Builtin::Intrinsic(Site { intrinsic: *intrinsic, ty: ty.clone(), side, is_async: options.is_async })
+            }
+            HostDef::NewThread(member, table) => {
+                let member = self.member(*member);
+                let table = self.item(store, table)?.into_table().context("a core export is not a table")?;
+                return Ok(numeric_host_func::<T>(core_type, false, move |store, slots| {
+                    concurrent::new_thread(store, member, table, slots)
+                }));
+            }
         };
         Ok(numeric_host_func::<T>(core_type, false, move |mut store, slots| builtin.run(vm_of_mut(&mut store), slots)))
     }

@@ -182,7 +182,11 @@ impl<T: 'static> LinkerInstance<'_, T> {
         is_async: bool,
         func: impl Fn(StoreContextMut<'_, T>, P) -> Result<R> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.insert(name, Definition::Func(HostFunction::typed(is_async, func).into()))
+        self.define(name, HostFunction::typed(is_async, func))
+    }
+
+    pub(in crate::component) fn define(&mut self, name: &str, func: HostFunction<T>) -> Result<()> {
+        self.insert(name, Definition::Func(func.into()))
     }
 
     pub(in crate::component) fn define_dynamic(
@@ -191,7 +195,7 @@ impl<T: 'static> LinkerInstance<'_, T> {
         is_async: bool,
         func: impl Fn(StoreContextMut<'_, T>, ComponentFunc, &[Val], &mut [Val]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.insert(name, Definition::Func(HostFunction::dynamic(is_async, func).into()))
+        self.define(name, HostFunction::dynamic(is_async, func))
     }
 
     pub(in crate::component) fn define_resource(

@@ -6,6 +6,7 @@ mod imports;
 mod instantiate;
 mod linker;
 
+pub(super) use host::{HostFunction, Lowering};
 pub use imports::UnknownImportError;
 pub use instantiate::InstancePre;
 pub use linker::{Linker, LinkerInstance};

@@ -8,6 +8,7 @@ use super::planner::Planner;
 use super::{CoreDef, HostDef, Options};
 use crate::component::abi::{Flat, FuncTy, Kind, MAX_FLAT_PARAMS, Ty};
 use crate::{Result, Trap};
+use wager_compiler::module::ACCESSED_WORDS;
 use wasm_encoder::{BlockType, Catch, CodeSection, EntityType, ExportKind, ExportSection, Function, FunctionSection};
 use wasm_encoder::{GlobalType, ImportSection, InstructionSink, NameSection, TypeSection, ValType};
 
@@ -30,6 +31,7 @@ pub struct Adapters {
     imports: ImportSection,
     args: Vec<CoreDef>,
     imported_funcs: u32,
+    imported_globals: u32,
     funcs: FunctionSection,
     code: CodeSection,
 }
@@ -37,8 +39,7 @@ pub struct Adapters {
 impl Adapters {
     pub fn new(planner: &mut Planner) -> Result<Self> {
         let mut this = Self::default();
-        this.imports.import("", "", GlobalType { val_type: ValType::I32, mutable: true, shared: false });
-        this.args.push(CoreDef::Confinement);
+        this.import_global(CoreDef::Confinement);
         this.import_host(planner, &[Flat::I32], &[], HostDef::Trap)?;
         Ok(this)
     }
@@ -62,19 +63,32 @@ impl Adapters {
         self.imported_funcs - 1
     }
 
+    fn import_global(&mut self, global: CoreDef) -> u32 {
+        self.imports.import("", "", GlobalType { val_type: ValType::I32, mutable: true, shared: false });
+        self.args.push(global);
+        self.imported_globals += 1;
+        self.imported_globals - 1
+    }
+
     fn import_host(&mut self, planner: &mut Planner, params: &[Flat], results: &[Flat], func: HostDef) -> Result<u32> {
         Ok(self.import(params, results, planner.add_host_func(params, results, func)?))
     }
 
     /// Gives the name of the new adapter's export.
     pub fn add(&mut self, planner: &mut Planner, caller: Options, callee: &Lift, is_reentrant: bool) -> Result<String> {
-        let (params, results) = callee.ty.lowered();
+        let (params, results) = callee.ty.lowered_as(caller.is_async);
         let ty = self.add_type(&params, results);
         self.funcs.function(ty);
         let mut function = Function::new([(1, ValType::I32)]);
         let code = &mut function.instructions();
         if planner.may_throw {
             code.block(BlockType::Empty).try_table(BlockType::Empty, [Catch::All { label: 0 }]);
+        }
+        // The callee is a new task. Any thread of that member's that has a context is not running, and has saved it.
+        if planner.members[callee.options.member as usize].has_context && !is_reentrant {
+            for slot in 0..ACCESSED_WORDS {
+                code.i32_const(0).global_set(self.import_global(CoreDef::Context(callee.options.member, slot)));
+            }
         }
         if is_reentrant {
             raise(code, Trap::CannotEnterComponent);
@@ -143,7 +157,7 @@ impl Adapters {
 }
 
 fn has_only_scalars(ty: &FuncTy) -> bool {
-    let is_scalar = |ty: &Ty| ty.flat.len() == 1 && !matches!(ty.kind, Kind::Own(_) | Kind::Borrow(_));
+    let is_scalar = |ty: &Ty| ty.flat.len() == 1 && !ty.is_handle() && !matches!(ty.kind, Kind::FixedLengthList(_));
     ty.params.flat.len() <= MAX_FLAT_PARAMS
         && ty.has_flat_results()
         && [&ty.params, &ty.results].into_iter().flat_map(scalars).all(is_scalar)

@@ -6,8 +6,9 @@ use super::items::NamedItem;
 use super::planner::Planner;
 use super::{ComponentTy, ItemTy, Items, ModuleTy};
 use crate::component::abi::{FuncTy, Kind, ResourceIndex, Ty};
-use crate::{Error, ExternType, FuncType, GlobalType, HeapType, MemoryTypeBuilder, Mutability, RefType, Result};
-use crate::{TableType, TagType, ValType, bail, format_err};
+use crate::component::limits::MAX_LIST_BYTES;
+use crate::{ExternType, FuncType, GlobalType, HeapType, MemoryTypeBuilder, Mutability, RefType, Result};
+use crate::{TableType, TagType, ValType, bail, ensure};
 use component_parser::component_types::{
     ComponentAnyTypeId, ComponentDefinedType, ComponentDefinedTypeId, ComponentEntityType,
 };
@@ -16,10 +17,6 @@ use component_parser::types::{CoreTypeId, EntityType, Types};
 use component_parser::{AbstractHeapType, PrimitiveValType};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-
-pub fn needs_async() -> Error {
-    format_err!("the component uses the async features of the component model, which Wager does not support")
-}
 
 #[derive(Default)]
 pub struct Converted {
@@ -89,12 +86,10 @@ impl Converter<'_> {
             return Ok(ty.clone());
         }
         let func = &self.types[id];
-        if func.async_ {
-            return Err(needs_async());
-        }
         let ty = Arc::new(FuncTy {
             params: self.compound(Kind::Tuple, func.params.iter().map(|(name, ty)| (name.as_str(), Some(*ty))))?,
             results: self.compound(Kind::Tuple, func.result.map(|ty| ("", Some(ty))))?,
+            is_async: func.async_,
         });
         self.converted.funcs.insert(id, ty.clone());
         Ok(ty)
@@ -110,12 +105,20 @@ impl Converter<'_> {
             self.planner.count_name(name)?;
             converted.push((name.into(), ty.map_or(Ok(self.planner.unit.clone()), |ty| self.value(ty))?));
         }
-        Ok(Ty::new(kind, converted))
+        let ty = Ty::new(kind, converted);
+        // Only lists of a fixed length can add up to this.
+        ensure!(ty.size <= MAX_LIST_BYTES, "a value's type exceeds the maximum size of {MAX_LIST_BYTES} bytes");
+        Ok(ty)
     }
 
-    fn value(&mut self, ty: ComponentValType) -> Result<Arc<Ty>> {
+    /// The type of what a `task.return` takes.
+    pub fn results(&mut self, result: Option<ComponentValType>) -> Result<Arc<Ty>> {
+        self.compound(Kind::Tuple, result.map(|ty| ("", Some(ty)))).map(Arc::new)
+    }
+
+    pub fn value(&mut self, ty: ComponentValType) -> Result<Arc<Ty>> {
         let id = match ty {
-            ComponentValType::Primitive(ty) => return primitive(ty).map(Arc::new),
+            ComponentValType::Primitive(ty) => return Ok(primitive(ty).into()),
             ComponentValType::Type(id) => id,
         };
         if let Some(ty) = self.converted.values.get(&id) {
@@ -129,7 +132,7 @@ impl Converter<'_> {
     fn defined(&mut self, ty: &ComponentDefinedType) -> Result<Ty> {
         use ComponentDefinedType as Defined;
         match ty {
-            Defined::Primitive(ty) => primitive(*ty),
+            Defined::Primitive(ty) => Ok(primitive(*ty)),
             Defined::Record(ty) => {
                 self.compound(Kind::Record, ty.fields.iter().map(|(name, ty)| (name.as_str(), Some(*ty))))
             }
@@ -148,8 +151,11 @@ impl Converter<'_> {
             Defined::Result { ok, err, .. } => self.compound(Kind::Result, [("ok", *ok), ("err", *err)]),
             Defined::Own(id) => Ok(Ty::new(Kind::Own(self.resource(id.resource())), [])),
             Defined::Borrow(id) => Ok(Ty::new(Kind::Borrow(self.resource(id.resource())), [])),
-            Defined::FixedLengthList { .. } => bail!("Wager does not support lists of a fixed length"),
-            Defined::Future { .. } | Defined::Stream { .. } => Err(needs_async()),
+            Defined::FixedLengthList { element, length, .. } => {
+                self.compound(Kind::FixedLengthList(*length), [("", Some(*element))])
+            }
+            Defined::Future { ty, .. } => self.compound(Kind::Future, [("", *ty)]),
+            Defined::Stream { ty, .. } => self.compound(Kind::Stream, [("", *ty)]),
         }
     }
 
@@ -185,16 +191,15 @@ impl Converter<'_> {
     }
 }
 
-fn primitive(ty: PrimitiveValType) -> Result<Ty> {
+fn primitive(ty: PrimitiveValType) -> Ty {
     macro_rules! same_names {
         ($($name:ident)*) => {
             match ty {
                 $(PrimitiveValType::$name => Kind::$name,)*
-                PrimitiveValType::ErrorContext => return Err(needs_async()),
             }
         };
     }
-    Ok(Ty::new(same_names!(Bool S8 U8 S16 U16 S32 U32 S64 U64 F32 F64 Char String), []))
+    Ty::new(same_names!(Bool S8 U8 S16 U16 S32 U32 S64 U64 F32 F64 Char String ErrorContext), [])
 }
 
 fn core_value(ty: component_parser::ValType) -> Result<ValType> {

@@ -3,12 +3,15 @@
 //! Nested components, aliases and bundles of exports exist only here. Validation has checked every index and name, and
 //! the kind of what each refers to.
 
-use super::convert::{Converted, Converter, needs_async};
+use super::convert::{Converted, Converter};
+use super::intrinsics::{Declared, Operand};
 use super::items::NamedItem;
 use super::parse::{Definition, Parsed, Reference};
 use super::plan::Lift;
 use super::planner::Planner;
-use super::{ComponentTy, CoreDef, Export, ExportName, HostDef, ItemTy, LoadModule, ModuleRef, Options, Plan};
+use super::{
+    ComponentTy, CoreDef, Export, ExportName, HostDef, Intrinsic, ItemTy, LoadModule, ModuleRef, Options, Plan,
+};
 use crate::component::abi::{Encoding, Flat, FuncTy, ResourceIndex};
 use crate::component::limits::MAX_NESTING;
 use crate::component::names::NameMap;
@@ -94,7 +97,7 @@ pub fn flatten(engine: &Engine, parsed: Parsed<'_>, load_module: LoadModule<'_>)
 
     let Planner { steps, mut modules, adapter_binaries, definers, members, .. } = flattener.planner;
     for binary in adapter_binaries {
-        modules.push(load_module(ModuleBytes::Whole(binary))?);
+        modules.push(load_module(ModuleBytes::Whole(binary), &[])?);
     }
     let ty = ComponentTy { imports: flattener.imports.into(), exports: flattener.exports.into() };
     let root_ty = ItemTy::Instance(ty.exports.clone());
@@ -161,7 +164,11 @@ impl Frame<'_> {
                 CanonicalOption::Memory(index) => options.memory = Some(self.core(ExternalKind::Memory, index)),
                 CanonicalOption::Realloc(index) => options.realloc = Some(self.core(ExternalKind::Func, index)),
                 CanonicalOption::PostReturn(index) => options.post_return = Some(self.core(ExternalKind::Func, index)),
-                _ => return Err(needs_async()),
+                CanonicalOption::Async => options.is_async = true,
+                CanonicalOption::Callback(index) => options.callback = Some(self.core(ExternalKind::Func, index)),
+                CanonicalOption::CoreType(_) | CanonicalOption::Gc => {
+                    bail!("Wager has no GC types in the canonical ABI")
+                }
             }
         }
         Ok(options)
@@ -276,7 +283,7 @@ impl<'a> Flattener<'a> {
                 };
                 (ExternalKind::Func, self.planner.add_host_func(&[Flat::I32], results, func)?)
             }
-            Definition::Async => return Err(needs_async()),
+            Definition::Intrinsic(ref declared) => (ExternalKind::Func, self.intrinsic(member, declared)?),
             Definition::Import(..) | Definition::Export(..) | Definition::Instantiate { .. } => {
                 unreachable!("`instantiate` does these itself")
             }
@@ -354,18 +361,48 @@ impl<'a> Flattener<'a> {
 
     fn lower(&mut self, member: u32, func: u32, options: &[CanonicalOption]) -> Result<CoreDef> {
         let options = self.frame(member).options(member, options)?;
-        match self.frame(member).funcs[func as usize].clone() {
-            Func::Imported(func, ty) => {
-                let (params, results) = ty.lowered();
+        let func = self.frame(member).funcs[func as usize].clone();
+        let ty = match &func {
+            Func::Imported(_, ty) => ty.clone(),
+            Func::Lifted(callee) => callee.ty.clone(),
+        };
+        let (params, results) = ty.lowered_as(options.is_async);
+        self.planner.members[member as usize].may_park |= ty.is_async && !options.is_async;
+        match func {
+            Func::Imported(func, _) => {
                 self.planner.add_host_func(&params, results, HostDef::Import { func, ty: ty.clone(), options })
             }
             Func::Lifted(callee) => {
                 // Without calls between a member and those within it, no member can be entered twice.
                 let is_within = |inner, outer| self.ancestors(inner).any(|ancestor| ancestor == outer);
                 let is_reentrant = is_within(member, callee.options.member) || is_within(callee.options.member, member);
+                let is_task = ty.is_async || self.planner.members[callee.options.member as usize].has_threads;
+                if is_task && !is_reentrant {
+                    let task = HostDef::Task { caller: options, callee: Lift::clone(&callee) };
+                    return self.planner.add_host_func(&params, results, task);
+                }
                 self.planner.add_adapter(options, &callee, is_reentrant)
             }
         }
+    }
+
+    fn intrinsic(&mut self, member: u32, declared: &Declared) -> Result<CoreDef> {
+        let Declared { intrinsic, operand, ref options, ref params, ref results } = *declared;
+        let options = self.frame(member).options(member, options)?;
+        let plan = &mut self.planner.members[member as usize];
+        plan.has_context |= matches!(intrinsic, Intrinsic::ContextGet(_) | Intrinsic::ContextSet(_));
+        plan.has_threads |= intrinsic.needs_thread();
+        plan.may_park |= intrinsic.may_block() && !options.is_async;
+        let ty = match operand {
+            Operand::None => None,
+            Operand::Results(result) => Some(self.converter(member).results(result)?),
+            Operand::Type(ty) => Some(self.converter(member).value(ty)?),
+            Operand::Table(index) => {
+                let table = self.frame(member).core(ExternalKind::Table, index);
+                return self.planner.add_host_func(params, results, HostDef::NewThread(member, table));
+            }
+        };
+        self.planner.add_host_func(params, results, HostDef::Intrinsic(intrinsic, ty, options))
     }
 
     fn core_instance(&mut self, member: u32, instance: &component_parser::Instance<'a>) -> Result<CoreInstance<'a>> {
@@ -393,7 +430,11 @@ impl<'a> Flattener<'a> {
                         ty.imports.iter().map(|((module, name), _)| import(module, name)).collect::<Result<_>>()
                     }
                     ModuleRef::Static(_) => {
-                        loaded.iter().flat_map(|it| it.imports()).map(|it| import(it.module(), it.name())).collect()
+                        let words = loaded.as_ref().map_or(0, |it| it.vm().info().accessed_words());
+                        let imports: Vec<_> = loaded.iter().flat_map(|it| it.imports()).collect();
+                        let own =
+                            imports[..imports.len() - words as usize].iter().map(|it| import(it.module(), it.name()));
+                        own.chain((0..words).map(|slot| Ok(CoreDef::Context(member, slot)))).collect()
                     }
                 }?;
                 Ok(CoreInstance::Made(self.planner.instantiate(module.clone(), imports)?, module))

@@ -3,6 +3,7 @@
 //! Types other than resources leave no definition: the validator has resolved them wherever they are used.
 
 use super::budget::Budget;
+use super::intrinsics::Declared;
 use crate::error::Context as _;
 use crate::{Engine, Module, Result, bail, ensure};
 use component_parser::WasmFeatures;
@@ -34,48 +35,20 @@ pub enum Definition<'a> {
     Component(usize),
     Import(&'a str, ComponentItem),
     Export(&'a str, Reference, ComponentItem),
-    Instantiate {
-        component: u32,
-        args: Vec<(&'a str, Reference)>,
-        ty: ComponentEntityType,
-    },
+    Instantiate { component: u32, args: Vec<(&'a str, Reference)>, ty: ComponentEntityType },
     Bundle(Vec<(&'a str, Reference)>),
     CoreInstance(component_parser::Instance<'a>),
-    Alias {
-        instance: u32,
-        name: &'a str,
-    },
-    CoreAlias {
-        kind: ExternalKind,
-        instance: u32,
-        name: &'a str,
-    },
-    OuterModule {
-        count: u32,
-        index: u32,
-    },
-    OuterComponent {
-        count: u32,
-        index: u32,
-    },
-    Resource {
-        id: ResourceId,
-        destructor: Option<u32>,
-    },
-    Lift {
-        core: u32,
-        ty: ComponentFuncTypeId,
-        options: Box<[CanonicalOption]>,
-    },
-    Lower {
-        func: u32,
-        options: Box<[CanonicalOption]>,
-    },
+    Alias { instance: u32, name: &'a str },
+    CoreAlias { kind: ExternalKind, instance: u32, name: &'a str },
+    OuterModule { count: u32, index: u32 },
+    OuterComponent { count: u32, index: u32 },
+    Resource { id: ResourceId, destructor: Option<u32> },
+    Lift { core: u32, ty: ComponentFuncTypeId, options: Box<[CanonicalOption]> },
+    Lower { func: u32, options: Box<[CanonicalOption]> },
     ResourceNew(ResourceId),
     ResourceRep(ResourceId),
     ResourceDrop(ResourceId),
-    /// A valid definition that cannot be instantiated.
-    Async,
+    Intrinsic(Declared),
 }
 
 pub struct Parsed<'a> {
@@ -186,8 +159,13 @@ fn read_section<'a>(payload: Payload<'a>, types: TypesRef<'_>, definitions: &mut
             }
         }
         Payload::ComponentCanonicalSection(section) => {
-            for function in section {
-                definitions.push(read_canonical(function?, types)?);
+            let functions = section.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let is_core = |function: &CanonicalFunction| !matches!(function, CanonicalFunction::Lift { .. });
+            let mut index = types.function_count() - functions.iter().filter(|it| is_core(it)).count() as u32;
+            for function in functions {
+                let count = u32::from(is_core(&function));
+                definitions.push(read_canonical(function, types, index)?);
+                index += count;
             }
         }
         Payload::ComponentImportSection(section) => {
@@ -232,7 +210,8 @@ fn read_alias(alias: ComponentAlias<'_>) -> Option<Definition<'_>> {
     })
 }
 
-fn read_canonical<'a>(function: CanonicalFunction, types: TypesRef<'_>) -> Result<Definition<'a>> {
+/// `index` is that of the core function, if it defines one.
+fn read_canonical<'a>(function: CanonicalFunction, types: TypesRef<'_>, index: u32) -> Result<Definition<'a>> {
     Ok(match function {
         CanonicalFunction::Lift { core_func_index, type_index, options } => {
             match types.component_any_type_at(type_index) {
@@ -244,7 +223,7 @@ fn read_canonical<'a>(function: CanonicalFunction, types: TypesRef<'_>) -> Resul
         CanonicalFunction::ResourceNew { resource: index } => Definition::ResourceNew(resource(types, index)?),
         CanonicalFunction::ResourceRep { resource: index } => Definition::ResourceRep(resource(types, index)?),
         CanonicalFunction::ResourceDrop { resource: index } => Definition::ResourceDrop(resource(types, index)?),
-        _ => Definition::Async,
+        _ => Definition::Intrinsic(Declared::read(function, types, index)?),
     })
 }
 

@@ -1,7 +1,7 @@
 //! What is left of a component once it is flattened. Instantiation runs the steps in order.
 
-use super::{ComponentTy, ItemTy};
-use crate::component::abi::{Encoding, FuncTy, ResourceIndex};
+use super::{ComponentTy, Intrinsic, ItemTy};
+use crate::component::abi::{Encoding, FuncTy, ResourceIndex, Ty};
 use crate::component::names::NameMap;
 use crate::{FuncType, Module, ModuleExport};
 use std::sync::Arc;
@@ -17,7 +17,17 @@ pub struct Plan {
     pub exports: Vec<(Export, ItemTy)>,
     /// For each resource, the member that defines it, unless it is imported.
     pub definers: Vec<Option<u32>>,
-    pub members: u32,
+    pub members: Vec<MemberPlan>,
+}
+
+/// What the built-ins and the imports of a member ask of the calls into it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MemberPlan {
+    pub has_context: bool,
+    /// Whether its code can block, and so must run on a fiber of its own.
+    pub may_park: bool,
+    /// Whether it has cooperative threads, so that even a call that is not async is a task.
+    pub has_threads: bool,
 }
 
 impl Plan {
@@ -57,6 +67,8 @@ pub enum CoreDef {
     Host(u32),
     /// The global that says whether calls out are forbidden.
     Confinement,
+    /// The global that holds this slot of the context of a member's running thread.
+    Context(u32, u32),
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +85,15 @@ pub struct Options {
     pub realloc: Option<CoreDef>,
     pub post_return: Option<CoreDef>,
     pub encoding: Encoding,
+    pub is_async: bool,
+    pub callback: Option<CoreDef>,
+}
+
+impl Options {
+    /// The core functions among them.
+    pub fn funcs(&self) -> impl Iterator<Item = &CoreDef> {
+        [&self.realloc, &self.post_return, &self.callback].into_iter().flatten()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -93,6 +114,15 @@ pub enum HostDef {
     ResourceNew(u32, ResourceIndex),
     ResourceRep(u32, ResourceIndex),
     ResourceDrop(u32, ResourceIndex),
+    /// A function of another member's that runs as a task, lowered.
+    Task {
+        caller: Options,
+        callee: Lift,
+    },
+    /// With the type that it names, if any.
+    Intrinsic(Intrinsic, Option<Arc<Ty>>, Options),
+    /// `thread.new-indirect`, with its member and its table.
+    NewThread(u32, CoreDef),
     /// For an adapter: turns the caller's arguments into the callee's.
     Arguments {
         ty: Arc<FuncTy>,

@@ -4,7 +4,7 @@
 
 use super::adapter::Adapters;
 use super::plan::Lift;
-use super::{CoreDef, ExportName, HostDef, ModuleRef, Options, Step};
+use super::{CoreDef, ExportName, HostDef, MemberPlan, ModuleRef, Options, Step};
 use crate::component::abi::{Flat, Kind, ResourceIndex, Ty};
 use crate::component::limits::{MAX_DEFINITIONS, MAX_INSTANCES};
 use crate::{Engine, FuncType, Module, Result, ValType, ensure};
@@ -17,7 +17,7 @@ pub struct Planner {
     /// They are numbered after the modules.
     pub adapter_binaries: Vec<Vec<u8>>,
     pub definers: Vec<Option<u32>>,
-    pub members: u32,
+    pub members: Vec<MemberPlan>,
     pub unit: Arc<Ty>,
     /// Whether a core module could throw, so that adapters must catch.
     pub may_throw: bool,
@@ -38,7 +38,7 @@ impl Planner {
             modules,
             adapter_binaries: Vec::new(),
             definers: Vec::new(),
-            members: 0,
+            members: Vec::new(),
             unit: Ty::new(Kind::Tuple, []).into(),
             core_instances: 0,
             made_host_funcs: 0,
@@ -64,15 +64,15 @@ impl Planner {
     }
 
     fn ensure_room_for_instance(&self) -> Result<()> {
-        let instances = (self.members + self.core_instances) as usize;
+        let instances = self.members.len() + self.core_instances as usize;
         ensure!(instances < MAX_INSTANCES, "the component makes more than {MAX_INSTANCES} instances");
         Ok(())
     }
 
     pub fn add_member(&mut self) -> Result<u32> {
         self.ensure_room_for_instance()?;
-        self.members += 1;
-        Ok(self.members - 1)
+        self.members.push(MemberPlan::default());
+        Ok(self.members.len() as u32 - 1)
     }
 
     pub fn add_resource(&mut self, definer: Option<u32>) -> ResourceIndex {
@@ -95,8 +95,10 @@ impl Planner {
     }
 
     pub fn add_host_func(&mut self, params: &[Flat], results: &[Flat], func: HostDef) -> Result<CoreDef> {
-        if let HostDef::Import { options, .. } = &func {
-            self.flush_for(&options.realloc)?;
+        match &func {
+            HostDef::Import { options, .. } | HostDef::Intrinsic(_, _, options) => self.flush_for(options.funcs())?,
+            HostDef::Task { caller, callee } => self.flush_for_call(caller, callee)?,
+            _ => {}
         }
         let value = |flat: &Flat| match flat {
             Flat::I32 => ValType::I32,
@@ -113,8 +115,7 @@ impl Planner {
     pub fn add_adapter(&mut self, caller: Options, callee: &Lift, is_reentrant: bool) -> Result<CoreDef> {
         // An adapter takes as long to load as this many other definitions.
         self.count(32)?;
-        let options = [&caller.realloc, &callee.options.realloc, &callee.options.post_return];
-        self.flush_for(options.into_iter().flatten().chain([&callee.core]))?;
+        self.flush_for_call(&caller, callee)?;
         let mut adapters = match self.adapters.take() {
             Some(adapters) => adapters,
             None => Adapters::new(self)?,
@@ -125,11 +126,15 @@ impl Planner {
         Ok(CoreDef::Export { instance: self.core_instances, name: ExportName::Text(name.into()) })
     }
 
+    fn flush_for_call(&mut self, caller: &Options, callee: &Lift) -> Result<()> {
+        self.flush_for(caller.funcs().chain(callee.options.funcs()).chain([&callee.core]))
+    }
+
     fn flush_for<'a>(&mut self, needed: impl IntoIterator<Item = &'a CoreDef>) -> Result<()> {
         let is_held_back = |item: &CoreDef| match *item {
             CoreDef::Export { instance, .. } => instance == self.core_instances,
             CoreDef::Host(index) => index >= self.made_host_funcs,
-            CoreDef::Confinement => false,
+            CoreDef::Confinement | CoreDef::Context(..) => false,
         };
         if needed.into_iter().any(is_held_back) { self.flush() } else { Ok(()) }
     }

@@ -89,9 +89,9 @@ impl ComponentFunc {
         func::typecheck::<Params, Results>(&self.0, &self.1)
     }
 
-    /// Whether it is an `async` function, which Wager does not support.
+    /// Whether it is an `async` function.
     pub fn async_(&self) -> bool {
-        false
+        self.0.is_async
     }
 
     /// The names and types of the parameters.

@@ -5,6 +5,7 @@ mod values;
 
 pub use items::{Component, ComponentExtern, ComponentFunc, ComponentInstance, ComponentItem, Module};
 pub use values::{Case, Enum, Field, Flags, List, Map, OptionType, Record, ResultType, Tuple, Type, Variant};
+pub use values::{FixedLengthList, FutureType, StreamType};
 
 use super::abi::ResourceIndex;
 use crate::vm::StoreId;

@@ -33,6 +33,10 @@ pub enum Type {
     Flags(Flags),
     Own(ResourceType),
     Borrow(ResourceType),
+    Future(FutureType),
+    Stream(StreamType),
+    ErrorContext,
+    FixedLengthList(FixedLengthList),
 }
 
 impl Type {
@@ -63,6 +67,10 @@ impl Type {
             Kind::Flags => Self::Flags(Flags(compound())),
             Kind::Own(resource) => Self::Own(resources[resource.0 as usize]),
             Kind::Borrow(resource) => Self::Borrow(resources[resource.0 as usize]),
+            Kind::Future => Self::Future(FutureType(compound())),
+            Kind::Stream => Self::Stream(StreamType(compound())),
+            Kind::ErrorContext => Self::ErrorContext,
+            Kind::FixedLengthList(_) => Self::FixedLengthList(FixedLengthList(compound())),
         }
     }
 }
@@ -116,8 +124,9 @@ impl Compound {
 
 impl PartialEq for Compound {
     fn eq(&self, other: &Self) -> bool {
-        self.names().eq(other.names())
-            && (0..self.ty.members.len()).all(|index| self.member(index) == other.member(index))
+        self.ty.equals_with(&other.ty, &|ours, theirs| {
+            self.resources[ours.0 as usize] == other.resources[theirs.0 as usize]
+        })
     }
 }
 
@@ -147,6 +156,9 @@ compounds! {
     OptionType "option",
     ResultType "result",
     Flags "flags",
+    FutureType "future",
+    StreamType "stream",
+    FixedLengthList "list<T, N>",
 }
 
 /// A field of a [`Record`].
@@ -171,6 +183,33 @@ impl List {
     /// The type of the elements.
     pub fn ty(&self) -> Type {
         self.0.member(0)
+    }
+}
+
+impl FixedLengthList {
+    /// The type of the elements.
+    pub fn ty(&self) -> Type {
+        self.0.member(0)
+    }
+
+    /// The number of elements.
+    #[expect(clippy::len_without_is_empty, reason = "no such list is empty")]
+    pub fn len(&self) -> u32 {
+        if let Kind::FixedLengthList(len) = self.0.ty.kind { len } else { unreachable!("it was made for that kind") }
+    }
+}
+
+impl FutureType {
+    /// The type of the value, if there is one.
+    pub fn ty(&self) -> Option<Type> {
+        self.0.payload(0)
+    }
+}
+
+impl StreamType {
+    /// The type of the items, if they have one.
+    pub fn ty(&self) -> Option<Type> {
+        self.0.payload(0)
     }
 }
 

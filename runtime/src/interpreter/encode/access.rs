@@ -158,7 +158,7 @@ impl Encoder<'_> {
         if let Some(copy) = self.source.layout.global_copy(&self.source.info, global) {
             return Location::InContext(copy);
         }
-        let is_imported = global.as_u32() < self.source.info.imported.globals;
+        let is_imported = self.source.info.is_imported_global(global);
         if is_imported { Location::ImportedGlobal(offset) } else { Location::InContext(offset) }
     }
 

@@ -9,7 +9,7 @@ use crate::vm::ModuleBytes;
 use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use wager_compiler::module::{Bodies, MAX_MODULE_BYTES, Printable};
+use wager_compiler::module::{Accessor, Bodies, MAX_MODULE_BYTES, Printable};
 
 /// Where a serialized module comes from. Whoever makes one vouches for the machine code in it.
 pub(crate) enum Serialized<'a> {
@@ -75,10 +75,10 @@ impl StoredModule {
         Self(stored.map(|stored| ModuleCache::new(None, key, Some(stored), None)))
     }
 
-    pub fn load(self, settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loaded> {
+    pub fn load(self, settings: &Settings, bytes: &mut ModuleBytes, accessors: &[Accessor]) -> Result<Loaded> {
         match self.0.as_ref().and_then(|entry| entry.decode(bytes.all(), Bodies::Trust)) {
             Some(info) => Ok(Loaded { info, unread: None, entry: self.0 }),
-            None => load(settings, bytes),
+            None => load(settings, bytes, accessors),
         }
     }
 }

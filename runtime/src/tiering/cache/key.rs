@@ -3,6 +3,7 @@
 use crate::settings::Settings;
 use std::fmt;
 use std::sync::OnceLock;
+use wager_compiler::module::Accessor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Key(pub blake3::Hash);
@@ -27,6 +28,14 @@ impl Key {
     #[cfg(feature = "component-model")]
     pub fn of_serialized_part(settings: &Settings, header: &[u8], index: u32) -> Self {
         Self::of_serialized(settings, &[header, &index.to_le_bytes()].concat())
+    }
+
+    /// The same module has other code if it is known to import these.
+    pub fn with_accessors(self, accessors: &[Accessor]) -> Self {
+        if accessors.is_empty() {
+            return self;
+        }
+        Self(blake3::keyed_hash(self.0.as_bytes(), format!("{accessors:?}").as_bytes()))
     }
 
     fn of(

@@ -11,7 +11,7 @@ use crate::sys::PrivateDir;
 use crate::vm::{ModuleBytes, ModuleSource, Outline, UnreadBodies};
 use anyhow::{Result, ensure};
 use std::sync::Arc;
-use wager_compiler::module::{Bodies, FEATURES, ModuleInfo};
+use wager_compiler::module::{Accessor, Bodies, FEATURES, ModuleInfo};
 
 /// A valid module.
 pub(crate) struct Loaded {
@@ -21,12 +21,12 @@ pub(crate) struct Loaded {
     pub entry: Option<ModuleCache>,
 }
 
-pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loaded> {
+pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes, accessors: &[Accessor]) -> Result<Loaded> {
     ensure!(
         !container::is_container(bytes.all()),
         "this is a serialized module, which holds machine code: if you trust it, load it with `Module::deserialize`"
     );
-    let mut entry = ModuleCache::find(settings, bytes);
+    let mut entry = ModuleCache::find(settings, bytes, accessors);
     if let Some((info, unread)) = entry.as_ref().and_then(|entry| entry.recognize_file(bytes)) {
         return Ok(Loaded { info, unread: Some(unread), entry });
     }
@@ -46,13 +46,14 @@ pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes) -> Result<Loade
 }
 
 impl ModuleCache {
-    fn find(settings: &Settings, bytes: &ModuleBytes) -> Option<Self> {
+    fn find(settings: &Settings, bytes: &ModuleBytes, accessors: &[Accessor]) -> Option<Self> {
         // Stored code has no stages to show.
         let directory = settings.cache_dir.clone().filter(|_| settings.dump.is_empty())?;
         let key = match bytes.unread_code() {
             Some(code) => Key::new(settings, &bytes.all()[..code.start], Some((bytes.all().len(), code.len()))),
             None => Key::new(settings, bytes.all(), None),
-        }?;
+        }?
+        .with_accessors(accessors);
         let file = PrivateDir::open(&directory).and_then(|dir| dir.open_file(&directory::file_name(key), false));
         let stored = file.ok().and_then(|file| Archive::open(Medium::File { file, start: 0 }, key));
         Some(Self::new(Some(directory), key, stored, bytes.unread_code().and(bytes.identity())))

@@ -156,7 +156,6 @@ fn post_return_runs_after_the_result_is_read() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "async")]
 #[test]
 fn an_async_call_may_wait_in_an_import_and_yield_in_realloc() -> Result<()> {
     use std::task::{Context, Poll, Waker};

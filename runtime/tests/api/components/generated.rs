@@ -153,7 +153,10 @@ fn value(rng: &mut Rng, ty: &Type) -> Val {
         Type::Result(result) if rng.bool() => Val::Result(Ok(payload(rng, result.ok()))),
         Type::Result(result) => Val::Result(Err(payload(rng, result.err()))),
         Type::Flags(flags) => Val::Flags(flags.names().filter(|_| rng.bool()).map(String::from).collect()),
-        Type::Own(_) | Type::Borrow(_) => unreachable!("no resources are generated"),
+        Type::FixedLengthList(list) => Val::FixedLengthList((0..list.len()).map(|_| value(rng, &list.ty())).collect()),
+        Type::Own(_) | Type::Borrow(_) | Type::Future(_) | Type::Stream(_) | Type::ErrorContext => {
+            unreachable!("no handles are generated")
+        }
     }
 }
 

@@ -82,7 +82,7 @@ impl Builder<'_, '_> {
     /// linker has set.
     pub fn expected_global(&self, global: GlobalIndex) -> Option<u64> {
         let visit = self.visit();
-        if global.as_u32() < self.module.imported.globals && visit.region.recording.stack_pointer != Some(global) {
+        if self.module.is_imported_global(global) && visit.region.recording.stack_pointer != Some(global) {
             return self.steady_value().filter(|_| !visit.region.is_wary());
         }
         self.steady_value().filter(|_| visit.current.is_some_and(|segment| visit.region.may_fix_frames(segment)))

@@ -88,7 +88,7 @@ impl Builder<'_, '_> {
     /// Returns whether the instruction is one that reads or writes contents.
     pub fn access_contents(&mut self, instr: &Instr) -> Built<bool> {
         let module = self.module;
-        let is_imported = |global: GlobalIndex| global.as_u32() < module.imported.globals;
+        let is_imported = |global: GlobalIndex| module.is_imported_global(global);
         match *instr {
             Instr::Load { dst, place, address } if place.memory.as_u32() == 0 => self.load(dst, place, address)?,
             Instr::Store { place, address, value } if place.memory.as_u32() == 0 => {
