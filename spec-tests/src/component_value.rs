@@ -47,7 +47,6 @@ fn convert(value: &WastVal<'_>) -> Val {
         WastVal::Char(value) => Val::Char(*value),
         WastVal::String(text) => Val::String(text.to_string()),
         WastVal::List(items) => Val::List(items.iter().map(convert).collect()),
-        WastVal::Map(entries) => Val::Map(entries.iter().map(|(key, value)| (convert(key), convert(value))).collect()),
         WastVal::Record(fields) => {
             Val::Record(fields.iter().map(|(name, value)| (name.to_string(), convert(value))).collect())
         }

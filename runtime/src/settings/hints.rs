@@ -144,7 +144,7 @@ hints! {
         native_unwind_info: bool = false, "compiled code always keeps frame pointers, and has no unwind tables";
         metadata_for_internal_asserts: bool = false, "there is no such metadata";
         metadata_for_gc_heap_corruption: bool = false, "there is no such metadata";
-        concurrency_support: bool = false, "it concerns components";
+        concurrency_support: bool = true, "the scheduler costs nothing until a component uses it";
     }
     dropped {
         async_support: bool, "every engine takes async calls";

@@ -7,6 +7,7 @@ mod linking;
 mod pool;
 mod resources;
 mod stored;
+mod tasks;
 #[cfg(feature = "wave")]
 mod wave;
 
