@@ -26,3 +26,16 @@ fn call_with_string(engine: &Engine) -> Result<Task> {
         Ok(())
     }))
 }
+
+/// Calls an export of `async.wat`, which takes so many steps and gives `unit` for each.
+fn async_steps(name: &str, unit: u32) -> Result<Task> {
+    let engine = Engine::new(Config::new().wasm_component_model_async(true))?;
+    let mut store = Store::new(&engine, ());
+    let component = api::component::Component::new(&engine, include_str!("async.wat"))?;
+    let instance = finish(api::component::Linker::new(&engine).instantiate_async(&mut store, &component)).0?;
+    let run = instance.get_typed_func::<(u32,), (u32,)>(&mut store, name)?;
+    Ok(Box::new(move |count| {
+        ensure!(finish(run.call_async(&mut store, (count,))).0? == (count * unit,), "wrong count");
+        Ok(())
+    }))
+}

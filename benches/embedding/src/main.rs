@@ -12,7 +12,7 @@ const ROUNDS: usize = 21;
 type Task = Box<dyn FnMut(u32) -> Result<()>>;
 
 /// What each runtime's tasks do, and how many times in a round.
-const TASKS: [(&str, u32); 9] = [
+const TASKS: [(&str, u32); 12] = [
     ("typed call into Wasm", 1_000_000),
     ("call out to the host", 2_000_000),
     ("instantiate and drop", 2_000),
@@ -22,6 +22,9 @@ const TASKS: [(&str, u32); 9] = [
     ("yield for an epoch", 200_000),
     ("between components", 5_000_000),
     ("component with string", 200_000),
+    ("async between them", 50_000),
+    ("the same, with a wait", 20_000),
+    ("4 KiB of a stream", 20_000),
 ];
 
 /// Polls a future to its end, and counts the times that it was pending.

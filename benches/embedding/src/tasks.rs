@@ -12,7 +12,7 @@ const CALLS: &str = r#"(module
     (loop (br_if 0 (i32.lt_u (local.tee $count (call $add (local.get $count) (i32.const 1))) (local.get $limit))))
     (local.get $count)))"#;
 
-pub fn tasks(path: &str) -> Result<[Task; 9]> {
+pub fn tasks(path: &str) -> Result<[Task; crate::TASKS.len()]> {
     let engine = Engine::default();
     Ok([
         call_in(&engine)?,
@@ -24,6 +24,9 @@ pub fn tasks(path: &str) -> Result<[Task; 9]> {
         yield_for_epoch()?,
         call_between_components(&engine)?,
         call_with_string(&engine)?,
+        async_steps("count", 1)?,
+        async_steps("count-later", 1)?,
+        async_steps("consume", 4096)?,
     ])
 }
 
