@@ -50,7 +50,9 @@ def main() -> None:
         ours = [wager, "run", component, arguments.long]
         for _ in range(2):
             timed(ours, env)
-        compare("Later", [[wasmtime, "run", "--allow-precompiled", precompiled, arguments.long], ours], env, arguments.runs)
+        compare(
+            "Later", [[wasmtime, "run", "--allow-precompiled", precompiled, arguments.long], ours], env, arguments.runs
+        )
 
 
 if __name__ == "__main__":
