@@ -33,6 +33,7 @@ pub struct Settings {
     pub unknown_imports_default: bool,
     pub no_wasi: bool,
     pub no_preview0: bool,
+    pub no_p3: bool,
     pub no_wasi_threads: bool,
     pub inherits_env: bool,
     pub no_stdin: bool,

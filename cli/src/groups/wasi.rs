@@ -15,6 +15,7 @@ pub static GROUP: Group = Group { short: 'S', long: "wasi", about: "Parts of WAS
     sets("common", Switch(|it, on| it.no_wasi = !on), "the old name of `cli`"),
     sets("cli", Switch(|it, on| it.no_wasi = !on), "WASI at all; on by default"),
     sets("preview0", Switch(|it, on| it.no_preview0 = !on), "the imports of `wasi_unstable`; on by default"),
+    sets("p3", Switch(|it, on| it.no_p3 = !on), "WASI 0.3; on by default"),
     sets("threads", Switch(|it, on| it.no_wasi_threads = !on), "wasi-threads; on by default"),
     sets("inherit-env", Switch(|it, on| it.inherits_env = on), "pass on all variables, under those of --env"),
     sets("inherit-stdin", Switch(|it, on| it.no_stdin = !on), "on by default; otherwise the guest's input is empty"),
@@ -37,7 +38,6 @@ pub static GROUP: Group = Group { short: 'S', long: "wasi", about: "Parts of WAS
 
     hint("preview2", Form::Switch, "there is one implementation of preview 1"),
     hint("cli-exit-with-code", Form::Switch, "a component can always exit with a code"),
-    hint("p3", Form::Switch, "a component that needs WASI 0.3 is refused"),
 
     absent("tls", "Wager has no wasi-tls"),
     absent("nn", NO_NN),

@@ -1,4 +1,4 @@
-//! `wager run` for a component: links it with WASI 0.2, and runs it as a command or calls one of its functions.
+//! `wager run` for a component: links it with WASI, and runs it as a command or calls one of its functions.
 
 use super::wave::{self, Function};
 use super::{Options, cannot_instantiate, ended_guest, print};
@@ -10,16 +10,16 @@ use anyhow::{Context, anyhow, ensure};
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Once;
-use wager::component::{Component, Linker, ResourceTable, UnknownImportError, Val};
+use wager::component::{Component, ComponentExportIndex, Linker, ResourceTable, UnknownImportError, Val};
 use wager::wasi::http::{self, WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
-use wager::wasi::p2;
-use wager::wasi::p2::bindings::sync::{Command, LinkOptions};
+use wager::wasi::p2::bindings::LinkOptions;
 use wager::wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
+use wager::wasi::{p2, p3};
 use wager::{Error, Result, Store};
 
-/// Any version that is compatible with these will do.
-const COMMAND: &str = "wasi:cli/run@0.2.0";
-const HANDLER: &str = "wasi:http/incoming-handler@0.2.0";
+/// Any version that is compatible with these will do. A component that exports both is run by the first.
+const COMMANDS: [&str; 2] = ["wasi:cli/run@0.3.0", "wasi:cli/run@0.2.0"];
+const HANDLERS: [&str; 2] = ["wasi:http/handler@0.3.0", "wasi:http/incoming-handler@0.2.0"];
 
 /// The packages that `-S cli` stands for.
 const PACKAGES: [&str; 6] = ["wasi:cli", "wasi:clocks", "wasi:filesystem", "wasi:io", "wasi:random", "wasi:sockets"];
@@ -88,7 +88,9 @@ pub fn execute(options: &Options, component: &Component, wasi: WasiCtx, on_load:
 fn run(options: &Options, component: &Component, store: &mut Store<Host>, on_load: OnLoad<'_>) -> Result<()> {
     let keys = options.engine.keys();
     let call = options.invoke.as_deref().map(|text| wave::parse_call(component, text)).transpose()?;
-    if call.is_none() && component.get_export_index(None, COMMAND).is_none() {
+    let commands = if keys.no_p3 { &COMMANDS[1..] } else { &COMMANDS };
+    let command = find_export(component, commands).and_then(|it| component.get_export_index(Some(&it), "run"));
+    if call.is_none() && command.is_none() {
         return Err(no_command(options, component));
     }
     let linker = ManuallyDrop::new(link(options, component)?);
@@ -99,8 +101,9 @@ fn run(options: &Options, component: &Component, store: &mut Store<Host>, on_loa
     let watchdog = options.start_clock(store, |host| &mut host.limiter)?;
     let instance = linked.instantiate(&mut *store).map_err(unusable)?;
     let Some((function, arguments)) = call else {
-        let command = Command::new(&mut *store, &instance).map_err(unusable)?;
-        return command.wasi_cli_run().call_run(store)?.map_err(|()| I32Exit(1).into());
+        let index = command.context("the component is not a command")?;
+        let run = instance.get_typed_func::<(), (Result<(), ()>,)>(&mut *store, &index).map_err(unusable)?;
+        return run.call(store, ())?.0.map_err(|()| I32Exit(1).into());
     };
     let mut results = vec![Val::Bool(false); function.ty.results().len()];
     let func = instance.get_func(&mut *store, function.index).context("the instance lacks the function")?;
@@ -110,9 +113,22 @@ fn run(options: &Options, component: &Component, store: &mut Store<Host>, on_loa
     print(wave::show(results.pop())? + "\n")
 }
 
+fn find_export(component: &Component, names: &[&str]) -> Option<ComponentExportIndex> {
+    names.iter().find_map(|name| component.get_export_index(None, *name))
+}
+
+fn is_p3(import: &str) -> bool {
+    import.starts_with("wasi:") && import.contains("@0.3.")
+}
+
 fn link(options: &Options, component: &Component) -> Result<Linker<Host>> {
     let keys = options.engine.keys();
     let mut linker = Linker::new(component.engine());
+    // Defining it takes time, which other components should not pay.
+    let has_p3 = !keys.no_p3 && component.component_type().imports(component.engine()).any(|(name, _)| is_p3(name));
+    if has_p3 && !keys.no_wasi {
+        p3::add_to_linker(&mut linker)?;
+    }
     if !keys.no_wasi {
         let mut unstable = LinkOptions::default();
         unstable.network_error_code(keys.has_network_error_code);
@@ -134,6 +150,7 @@ pub fn name_flag(error: Error, keys: &Settings) -> Error {
     let Some(missing) = error.downcast_ref::<UnknownImportError>() else { return error };
     let advice = match missing.import().split('/').next() {
         Some(package) if keys.no_wasi && PACKAGES.contains(&package) => "grant it with `-S cli`",
+        _ if keys.no_p3 && is_p3(missing.import()) => "grant it with `-S p3`",
         Some("wasi:http") => "grant it with `-S http`, or with --allow-http for some hosts",
         _ => "to run without it until it is called, pass `-W unknown-imports-trap`",
     };
@@ -141,9 +158,12 @@ pub fn name_flag(error: Error, keys: &Settings) -> Error {
 }
 
 fn no_command(options: &Options, component: &Component) -> Error {
-    let advice = match component.get_export_index(None, HANDLER) {
+    let advice = match find_export(component, &HANDLERS) {
+        _ if options.engine.keys().no_p3 && find_export(component, &COMMANDS[..1]).is_some() => {
+            return anyhow!("`{}` is a command of WASI 0.3; grant that with `-S p3`", options.title());
+        }
         Some(_) => "it handles HTTP requests, so run it with `wager serve`".to_owned(),
         None => wave::advice(&Function::all(component)),
     };
-    anyhow!("`{}` does not export `wasi:cli/run` in a version 0.2: {advice}", options.title())
+    anyhow!("`{}` does not export `wasi:cli/run` in a version 0.2 or 0.3: {advice}", options.title())
 }

@@ -276,6 +276,8 @@ impl WasiCtxBuilder {
             may_block_on_files,
             #[cfg(all(feature = "component-model", feature = "wasi-async"))]
             p2: Default::default(),
+            #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+            p3: Default::default(),
         }
     }
 

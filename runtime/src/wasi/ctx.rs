@@ -28,6 +28,8 @@ pub struct WasiCtx {
     pub(super) may_block_on_files: bool,
     #[cfg(all(feature = "component-model", feature = "wasi-async"))]
     pub(super) p2: super::p2::State,
+    #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+    pub(super) p3: super::p3::State,
 }
 
 impl WasiCtx {

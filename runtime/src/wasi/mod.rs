@@ -57,12 +57,18 @@ mod stdio;
 mod transfer;
 mod waiter;
 
+// What the interfaces of 0.2 and 0.3 have in common.
+#[cfg(all(feature = "component-model", feature = "wasi-async"))]
+mod host;
+
 // A face on it for each version or proposal.
 #[cfg(feature = "wasi-http")]
 pub mod http;
 pub mod p0;
 pub mod p1;
 pub mod p2;
+#[cfg(all(feature = "component-model", feature = "wasi-async"))]
+pub mod p3;
 pub mod threads;
 
 #[cfg(feature = "component-model")]

@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+#[derive(Clone)]
 pub(super) enum Reader {
     Direct(DirectReader),
     #[cfg(feature = "wasi-async")]
@@ -82,7 +83,7 @@ impl Reader {
 }
 
 impl DirectReader {
-    fn file(&self) -> Option<&File> {
+    pub fn file(&self) -> Option<&Arc<File>> {
         match self {
             Self::Empty | Self::Memory(_) => None,
             Self::File(file) | Self::FileAt(file, _) | Self::Socket(file, ..) => Some(file),
@@ -107,6 +108,7 @@ impl DirectReader {
     }
 }
 
+#[derive(Clone)]
 pub(super) enum Writer {
     Direct(DirectWriter),
     #[cfg(feature = "wasi-async")]
@@ -156,7 +158,7 @@ impl Writer {
 }
 
 impl DirectWriter {
-    fn file(&self) -> Option<&File> {
+    pub fn file(&self) -> Option<&Arc<File>> {
         match self {
             Self::Discard | Self::Memory(_) => None,
             Self::File(file) | Self::FileAt(file, _) => Some(file),
@@ -200,7 +202,7 @@ impl DirectWriter {
 
 /// Makes one attempt at a transfer. If that would have had to wait, this waits instead, and gives nothing.
 async fn attempt<T: Send + 'static>(
-    file: Option<&File>,
+    file: Option<&Arc<File>>,
     events: PollFlags,
     waiter: &Waiter,
     transfer: impl FnOnce(&Waiter) -> Outcome<T> + Send + 'static,

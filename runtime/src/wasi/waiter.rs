@@ -24,11 +24,13 @@ const LONGEST_POLL: Duration = Duration::from_secs(24 * 60 * 60);
 /// How late a guest that waits for another thread may notice an interrupt.
 const BETWEEN_CHECKS: Duration = Duration::from_millis(5);
 
+#[derive(Clone)]
 pub(super) struct Waiter {
     pub interruption: Option<Interruption>,
     pub mode: Mode,
 }
 
+#[derive(Clone)]
 pub(super) enum Mode {
     /// The thread is the guest's to block.
     Blocking,

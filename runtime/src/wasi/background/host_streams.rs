@@ -4,6 +4,7 @@ use super::runtime::with_runtime;
 use crate::format_err;
 use crate::wasi::cli::{StdinStream, StdoutStream};
 use crate::wasi::failure::{Failure, Outcome};
+use crate::wasi::lock;
 use crate::wasi::p2::{DynInputStream, DynOutputStream, StreamError};
 use bytes::Bytes;
 use rustix::io::Errno;
@@ -20,27 +21,28 @@ pub(in crate::wasi) type HostOutput = HostStream<dyn StdoutStream, DynOutputStre
 
 pub(in crate::wasi) struct HostStream<Maker: ?Sized, Stream> {
     pub is_terminal: bool,
-    /// The stream is made at its first use, when there is a runtime for it to spawn tasks on.
-    state: Mutex<(Box<Maker>, Option<Stream>)>,
+    maker: std::sync::Mutex<Box<Maker>>,
+    /// It is made at its first use, when there is a runtime for it to spawn tasks on.
+    stream: Mutex<Option<Stream>>,
 }
 
 #[cfg(feature = "component-model")]
 impl<Maker: ?Sized, Stream> HostStream<Maker, Stream> {
-    /// A stream of its own for a component, which has no threads to take turns.
-    pub fn open(&self, make: fn(&Maker) -> Stream) -> crate::Result<Stream> {
-        let state = self.state.try_lock()?;
-        Ok(super::in_runtime(|| make(&state.0)))
+    /// A stream of its own for a resource of WASI 0.2.
+    pub fn open(&self, make: fn(&Maker) -> Stream) -> Stream {
+        super::in_runtime(|| make(&lock(&self.maker)))
     }
 }
 
 impl HostInput {
     pub fn new(maker: Box<dyn StdinStream>) -> Self {
-        Self { is_terminal: maker.is_terminal(), state: Mutex::new((maker, None)) }
+        Self { is_terminal: maker.is_terminal(), maker: maker.into(), stream: Mutex::new(None) }
     }
 
     pub async fn ready(&self) {
-        let (maker, stream) = &mut *self.state.lock().await;
-        with_runtime(async move { stream.get_or_insert_with(|| maker.p2_stream()).as_mut().ready().await }).await
+        let stream = &mut *self.stream.lock().await;
+        with_runtime(async move { stream.get_or_insert_with(|| lock(&self.maker).p2_stream()).as_mut().ready().await })
+            .await
     }
 
     /// Waits for the first byte. No bytes mean the end.
@@ -49,8 +51,9 @@ impl HostInput {
         if length == 0 {
             return Ok(Vec::new());
         }
-        let (maker, stream) = &mut *self.state.lock().await;
-        let read = async move { stream.get_or_insert_with(|| maker.p2_stream()).blocking_read(length).await };
+        let stream = &mut *self.stream.lock().await;
+        let read =
+            async move { stream.get_or_insert_with(|| lock(&self.maker).p2_stream()).blocking_read(length).await };
         match with_runtime(read).await {
             Ok(bytes) if bytes.is_empty() => Err(Errno::INTR.into()),
             Ok(bytes) if bytes.len() > length => Err(Failure::Fatal(format_err!(
@@ -66,20 +69,21 @@ impl HostInput {
 
 impl HostOutput {
     pub fn new(maker: Box<dyn StdoutStream>) -> Self {
-        Self { is_terminal: maker.is_terminal(), state: Mutex::new((maker, None)) }
+        Self { is_terminal: maker.is_terminal(), maker: maker.into(), stream: Mutex::new(None) }
     }
 
     pub async fn ready(&self) {
-        let (maker, stream) = &mut *self.state.lock().await;
-        with_runtime(async move { stream.get_or_insert_with(|| maker.p2_stream()).as_mut().ready().await }).await
+        let stream = &mut *self.stream.lock().await;
+        with_runtime(async move { stream.get_or_insert_with(|| lock(&self.maker).p2_stream()).as_mut().ready().await })
+            .await
     }
 
     /// Writes and flushes all that the stream takes. An error after the first piece gives a short count.
     pub async fn write(&self, bytes: Vec<u8>) -> Outcome<usize> {
-        let (maker, stream) = &mut *self.state.lock().await;
+        let stream = &mut *self.stream.lock().await;
         let bytes = Bytes::from(bytes);
         let write = async move {
-            let stream = stream.get_or_insert_with(|| maker.p2_stream());
+            let stream = stream.get_or_insert_with(|| lock(&self.maker).p2_stream());
             for start in (0..bytes.len()).step_by(LONGEST_WRITE) {
                 let piece = bytes.slice(start..bytes.len().min(start + LONGEST_WRITE));
                 match stream.blocking_write_and_flush(piece).await.map_err(Failure::from) {

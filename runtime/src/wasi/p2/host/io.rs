@@ -58,7 +58,7 @@ pub(super) fn define<T: WasiView, const ASYNC: bool>(linker: &mut Linker<T>) -> 
 
 #[derive(ComponentType, Lower)]
 #[component(variant)]
-pub(super) enum GuestStreamError {
+pub(in crate::wasi) enum GuestStreamError {
     #[component(name = "last-operation-failed")]
     LastOperationFailed(Resource<IoError>),
     #[component(name = "closed")]

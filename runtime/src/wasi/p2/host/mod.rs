@@ -5,7 +5,6 @@ mod clocks;
 mod file_streams;
 mod filesystem;
 mod io;
-mod link;
 mod poll;
 mod random;
 mod sockets;
@@ -17,11 +16,12 @@ use crate::Result;
 use crate::component::Linker;
 use crate::wasi::WasiView;
 use crate::wasi::background::Turn;
+use crate::wasi::host::{link, process};
 
 /// What a guest's calls have in common, apart from its grants and its table.
 #[derive(Debug, Default)]
 pub(in crate::wasi) struct State {
-    turn: Turn,
+    pub turn: Turn,
     lookups: sockets::Lookups,
 }
 
@@ -72,7 +72,7 @@ fn define_proxy<T: WasiView, const ASYNC: bool>(linker: &mut Linker<T>) -> Resul
 fn define_command<T: WasiView, const ASYNC: bool>(linker: &mut Linker<T>, options: &LinkOptions) -> Result<()> {
     define_proxy::<T, ASYNC>(linker)?;
     random::define_insecure::<T, ASYNC>(linker)?;
-    cli::define_process::<T, ASYNC>(linker)?;
+    process::define::<T, ASYNC>(linker, "0.2.12", "initial-cwd")?;
     filesystem::define::<T, ASYNC>(linker)?;
     sockets::define::<T, ASYNC>(linker, options)
 }

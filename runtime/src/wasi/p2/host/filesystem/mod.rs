@@ -5,12 +5,12 @@ mod listing;
 mod paths;
 mod types;
 
-use super::cli::unicode;
 use super::link::{self, Call, functions};
 use crate::Result;
 use crate::component::{Linker, Resource};
 use crate::wasi::WasiView;
 use crate::wasi::failure::Failure;
+use crate::wasi::host::process::unicode;
 use crate::wasi::p2::IoError;
 use descriptor::Descriptor;
 use listing::Listing;

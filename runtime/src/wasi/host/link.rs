@@ -12,7 +12,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 /// All that a function can reach.
-pub(super) struct Call<'a> {
+pub struct Call<'a> {
     pub ctx: &'a mut WasiCtx,
     pub table: &'a mut ResourceTable,
     pub waiter: Waiter,
@@ -34,20 +34,41 @@ impl<'a> Call<'a> {
     }
 }
 
+/// What a body needs that serves both versions. One of 0.3 has the store only for a moment, between its waits.
+pub trait Reach: Send {
+    fn with<R>(&mut self, work: impl FnOnce(WasiCtxView<'_>) -> R) -> R;
+    fn waiter(&self) -> &Waiter;
+}
+
+impl Reach for Call<'_> {
+    fn with<R>(&mut self, work: impl FnOnce(WasiCtxView<'_>) -> R) -> R {
+        work(WasiCtxView { ctx: self.ctx, table: self.table })
+    }
+
+    fn waiter(&self) -> &Waiter {
+        &self.waiter
+    }
+}
+
 impl Failure {
-    /// For a function that has no way to tell the guest.
-    pub(super) fn into_error(self) -> Error {
+    /// What the guest is told, or the error that ends it.
+    pub(in crate::wasi) fn into_errno(self) -> Result<rustix::io::Errno> {
         match self {
-            Self::Errno(errno) => std::io::Error::from(errno).into(),
-            Self::NotCapable | Self::Escape => std::io::Error::from(rustix::io::Errno::PERM).into(),
-            Self::Interrupted => Trap::Interrupt.into(),
-            Self::Fatal(error) => error,
+            Self::Errno(errno) => Ok(errno),
+            Self::NotCapable | Self::Escape => Ok(rustix::io::Errno::PERM),
+            Self::Interrupted => Err(Trap::Interrupt.into()),
+            Self::Fatal(error) => Err(error),
         }
+    }
+
+    /// For a function that has no way to tell the guest.
+    pub(in crate::wasi) fn into_error(self) -> Error {
+        self.into_errno().map_or_else(|error| error, |errno| std::io::Error::from(errno).into())
     }
 }
 
 /// What a body gives. Its error either goes to the guest, or ends it.
-pub(super) trait Reply {
+pub(in crate::wasi) trait Reply {
     type Results: ComponentNamedList + Lower + 'static;
 
     fn into_results(self, table: &mut ResourceTable) -> Result<Self::Results>;
@@ -62,7 +83,7 @@ impl<T: Lower + 'static> Reply for Result<T> {
 }
 
 /// What a function without a result gives.
-pub(super) struct Nothing;
+pub struct Nothing;
 
 impl Reply for Result<Nothing> {
     type Results = ();
@@ -72,15 +93,15 @@ impl Reply for Result<Nothing> {
     }
 }
 
-pub(super) type Pending<'a, R> = Pin<Box<dyn Future<Output = Result<R>> + Send + 'a>>;
+pub type Pending<'a, R> = Pin<Box<dyn Future<Output = Result<R>> + Send + 'a>>;
 
 /// The body of a function that never waits.
-pub(super) struct Immediate<P, R>(pub fn(Call<'_>, P) -> Result<R>);
+pub struct Immediate<P, R>(pub fn(Call<'_>, P) -> Result<R>);
 
 /// The body of a function that may.
-pub(super) struct Waiting<P, R>(pub fn(Call<'_>, P) -> Pending<'_, R>);
+pub struct Waiting<P, R>(pub fn(Call<'_>, P) -> Pending<'_, R>);
 
-pub(super) trait Function {
+pub trait Function {
     fn define<T: WasiView, const ASYNC: bool>(self, to: &mut LinkerInstance<'_, T>, name: &'static str) -> Result<()>;
 }
 
@@ -112,14 +133,14 @@ impl<P: ComponentNamedList + Lift + 'static, R: ComponentNamedList + Lower + 'st
 }
 
 /// Runs the future of a blocking call.
-pub(super) fn finish<F: Future>(future: F) -> F::Output {
+pub fn finish<F: Future>(future: F) -> F::Output {
     match std::pin::pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => output,
         Poll::Pending => unreachable!("a blocking call waits in place"),
     }
 }
 
-fn blame(error: Error, function: &str) -> Error {
+pub fn blame(error: Error, function: &str) -> Error {
     if error.is::<I32Exit>() || error.is::<Trap>() {
         return error;
     }
@@ -127,11 +148,11 @@ fn blame(error: Error, function: &str) -> Error {
 }
 
 /// Defines a resource that lives in the table, and needs only to be dropped.
-pub(super) fn resource<T: WasiView, R: 'static>(to: &mut LinkerInstance<'_, T>, name: &str) -> Result<()> {
+pub fn resource<T: WasiView, R: 'static>(to: &mut LinkerInstance<'_, T>, name: &str) -> Result<()> {
     resource_with::<T, R>(to, name, |table, resource| Ok(table.delete(resource).map(drop)?))
 }
 
-pub(super) fn resource_with<T: WasiView, R: 'static>(
+pub fn resource_with<T: WasiView, R: 'static>(
     to: &mut LinkerInstance<'_, T>,
     name: &str,
     destroy: fn(&mut ResourceTable, Resource<R>) -> Result<()>,
@@ -142,7 +163,7 @@ pub(super) fn resource_with<T: WasiView, R: 'static>(
 }
 
 /// Defines a resource whose destructor may wait.
-pub(super) fn waiting_resource<T: WasiView, R: 'static, const ASYNC: bool>(
+pub fn waiting_resource<T: WasiView, R: 'static, const ASYNC: bool>(
     to: &mut LinkerInstance<'_, T>,
     name: &str,
     destroy: fn(Call<'_>, Resource<R>) -> Pending<'_, ()>,
@@ -166,24 +187,24 @@ pub(super) fn waiting_resource<T: WasiView, R: 'static, const ASYNC: bool>(
 /// the first argument, which is the [`Call`].
 macro_rules! functions {
     ($to:expr; $($name:literal => $($path:ident)::+ $(<$type:ty>)? ($($parameter:ident),*) $(.$await:tt)?;)*) => {{
-        use $crate::wasi::p2::host::link::{Function, Reply};
+        use $crate::wasi::host::link::{Function, Reply};
         let to = &mut $to;
         $({
             // An item within a generic function is not generic.
             #[inline(never)]
             fn body() -> impl Function {
-                $crate::wasi::p2::host::link::functions!(@body $($path)::+ $(::<$type>)?, ($($parameter),*) $($await)?)
+                $crate::wasi::host::link::functions!(@body $($path)::+ $(::<$type>)?, ($($parameter),*) $($await)?)
             }
             body().define::<T, ASYNC>(to, $name)?;
         })*
     }};
     (@body $body:expr, ($($parameter:ident),*)) => {
-        $crate::wasi::p2::host::link::Immediate(|mut call, ($($parameter,)*)| {
+        $crate::wasi::host::link::Immediate(|mut call, ($($parameter,)*)| {
             $body(&mut call, $($parameter),*).into_results(call.table)
         })
     };
     (@body $body:expr, ($($parameter:ident),*) await) => {
-        $crate::wasi::p2::host::link::Waiting(|mut call, ($($parameter,)*)| {
+        $crate::wasi::host::link::Waiting(|mut call, ($($parameter,)*)| {
             Box::pin(async move {
                 call.waiter.settle().await.map_err($crate::wasi::failure::Failure::into_error)?;
                 $body(&mut call, $($parameter),*).await.into_results(call.table)
@@ -192,7 +213,7 @@ macro_rules! functions {
     };
 }
 
-pub(super) use functions;
+pub(in crate::wasi) use functions;
 
 /// Defines a WIT `enum` from its cases and their names.
 macro_rules! enumeration {
@@ -205,4 +226,4 @@ macro_rules! enumeration {
     };
 }
 
-pub(super) use enumeration;
+pub(in crate::wasi) use enumeration;
