@@ -231,6 +231,13 @@ impl File {
         self.transfer_at(waiter, || without_write_signals(|| rustix::io::pwritev(self, buffers, offset)))
     }
 
+    /// Writes at the end of a regular file, however it was opened.
+    #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+    pub fn append(&self, buffers: &[IoSlice<'_>]) -> Outcome<usize> {
+        let append = || rustix::io::pwritev2(self, buffers, 0, rustix::io::ReadWriteFlags::APPEND);
+        Ok(without_write_signals(|| retry_on_intr(append))?)
+    }
+
     pub fn set_size(&self, size: u64, waiter: &Waiter) -> Outcome {
         self.perms.allow_change()?;
         resize(self.require(Rights::FD_WRITE).map_err(|_| Errno::INVAL)?.as_fd(), size, waiter)

@@ -121,6 +121,8 @@ pub(super) enum DirectWriter {
     Memory(OutputBytes),
     File(Arc<File>),
     FileAt(Arc<File>, u64),
+    #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+    FileEnd(Arc<File>),
 }
 
 impl Writer {
@@ -162,6 +164,8 @@ impl DirectWriter {
         match self {
             Self::Discard | Self::Memory(_) => None,
             Self::File(file) | Self::FileAt(file, _) => Some(file),
+            #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+            Self::FileEnd(file) => Some(file),
         }
     }
 
@@ -174,6 +178,8 @@ impl DirectWriter {
             },
             Self::File(file) => file.write(buffers, waiter),
             Self::FileAt(file, offset) => file.write_at(buffers, offset.saturating_add(done), waiter),
+            #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+            Self::FileEnd(file) => file.append(buffers),
         }
     }
 

@@ -6,19 +6,25 @@ use crate::component::{ComponentType, Lift, Linker, Lower};
 use crate::wasi::WasiView;
 use crate::wasi::background::sleep;
 use crate::wasi::clocks::Clock;
+use crate::wasi::host::filesystem::types::Time;
 use crate::wasi::host::link::{Call, Nothing, Reach, functions};
 use std::time::Duration;
 
 #[derive(Clone, Copy, ComponentType, Lift, Lower)]
 #[component(record)]
 pub(super) struct Instant {
-    pub seconds: i64,
-    pub nanoseconds: u32,
+    seconds: i64,
+    nanoseconds: u32,
 }
 
-impl From<Duration> for Instant {
-    fn from(since_epoch: Duration) -> Self {
-        Self { seconds: since_epoch.as_secs().try_into().unwrap_or(i64::MAX), nanoseconds: since_epoch.subsec_nanos() }
+impl Time for Instant {
+    fn from_nanoseconds(count: u64) -> Self {
+        let time = Duration::from_nanos(count);
+        Self { seconds: time.as_secs() as i64, nanoseconds: time.subsec_nanos() }
+    }
+
+    fn parts(self) -> (i128, u32) {
+        (self.seconds.into(), self.nanoseconds)
     }
 }
 
@@ -41,7 +47,7 @@ pub(super) fn define<T: WasiView>(linker: &mut Linker<T>) -> Result<()> {
 }
 
 fn system_now(call: &mut Call<'_>) -> Result<Instant> {
-    Ok(Duration::from_nanos(call.ctx.clocks.now(Clock::Wall)).into())
+    Ok(Instant::from_nanoseconds(call.ctx.clocks.now(Clock::Wall)))
 }
 
 fn system_resolution(call: &mut Call<'_>) -> Result<u64> {

@@ -6,6 +6,7 @@
 pub mod bindings;
 mod cli;
 mod clocks;
+mod filesystem;
 mod input;
 mod link;
 mod output;
@@ -23,6 +24,7 @@ use bindings::LinkOptions;
 pub(super) struct State {
     /// Not that of 0.2, whose calls stop the event loop while they wait, and with it any job that is next in turn.
     turn: Turn,
+    openers: filesystem::Openers,
 }
 
 /// Defines the interfaces that the world `wasi:cli/command` imports.
@@ -33,6 +35,7 @@ pub(super) struct State {
 pub fn add_to_linker<T: WasiView + 'static>(linker: &mut Linker<T>) -> Result<()> {
     cli::define(linker)?;
     clocks::define(linker)?;
+    filesystem::define(linker)?;
     random::define(linker)?;
     Ok(())
 }

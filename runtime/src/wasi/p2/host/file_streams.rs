@@ -12,10 +12,9 @@ use crate::wasi::p2::condition::{Condition, pollable};
 use crate::wasi::p2::{InputStream, OutputStream, StreamError, StreamResult};
 use crate::wasi::transfer::{DirectReader, Reader};
 use crate::wasi::waiter::{Mode, Waiter};
-use crate::without_write_signals;
 use bytes::{Buf, Bytes};
 use rustix::event::PollFlags;
-use rustix::io::{Errno, ReadWriteFlags, retry_on_intr};
+use rustix::io::Errno;
 use std::io::IoSlice;
 use std::sync::Arc;
 use std::time::Duration;
@@ -145,10 +144,7 @@ pub(super) async fn write(file: &Arc<File>, position: Position, bytes: Bytes, wa
             match position {
                 Position::Current => same.write(buffers, waiter),
                 Position::At(offset) => same.write_at(buffers, offset, waiter),
-                Position::End => {
-                    let append = || rustix::io::pwritev2(&same, buffers, 0, ReadWriteFlags::APPEND);
-                    Ok(without_write_signals(|| retry_on_intr(append))?)
-                }
+                Position::End => same.append(buffers),
             }
         };
         match if waiter.may_block_on(file) { job(waiter) } else { waiter.run_elsewhere(job).await } {
