@@ -150,7 +150,9 @@ impl Options {
         let module = match &*program {
             Program::Module(module) => module,
             Program::Component(loaded) => {
-                return component::execute(self, loaded, wasi.build(), &mut || on_load(&program, &[]));
+                // Work on a regular file is short, and costs less than handing it to another thread.
+                let wasi = wasi.allow_blocking_current_thread(true).build();
+                return component::execute(self, loaded, wasi, &mut || on_load(&program, &[]));
             }
         };
         let host = Host { wasi: wasi.build_p1(), limiter: self.limits.limiter(keys) };
