@@ -28,5 +28,6 @@ mod support;
 mod timeouts;
 mod wasi;
 mod wasi_p2;
+mod wasi_p3;
 mod wast;
 mod wit;

@@ -43,7 +43,7 @@ fn the_result_is_the_exit_status() {
 fn a_missing_import_names_its_flag() {
     call("-S cli=n", "wasi:cli/exit@0.2.0", "exit", None).is_refused(&["`wasi:cli/exit@0.2.0`", "`-S cli`"]);
     call("", "wasi:http/types@0.2.0", "f", None).is_refused(&["`wasi:http/types@0.2.0`", "`-S http`"]);
-    call("", "wasi:cli/exit@0.3.0", "exit", None).is_refused(&["`wasi:cli/exit@0.3.0`", "`wasi:cli/exit@0.2."]);
+    call("", "wasi:cli/exit@0.4.0", "exit", None).is_refused(&["`wasi:cli/exit@0.4.0`", "`wasi:cli/exit@0.2."]);
     call("", "a:b/c", "f", None).is_refused(&["`a:b/c`", "`-W unknown-imports-trap`"]);
     call("-W unknown-imports-trap", "a:b/c", "f", None).exits(0, "");
     call("-W unknown-imports-trap", "a:b/c", "f", Some(0)).fails(TRAPPED, &["`a:b/c#f`"]);
