@@ -150,6 +150,10 @@ impl Options {
         let module = match &*program {
             Program::Module(module) => module,
             Program::Component(loaded) => {
+                // The official tests of WASI 0.3 expect a command's name to have no directory.
+                if let Some(name) = Path::new(path).file_name().filter(|_| component::is_p3_command(loaded)) {
+                    wasi = self.grants.builder(keys, name, arguments)?;
+                }
                 // Work on a regular file is short, and costs less than handing it to another thread.
                 let wasi = wasi.allow_blocking_current_thread(true).build();
                 return component::execute(self, loaded, wasi, &mut || on_load(&program, &[]));

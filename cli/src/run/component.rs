@@ -117,6 +117,10 @@ fn find_export(component: &Component, names: &[&str]) -> Option<ComponentExportI
     names.iter().find_map(|name| component.get_export_index(None, *name))
 }
 
+pub fn is_p3_command(component: &Component) -> bool {
+    find_export(component, &COMMANDS[..1]).is_some()
+}
+
 fn is_p3(import: &str) -> bool {
     import.starts_with("wasi:") && import.contains("@0.3.")
 }
@@ -159,7 +163,7 @@ pub fn name_flag(error: Error, keys: &Settings) -> Error {
 
 fn no_command(options: &Options, component: &Component) -> Error {
     let advice = match find_export(component, &HANDLERS) {
-        _ if options.engine.keys().no_p3 && find_export(component, &COMMANDS[..1]).is_some() => {
+        _ if options.engine.keys().no_p3 && is_p3_command(component) => {
             return anyhow!("`{}` is a command of WASI 0.3; grant that with `-S p3`", options.title());
         }
         Some(_) => "it handles HTTP requests, so run it with `wager serve`".to_owned(),
