@@ -136,7 +136,7 @@ fn an_unknown_command_is_called_that() {
     let scratch = Scratch::new().with("program", include_str!("../programs/echo.wat"));
     scratch.run("rnu echo.wat").fails(2, &["unknown command `rnu`", "did you mean `run`?"]);
     scratch.run("compil -o x echo.wat").fails(2, &["unknown command `compil`", "did you mean `compile`?"]);
-    scratch.run("serve echo.wat").fails(2, &["unknown command `serve`", "run, profile, wast"]);
+    scratch.run("objdump echo.wat").fails(2, &["unknown command `objdump`", "run, serve, profile, wast"]);
     scratch.run("--trace run echo.wat").fails(2, &["`run` must come before its options"]);
     for line in ["run rnu", "./rnu", "--dir . rnu"] {
         scratch.run(line).is_refused(&["rnu", "No such file"]);

@@ -121,5 +121,5 @@ fn a_module_and_a_component_are_told_apart() {
         Component::new(&engine, "(component (core module (func (result i32))))"),
         "in the core module at offset",
     );
-    assert_fails(Component::new(&engine, r#"(component (import "f" (func async)))"#), "async features");
+    assert_fails(Component::new(&engine, "(component (type (list u8 4)))"), "feature");
 }
