@@ -172,7 +172,7 @@ impl<'a> Definition<'a> {
         let mut standard = more.to_vec();
         if !contents.has_handle {
             standard.push("Clone");
-            standard.extend((!contents.has_heap).then_some("Copy"));
+            standard.extend((!contents.has_heap && !contents.has_error_context).then_some("Copy"));
         }
         let mut derives: Vec<_> = standard.iter().map(|name| names::camel(name)).map(|name| quote!(#name)).collect();
         for path in &plan.options.derives {

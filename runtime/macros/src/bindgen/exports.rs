@@ -32,7 +32,7 @@ pub fn guest(scope: Scope, ident: &Ident, nested: &[Interface]) -> TokenStream {
     let wager = &scope.plan.wager;
     let interface = scope.interface;
     let name = &interface.name;
-    let functions = interface.functions.iter().map(|function| exported_function(scope, function.wit));
+    let functions = interface.functions.iter().map(|function| exported_function(scope, function));
     let exports: Vec<_> = functions.chain(nested.iter().map(|nested| exported_interface(scope, nested))).collect();
     let fields: Vec<_> = exports.iter().map(|export| &export.field).collect();
     let index_types = exports.iter().map(|export| &export.index_type);
@@ -88,11 +88,11 @@ pub fn guest(scope: Scope, ident: &Ident, nested: &[Interface]) -> TokenStream {
     }
 }
 
-fn exported_function(scope: Scope, function: &Function) -> Export {
+fn exported_function(scope: Scope, function: &Bound) -> Export {
     let wager = &scope.plan.wager;
-    let name = &function.name;
-    let field = field_of(scope, function);
-    let signature = signature(scope, function, STORED);
+    let name = &function.wit.name;
+    let field = field_of(scope, function.wit);
+    let signature = signature(scope, function.wit, params_mode(function, STORED));
     Export {
         index_type: quote!(#wager::component::ComponentExportIndex),
         find: quote!(parent.func::<#signature>(#name)?),
@@ -118,6 +118,11 @@ fn exported_interface(scope: Scope, interface: &Interface) -> Export {
 fn field_of(scope: Scope, function: &Function) -> Ident {
     let index = scope.interface.functions.iter().take_while(|other| other.wit.name != function.name).count();
     format_ident!("_{index}")
+}
+
+/// A concurrent call may start long after it is made, so it owns its arguments.
+fn params_mode(function: &Bound, otherwise: Mode) -> Mode {
+    if function.style.is_concurrent() { Mode::Owned } else { otherwise }
 }
 
 /// The two type arguments of a `TypedFunc`.
@@ -180,25 +185,34 @@ fn calls(scope: Scope, function: &Bound, guest: TokenStream) -> TokenStream {
     let func = names::prefixed("func", wit.item_name());
     let call_doc = doc(&wit.docs, &format!("Calls `{}`.", wit.name));
     let func_doc = format!("The function that [`Self::{call}`] calls.");
-    let signature = signature(scope, wit, PASSED);
+    let mode = params_mode(function, PASSED);
+    let signature = signature(scope, wit, mode);
     // A parameter may be called `store` too.
     let store = Ident::new("store", Span::mixed_site());
     let args: Vec<_> = wit.params.iter().map(|param| names::snake(&param.name)).collect();
-    let types = wit.params.iter().map(|param| scope.ty(param.ty, PASSED));
+    let types = wit.params.iter().map(|param| scope.ty(param.ty, mode));
     let result = scope.ty_or_unit(wit.result, Mode::Owned);
-    let (asyncness, bounds, run) = match style.is_async {
-        true => (
-            Some(quote!(async)),
-            Some(quote!(where <_S as #wager::AsContext>::Data: ::core::marker::Send)),
-            quote!(call_async(#store.as_context_mut(), (#(#args,)*)).await),
-        ),
-        false => (None, None, quote!(call(#store.as_context_mut(), (#(#args,)*)))),
+    let asyncness = style.is_async.then(|| quote!(async));
+    let (generics, first, bounds, run) = if style.is_concurrent() {
+        (
+            quote!(_T: ::core::marker::Send, _D: #wager::component::HasData),
+            quote!(#store: &#wager::component::Accessor<_T, _D>),
+            None,
+            quote!(call_concurrent(#store, (#(#args,)*)).await),
+        )
+    } else {
+        let bounds = style.is_async.then(|| quote!(where <_S as #wager::AsContext>::Data: ::core::marker::Send));
+        let run = match style.is_async {
+            true => quote!(call_async(#store.as_context_mut(), (#(#args,)*)).await),
+            false => quote!(call(#store.as_context_mut(), (#(#args,)*))),
+        };
+        (quote!(_S: #wager::AsContextMut), quote!(mut #store: _S), bounds, run)
     };
     let unwrap = wit.result.map(|_| quote!(.map(|results| results.0)));
     let body = tracing::in_span(scope, function, quote!(self.#func().#run #unwrap));
     quote! {
         #call_doc
-        pub #asyncness fn #call<_S: #wager::AsContextMut>(&self, mut #store: _S, #(#args: #types),*)
+        pub #asyncness fn #call<#generics>(&self, #first, #(#args: #types),*)
             -> #wager::Result<#result> #bounds
         {
             #body

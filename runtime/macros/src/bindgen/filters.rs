@@ -8,7 +8,7 @@ use std::cell::Cell;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Ident, LitStr, Result, Token};
-use wit_parser::{InterfaceId, Resolve};
+use wit_parser::{Function, InterfaceId, Resolve};
 
 use super::options::entries;
 
@@ -113,11 +113,30 @@ impl<T: Parse> Keyed<T> {
 #[derive(Clone, Copy, Default)]
 pub struct Style {
     pub is_async: bool,
+    /// Whether it is given the store, and not only a view of its data.
+    pub has_store: bool,
     pub is_trappable: bool,
     pub is_traced: bool,
     pub traces_lists: bool,
     /// Whether its key names only a function, and never a package or namespace that is spelled the same.
     is_exact: bool,
+    ignores_wit: bool,
+}
+
+impl Style {
+    /// With what the function's type implies.
+    pub fn of(mut self, function: &Function) -> Self {
+        if function.kind.is_async() && !self.ignores_wit {
+            self.is_async = true;
+            self.has_store = true;
+        }
+        self
+    }
+
+    /// Whether it asks to run in the store's event loop.
+    pub fn is_concurrent(self) -> bool {
+        self.is_async && self.has_store
+    }
 }
 
 impl Parse for Style {
@@ -132,12 +151,16 @@ impl Parse for Style {
                 "tracing" => style.is_traced = true,
                 "verbose_tracing" => style.traces_lists = true,
                 "exact" => style.is_exact = true,
-                // It overrides what an `async func` implies, and those are refused.
-                "ignore_wit" => {}
-                "store" | "task_exit" => {
-                    return refuse(&format!("`{flag}` is part of component-model async, which is not supported"));
+                "store" => style.has_store = true,
+                "ignore_wit" => style.ignores_wit = true,
+                "task_exit" => {
+                    return refuse("`task_exit` is not supported: use `Accessor::poll_no_interesting_tasks`");
                 }
-                _ => return refuse("expected `async`, `trappable`, `tracing`, `verbose_tracing` or `exact`"),
+                _ => {
+                    return refuse(
+                        "expected `async`, `store`, `trappable`, `tracing`, `verbose_tracing`, `ignore_wit` or `exact`",
+                    );
+                }
             }
             if input.parse::<Option<Token![|]>>()?.is_none() {
                 return Ok(style);

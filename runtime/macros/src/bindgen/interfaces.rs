@@ -108,7 +108,7 @@ impl<'a> Interface<'a> {
         filter: &Filter,
     ) -> Self {
         for wit in functions {
-            self.functions.push(Bound { wit, style: filter.style(&self.keys, &wit.name) });
+            self.functions.push(Bound { wit, style: filter.style(&self.keys, &wit.name).of(wit) });
         }
         for &id in &self.types {
             if let (TypeDefKind::Resource, Some(name)) = (&resolve.types[id].kind, &resolve.types[id].name) {

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
-use super::host_traits::{conversion_name, converted_error, method_path, trait_name};
+use super::host_traits::{Receiver, conversion_name, converted_error, method_path, trait_name, with_store};
 use super::interfaces::{Bound, Interface, Resource};
 use super::link_options::{Features, gate};
 use super::scope::{Mode, Scope};
@@ -14,7 +14,7 @@ pub fn link_interface(scope: Scope) -> TokenStream {
     let wager = &scope.plan.wager;
     let interface = scope.interface;
     let features = Features::of_interface(scope.plan, interface);
-    let signature = |target| signature(scope, target, &features, &needed_traits(scope), interface.has_async());
+    let signature = |target| signature(scope, target, &features, &needed_traits(scope), &[interface]);
     let into_instance = signature(quote!(instance: &mut #wager::component::LinkerInstance<'_, _T>));
     let into_linker = signature(quote!(linker: &mut #wager::component::Linker<_T>));
     let name = interface.id.and_then(|id| scope.plan.resolve.id_of(id)).unwrap_or_else(|| interface.name.clone());
@@ -45,7 +45,7 @@ pub fn link_world(scope: Scope) -> TokenStream {
     let mut calls = TokenStream::new();
     let mut traits: Vec<_> = plan.imports.iter().collect();
     if root.has_definitions() {
-        let signature = signature(scope, target.clone(), &features, &needed_traits(scope), root.has_async());
+        let signature = signature(scope, target.clone(), &features, &needed_traits(scope), &[root]);
         let definitions = definitions(scope);
         code.extend(quote! {
             /// Defines the functions and resources that the world imports directly, and not its interfaces.
@@ -64,7 +64,7 @@ pub fn link_world(scope: Scope) -> TokenStream {
     }
     calls.extend(plan.imports.iter().map(|interface| gate(interface.item_stability, link_import(scope, interface))));
     let calls = gate(root.stability, calls);
-    let signature = signature(scope, target, &features, &traits, traits.iter().any(|interface| interface.has_async()));
+    let signature = signature(scope, target, &features, &traits, &traits);
     quote! {
         #code
 
@@ -94,29 +94,34 @@ fn needed_traits(scope: Scope<'_>) -> Vec<&Interface<'_>> {
     errors.map(|error| scope.plan.owner(error)).chain([scope.interface]).collect()
 }
 
-/// All that follows the name of a function that defines imports in `target`.
+/// All that follows the name of a function that defines the imports `linked` in `target`.
 fn signature(
     scope: Scope,
     target: TokenStream,
     features: &Features,
     traits: &[&Interface],
-    is_async: bool,
+    linked: &[&Interface],
 ) -> TokenStream {
     let wager = &scope.plan.wager;
     let options = features.any().then(|| quote!(options: &LinkOptions,));
+    let is_async = linked.iter().any(|interface| interface.has_async());
     let send = (is_async || scope.plan.options.require_store_data_send).then(|| quote!(+ ::core::marker::Send));
-    let is_first = |(index, interface): &(usize, &&Interface)| {
-        traits[..*index].iter().all(|earlier| earlier.module != interface.module)
-    };
-    let traits = traits.iter().enumerate().filter(is_first);
-    let traits = traits.map(|(_, interface)| scope.path(interface, trait_name(scope.plan, interface)));
+    let traits = distinct(traits).map(|interface| scope.path(interface, trait_name(scope.plan, interface)));
+    let twins = distinct(linked).map(|interface| scope.path(interface, with_store(&trait_name(scope.plan, interface))));
     quote! {
         <_T, _D>(#target, #options host_getter: fn(&mut _T) -> _D::Data<'_>) -> #wager::Result<()>
         where
             _T: 'static #send,
-            _D: #wager::component::HasData,
+            _D: #(#twins<_T>)+*,
             for<'a> _D::Data<'a>: #(#traits)+*,
     }
+}
+
+fn distinct<'a>(interfaces: &'a [&'a Interface<'a>]) -> impl Iterator<Item = &'a Interface<'a>> {
+    let is_first = |(index, interface): &(usize, &&Interface)| {
+        interfaces[..*index].iter().all(|earlier| earlier.module != interface.module)
+    };
+    interfaces.iter().enumerate().filter(is_first).map(|(_, interface)| *interface)
 }
 
 /// Statements that define the interface's resources and functions in `instance`.
@@ -134,13 +139,49 @@ fn define_resource(scope: Scope, resource: &Resource) -> TokenStream {
     let wager = &scope.plan.wager;
     let name = resource.name;
     let ty = scope.named(resource.id, Mode::Owned);
-    let host = names::compound("Host", name);
-    let call = quote!(#host::drop(&mut host_getter(store.data_mut()), #wager::component::Resource::new_own(rep)));
-    let (define, body) = match resource.drop_style.is_async {
-        true => (quote!(resource_async), quote!(::std::boxed::Box::new(async move { #call.await }))),
-        false => (quote!(resource), call),
+    let receiver = Receiver::of_style(resource.drop_style);
+    let is_async = resource.drop_style.is_async;
+    let method = receiver.path(&names::compound("Host", name), &format_ident!("drop"));
+    let host = first_argument(scope, receiver);
+    let wait = is_async.then(|| quote!(.await));
+    let body = quote!(#method(#host, #wager::component::Resource::new_own(rep)) #wait);
+    let (suffix, closure) = closure(scope, receiver, is_async, quote!(rep), body);
+    let define = format_ident!("resource{suffix}");
+    quote!(instance.#define(#name, #wager::component::ResourceType::host::<#ty>(), #closure)?;)
+}
+
+/// What the host's method is given, in the body of a `closure`.
+fn first_argument(scope: Scope, receiver: Receiver) -> TokenStream {
+    let wager = &scope.plan.wager;
+    match receiver {
+        Receiver::View => quote!(&mut host_getter(store.data_mut())),
+        Receiver::Access => {
+            quote!(#wager::component::Access::<_T, _D>::new(#wager::AsContextMut::as_context_mut(&mut store), host_getter))
+        }
+        Receiver::Accessor => quote!(&store.with_getter::<_D>(host_getter)),
+    }
+}
+
+/// The end of the name of the linker's method, and the closure that it takes.
+fn closure(
+    scope: Scope,
+    receiver: Receiver,
+    is_async: bool,
+    params: TokenStream,
+    body: TokenStream,
+) -> (&'static str, TokenStream) {
+    let wager = &scope.plan.wager;
+    let context = quote!(mut store: #wager::StoreContextMut<'_, _T>);
+    let (suffix, store, body) = match (receiver, is_async) {
+        (Receiver::Accessor, _) => (
+            "_concurrent",
+            quote!(store: &#wager::component::Accessor<_T>),
+            quote!(::std::boxed::Box::pin(async move { #body })),
+        ),
+        (_, true) => ("_async", context, quote!(::std::boxed::Box::new(async move { #body }))),
+        (_, false) => ("", context, body),
     };
-    quote!(instance.#define(#name, #wager::component::ResourceType::host::<#ty>(), move |mut store, rep| #body)?;)
+    (suffix, quote!(move |#store, #params| { #body }))
 }
 
 fn define_function(scope: Scope, function: &Bound) -> TokenStream {
@@ -149,16 +190,22 @@ fn define_function(scope: Scope, function: &Bound) -> TokenStream {
     let name = &wit.name;
     let args: Vec<_> = (0..wit.params.len()).map(|index| format_ident!("arg{index}")).collect();
     let types = scope.tuple(wit.params.iter().map(|param| param.ty), Mode::Owned);
-    let method = method_path(scope, wit);
+    let receiver = Receiver::of_function(function);
+    let method = method_path(scope, function);
     let wait = style.is_async.then(|| quote!(.await));
     let value = if let Some(error) = converted_error(scope, function) {
         let owner = scope.plan.owner(error);
         let host = scope.path(owner, trait_name(scope.plan, owner));
         let convert = conversion_name(scope, error);
+        let converted = match receiver {
+            Receiver::View => quote!(#host::#convert(host, error)),
+            Receiver::Access => quote!(#host::#convert(&mut host_getter(store.data_mut()), error)),
+            Receiver::Accessor => quote!(host.with(|mut access| #host::#convert(&mut access.get(), error))),
+        };
         quote! {
             match result {
                 ::core::result::Result::Ok(value) => ::core::result::Result::Ok(value),
-                ::core::result::Result::Err(error) => ::core::result::Result::Err(#host::#convert(host, error)?),
+                ::core::result::Result::Err(error) => ::core::result::Result::Err(#converted?),
             }
         }
     } else if style.is_trappable {
@@ -172,19 +219,16 @@ fn define_function(scope: Scope, function: &Bound) -> TokenStream {
         None => quote!(#wager::Result::Ok(result)),
     };
     let (trace_call, trace_return) = tracing::events(scope, function, &args);
+    let host = first_argument(scope, receiver);
     let body = quote! {
         #trace_call
-        let host = &mut host_getter(store.data_mut());
+        let host = #host;
         let result = #method(host, #(#args),*) #wait;
         #trace_return
         #results
     };
     let body = tracing::in_span(scope, function, body);
-    let (define, body) = match style.is_async {
-        true => (quote!(func_wrap_async), quote!(::std::boxed::Box::new(async move { #body }))),
-        false => (quote!(func_wrap), body),
-    };
-    quote! {
-        instance.#define(#name, move |mut store: #wager::StoreContextMut<'_, _T>, (#(#args,)*): #types| { #body })?;
-    }
+    let (suffix, closure) = closure(scope, receiver, style.is_async, quote!((#(#args,)*): #types), body);
+    let define = format_ident!("func_wrap{suffix}");
+    quote!(instance.#define(#name, #closure)?;)
 }

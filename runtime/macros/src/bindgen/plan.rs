@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::{Error, Ident, Path, Result};
-use wit_parser::{InterfaceId, Resolve, Span, Type, TypeId, TypeOwner};
+use wit_parser::{InterfaceId, Resolve, TypeId, TypeOwner};
 
 use super::filters::Keys;
 use super::interfaces::{Direction, Interface};
@@ -145,28 +145,13 @@ impl<'a> Plan<'a> {
     }
 
     fn check_supported(&self, interface: &Interface) -> Result<()> {
-        let refuse = |name: &str, span: Span, reason: &str| {
-            let place = self.resolve.render_location(span);
-            let message = format!("`{name}` in `{}` {reason}, which is not supported ({place})", interface.name);
-            Err(Error::new(self.options.source_span(), message))
-        };
-        let check_type = |name: &str, span, ty| match self.usage.contents(ty).unsupported {
-            Some(kind) => refuse(name, span, &format!("uses {kind}")),
-            None => Ok(()),
-        };
-        for &id in &interface.types {
-            let ty = &self.resolve.types[id];
-            check_type(ty.name.as_deref().unwrap_or_default(), ty.span, Type::Id(id))?;
-        }
-        for function in interface.functions.iter().map(|function| function.wit) {
-            if function.kind.is_async() {
-                return refuse(&function.name, function.span, "is an `async func`, of component-model async");
-            }
-            if function.kind.accessor().is_some() {
-                return refuse(&function.name, function.span, "is a getter or a setter");
-            }
-            function.parameter_and_result_types().try_for_each(|ty| check_type(&function.name, function.span, ty))?;
-        }
-        Ok(())
+        let mut functions = interface.functions.iter().map(|function| function.wit);
+        let Some(function) = functions.find(|function| function.kind.accessor().is_some()) else { return Ok(()) };
+        let place = self.resolve.render_location(function.span);
+        let message = format!(
+            "`{}` in `{}` is a getter or a setter, which is not supported ({place})",
+            function.name, interface.name
+        );
+        Err(Error::new(self.options.source_span(), message))
     }
 }

@@ -1,6 +1,6 @@
 //! How the module of one interface spells a type, or the path of another module's item.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Lifetime};
 use wit_parser::{Handle, Type, TypeDefKind, TypeId};
@@ -59,7 +59,10 @@ impl Scope<'_> {
             },
             Type::Id(id) if self.plan.resolve.types[id].name.is_some() => self.named(id, mode),
             Type::Id(id) => self.structure(id, mode),
-            Type::ErrorContext => unreachable!("the plan refuses it"),
+            Type::ErrorContext => {
+                let wager = &self.plan.wager;
+                quote!(#wager::component::ErrorContext)
+            }
         }
     }
 
@@ -92,6 +95,7 @@ impl Scope<'_> {
 
     /// A type that needs no definition in Rust, whether or not it has a name.
     pub fn structure(&self, id: TypeId, mode: Mode) -> TokenStream {
+        let wager = &self.plan.wager;
         match &self.plan.resolve.types[id].kind {
             TypeDefKind::Type(target) => self.ty(*target, mode),
             TypeDefKind::Handle(Handle::Own(resource) | Handle::Borrow(resource)) => self.handle(*resource),
@@ -102,6 +106,19 @@ impl Scope<'_> {
                     Some(lifetime) => quote!(&#lifetime [#element]),
                     None => quote!(::std::vec::Vec<#element>),
                 }
+            }
+            TypeDefKind::FixedLengthList(element, length) => {
+                let element = self.ty(*element, mode);
+                let length = Literal::u32_unsuffixed(*length);
+                quote!([#element; #length])
+            }
+            TypeDefKind::Stream(item) => {
+                let item = self.ty_or_unit(*item, Mode::Owned);
+                quote!(#wager::component::StreamReader<#item>)
+            }
+            TypeDefKind::Future(value) => {
+                let value = self.ty_or_unit(*value, Mode::Owned);
+                quote!(#wager::component::FutureReader<#value>)
             }
             TypeDefKind::Map(key, value) => {
                 let key = self.ty(*key, mode);
@@ -118,7 +135,7 @@ impl Scope<'_> {
                 quote!(::core::result::Result<#ok, #error>)
             }
             TypeDefKind::Tuple(tuple) => self.tuple(tuple.types.iter().copied(), mode),
-            other => unreachable!("a {} has a definition, or the plan refuses it", other.as_str()),
+            other => unreachable!("a {} has a definition", other.as_str()),
         }
     }
 

@@ -18,6 +18,7 @@ fn a_bad_option_is_named() {
         ("world: \"other\"", "other"),
         ("async: true", "imports: { default: async | trappable }"),
         ("imports: { default: fast }", "expected `async`"),
+        ("exports: { default: task_exit }", "poll_no_interesting_tasks"),
         ("imports: { default: trappable, default: tracing }", "`default` is given twice"),
         ("with: { \"a\": b, \"a\": c }", "`a` is given twice"),
         ("ownership: Shared", "expected `Owning`"),
@@ -42,20 +43,6 @@ fn a_key_that_picks_nothing_is_refused() {
         ("trappable_error_type: { \"a:b/i.x\" => E }", "`a:b/i.x` names no type"),
     ] {
         assert_refused(&in_world("import i;", options), &[expected]);
-    }
-}
-
-#[test]
-fn component_model_async_is_refused_by_name() {
-    for (items, options, expected) in [
-        ("import f: async func();", "", "`f` in `w` is an `async func`"),
-        ("export f: func(s: option<stream<u8>>);", "", "`f` in `w` uses `stream`"),
-        ("export x: interface { record later { f: future } }", "", "`later` in `x` uses `future`"),
-        ("import f: func() -> error-context;", "", "`f` in `w` uses `error-context`"),
-        ("import i;", "imports: { default: store }", "`store`"),
-        ("export i;", "exports: { default: task_exit }", "`task_exit`"),
-    ] {
-        assert_refused(&in_world(items, options), &[expected, "component-model async"]);
     }
 }
 

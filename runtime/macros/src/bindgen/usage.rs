@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use wit_parser::{LiveTypes, Resolve, Type, TypeDefKind, TypeId};
 
-use super::interfaces::{Direction, Interface};
+use super::interfaces::{Bound, Direction, Interface};
 use super::options::Ownership;
 
 /// What a type holds, at any depth.
@@ -15,10 +15,10 @@ pub struct Contents {
     pub has_heap: bool,
     /// A list or a map, which may be too long to trace.
     pub has_list: bool,
-    /// A handle, which is not `Clone`.
+    /// A handle, a stream or a future, which is not `Clone`.
     pub has_handle: bool,
-    /// A kind of type that the runtime lacks, as an error names it.
-    pub unsupported: Option<&'static str>,
+    /// An `error-context`, which is not `Copy`.
+    pub has_error_context: bool,
 }
 
 /// The definitions that a named type has in Rust.
@@ -34,9 +34,9 @@ pub enum Forms {
 pub struct Usage<'a> {
     resolve: &'a Resolve,
     ownership: Ownership,
-    /// The types that the host passes to exports.
+    /// The types that the host passes to exports, for the time of the call.
     lent: LiveTypes,
-    /// The types that the host receives or returns.
+    /// The types that the host receives or gives away.
     owned: LiveTypes,
     errors: HashSet<TypeId>,
     /// Types share their parts, so that a walk without these could take exponential time.
@@ -54,8 +54,9 @@ impl<'a> Usage<'a> {
         let mut owned = LiveTypes::default();
         let mut errors = HashSet::new();
         for interface in interfaces {
-            for function in interface.functions.iter().map(|function| function.wit) {
-                let params = if interface.direction == Direction::Export { &mut lent } else { &mut owned };
+            for Bound { wit: function, style } in &interface.functions {
+                let is_lent = interface.direction == Direction::Export && !style.is_concurrent();
+                let params = if is_lent { &mut lent } else { &mut owned };
                 for param in &function.params {
                     params.add_type(resolve, &param.ty);
                 }
@@ -63,6 +64,11 @@ impl<'a> Usage<'a> {
                     owned.add_type(resolve, &result);
                     errors.extend(split_result(resolve, result).map(|(_, error)| error));
                 }
+            }
+        }
+        for id in lent.iter() {
+            if let TypeDefKind::Future(Some(item)) | TypeDefKind::Stream(Some(item)) = &resolve.types[id].kind {
+                owned.add_type(resolve, item);
             }
         }
         Self { resolve, ownership, lent, owned, errors, contents: RefCell::default(), forms: RefCell::default() }
@@ -77,10 +83,7 @@ impl<'a> Usage<'a> {
         let id = match ty {
             Type::Id(id) => id,
             Type::String => return Contents { has_heap: true, ..Contents::default() },
-            Type::ErrorContext => {
-                let unsupported = Some("`error-context`, of component-model async");
-                return Contents { unsupported, ..Contents::default() };
-            }
+            Type::ErrorContext => return Contents { has_error_context: true, ..Contents::default() },
             _ => return Contents::default(),
         };
         if let Some(known) = self.contents.borrow().get(&id) {
@@ -91,19 +94,14 @@ impl<'a> Usage<'a> {
         let mut all = Contents {
             has_heap: has_list,
             has_list,
-            has_handle: matches!(kind, TypeDefKind::Handle(_)),
-            unsupported: match kind {
-                TypeDefKind::Future(_) => Some("`future`, of component-model async"),
-                TypeDefKind::Stream(_) => Some("`stream`, of component-model async"),
-                TypeDefKind::FixedLengthList(..) => Some("a list of fixed length"),
-                _ => None,
-            },
+            has_handle: matches!(kind, TypeDefKind::Handle(_) | TypeDefKind::Future(_) | TypeDefKind::Stream(_)),
+            has_error_context: false,
         };
         for part in parts(kind).into_iter().map(|part| self.contents(part)) {
             all.has_heap |= part.has_heap;
             all.has_list |= part.has_list;
             all.has_handle |= part.has_handle;
-            all.unsupported = all.unsupported.or(part.unsupported);
+            all.has_error_context |= part.has_error_context;
         }
         self.contents.borrow_mut().insert(id, all);
         all
@@ -135,7 +133,11 @@ impl<'a> Usage<'a> {
             Type::Id(part) if self.resolve.types[part].name.is_none() => self.can_borrow(part),
             part => self.contents(part).has_heap,
         };
-        matches!(kind, TypeDefKind::List(_)) || parts(kind).into_iter().any(borrows)
+        match kind {
+            TypeDefKind::List(_) => true,
+            TypeDefKind::Future(_) | TypeDefKind::Stream(_) => false,
+            _ => parts(kind).into_iter().any(borrows),
+        }
     }
 
     /// Whether the test holds for any named type that this one's definition mentions.
