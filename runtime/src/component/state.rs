@@ -227,7 +227,9 @@ impl Drop for Visit<'_> {
         state.scheduler.current = self.thread;
         state.instance(self.root).status = Status::Failed;
         // That runs destructors of the host's, and a second panic would abort. The event loop makes up for it.
-        if !std::thread::panicking() {
+        if std::thread::panicking() {
+            state.scheduler.wrecked.push(self.root);
+        } else {
             concurrent::end_tasks(self.store, Some(self.root));
         }
     }

@@ -11,8 +11,9 @@ use crate::component::load::Side;
 use crate::component::state::State;
 use crate::exec::{self, StoreKey};
 use crate::vm::lock;
-use crate::{Interruption, Result, Trap, ensure, vm};
+use crate::{Interruption, Result, Trap, bail, ensure, vm};
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -107,10 +108,8 @@ pub(super) fn poll_task(store: &mut vm::Store, id: u32) -> Result<()> {
     let waker = Waker::from(own.clone());
     let cx = &mut Context::from_waker(&waker);
     let polled = match &mut work {
-        HostWork::Call(call, future) => {
-            exec::lend(store, || future.as_mut().poll(cx)).map_ok(|results| Some((*call, results)))
-        }
-        HostWork::Spawned(future) => exec::lend(store, || future.as_mut().poll(cx)).map_ok(|()| None),
+        HostWork::Call(call, future) => poll_future(store, &own, future, cx).map_ok(|results| Some((*call, results))),
+        HostWork::Spawned(future) => poll_future(store, &own, future, cx).map_ok(|()| None),
         &mut HostWork::Channel(channel, side) => {
             let mut poll = |store: &mut vm::Store| channels::poll_host(store, channel, side, cx).map_ok(|()| None);
             let polled = within(store, root, |store| Ok(poll(store)?));
@@ -139,6 +138,24 @@ pub(super) fn poll_task(store: &mut vm::Store, id: u32) -> Result<()> {
         Ok(None) => Ok(()),
         Err(error) => within(store, root, |_| Err(error)),
     }
+}
+
+/// If the future panics, its task ends as it would with an error, so that nothing waits for it for ever.
+fn poll_future<T>(
+    store: &mut vm::Store,
+    own: &Arc<TaskWaker>,
+    future: &mut HostFuture<T>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<T>> {
+    let poll = AssertUnwindSafe(|| exec::lend(store, || future.as_mut().poll(cx)));
+    catch_unwind(poll).unwrap_or_else(|panic| {
+        let task = scheduler(store).host_tasks.get(own.task).filter(|task| Arc::ptr_eq(&task.waker, own));
+        if let Some(root) = task.map(|task| task.root) {
+            remove_task(store, own.task);
+            _ = within::<()>(store, root, |_| bail!("a host function has panicked"));
+        }
+        resume_unwind(panic)
+    })
 }
 
 fn within<R>(store: &mut vm::Store, root: Option<u32>, work: impl FnOnce(&mut vm::Store) -> Result<R>) -> Result<R> {
@@ -186,6 +203,9 @@ fn run(store: &mut vm::Store, called: Option<u32>, poll: MainPoll<'_>) -> Result
     let mut this = Loop { store, called, main, woken: Vec::new(), postponed: Vec::new() };
     let mut busy_rounds = 0;
     loop {
+        while let Some(root) = scheduler(this.store).wrecked.pop() {
+            end_tasks(this.store, Some(root));
+        }
         this.take_wakeups();
         while let Some(id) = this.woken.pop() {
             if id != MAIN {

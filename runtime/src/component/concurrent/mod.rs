@@ -57,6 +57,8 @@ pub(super) struct Scheduler {
     /// Woken when an instance may take another call, or a task has ended.
     watchers: Vec<Waker>,
     is_looping: bool,
+    /// The roots that a panic has failed. The event loop ends their tasks.
+    pub wrecked: Vec<u32>,
     /// Each `error-context` has a clone.
     error_contexts: Option<Arc<()>>,
 }
