@@ -66,6 +66,8 @@ examples! {
     http_handler "../../examples/http_handler.rs",
     many_threads "../../examples/threads.rs",
     plugin_limits "../../examples/plugin_limits.rs",
+    #[cfg(all(feature = "component-model", feature = "wasi-async"))]
+    streams "../../examples/streams.rs",
     strings "../../examples/strings.rs",
     wasi_output "../../examples/wasi_output.rs",
 }
