@@ -1,5 +1,6 @@
 //! The macros of `wager::component`. Each module's bindings run against a guest in `bindgen/guests`.
 
+mod concurrent;
 mod derives;
 mod errors;
 mod futures;

@@ -1,6 +1,7 @@
 //! Components, as a host uses them.
 
 mod calls;
+pub mod concurrent;
 mod generated;
 mod limits;
 mod linking;
