@@ -26,7 +26,7 @@ pub(crate) fn compile_all(module: &ModuleCode, progress: impl FnMut(usize, usize
     }
     let progress = Mutex::new((0, progress));
     for_each_function(module, |func| {
-        compile_if_missing(module, func);
+        with_standard_floats(|| compile_if_missing(module, func));
         let (done, progress) = &mut *lock(&progress);
         *done += 1;
         progress(*done, module.cells().len());
@@ -43,7 +43,7 @@ pub(super) fn for_each_function(module: &ModuleCode, work: impl Fn(FuncIndex) + 
     let next = AtomicUsize::new(0);
     module.settings().workers()("wager-compiler", funcs.len(), &|| {
         while let Some(&func) = funcs.get(next.fetch_add(1, Relaxed)) {
-            with_standard_floats(|| work(func));
+            work(func);
         }
     });
 }

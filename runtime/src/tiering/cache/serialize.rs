@@ -59,7 +59,7 @@ fn append_code(container: &mut Vec<u8>, key: Key, module: &ModuleCode) {
     let records = Mutex::new(BTreeMap::new());
     if module.settings().tier != Tier::Interpreter {
         for_each_function(module, |func| {
-            let own = records_of(module, func);
+            let own = crate::with_standard_floats(|| records_of(module, func));
             lock(&records).extend(own);
         });
     }
