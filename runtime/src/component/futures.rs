@@ -1,10 +1,11 @@
 //! The async API of components. As for core modules, each function runs its blocking counterpart on a fiber.
 
+use super::concurrent::block_thread;
 use super::types::ComponentFunc;
 use super::{Component, ComponentNamedList, Func, Instance, InstancePre, Lift, Linker, LinkerInstance, Lower};
 use super::{ResourceAny, ResourceType, TypedFunc, Val};
 use crate::api::{Pending, on_fiber, vm_of, wait_for};
-use crate::exec::StoreKey;
+use crate::exec::{StoreKey, try_block_for_guest};
 use crate::{AsContextMut, Result, StoreContextMut};
 
 impl Func {
@@ -66,6 +67,21 @@ impl<T: 'static> LinkerInstance<'_, T> {
         Return: ComponentNamedList + Lower + 'static,
     {
         self.define_typed(name, true, move |store, params| wait_for(StoreKey::of(vm_of(&store)), f(store, params))?)
+    }
+
+    /// Like [`func_wrap_async`](Self::func_wrap_async), but the store can still make blocking calls. An async call is
+    /// suspended while the future is pending, and a blocking one parks its thread.
+    pub fn func_wrap_waiting<Params, Return, F>(&mut self, name: &str, f: F) -> Result<()>
+    where
+        F: Fn(StoreContextMut<'_, T>, Params) -> Pending<'_, Result<Return>> + Send + Sync + 'static,
+        Params: ComponentNamedList + Lift + 'static,
+        Return: ComponentNamedList + Lower + 'static,
+    {
+        self.define_typed(name, false, move |store, params| {
+            let key = StoreKey::of(vm_of(&store));
+            let mut future = Box::into_pin(f(store, params));
+            try_block_for_guest(key, &mut future).unwrap_or_else(|| Ok(block_thread(future)))?
+        })
     }
 
     /// Like [`func_new`](Self::func_new), for a closure that gives a future.

@@ -36,6 +36,8 @@ pub(crate) use sample::{SampleWalk, Sampled, Work};
 pub(crate) use side_tables::{PlacedExit, Position, SideTables, encode};
 pub(crate) use stacks::{SLACK_BYTES, StackView};
 pub(crate) use suspension::is_called_from_future;
+#[cfg(feature = "component-model")]
+pub(crate) use suspension::try_block_for_guest;
 pub(crate) use thread::prepare_thread;
 pub(crate) use unit::{ForeignModule, Unit, Watch};
 #[cfg(feature = "component-model")]

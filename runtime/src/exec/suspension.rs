@@ -110,6 +110,17 @@ pub(crate) fn block_for_guest<F: Future + Send>(store: StoreKey, what: &str, fut
     block_on(Right::Guest(store), what, future)
 }
 
+/// The same, if an async call is under way. In a blocking one this gives nothing, and the future has not ended.
+#[cfg(feature = "component-model")]
+pub(crate) fn try_block_for_guest<F: Future + Send + Unpin>(
+    store: StoreKey,
+    future: &mut F,
+) -> Option<Result<F::Output>> {
+    let (mut future, mut output) = (pin!(future), None);
+    block(Right::Guest(store), &mut |cx| future.as_mut().poll(cx).map(|it| output = Some(it)))
+        .then(|| output.ok_or_else(|| anyhow::anyhow!("the call's future was dropped")))
+}
+
 /// Waits on behalf of the runtime, for the store's limiter.
 #[cfg(feature = "async")]
 pub(crate) fn block_for_runtime<F: Future + Send>(store: StoreKey, future: F) -> Result<F::Output> {

@@ -323,7 +323,7 @@ impl Wake for Unparker {
     }
 }
 
-fn block_thread<T>(future: impl Future<Output = T>) -> T {
+pub(in crate::component) fn block_thread<T>(future: impl Future<Output = T>) -> T {
     let mut future = pin!(future);
     let waker = Waker::from(Arc::new(Unparker(std::thread::current())));
     loop {

@@ -21,6 +21,7 @@ pub(super) use builtins::Site;
 pub(super) use calls::{Stage, call_guest};
 pub(super) use cooperation::new_thread;
 pub use error_context::{ErrorContext, ErrorContextAny};
+pub(super) use event_loop::block_thread;
 pub(super) use host::call_and_wait;
 pub use host::public::*;
 pub(super) use waitables::WaitableId;
