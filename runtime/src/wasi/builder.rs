@@ -218,14 +218,14 @@ impl WasiCtxBuilder {
     where
         F: Fn(SocketAddr, SocketAddrUse) -> Pin<Box<dyn Future<Output = bool> + Send + Sync>> + Send + Sync + 'static,
     {
-        self.sockets.check = Some(Box::new(check));
+        self.sockets.check = Some(Arc::new(check));
         self
     }
 
     /// Has `observer` told of each use of the network that is refused for want of a grant. The guest decides how often
     /// that is.
     pub fn on_network_refusal(&mut self, observer: impl Fn(&NetworkRefusal) + Send + Sync + 'static) -> &mut Self {
-        self.sockets.observer = Some(Box::new(observer));
+        self.sockets.observer = Some(Arc::new(observer));
         self
     }
 

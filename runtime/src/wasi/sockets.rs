@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::pin::Pin;
+use std::sync::Arc;
 
 /// What a guest wants to do with an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,13 +60,13 @@ impl fmt::Display for NetworkRefusal {
     }
 }
 
-type Observer = Box<dyn Fn(&NetworkRefusal) + Send + Sync>;
+type Observer = Arc<dyn Fn(&NetworkRefusal) + Send + Sync>;
 type Verdict = Pin<Box<dyn Future<Output = bool> + Send + Sync>>;
 
 /// One guest's network grants. At first there are none.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct WasiSocketsCtx {
-    pub(super) check: Option<Box<dyn Fn(SocketAddr, SocketAddrUse) -> Verdict + Send + Sync>>,
+    pub(super) check: Option<Arc<dyn Fn(SocketAddr, SocketAddrUse) -> Verdict + Send + Sync>>,
     pub(super) observer: Option<Observer>,
     pub(super) tcp: bool,
     pub(super) udp: bool,

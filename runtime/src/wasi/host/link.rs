@@ -20,7 +20,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     #[inline(never)]
-    fn begin<T: WasiView>(store: &'a mut StoreContextMut<'_, T>, is_async: bool) -> Result<Self> {
+    pub fn begin<T: WasiView>(store: &'a mut StoreContextMut<'_, T>, is_async: bool) -> Result<Self> {
         let interruption = store.interruption();
         let WasiCtxView { ctx, table } = store.data_mut().ctx();
         let mode = match is_async {

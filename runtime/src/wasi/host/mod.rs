@@ -5,3 +5,4 @@ pub mod filesystem;
 pub mod link;
 pub mod process;
 pub mod random;
+pub mod sockets;

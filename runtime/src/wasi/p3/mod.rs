@@ -11,6 +11,7 @@ mod input;
 mod link;
 mod output;
 mod random;
+mod sockets;
 mod transfer;
 
 use super::WasiView;
@@ -37,6 +38,7 @@ pub fn add_to_linker<T: WasiView + 'static>(linker: &mut Linker<T>) -> Result<()
     clocks::define(linker)?;
     filesystem::define(linker)?;
     random::define(linker)?;
+    sockets::add_to_linker(linker)?;
     Ok(())
 }
 

@@ -16,13 +16,14 @@ use crate::Result;
 use crate::component::Linker;
 use crate::wasi::WasiView;
 use crate::wasi::background::Turn;
+use crate::wasi::host::sockets::lookup::Lookups;
 use crate::wasi::host::{link, process};
 
 /// What a guest's calls have in common, apart from its grants and its table.
 #[derive(Debug, Default)]
 pub(in crate::wasi) struct State {
     pub turn: Turn,
-    lookups: sockets::Lookups,
+    pub lookups: Lookups,
 }
 
 /// Defines the interfaces that the world `wasi:cli/command` imports. A function that waits blocks the guest's thread.

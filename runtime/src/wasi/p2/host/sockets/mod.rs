@@ -5,22 +5,18 @@
 
 mod connection;
 mod lookup;
-mod options;
-mod socket;
 mod tcp;
-mod types;
 mod udp;
-
-pub(super) use lookup::Lookups;
 
 use super::link::{self, Call, functions};
 use super::poll::subscribe_to;
 use crate::Result;
 use crate::component::{Linker, Resource};
 use crate::wasi::WasiView;
+use crate::wasi::host::sockets::lookup::Lookup;
+use crate::wasi::host::sockets::{options, socket, types};
 use crate::wasi::p2::IoError;
 use crate::wasi::p2::bindings::LinkOptions;
-use lookup::Lookup;
 use rustix::io::Errno;
 use tcp::TcpSocket;
 use types::ErrorCode;
@@ -66,14 +62,14 @@ fn define_tcp<T: WasiView, const ASYNC: bool>(linker: &mut Linker<T>) -> Result<
         "[method]tcp-socket.shutdown" => tcp::shutdown(this, how);
         "[method]tcp-socket.subscribe" => subscribe_to<TcpSocket>(this);
         "[method]tcp-socket.address-family" => options::family<TcpSocket>(this);
-        "[method]tcp-socket.keep-alive-enabled" => options::keep_alive(this);
-        "[method]tcp-socket.set-keep-alive-enabled" => options::set_keep_alive(this, value);
-        "[method]tcp-socket.keep-alive-idle-time" => options::keep_alive_idle_time(this);
-        "[method]tcp-socket.set-keep-alive-idle-time" => options::set_keep_alive_idle_time(this, value);
-        "[method]tcp-socket.keep-alive-interval" => options::keep_alive_interval(this);
-        "[method]tcp-socket.set-keep-alive-interval" => options::set_keep_alive_interval(this, value);
-        "[method]tcp-socket.keep-alive-count" => options::keep_alive_count(this);
-        "[method]tcp-socket.set-keep-alive-count" => options::set_keep_alive_count(this, value);
+        "[method]tcp-socket.keep-alive-enabled" => options::keep_alive<TcpSocket>(this);
+        "[method]tcp-socket.set-keep-alive-enabled" => options::set_keep_alive<TcpSocket>(this, value);
+        "[method]tcp-socket.keep-alive-idle-time" => options::keep_alive_idle_time<TcpSocket>(this);
+        "[method]tcp-socket.set-keep-alive-idle-time" => options::set_keep_alive_idle_time<TcpSocket>(this, value);
+        "[method]tcp-socket.keep-alive-interval" => options::keep_alive_interval<TcpSocket>(this);
+        "[method]tcp-socket.set-keep-alive-interval" => options::set_keep_alive_interval<TcpSocket>(this, value);
+        "[method]tcp-socket.keep-alive-count" => options::keep_alive_count<TcpSocket>(this);
+        "[method]tcp-socket.set-keep-alive-count" => options::set_keep_alive_count<TcpSocket>(this, value);
         "[method]tcp-socket.hop-limit" => options::hop_limit<TcpSocket>(this);
         "[method]tcp-socket.set-hop-limit" => options::set_hop_limit<TcpSocket>(this, value);
         "[method]tcp-socket.receive-buffer-size" => options::receive_buffer<TcpSocket>(this);

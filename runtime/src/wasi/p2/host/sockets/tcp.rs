@@ -4,23 +4,20 @@
 
 use super::Network;
 use super::connection::Connection;
-use super::socket::{self, Socket, is_allowed, require};
+use super::socket::{self, DEFAULT_BACKLOG, Socket, is_allowed, require, unicast};
 use super::types::{Address, ErrorCode, Family, ShutdownType, SocketResult};
 use crate::Result;
 use crate::component::Resource;
 use crate::wasi::p2::condition::{Condition, pollable};
 use crate::wasi::p2::host::link::Call;
 use crate::wasi::p2::{DynInputStream, DynOutputStream};
-use crate::wasi::sockets::{NetworkRefusal, SocketAddrUse};
+use crate::wasi::sockets::SocketAddrUse;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{SocketType, sockopt};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// That of Rust's standard library.
-const DEFAULT_BACKLOG: i32 = 128;
 
 pub(super) struct TcpSocket {
     socket: Arc<Socket>,
@@ -69,11 +66,7 @@ pollable!(TcpSocket, |this| match this.state {
 });
 
 pub(super) fn create(call: &mut Call<'_>, family: Family) -> SocketResult<This> {
-    if !call.ctx.sockets.tcp {
-        call.ctx.sockets.report(NetworkRefusal::Tcp);
-        return Err(ErrorCode::AccessDenied.into());
-    }
-    let socket = Socket::new(family, SocketType::STREAM)?;
+    let socket = Socket::new(&call.ctx.sockets, family, SocketType::STREAM)?;
     Ok(call.table.push(TcpSocket { socket, state: State::Unbound, backlog: DEFAULT_BACKLOG })?)
 }
 
@@ -83,11 +76,6 @@ fn socket_in(call: &Call<'_>, this: &This, suits: fn(&State) -> bool) -> SocketR
     if suits(state) { Ok(socket.clone()) } else { Err(state.refusal().into()) }
 }
 
-fn unicast(address: SocketAddr) -> SocketResult<SocketAddr> {
-    let is_broadcast = matches!(address.ip(), IpAddr::V4(ip) if ip.is_broadcast());
-    if is_broadcast || address.ip().is_multicast() { Err(ErrorCode::InvalidArgument.into()) } else { Ok(address) }
-}
-
 pub(super) async fn start_bind(
     call: &mut Call<'_>,
     this: This,
@@ -95,11 +83,7 @@ pub(super) async fn start_bind(
     address: Address,
 ) -> SocketResult {
     let socket = socket_in(call, &this, |state| matches!(state, State::Unbound))?;
-    let address = unicast(socket.local(address)?)?;
-    require(call, address, SocketAddrUse::TcpBind).await?;
-    // The specification has a port free again while its last connections are in TIME_WAIT.
-    sockopt::set_socket_reuseaddr(&socket, true)?;
-    rustix::net::bind(&socket, &address)?;
+    socket.bind_tcp(call, address).await?;
     call.table.get_mut(&this)?.state = State::BindStarted;
     Ok(())
 }

@@ -1,13 +1,13 @@
 //! The resource `udp-socket`, and its streams of datagrams. The host is asked about the peer of each one.
 
 use super::Network;
-use super::socket::{Socket, is_allowed, require};
+use super::socket::{LONGEST_DATAGRAM, Socket, is_allowed, is_same_peer, require};
 use super::types::{Address, ErrorCode, Family, SocketError, SocketResult};
 use crate::component::{ComponentType, Lift, Lower, Resource};
 use crate::format_err;
 use crate::wasi::p2::condition::{Condition, pollable};
 use crate::wasi::p2::host::link::Call;
-use crate::wasi::sockets::{NetworkRefusal, SocketAddrUse};
+use crate::wasi::sockets::SocketAddrUse;
 use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
 use rustix::net::{RecvFlags, SendFlags, SocketType};
@@ -16,7 +16,6 @@ use std::sync::Arc;
 
 /// The datagrams that one call sends or receives.
 const MOST_DATAGRAMS: u64 = 16;
-const LONGEST_DATAGRAM: usize = u16::MAX as usize;
 
 pub(super) struct UdpSocket {
     socket: Arc<Socket>,
@@ -67,11 +66,7 @@ pollable!(Incoming, |this| Condition::Events(this.socket.clone(), PollFlags::IN)
 pollable!(Outgoing, |this| Condition::Events(this.socket.clone(), PollFlags::OUT));
 
 pub(super) fn create(call: &mut Call<'_>, family: Family) -> SocketResult<This> {
-    if !call.ctx.sockets.udp {
-        call.ctx.sockets.report(NetworkRefusal::Udp);
-        return Err(ErrorCode::AccessDenied.into());
-    }
-    let socket = Socket::new(family, SocketType::DGRAM)?;
+    let socket = Socket::new(&call.ctx.sockets, family, SocketType::DGRAM)?;
     Ok(call.table.push(UdpSocket { socket, is_bind_started: false, local: None, remote: None })?)
 }
 
@@ -120,13 +115,7 @@ pub(super) async fn stream(
     }
     let udp = call.table.get_mut(&this)?;
     if udp.remote.take().is_some() {
-        rustix::net::connect_unspec(&socket)?;
-        // Linux thereby frees a port that it has chosen.
-        if socket.local_address()?.port() == 0 {
-            udp.local = None;
-            rustix::net::bind(&socket, &local)?;
-            udp.local = Some(local);
-        }
+        socket.disconnect(local).inspect_err(|_| udp.local = None)?;
     }
     if let Some(remote) = remote {
         rustix::net::connect(&socket, &remote)?;
@@ -144,10 +133,6 @@ pub(super) fn local_address(call: &mut Call<'_>, this: This) -> SocketResult<Add
 
 pub(super) fn remote_address(call: &mut Call<'_>, this: This) -> SocketResult<Address> {
     Ok(call.table.get(&this)?.remote.ok_or(ErrorCode::InvalidState)?.into())
-}
-
-fn is_same_peer(a: SocketAddr, b: SocketAddr) -> bool {
-    a.ip() == b.ip() && a.port() == b.port()
 }
 
 /// Those from a sender that the host refuses are dropped.
@@ -214,11 +199,7 @@ async fn send_one(
     remote: Option<SocketAddr>,
     datagram: OutgoingDatagram,
 ) -> SocketResult {
-    let receiver = match (remote, datagram.receiver.map(|address| socket.remote(address)).transpose()?) {
-        (Some(remote), Some(named)) if is_same_peer(remote, named) => remote,
-        (Some(receiver), None) | (None, Some(receiver)) => receiver,
-        _ => return Err(ErrorCode::InvalidArgument.into()),
-    };
+    let receiver = socket.receiver(remote, datagram.receiver)?;
     require(call, receiver, SocketAddrUse::UdpSend).await?;
     rustix::net::sendto(socket, &datagram.data, SendFlags::NOSIGNAL, &receiver)?;
     Ok(())

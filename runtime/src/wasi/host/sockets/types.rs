@@ -2,7 +2,7 @@
 
 use crate::component::{ComponentType, Lift, Lower, ResourceTable, ResourceTableError};
 use crate::wasi::failure::Failure;
-use crate::wasi::p2::host::link::{Reply, enumeration};
+use crate::wasi::host::link::{Reply, enumeration};
 use crate::{Error, Result};
 use rustix::io::Errno;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
@@ -59,9 +59,9 @@ impl From<Errno> for ErrorCode {
     }
 }
 
-pub(super) type SocketResult<T = ()> = Result<T, SocketError>;
+pub type SocketResult<T = ()> = Result<T, SocketError>;
 
-pub(super) enum SocketError {
+pub enum SocketError {
     Code(ErrorCode),
     /// Ends the guest.
     Fatal(Error),
@@ -112,7 +112,7 @@ type Segments = (u16, u16, u16, u16, u16, u16, u16, u16);
 
 #[derive(ComponentType, Lower)]
 #[component(variant)]
-pub(super) enum IpAddress {
+pub enum IpAddress {
     #[component(name = "ipv4")]
     V4(Octets),
     #[component(name = "ipv6")]
@@ -130,7 +130,7 @@ impl From<IpAddr> for IpAddress {
 
 #[derive(Clone, Copy, ComponentType, Lift, Lower)]
 #[component(variant)]
-pub(super) enum Address {
+pub enum Address {
     #[component(name = "ipv4")]
     V4(AddressV4),
     #[component(name = "ipv6")]
@@ -139,14 +139,14 @@ pub(super) enum Address {
 
 #[derive(Clone, Copy, ComponentType, Lift, Lower)]
 #[component(record)]
-pub(super) struct AddressV4 {
+pub struct AddressV4 {
     port: u16,
     address: Octets,
 }
 
 #[derive(Clone, Copy, ComponentType, Lift, Lower)]
 #[component(record)]
-pub(super) struct AddressV6 {
+pub struct AddressV6 {
     port: u16,
     #[component(name = "flow-info")]
     flow_info: u32,

@@ -1,11 +1,10 @@
 //! The options of sockets. Zero is refused, and any other value is brought into the range that the system takes.
 
 use super::socket::Socket;
-use super::tcp::TcpSocket;
 use super::types::{ErrorCode, Family, SocketResult};
 use crate::Result;
 use crate::component::Resource;
-use crate::wasi::p2::host::link::Call;
+use crate::wasi::host::link::Call;
 use rustix::net::sockopt;
 use std::time::Duration;
 
@@ -32,43 +31,55 @@ fn buffer_size(bytes: u64) -> SocketResult<usize> {
     positive(bytes, i32::MAX as u64).map(|bytes| bytes as usize)
 }
 
-pub(super) fn family<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> Result<Family> {
+pub fn family<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> Result<Family> {
     Ok(call.table.get(&this)?.as_ref().family)
 }
 
-pub(super) fn keep_alive(call: &mut Call<'_>, this: Resource<TcpSocket>) -> SocketResult<bool> {
+pub fn keep_alive<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<bool> {
     Ok(sockopt::socket_keepalive(socket(call, &this)?)?)
 }
 
-pub(super) fn set_keep_alive(call: &mut Call<'_>, this: Resource<TcpSocket>, value: bool) -> SocketResult {
+pub fn set_keep_alive<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>, value: bool) -> SocketResult {
     Ok(sockopt::set_socket_keepalive(socket(call, &this)?, value)?)
 }
 
-pub(super) fn keep_alive_idle_time(call: &mut Call<'_>, this: Resource<TcpSocket>) -> SocketResult<u64> {
+pub fn keep_alive_idle_time<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u64> {
     Ok(sockopt::tcp_keepidle(socket(call, &this)?)?.as_nanos() as u64)
 }
 
-pub(super) fn set_keep_alive_idle_time(call: &mut Call<'_>, this: Resource<TcpSocket>, value: u64) -> SocketResult {
+pub fn set_keep_alive_idle_time<S: AsRef<Socket> + 'static>(
+    call: &mut Call<'_>,
+    this: Resource<S>,
+    value: u64,
+) -> SocketResult {
     Ok(sockopt::set_tcp_keepidle(socket(call, &this)?, whole_seconds(value)?)?)
 }
 
-pub(super) fn keep_alive_interval(call: &mut Call<'_>, this: Resource<TcpSocket>) -> SocketResult<u64> {
+pub fn keep_alive_interval<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u64> {
     Ok(sockopt::tcp_keepintvl(socket(call, &this)?)?.as_nanos() as u64)
 }
 
-pub(super) fn set_keep_alive_interval(call: &mut Call<'_>, this: Resource<TcpSocket>, value: u64) -> SocketResult {
+pub fn set_keep_alive_interval<S: AsRef<Socket> + 'static>(
+    call: &mut Call<'_>,
+    this: Resource<S>,
+    value: u64,
+) -> SocketResult {
     Ok(sockopt::set_tcp_keepintvl(socket(call, &this)?, whole_seconds(value)?)?)
 }
 
-pub(super) fn keep_alive_count(call: &mut Call<'_>, this: Resource<TcpSocket>) -> SocketResult<u32> {
+pub fn keep_alive_count<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u32> {
     Ok(sockopt::tcp_keepcnt(socket(call, &this)?)?)
 }
 
-pub(super) fn set_keep_alive_count(call: &mut Call<'_>, this: Resource<TcpSocket>, value: u32) -> SocketResult {
+pub fn set_keep_alive_count<S: AsRef<Socket> + 'static>(
+    call: &mut Call<'_>,
+    this: Resource<S>,
+    value: u32,
+) -> SocketResult {
     Ok(sockopt::set_tcp_keepcnt(socket(call, &this)?, positive(value, MOST_PROBES)? as u32)?)
 }
 
-pub(super) fn hop_limit<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u8> {
+pub fn hop_limit<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u8> {
     let socket = socket(call, &this)?;
     Ok(match socket.family {
         Family::Ipv4 => sockopt::ip_ttl(socket)? as u8,
@@ -76,11 +87,7 @@ pub(super) fn hop_limit<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: R
     })
 }
 
-pub(super) fn set_hop_limit<S: AsRef<Socket> + 'static>(
-    call: &mut Call<'_>,
-    this: Resource<S>,
-    value: u8,
-) -> SocketResult {
+pub fn set_hop_limit<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>, value: u8) -> SocketResult {
     positive(value, u8::MAX.into())?;
     let socket = socket(call, &this)?;
     Ok(match socket.family {
@@ -90,11 +97,11 @@ pub(super) fn set_hop_limit<S: AsRef<Socket> + 'static>(
 }
 
 /// Linux reports twice what it was given, the rest being for its bookkeeping.
-pub(super) fn receive_buffer<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u64> {
+pub fn receive_buffer<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u64> {
     Ok(sockopt::socket_recv_buffer_size(socket(call, &this)?)? as u64 / 2)
 }
 
-pub(super) fn set_receive_buffer<S: AsRef<Socket> + 'static>(
+pub fn set_receive_buffer<S: AsRef<Socket> + 'static>(
     call: &mut Call<'_>,
     this: Resource<S>,
     value: u64,
@@ -102,14 +109,10 @@ pub(super) fn set_receive_buffer<S: AsRef<Socket> + 'static>(
     Ok(sockopt::set_socket_recv_buffer_size(socket(call, &this)?, buffer_size(value)?)?)
 }
 
-pub(super) fn send_buffer<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u64> {
+pub fn send_buffer<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u64> {
     Ok(sockopt::socket_send_buffer_size(socket(call, &this)?)? as u64 / 2)
 }
 
-pub(super) fn set_send_buffer<S: AsRef<Socket> + 'static>(
-    call: &mut Call<'_>,
-    this: Resource<S>,
-    value: u64,
-) -> SocketResult {
+pub fn set_send_buffer<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>, value: u64) -> SocketResult {
     Ok(sockopt::set_socket_send_buffer_size(socket(call, &this)?, buffer_size(value)?)?)
 }
