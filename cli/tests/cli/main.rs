@@ -29,5 +29,6 @@ mod timeouts;
 mod wasi;
 mod wasi_p2;
 mod wasi_p3;
+mod wasi_p3_sockets;
 mod wast;
 mod wit;

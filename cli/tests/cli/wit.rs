@@ -7,20 +7,24 @@ use wit_component::{ComponentEncoder, StringEncoding};
 use wit_parser::abi::WasmType;
 use wit_parser::{Resolve, WorldId};
 
-/// The crate `wasip2` has it.
-static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+static METADATA: LazyLock<serde_json::Value> = LazyLock::new(|| {
     let arguments = ["metadata", "--format-version=1", "--locked", "--filter-platform=host-tuple"];
     let output = Command::new(env!("CARGO")).args(arguments).current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-    let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "wasip2").unwrap();
-    PathBuf::from(package["manifest_path"].as_str().unwrap()).with_file_name("wit")
+    serde_json::from_slice(&output.stdout).unwrap()
 });
+
+/// The crates `wasip2` and `wasip3` have it.
+fn directory(world: &str) -> PathBuf {
+    let name = if world.contains("@0.3") { "wasip3" } else { "wasip2" };
+    let package = METADATA["packages"].as_array().unwrap().iter().find(|package| package["name"] == name).unwrap();
+    PathBuf::from(package["manifest_path"].as_str().unwrap()).with_file_name("wit")
+}
 
 pub fn world(name: &str) -> (Resolve, WorldId) {
     let mut resolve = Resolve::new();
     resolve.features.insert("network-error-code".into());
-    let (package, _) = resolve.push_dir(&*DIRECTORY).unwrap();
+    let (package, _) = resolve.push_dir(directory(name)).unwrap();
     let world = resolve.select_world(&[package], Some(name)).unwrap();
     (resolve, world)
 }

@@ -17,7 +17,12 @@ const MEMORY: &str = r#"
       (global.set $next (i32.and (i32.add (global.get $next) (i32.add (local.get 3) (i32.const 7))) (i32.const -8))))"#;
 
 pub fn build() -> Vec<u8> {
-    let (mut resolve, world) = wit::world("wasi:cli/imports@0.2.12");
+    build_for("wasi:cli/imports@0.2.12", "", "")
+}
+
+/// One for any world, with more exports in WIT, and the imports and functions that implement them.
+pub fn build_for(imported: &str, more_wit: &str, more_wat: &str) -> Vec<u8> {
+    let (mut resolve, world) = wit::world(imported);
     let mut text = Text {
         resolve: &resolve,
         imported: world,
@@ -37,10 +42,10 @@ pub fn build() -> Vec<u8> {
         }
     }
     let Text { world, imports, exports, .. } = text;
-    let wit = format!("package test:forwarder; world forwarder {{ include wasi:cli/imports@0.2.12; {world} }}");
+    let wit = format!("package test:forwarder; world forwarder {{ include {imported}; {world} {more_wit} }}");
     let package = resolve.push_str("forwarder.wit", &wit).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    wit::component(&format!("(module {imports} {MEMORY} {exports})"), &resolve, world)
+    wit::component(&format!("(module {imports} {more_wat} {MEMORY} {exports})"), &resolve, world)
 }
 
 struct Text<'a> {
@@ -53,14 +58,16 @@ struct Text<'a> {
 
 impl Text<'_> {
     fn add_function(&mut self, module: &str, interface: &str, function: &Function) {
-        let name = match function.name.strip_prefix("[method]") {
+        let name = match function.name.strip_prefix("[method]").or(function.name.strip_prefix("[static]")) {
             Some(method) => method.replace('.', "-"),
             None => format!("{interface}-{}", function.name),
         };
         let params: Vec<_> =
             function.params.iter().map(|param| format!("%{}: {}", param.name, self.twin(param.ty))).collect();
         let result = function.result.map_or(String::new(), |ty| format!(" -> {}", self.twin(ty)));
-        self.world += &format!("export {name}: func({}){result};\n", params.join(", "));
+        // A guest of 0.3 calls even the plain functions from a task that can wait.
+        let keyword = if module.contains("@0.3") { "async func" } else { "func" };
+        self.world += &format!("export {name}: {keyword}({}){result};\n", params.join(", "));
 
         let signature = self.resolve.wasm_signature(self.imported, AbiVariant::GuestImport, function);
         if !signature.retptr {
@@ -89,7 +96,9 @@ impl Text<'_> {
     fn twin(&mut self, ty: Type) -> String {
         let Type::Id(id) = ty else { return format!("{ty:?}").to_lowercase() };
         let (keyword, members): (_, Vec<_>) = match &self.resolve.types[id].kind {
-            TypeDefKind::Handle(_) | TypeDefKind::Resource => return "u32".into(),
+            TypeDefKind::Handle(_) | TypeDefKind::Resource | TypeDefKind::Stream(_) | TypeDefKind::Future(_) => {
+                return "u32".into();
+            }
             TypeDefKind::Type(ty) => return self.twin(*ty),
             TypeDefKind::List(ty) => return format!("list<{}>", self.twin(*ty)),
             TypeDefKind::Option(ty) => return format!("option<{}>", self.twin(*ty)),
@@ -112,7 +121,7 @@ impl Text<'_> {
                 let mut payload = |ty: Option<Type>| ty.map_or(String::new(), |ty| format!("({})", self.twin(ty)));
                 ("variant", ty.cases.iter().map(|case| case.name.clone() + &payload(case.ty)).collect())
             }
-            other => unreachable!("WASI 0.2 has no {other:?}"),
+            other => unreachable!("WASI has no {other:?}"),
         };
         let definition = format!("{keyword} t{} {{ %{} }}\n", id.index(), members.join(", %"));
         if !self.world.contains(&definition) {

@@ -37,13 +37,29 @@ pub fn store(engine: &Engine, builder: &mut WasiCtxBuilder) -> Store<Host> {
 
 pub struct Guest {
     pub store: Store<Host>,
-    instance: Instance,
+    pub instance: Instance,
     is_async: bool,
     refusals: Arc<Mutex<Vec<NetworkRefusal>>>,
 }
 
 /// A guest that blocks and one that suspends, each with what `grant` gives it, and with what that returns.
 pub fn guests<T>(grant: impl Fn(&mut WasiCtxBuilder) -> T) -> impl Iterator<Item = (Guest, T)> {
+    let link = |linker: &mut Linker<Host>, is_async| {
+        let options = LinkOptions::default().network_error_code(true).clone();
+        match is_async {
+            true => p2::add_to_linker_with_options_async(linker, &options),
+            false => p2::add_to_linker_with_options_sync(linker, &options),
+        }
+    };
+    guests_of(&FORWARDER, link, grant)
+}
+
+/// The same for another forwarder.
+pub fn guests_of<T>(
+    forwarder: &Component,
+    link: fn(&mut Linker<Host>, bool) -> wager::Result<()>,
+    grant: impl Fn(&mut WasiCtxBuilder) -> T,
+) -> impl Iterator<Item = (Guest, T)> {
     [false, true].into_iter().map(move |is_async| {
         let mut builder = WasiCtx::builder();
         let refusals = Arc::<Mutex<Vec<_>>>::default();
@@ -51,15 +67,13 @@ pub fn guests<T>(grant: impl Fn(&mut WasiCtxBuilder) -> T) -> impl Iterator<Item
         builder.on_network_refusal(move |refusal| observed.lock().unwrap().push(refusal.clone()));
         let fixture = grant(&mut builder);
 
-        let mut linker = Linker::new(FORWARDER.engine());
-        let mut store = store(FORWARDER.engine(), &mut builder);
-        let options = LinkOptions::default().network_error_code(true).clone();
+        let mut linker = Linker::new(forwarder.engine());
+        let mut store = store(forwarder.engine(), &mut builder);
+        link(&mut linker, is_async).unwrap();
         let instance = if is_async {
-            p2::add_to_linker_with_options_async(&mut linker, &options).unwrap();
-            block_on(linker.instantiate_async(&mut store, &FORWARDER))
+            block_on(linker.instantiate_async(&mut store, forwarder))
         } else {
-            p2::add_to_linker_with_options_sync(&mut linker, &options).unwrap();
-            linker.instantiate(&mut store, &FORWARDER)
+            linker.instantiate(&mut store, forwarder)
         };
         (Guest { store, instance: instance.unwrap(), is_async, refusals }, fixture)
     })

@@ -2,8 +2,8 @@
 
 mod adapter;
 mod files;
-mod forwarder;
-mod guest;
+pub mod forwarder;
+pub mod guest;
 mod json;
 mod process;
 mod streams;
