@@ -130,6 +130,12 @@ impl Channel {
         end.outcome as u32 | if is_future { 0 } else { progress << 4 }
     }
 
+    fn tell_consumer_of_end(&mut self) {
+        if let Holder::Host(consumer, _) = &mut self[Reader].holder {
+            consumer.slot().iter_mut().for_each(|consumer| consumer.writer_closed());
+        }
+    }
+
     fn name(&self) -> &'static str {
         if self.is_future { "future" } else { "stream" }
     }
@@ -362,6 +368,7 @@ pub(super) fn drop_guests(store: &mut vm::Store, site: &Site, side: Side, handle
     let owes_value = channel.is_future && side == Writer && channel[side].phase != Phase::Done;
     ensure!(!owes_value, "cannot drop future write end without first writing a value");
     state.remove_waitable(site.side.member, WaitableId::End(id, side));
+    state.scheduler.channels[id].tell_consumer_of_end();
     close(store, id, side);
     Ok(())
 }
@@ -371,6 +378,7 @@ pub(super) fn attach(store: &mut vm::Store, id: u32, consumer: Box<dyn HostEnd>)
     let channel = &mut scheduler(store).channels[id];
     channel[Reader].holder = Holder::Host(Unshared::new(consumer), None);
     if matches!(channel[Writer].holder, Holder::Dropped) {
+        channel.tell_consumer_of_end();
         close(store, id, Reader);
     } else if channel[Writer].waitable.has_event {
         // An earlier reader has had some of that buffer, and the writer may take it back at any time.

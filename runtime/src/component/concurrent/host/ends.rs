@@ -22,6 +22,9 @@ type Polled = Poll<Result<StreamResult>>;
 pub trait HostEnd: Any + Send {
     /// Serves the buffer of the guest at the other end. With `finish`, that has cancelled.
     fn poll(&mut self, store: &mut vm::Store, cx: &mut Context<'_>, buffer: &mut Buffer, finish: bool) -> Polled;
+
+    /// Tells a consumer that the stream is whole.
+    fn writer_closed(&mut self) {}
 }
 
 fn check(polled: Polled, finish: bool) -> Polled {
@@ -138,6 +141,10 @@ impl<D: 'static, C: StreamConsumer<D>> HostEnd for Consumer<D, C> {
     fn poll(&mut self, store: &mut vm::Store, cx: &mut Context<'_>, buffer: &mut Buffer, finish: bool) -> Polled {
         self.consume(store, cx, Writer::Guest(buffer), finish)
     }
+
+    fn writer_closed(&mut self) {
+        exec::as_foreign(|| self.consumer.as_mut().writer_closed());
+    }
 }
 
 /// Moves items from a producer to a consumer, where no guest has either end.
@@ -170,6 +177,7 @@ impl<D: 'static, C: StreamConsumer<D, Item: Send + Sync + 'static>> Pump<D, C> {
                 }
                 self.is_writing = false;
             } else if self.producer.has_ended {
+                self.consumer.writer_closed();
                 return Poll::Ready(Ok(()));
             } else {
                 let mut scratch = Scratch::default();

@@ -59,6 +59,10 @@ pub trait StreamConsumer<D>: Send + 'static {
         source: Source<'_, Self::Item>,
         finish: bool,
     ) -> Poll<Result<StreamResult>>;
+
+    /// Is told, before it is dropped, that the writer has ended the stream. It is not if the writer's instance fails or
+    /// the store is dropped, so it can tell a whole stream from one that was cut short. Wasmtime lacks this.
+    fn writer_closed(self: Pin<&mut Self>) {}
 }
 
 /// The writing end of a future. Any Rust future of a `Result` is one.
