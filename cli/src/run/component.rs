@@ -143,6 +143,9 @@ fn link(options: &Options, component: &Component) -> Result<Linker<Host>> {
         true => http::p2::add_only_http_to_linker_sync(&mut linker)?,
         false => {}
     }
+    if has_p3 && options.grants.http.grants_any(&keys.http) {
+        http::p3::add_to_linker(&mut linker)?;
+    }
     if keys.unknown_imports_trap {
         linker.define_unknown_imports_as_traps(component)?;
     }

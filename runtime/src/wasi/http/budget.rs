@@ -1,5 +1,6 @@
 //! Counts what one guest holds of the host's. Whatever is counted keeps a [`Charge`], so it is given back however it ends.
 
+use super::limits::DEFAULT_TOTAL_BYTES;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -18,6 +19,12 @@ pub(super) struct Budget {
 impl Budget {
     pub fn new(limit: usize) -> Self {
         Self { used: Arc::default(), limit }
+    }
+
+    /// A charge on a new budget, for what the host has made and no guest holds yet.
+    pub fn own_charge(amount: usize) -> Charge {
+        let budget = Self { used: Arc::new(amount.into()), limit: amount.saturating_add(DEFAULT_TOTAL_BYTES) };
+        Charge { budget, amount }
     }
 
     pub fn charge(&self, amount: usize) -> Result<Charge, Exhausted> {

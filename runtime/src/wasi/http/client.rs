@@ -29,6 +29,17 @@ pub struct RequestOptions {
     pub between_bytes_timeout: Option<Duration>,
 }
 
+type Timeout = fn(&mut RequestOptions) -> &mut Option<Duration>;
+
+impl RequestOptions {
+    /// With the names that the WIT gives them.
+    pub(super) const TIMEOUTS: [(&str, Timeout); 3] = [
+        ("connect-timeout", |options| &mut options.connect_timeout),
+        ("first-byte-timeout", |options| &mut options.first_byte_timeout),
+        ("between-bytes-timeout", |options| &mut options.between_bytes_timeout),
+    ];
+}
+
 /// Sends a request as [`WasiHttpHooks::send_request`](super::WasiHttpHooks::send_request) does by default. It gives the
 /// response, and the work that must be polled while the body is read. It needs a tokio runtime, and checks no grant.
 pub async fn default_send_request<B: Body<Data = Bytes, Error = Error> + Send + 'static>(

@@ -65,7 +65,7 @@ impl WasiHttpCtx {
     }
 
     /// The most bytes in a set of headers or trailers that the guest makes, where each field counts 64 more; 128 KiB at
-    /// first. A guest that goes beyond it traps.
+    /// first. A guest of 0.2 that goes beyond it traps, and one of 0.3 gets `size-exceeded`.
     pub fn set_field_size_limit(&mut self, limit: usize) {
         self.field_size_limit = limit;
     }

@@ -1,6 +1,6 @@
 //! Headers and trailers. Names and values are hyper's own types, which cannot hold a line break.
 
-use super::budget::{Charge, Exhausted};
+use super::budget::{Budget, Charge, Exhausted};
 use super::limits::FIELD_OVERHEAD_BYTES;
 use super::{WasiHttpCtx, WasiHttpHooks};
 use crate::{Result, ensure};
@@ -37,16 +37,41 @@ impl FieldMap {
 
     /// What the guest may see of the fields that a peer has sent.
     pub(super) fn received(
-        mut map: HeaderMap,
+        map: HeaderMap,
         ctx: &WasiHttpCtx,
         hooks: &mut dyn WasiHttpHooks,
     ) -> Result<Self, Exhausted> {
+        let mut fields = Self::uncharged(map, hooks);
+        fields.charge_to(ctx).map(|()| fields)
+    }
+
+    /// The same, before it is known which guest gets them. Until then they have a budget of their own.
+    pub(super) fn uncharged(mut map: HeaderMap, hooks: &mut dyn WasiHttpHooks) -> Self {
         let forbidden: Vec<_> = map.keys().filter(|name| hooks.is_forbidden_header(name)).cloned().collect();
         for name in forbidden {
             map.remove(name);
         }
-        let size = ctx.memory.charge(map.iter().map(|(name, value)| size_of(name, value)).sum())?;
-        Ok(Self { entries: Arc::new(Entries { map, size }), limit: None })
+        let size = Budget::own_charge(map.iter().map(|(name, value)| size_of(name, value)).sum());
+        Self { entries: Arc::new(Entries { map, size }), limit: None }
+    }
+
+    /// Fields that have copies stay on the budget of those.
+    pub(super) fn charge_to(&mut self, ctx: &WasiHttpCtx) -> Result<(), Exhausted> {
+        if let Some(entries) = Arc::get_mut(&mut self.entries) {
+            entries.size = ctx.memory.charge(entries.size.amount())?;
+        }
+        Ok(())
+    }
+
+    /// Whether these values would be within the limit, beside the present ones of their name or in their place.
+    pub(super) fn has_room(&self, name: &HeaderName, values: &[HeaderValue], replaces: bool) -> bool {
+        let freed = if replaces { self.size_of_all(name) } else { 0 };
+        let added: usize = values.iter().map(|value| size_of(name, value)).sum();
+        values.is_empty() || self.entries.size.amount() - freed + added <= self.limit.unwrap_or(0)
+    }
+
+    fn size_of_all(&self, name: &HeaderName) -> usize {
+        self.get_all(name).iter().map(|value| size_of(name, value)).sum()
     }
 
     pub(super) fn is_mutable(&self) -> bool {
@@ -79,7 +104,7 @@ impl FieldMap {
     }
 
     pub(super) fn remove(&mut self, name: &HeaderName) -> Result<()> {
-        let freed: usize = self.get_all(name).iter().map(|value| size_of(name, value)).sum();
+        let freed = self.size_of_all(name);
         if freed == 0 {
             return Ok(());
         }

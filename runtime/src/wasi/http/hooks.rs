@@ -27,7 +27,7 @@ pub const DEFAULT_FORBIDDEN_HEADERS: [HeaderName; 9] = [
 /// Tells whether a field is forbidden.
 pub type ForbiddenHeaderFilter = Arc<dyn Fn(&HeaderName) -> bool + Send + Sync>;
 
-type Work = Box<dyn Future<Output = Result<()>> + Send>;
+pub(super) type Work = Box<dyn Future<Output = Result<()>> + Send>;
 
 /// A host's own behaviour. Every method has a default.
 pub trait WasiHttpHooks: Send {
@@ -64,7 +64,7 @@ pub trait WasiHttpHooks: Send {
     /// Sends a request that a grant has allowed. The future gives the response, and the work that feeds its body.
     /// Both run on Wager's own tokio runtime, until the guest drops what it has of the response.
     ///
-    /// `_outcome` is for a version of WASI in which the guest reports back. In 0.2 it succeeds at once.
+    /// `_outcome` is what a guest of 0.3 reports of its handling of the response. In 0.2 it succeeds at once.
     fn send_request(
         &mut self,
         request: Request<WasiBody>,
@@ -88,7 +88,12 @@ pub trait WasiHttpHooks: Send {
         DEFAULT_OUTGOING_BODY_CHUNK_SIZE
     }
 
-    /// What the guest is told of an [`Error::Hyper`].
+    /// What an outgoing body of 0.3 buffers before the guest must wait.
+    fn p3_outgoing_body_chunk_size(&mut self) -> usize {
+        super::p3::DEFAULT_OUTGOING_BODY_CHUNK_SIZE
+    }
+
+    /// What the guest is told of an [`Error::Hyper`]. This and the next three serve 0.3 too, which has the same codes.
     fn p2_error_from_hyper(&mut self, error: &hyper::Error) -> ErrorCode {
         let cause = std::error::Error::source(error);
         if let Some(error) = cause.and_then(|cause| cause.downcast_ref::<Error>()) {

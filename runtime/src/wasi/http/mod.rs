@@ -42,14 +42,20 @@ mod budget;
 mod client;
 mod ctx;
 mod error;
+mod field_functions;
 mod fields;
 mod hooks;
+mod interface;
 mod limits;
 mod origin;
+mod outgoing;
 mod pattern;
+mod pipe;
+mod target;
 mod tls;
 
 pub mod p2;
+pub mod p3;
 
 pub use client::{RequestOptions, default_send_request};
 pub use ctx::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};

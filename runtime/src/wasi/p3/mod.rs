@@ -46,3 +46,10 @@ pub fn add_to_linker<T: WasiView + 'static>(linker: &mut Linker<T>) -> Result<()
 pub fn add_to_linker_with_options<T: WasiView + 'static>(linker: &mut Linker<T>, _: &LinkOptions) -> Result<()> {
     add_to_linker(linker)
 }
+
+/// Defines only what the world `wasi:http/service` needs besides HTTP: no files and no sockets.
+pub fn add_to_linker_service_interfaces<T: WasiView + 'static>(linker: &mut Linker<T>) -> Result<()> {
+    cli::define(linker)?;
+    clocks::define(linker)?;
+    random::define(linker)
+}

@@ -5,7 +5,7 @@ use super::body::{HostIncomingBody, HyperOutgoingBody};
 use crate::Result;
 use crate::component::Resource;
 use crate::error::Context as _;
-use crate::wasi::http::budget::Charge;
+use crate::wasi::http::target::Target;
 use crate::wasi::http::{Error, FieldMap, WasiHttpCtxView};
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, Uri, header};
@@ -44,12 +44,7 @@ pub struct HostOutgoingResponse {
 
 /// The resource `outgoing-request`. Its setters have checked each part.
 pub struct HostOutgoingRequest {
-    pub(super) method: Method,
-    pub(super) scheme: Option<Scheme>,
-    pub(super) authority: Option<String>,
-    pub(super) path_with_query: Option<String>,
-    /// For those four.
-    pub(super) charge: Charge,
+    pub(super) target: Target,
     pub(super) headers: FieldMap,
     pub(super) body: Option<HyperOutgoingBody>,
 }

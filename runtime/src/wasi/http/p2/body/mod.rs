@@ -5,7 +5,6 @@ mod outgoing;
 
 pub use incoming::{HostFutureTrailers, HostIncomingBody};
 pub use outgoing::HostOutgoingBody;
-pub(super) use outgoing::{Direction, Sizes};
 
 use crate::wasi::http::{Error, WasiBody};
 use std::sync::Arc;

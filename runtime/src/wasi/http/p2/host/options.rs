@@ -7,18 +7,10 @@ use crate::wasi::http::{RequestOptions, WasiHttpView};
 use std::time::Duration;
 
 type Options = Resource<RequestOptions>;
-type Field = fn(&mut RequestOptions) -> &mut Option<Duration>;
-
-const TIMEOUTS: [(&str, Field); 3] = [
-    ("connect-timeout", |options| &mut options.connect_timeout),
-    ("first-byte-timeout", |options| &mut options.first_byte_timeout),
-    ("between-bytes-timeout", |options| &mut options.between_bytes_timeout),
-];
-
 pub(super) fn define<T: WasiHttpView + 'static>(types: &mut Interface<'_, T>) -> Result<()> {
     types.resource::<RequestOptions>("request-options")?;
     types.func("[constructor]request-options", |view, ()| Ok(view.table.push(RequestOptions::default())?))?;
-    for (name, field) in TIMEOUTS {
+    for (name, field) in RequestOptions::TIMEOUTS {
         types.0.func_wrap(&format!("[method]request-options.{name}"), move |mut store, (this,): (Options,)| {
             let timeout = *field(store.data_mut().http().table.get_mut(&this)?);
             Ok((timeout.map(|timeout| u64::try_from(timeout.as_nanos()).unwrap_or(u64::MAX)),))

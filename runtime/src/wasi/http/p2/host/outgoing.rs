@@ -6,7 +6,8 @@ use crate::component::Resource;
 use crate::wasi::http::limits::MAX_TOKEN_BYTES;
 use crate::wasi::http::p2::bindings::http::types::{ErrorCode, Method, OutgoingBody, OutgoingRequest};
 use crate::wasi::http::p2::bindings::http::types::{OutgoingResponse, ResponseOutparam, Scheme};
-use crate::wasi::http::p2::body::{Direction, Sizes};
+use crate::wasi::http::pipe::{Direction, Sizes};
+use crate::wasi::http::target::Target;
 use crate::wasi::http::{FieldMap, WasiBody, WasiHttpView, origin};
 use http::StatusCode;
 use http::uri::{Authority, PathAndQuery};
@@ -19,16 +20,16 @@ pub(super) fn define<T: WasiHttpView + 'static>(types: &mut Interface<'_, T>) ->
     types.resource::<OutgoingRequest>("outgoing-request")?;
     types.func("[constructor]outgoing-request", new_request)?;
     types.func("[method]outgoing-request.method", |view, (this,): (Request,)| {
-        Ok(Method::from(view.table.get(&this)?.method.clone()))
+        Ok(Method::from(view.table.get(&this)?.target.method.clone()))
     })?;
     types.func("[method]outgoing-request.path-with-query", |view, (this,): (Request,)| {
-        Ok(view.table.get(&this)?.path_with_query.clone())
+        Ok(view.table.get(&this)?.target.path_with_query.clone())
     })?;
     types.func("[method]outgoing-request.scheme", |view, (this,): (Request,)| {
-        Ok(view.table.get(&this)?.scheme.clone())
+        Ok(view.table.get(&this)?.target.scheme.clone())
     })?;
     types.func("[method]outgoing-request.authority", |view, (this,): (Request,)| {
-        Ok(view.table.get(&this)?.authority.clone())
+        Ok(view.table.get(&this)?.target.authority.clone())
     })?;
     types.func("[method]outgoing-request.headers", |view, (this,): (Request,)| {
         let headers = view.table.get(&this)?.headers.immutable_copy();
@@ -62,55 +63,33 @@ pub(super) fn define<T: WasiHttpView + 'static>(types: &mut Interface<'_, T>) ->
 
 fn new_request(view: View<'_>, (headers,): (Resource<FieldMap>,)) -> Result<Request> {
     let request = OutgoingRequest {
-        method: http::Method::GET,
-        scheme: None,
-        authority: None,
-        path_with_query: None,
-        charge: view.ctx.memory.charge(0)?,
+        target: Target::new(view.ctx.memory.charge(0)?),
         headers: view.table.delete(headers)?,
         body: None,
     };
     Ok(view.table.push(request)?)
 }
 
-/// Changes a request if the new part is valid, and charges for it.
-fn update(view: View<'_>, this: &Request, is_valid: bool, change: impl FnOnce(&mut OutgoingRequest)) -> Outcome {
-    let request = view.table.get_mut(this)?;
-    if !is_valid {
-        return Ok(Err(()));
-    }
-    change(request);
-    let scheme = if let Some(Scheme::Other(name)) = &request.scheme { Some(name) } else { None };
-    let parts = [scheme, request.authority.as_ref(), request.path_with_query.as_ref()];
-    let size: usize = parts.into_iter().flatten().map(String::len).sum();
-    Ok(Ok(request.charge.resize(size + request.method.as_str().len())?))
-}
-
 fn set_method(view: View<'_>, (this, method): (Request, Method)) -> Outcome {
-    let Ok(method) = http::Method::try_from(method) else { return Ok(Err(())) };
-    update(view, &this, method.as_str().len() <= MAX_TOKEN_BYTES, |request| request.method = method)
+    view.table.get_mut(&this)?.target.set_method(method)
 }
 
 fn set_path(view: View<'_>, (this, path): (Request, Option<String>)) -> Outcome {
     let is_valid = path
         .as_deref()
         .is_none_or(|path| path.is_empty() || path.starts_with(['/', '?']) && PathAndQuery::try_from(path).is_ok());
-    update(view, &this, is_valid, |request| request.path_with_query = path)
+    view.table.get_mut(&this)?.target.update(is_valid, |target| target.path_with_query = path)
 }
 
 fn set_scheme(view: View<'_>, (this, scheme): (Request, Option<Scheme>)) -> Outcome {
-    let is_valid = scheme.as_ref().is_none_or(|scheme| {
-        let parsed = http::uri::Scheme::try_from(scheme);
-        parsed.is_ok_and(|scheme| scheme.as_str().starts_with(|first: char| first.is_ascii_alphabetic()))
-    });
-    update(view, &this, is_valid, |request| request.scheme = scheme)
+    view.table.get_mut(&this)?.target.set_scheme(scheme)
 }
 
 fn set_authority(view: View<'_>, (this, authority): (Request, Option<String>)) -> Outcome {
     let is_valid = authority.as_deref().is_none_or(|text| {
         text.len() <= MAX_TOKEN_BYTES && Authority::try_from(text).is_ok_and(|parsed| origin::split(&parsed).is_some())
     });
-    update(view, &this, is_valid, |request| request.authority = authority)
+    view.table.get_mut(&this)?.target.update(is_valid, |target| target.authority = authority)
 }
 
 /// Gives the body of a message once, if its `Content-Length` makes sense.

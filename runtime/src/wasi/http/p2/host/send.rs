@@ -1,25 +1,19 @@
-//! `wasi:http/outgoing-handler`: checks a request against the grants, and sends it in the background.
+//! `wasi:http/outgoing-handler`, and the response that it promises.
 
 use super::{Interface, View};
 use crate::Result;
 use crate::component::Resource;
-use crate::wasi::background::Task;
 use crate::wasi::http::budget::Charge;
-use crate::wasi::http::limits::READ_BUFFER_BYTES;
+use crate::wasi::http::outgoing::{Outgoing, Sending, Sent};
 use crate::wasi::http::p2::bindings::http::types::{ErrorCode, IncomingBody, IncomingResponse, OutgoingRequest};
-use crate::wasi::http::{Error, FieldMap, RequestOptions, WasiBody, WasiHttpHooks, WasiHttpView};
+use crate::wasi::http::{FieldMap, RequestOptions, WasiHttpView};
 use crate::wasi::p2::{Pollable, subscribe};
 use async_trait::async_trait;
-use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
-/// A response, and the task that feeds its body.
-type Sent = Result<(Response<WasiBody>, Task<()>), Error>;
-
 enum State {
-    Pending(Pin<Box<dyn Future<Output = Sent> + Send>>),
+    Pending(Sending),
     Ready(Sent),
     Taken,
 }
@@ -63,44 +57,17 @@ pub(super) fn handle(
 ) -> Result<Result<Promise, ErrorCode>> {
     let options = options.map(|options| view.table.delete(options)).transpose()?;
     let request = view.table.delete(request)?;
-    let uri = match check_length(&request).and_then(|()| uri_of(&request, view.hooks)) {
-        Ok(uri) => uri,
+    if let Err(code) = check_length(&request) {
+        return Ok(Err(code));
+    }
+    let OutgoingRequest { target, headers, body } = request;
+    let outgoing = Outgoing { target, headers, options, body: body.unwrap_or_default() };
+    let (sent, buffer) = match outgoing.send(view.ctx, view.hooks, Box::new(async { Ok(()) }))? {
+        Ok(started) => started,
         Err(code) => return Ok(Err(code)),
     };
-    let OutgoingRequest { method, headers, body, charge, .. } = request;
-    let (headers, headers_charge) = headers.into_parts()?;
-    let (mut head, ()) = Request::new(()).into_parts();
-    head.method = method;
-    head.headers = if view.hooks.set_host_header() { with_host(&uri, headers)? } else { headers };
-    head.uri = uri;
-
-    if !view.ctx.allows(&head) {
-        view.hooks.request_denied(&head);
-        return Ok(Err(ErrorCode::HttpRequestDenied));
-    }
-    let Ok(connection) = view.ctx.connections.charge(1) else { return Ok(Err(ErrorCode::ConnectionLimitReached)) };
-    let buffer = view.ctx.memory.charge(READ_BUFFER_BYTES)?;
-
-    let request = Request::from_parts(head, body.unwrap_or_default());
-    let sending = Box::into_pin(view.hooks.send_request(request, options, Box::new(async { Ok(()) })));
-    let task = Task::spawn(async move {
-        let _charges = (charge, headers_charge);
-        let (response, work) = sending.await?;
-        let feed = Task::spawn(async move {
-            let _connection = connection;
-            // The reader of the body sees a failure there.
-            _ = Box::into_pin(work).await;
-        });
-        Ok((response, feed.map_err(internal)?))
-    })?;
-    // `get` polls this without ever returning to the executor, which would renew the task's budget.
-    let sent = tokio::task::coop::unconstrained(async { task.finish().await.map_err(internal)? });
-    let promise = HostFutureIncomingResponse { state: State::Pending(Box::pin(sent)), buffer: Some(buffer) };
+    let promise = HostFutureIncomingResponse { state: State::Pending(sent), buffer: Some(buffer) };
     Ok(Ok(view.table.push(promise)?))
-}
-
-fn internal(error: std::io::Error) -> Error {
-    Error::InternalError(Some(error.to_string()))
 }
 
 /// A length that the body does not have would let the server take part of it for another request.
@@ -110,30 +77,6 @@ fn check_length(request: &OutgoingRequest) -> Result<(), ErrorCode> {
         Ok(Some(1..)) if request.body.is_none() => Err(ErrorCode::HttpRequestBodySize(Some(0))),
         Ok(_) => Ok(()),
     }
-}
-
-fn uri_of(request: &OutgoingRequest, hooks: &mut dyn WasiHttpHooks) -> Result<Uri, ErrorCode> {
-    let scheme = match &request.scheme {
-        Some(scheme) => scheme.try_into().ok().filter(|scheme| hooks.is_supported_scheme(scheme)),
-        None => hooks.default_scheme(),
-    };
-    let scheme = scheme.ok_or(ErrorCode::HttpProtocolError)?;
-    let authority = request.authority.as_deref().ok_or(ErrorCode::HttpRequestUriInvalid)?;
-    let path = request.path_with_query.as_deref().unwrap_or_default();
-    let path = if path.starts_with('/') { path.into() } else { format!("/{path}") };
-    let uri = Uri::builder().scheme(scheme).authority(authority).path_and_query(path).build();
-    uri.map_err(|_| ErrorCode::HttpRequestUriInvalid)
-}
-
-/// It comes first, as servers expect. One that the hooks have let the guest set takes its place.
-fn with_host(uri: &Uri, headers: HeaderMap) -> Result<HeaderMap> {
-    let Some(authority) = uri.authority().filter(|_| !headers.contains_key(header::HOST)) else { return Ok(headers) };
-    let mut all = HeaderMap::new();
-    all.try_append(header::HOST, HeaderValue::from_str(authority.as_str())?)?;
-    for (name, value) in &headers {
-        all.try_append(name, value.clone())?;
-    }
-    Ok(all)
 }
 
 fn get(view: View<'_>, (this,): (Promise,)) -> Result<Option<Result<Received, ()>>> {
