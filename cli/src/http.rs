@@ -75,4 +75,8 @@ impl<W: FnMut(String) + Send> WasiHttpHooks for Hooks<W> {
     fn p2_outgoing_body_chunk_size(&mut self) -> usize {
         self.chunk_size
     }
+
+    fn p3_outgoing_body_chunk_size(&mut self) -> usize {
+        self.chunk_size.saturating_mul(self.buffer_chunks)
+    }
 }

@@ -74,6 +74,10 @@ impl Limits {
         *self.timeout.get_or_insert(keys.timeout.unwrap_or(timeout))
     }
 
+    pub fn fuel(&self, keys: &Settings) -> Option<u64> {
+        self.fuel.or(keys.fuel)
+    }
+
     pub fn limiter(&self, keys: &Settings) -> Limiter {
         let limits: [(_, fn(_, _) -> _); _] = [
             (self.max_memory, StoreLimitsBuilder::total_size),
@@ -107,7 +111,7 @@ impl Limits {
         if let Some(most) = keys.max_component_handles {
             store.set_max_component_handles(most);
         }
-        if let Some(fuel) = self.fuel.or(keys.fuel) {
+        if let Some(fuel) = self.fuel(keys) {
             store.set_fuel(fuel)?;
         }
         if let Some(timeout) = self.timeout.or(keys.deadline()) {

@@ -1,13 +1,15 @@
 //! One request, from its head to its response.
 //!
-//! The guest runs within its connection's task until it has answered, so hyper drops it if the client goes away. Most
-//! have returned by then, and their whole response is one write. One that goes on gets a task of its own.
+//! A guest of 0.2 runs within its connection's task until it has answered, so hyper drops it if the client goes away. Most
+//! have returned by then, and their whole response is one write. One that goes on gets a task of its own. Guests of 0.3
+//! are [reused](super::reuse).
 
-use super::guests::{Answer, Guests};
+use super::guests::{Answer, Guests, Host, Pre};
 use super::headers::Headers;
 use super::log::Logs;
+use super::reuse::Pool;
 use super::slices::Ticker;
-use super::streamed;
+use super::streamed::{self, Ending};
 use crate::report;
 use anyhow::{Context, anyhow, ensure};
 use http_body_util::{BodyExt, Full};
@@ -20,25 +22,27 @@ use std::task::Poll;
 use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use wager::wasi::http::WasiBody;
+use wager::wasi::http::p2::bindings::ProxyPre;
 use wager::{Error, Result, Trap};
 
 pub struct Handler {
-    guests: Guests,
+    pub guests: Guests,
+    pool: Pool,
     headers: Headers,
     logs: Logs,
-    /// A permit for each instance that may still start.
-    instances: &'static Semaphore,
-    max_instances: u32,
-    timeout: Duration,
+    /// A permit for each request that may still start.
+    requests: &'static Semaphore,
+    max_requests: u32,
+    pub timeout: Duration,
     ticker: Ticker,
     next_id: AtomicU64,
 }
 
 /// Names a request in the log.
 #[derive(Clone)]
-struct Label {
-    id: u64,
-    method: Method,
+pub struct Label {
+    pub id: u64,
+    pub method: Method,
     uri: Uri,
 }
 
@@ -47,19 +51,29 @@ impl Handler {
         guests: Guests,
         headers: Headers,
         logs: Logs,
-        max_instances: u32,
+        max_requests: u32,
         timeout: Duration,
     ) -> Result<&'static Self> {
-        let instances: &Semaphore = Box::leak(Box::new(Semaphore::new(max_instances as usize)));
-        let is_idle = move || instances.available_permits() == max_instances as usize;
+        let requests: &Semaphore = Box::leak(Box::new(Semaphore::new(max_requests as usize)));
+        let is_idle = move || requests.available_permits() == max_requests as usize;
         let ticker = Ticker::start(guests.engine().clone(), is_idle).context("cannot start the timer")?;
         let next_id = AtomicU64::new(0);
-        Ok(Box::leak(Box::new(Self { guests, headers, logs, instances, max_instances, timeout, ticker, next_id })))
+        Ok(Box::leak(Box::new(Self {
+            guests,
+            pool: Pool::default(),
+            headers,
+            logs,
+            requests,
+            max_requests,
+            timeout,
+            ticker,
+            next_id,
+        })))
     }
 
     /// Waits until every guest has ended.
     pub async fn finish(&self) {
-        _ = self.instances.acquire_many(self.max_instances).await;
+        _ = self.requests.acquire_many(self.max_requests).await;
     }
 
     pub async fn respond(&'static self, mut request: Request<Incoming>) -> Response<WasiBody> {
@@ -69,19 +83,22 @@ impl Handler {
         let id = self.next_id.fetch_add(1, Relaxed);
         let label = Label { id, method: request.method().clone(), uri: request.uri().clone() };
         let Some(permit) = self.admit().await else {
-            self.report(&label, anyhow!("no instance was free in time; --max-concurrent-requests allows more"));
+            self.report(&label, anyhow!("no guest was free in time; --max-concurrent-requests allows more"));
             return plain(StatusCode::SERVICE_UNAVAILABLE);
         };
-        self.ask_guest(&label, request, permit).await.unwrap_or_else(|error| {
-            self.report(&label, error);
-            plain(StatusCode::INTERNAL_SERVER_ERROR)
-        })
+        let response = match &self.guests.pre {
+            Pre::P2(pre) => {
+                self.ask_guest(pre, &label, request, permit).await.map_err(|error| self.report(&label, error)).ok()
+            }
+            Pre::P3(pre) => self.pool.ask(self, pre, label, request, permit).await,
+        };
+        response.unwrap_or_else(|| plain(StatusCode::INTERNAL_SERVER_ERROR))
     }
 
     async fn admit(&self) -> Option<SemaphorePermit<'static>> {
-        let permit = match self.instances.try_acquire() {
+        let permit = match self.requests.try_acquire() {
             Ok(permit) => permit,
-            Err(_) => tokio::time::timeout(self.timeout, self.instances.acquire()).await.ok()?.ok()?,
+            Err(_) => tokio::time::timeout(self.timeout, self.requests.acquire()).await.ok()?.ok()?,
         };
         self.ticker.wake();
         Some(permit)
@@ -89,6 +106,7 @@ impl Handler {
 
     async fn ask_guest(
         &'static self,
+        pre: &'static ProxyPre<Host>,
         label: &Label,
         request: Request<Incoming>,
         permit: SemaphorePermit<'static>,
@@ -97,7 +115,7 @@ impl Handler {
         let (sender, mut receiver) = oneshot::channel();
         let mut guest = Box::pin(async move {
             let _permit = permit;
-            self.guests.run(id, request, sender).await
+            self.guests.run(pre, id, request, sender).await
         });
         // The answer can only come during a poll of the guest, so the channel needs no waker.
         let (has_ended, answer) = poll_fn(|context| match (guest.as_mut().poll(context), receiver.try_recv().ok()) {
@@ -114,16 +132,30 @@ impl Handler {
 
         let owned_label = label.clone();
         let task = tokio::spawn(async move { guest.await.map_err(|error| self.report(&owned_label, error)) });
-        Ok(if is_body_sent { streamed::tie(response, task.abort_handle()) } else { response })
+        // After the body's end, the guest may work on.
+        let on_end = move |ending| {
+            if let Ending::Abandoned = ending {
+                task.abort();
+            }
+        };
+        Ok(if is_body_sent { streamed::watch(response, on_end) } else { response })
     }
 
-    fn report(&self, label: &Label, mut error: Error) {
+    pub fn report(&self, label: &Label, error: Error) {
+        self.log(label, &self.describe(error));
+    }
+
+    pub fn describe(&self, mut error: Error) -> String {
         if error.downcast_ref() == Some(&Trap::Interrupt) {
             error = error
                 .context(format!("it took more than the --timeout of {}", humantime::format_duration(self.timeout)));
         }
+        report::describe(&error)
+    }
+
+    pub fn log(&self, label: &Label, fault: &str) {
         // The query is left out, since it often has a secret.
-        let text = format!("{} {}: {}", label.method, label.uri.path(), report::describe(&error));
+        let text = format!("{} {}: {fault}", label.method, label.uri.path());
         self.logs.about_request("error", label.id, &text);
     }
 }
@@ -140,13 +172,13 @@ fn settle_host(request: &mut Request<Incoming>) -> bool {
     }
 }
 
-fn check(answer: Option<Answer>) -> Result<Response<WasiBody>> {
+pub fn check(answer: Option<Answer>) -> Result<Response<WasiBody>> {
     let response = answer.context("the handler returned without a response")?.context("the handler gave an error")?;
     ensure!(!response.status().is_informational(), "{} cannot be a final status", response.status().as_u16());
     Ok(response)
 }
 
-fn has_body(method: &Method, status: StatusCode) -> bool {
+pub fn has_body(method: &Method, status: StatusCode) -> bool {
     method != Method::HEAD && !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
 }
 

@@ -1,4 +1,4 @@
-//! `wager serve`: answers HTTP requests with a `wasi:http/proxy` component, each in an instance of its own.
+//! `wager serve`: answers HTTP requests with a component of `wasi:http` 0.2 or 0.3.
 
 mod client;
 mod guests;
@@ -7,6 +7,7 @@ mod headers;
 mod listener;
 mod log;
 mod output;
+mod reuse;
 mod slices;
 mod streamed;
 
@@ -35,9 +36,11 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_MAX_MEMORY: usize = 512 << 20;
 
 #[derive(clap::Args)]
-#[command(after_help = "Limits are for each request. By default, --timeout is 30s and --max-memory is 512MiB.")]
+#[command(
+    after_help = "--timeout and --fuel are for each request, and the other limits for each instance. By default, --timeout is 30s and --max-memory is 512MiB."
+)]
 pub struct Options {
-    /// A component that exports wasi:http/incoming-handler
+    /// A component that exports wasi:http/incoming-handler 0.2 or wasi:http/handler 0.3
     #[arg(value_name = "COMPONENT", value_hint = clap::ValueHint::FilePath)]
     component: PathBuf,
 
@@ -57,7 +60,7 @@ pub struct Options {
     #[arg(long)]
     no_logging_prefix: bool,
 
-    /// The most instances at once; further requests wait
+    /// The most requests that guests handle at once; further ones wait
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
     max_concurrent_requests: u32,
 
@@ -73,13 +76,17 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = client_timeout)]
     client_timeout: Duration,
 
-    // Wasmtime's bounds on the reuse of an instance, which all hold where there is none.
-    #[arg(long, hide = true)]
-    max_instance_reuse_count: Option<usize>,
-    #[arg(long, hide = true)]
-    max_instance_concurrent_reuse_count: Option<usize>,
-    #[arg(long, hide = true)]
-    idle_instance_timeout: Option<String>,
+    /// The most requests that one instance of a 0.3 component gets in all; one of 0.2 gets only one
+    #[arg(long, value_name = "N", default_value_t = 128, value_parser = value_parser!(u64).range(1..))]
+    max_instance_reuse_count: u64,
+
+    /// The most requests that one instance of a 0.3 component handles at once
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = value_parser!(u64).range(1..))]
+    max_instance_concurrent_reuse_count: u64,
+
+    /// Drop an instance of a 0.3 component that has had no request for this long
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = idle_timeout)]
+    idle_instance_timeout: Duration,
 
     #[command(flatten)]
     grants: Grants,
@@ -105,6 +112,11 @@ fn client_timeout(text: &str) -> Result<Duration> {
     ensure!(!timeout.is_zero(), "no client is that fast");
     // hyper adds it to the present, and panics if that overflows.
     Ok(timeout.min(Duration::from_secs(u32::MAX.into())))
+}
+
+/// A bare number is seconds, as in Wasmtime.
+fn idle_timeout(text: &str) -> Result<Duration> {
+    Ok(text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))?)
 }
 
 pub fn execute(mut options: Box<Options>) -> Result<i32> {

@@ -2,7 +2,7 @@
 
 use std::thread::{self, Thread};
 use std::time::Duration;
-use wager::{Engine, Store, UpdateDeadline};
+use wager::{Engine, Store, StoreContextMut, UpdateDeadline};
 
 /// The engine's epoch. A new request waits this long for each guest that spins ahead of it on its thread.
 const TICK: Duration = Duration::from_millis(2);
@@ -37,4 +37,8 @@ pub fn share_thread<T>(store: &mut Store<T>) {
     store.set_epoch_deadline(FIRST_SLICE_TICKS);
     // Unlike a plain yield, tokio's lets the worker look for new I/O first.
     store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+}
+
+pub fn renew<T>(store: &mut StoreContextMut<'_, T>) {
+    store.set_epoch_deadline(FIRST_SLICE_TICKS);
 }

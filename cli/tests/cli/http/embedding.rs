@@ -187,3 +187,29 @@ fn a_pattern_matches_whole_names_and_ports() {
         assert!(text.parse::<HostPattern>().is_err(), "{text}");
     }
 }
+
+#[test]
+fn a_blocking_call_of_0_3_needs_no_runtime() {
+    let mut config = Config::new();
+    config.wasm_component_model_async_stackful(true).wasm_component_model_more_async_builtins(true);
+    let engine = Engine::new(&config).unwrap();
+    let mut linker = Linker::new(&engine);
+    http::p3::add_to_linker(&mut linker).unwrap();
+    let component = Component::new(&engine, super::reuse::service()).unwrap();
+    let mut store = Store::new(&engine, Host::default());
+    let service = http::p3::bindings::Service::instantiate(&mut store, &component, &linker).unwrap();
+    let (address, upstream) = upstream(TEAPOT);
+    let forward = |store: &mut Store<Host>| {
+        let request =
+            Request::post(format!("http://{address}/forward")).body(Full::<bytes::Bytes>::from("ping")).unwrap();
+        let (request, _) = http::p3::Request::from_http(http::default_hooks(), request);
+        let request = store.data_mut().table.push(request).unwrap();
+        service.wasi_http_handler().func_handle().call(store, (request,)).unwrap().0
+    };
+    assert_eq!(forward(&mut store).err(), Some(ErrorCode::HttpRequestDenied));
+    store.data_mut().http.allow_host(address.to_string().parse().unwrap());
+    let response = forward(&mut store).unwrap();
+    assert_eq!(store.data_mut().table.delete(response).unwrap().status, 418);
+    assert_eq!(upstream.join().unwrap().1, b"ping");
+    assert!(store.data().table.is_empty());
+}

@@ -7,6 +7,7 @@ mod fields;
 mod guest;
 mod load;
 mod outgoing;
+mod reuse;
 mod server;
 mod serving;
 mod wire;
