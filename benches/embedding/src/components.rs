@@ -28,13 +28,14 @@ fn call_with_string(engine: &Engine) -> Result<Task> {
 }
 
 /// Calls an export of `async.wat`, which takes so many steps and gives `unit` for each.
-fn async_steps(name: &str, unit: u32) -> Result<Task> {
+fn async_steps(name: &'static str, unit: u32) -> Result<Task> {
     let engine = Engine::new(Config::new().wasm_component_model_async(true))?;
-    let mut store = Store::new(&engine, ());
     let component = api::component::Component::new(&engine, include_str!("async.wat"))?;
-    let instance = finish(api::component::Linker::new(&engine).instantiate_async(&mut store, &component)).0?;
-    let run = instance.get_typed_func::<(u32,), (u32,)>(&mut store, name)?;
     Ok(Box::new(move |count| {
+        // Each round has its own store, since Wasmtime's keeps an entry for each call until its table is full.
+        let mut store = Store::new(&engine, ());
+        let instance = finish(api::component::Linker::new(&engine).instantiate_async(&mut store, &component)).0?;
+        let run = instance.get_typed_func::<(u32,), (u32,)>(&mut store, name)?;
         ensure!(finish(run.call_async(&mut store, (count,))).0? == (count * unit,), "wrong count");
         Ok(())
     }))
