@@ -20,6 +20,8 @@ pub(super) struct Channel {
     pub is_future: bool,
     pub items: ItemType,
     ends: [End; 2],
+    /// Whether the writer's instance has failed before it ended the stream.
+    is_cut: bool,
 }
 
 pub(super) struct End {
@@ -105,6 +107,10 @@ impl End {
         Self { holder, phase: Phase::Idle, buffer: None, is_offered: false, outcome: Outcome::Completed, waitable }
     }
 
+    fn is_doomed(&self, root: Option<u32>) -> bool {
+        root.is_none() || matches!(self.holder, Holder::Guest(member, _) if Some(member.root) == root)
+    }
+
     fn task(&self) -> Option<u32> {
         if let Holder::Host(_, task) = self.holder { task } else { None }
     }
@@ -184,7 +190,7 @@ impl State {
 pub(super) fn add(store: &mut vm::Store, is_future: bool, items: ItemType, holders: [Holder; 2]) -> Result<u32> {
     let channels = &mut scheduler_in_use(store).channels;
     ensure!(channels.len() < MAX_CHANNELS, "a store has at most {MAX_CHANNELS} streams and futures");
-    Ok(channels.insert(Channel { is_future, items, ends: holders.map(End::new) }))
+    Ok(channels.insert(Channel { is_future, is_cut: false, items, ends: holders.map(End::new) }))
 }
 
 /// `stream.new` or `future.new`. Gives the handles of the reader and the writer.
@@ -378,7 +384,9 @@ pub(super) fn attach(store: &mut vm::Store, id: u32, consumer: Box<dyn HostEnd>)
     let channel = &mut scheduler(store).channels[id];
     channel[Reader].holder = Holder::Host(Unshared::new(consumer), None);
     if matches!(channel[Writer].holder, Holder::Dropped) {
-        channel.tell_consumer_of_end();
+        if !channel.is_cut {
+            channel.tell_consumer_of_end();
+        }
         close(store, id, Reader);
     } else if channel[Writer].waitable.has_event {
         // An earlier reader has had some of that buffer, and the writer may take it back at any time.
@@ -412,10 +420,20 @@ pub(super) fn close(store: &mut vm::Store, id: u32, side: Side) {
     }
 }
 
+/// Parts the ends of a failed root, or all, from their threads and sets. Those are about to go, and a destructor of the
+/// host's may close the other end meanwhile.
+pub(super) fn silence(store: &mut vm::Store, root: Option<u32>) {
+    let channels = &mut scheduler(store).channels;
+    for id in channels.select(|_| true) {
+        for end in channels[id].ends.iter_mut().filter(|end| end.is_doomed(root)) {
+            end.waitable = Waitable::default();
+        }
+    }
+}
+
 /// Drops the ends that a failed root holds, or all. Its sets, its threads and the tasks that served it are gone.
 pub(super) fn abandon(store: &mut vm::Store, root: Option<u32>) {
-    let is_doomed =
-        |end: &End| root.is_none() || matches!(end.holder, Holder::Guest(member, _) if Some(member.root) == root);
+    let is_doomed = |end: &End| end.is_doomed(root);
     for id in scheduler(store).channels.select(|channel| channel.ends.iter().any(is_doomed)) {
         // A destructor of the host's may have closed it meanwhile.
         let channels = &mut scheduler(store).channels;
@@ -425,7 +443,10 @@ pub(super) fn abandon(store: &mut vm::Store, root: Option<u32>) {
                 drop_foreign(store, channel);
             }
             Some([true, false]) => close(store, id, Reader),
-            Some([false, true]) => close(store, id, Writer),
+            Some([false, true]) => {
+                channels[id].is_cut = true;
+                close(store, id, Writer);
+            }
             _ => {}
         }
     }

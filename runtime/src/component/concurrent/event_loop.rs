@@ -104,7 +104,6 @@ pub(super) fn poll_task(store: &mut vm::Store, id: u32) -> Result<()> {
     let Some(task) = scheduler(store).host_tasks.get(id) else { return Ok(()) };
     let Some(mut work) = task.work.slot().take() else { return Ok(()) };
     let (root, own) = (task.root, task.waker.clone());
-    own.is_woken.store(false, SeqCst);
     let waker = Waker::from(own.clone());
     let cx = &mut Context::from_waker(&waker);
     let polled = match &mut work {
@@ -173,8 +172,9 @@ struct Loop<'a> {
     main: Arc<TaskWaker>,
     /// Taken from the list, and yet to be polled.
     woken: Vec<u32>,
-    /// The jobs of roots that are waiting for a host function, which is running this loop.
+    /// The jobs and tasks of roots that are waiting for a host function, which is running this loop.
     postponed: Vec<Job>,
+    postponed_tasks: Vec<u32>,
 }
 
 /// Runs the store's tasks until `poll` is ready.
@@ -200,7 +200,7 @@ fn run(store: &mut vm::Store, called: Option<u32>, poll: MainPoll<'_>) -> Result
     let main = tasks.new_waker(MAIN);
     main.wake_by_ref();
     let waker = Waker::from(main.clone());
-    let mut this = Loop { store, called, main, woken: Vec::new(), postponed: Vec::new() };
+    let mut this = Loop { store, called, main, woken: Vec::new(), postponed: Vec::new(), postponed_tasks: Vec::new() };
     let mut busy_rounds = 0;
     loop {
         while let Some(root) = scheduler(this.store).wrecked.pop() {
@@ -209,8 +209,7 @@ fn run(store: &mut vm::Store, called: Option<u32>, poll: MainPoll<'_>) -> Result
         this.take_wakeups();
         while let Some(id) = this.woken.pop() {
             if id != MAIN {
-                let root = scheduler(this.store).host_tasks.get(id).and_then(|task| task.root);
-                this.attempt(root, |store| poll_task(store, id))?;
+                this.run_task(id)?;
             } else if this.main.is_woken.swap(false, SeqCst)
                 && poll(this.store, &mut Context::from_waker(&waker)).is_ready()
             {
@@ -240,6 +239,19 @@ impl Loop<'_> {
     fn attempt(&mut self, root: Option<u32>, work: impl FnOnce(&mut vm::Store) -> Result<()>) -> Result<()> {
         let is_anothers = self.called.zip(root).is_some_and(|(called, root)| called != root);
         work(self.store).or_else(|error| if is_anothers { Ok(()) } else { Err(error) })
+    }
+
+    fn run_task(&mut self, id: u32) -> Result<()> {
+        let state = State::of(self.store);
+        let Some(task) = state.scheduler.host_tasks.get(id) else { return Ok(()) };
+        let (root, is_being_polled) = (task.root, task.work.slot().is_none());
+        if is_being_polled || root.is_some_and(|root| state.instance(root).status == Status::Running) {
+            self.postponed_tasks.push(id);
+            return Ok(());
+        }
+        // Only here, so that the flag tells whether the task is in a list.
+        state.scheduler.host_tasks[id].waker.is_woken.store(false, SeqCst);
+        self.attempt(root, |store| poll_task(store, id))
     }
 
     fn run_job(&mut self, job: Job) -> Result<()> {
@@ -306,6 +318,7 @@ impl Drop for Loop<'_> {
     fn drop(&mut self) {
         let mut wakeups = lock(&self.main.wakeups.0);
         wakeups.0.append(&mut self.woken);
+        wakeups.0.append(&mut self.postponed_tasks);
         wakeups.0.retain(|&task| task != MAIN);
         wakeups.1 = None;
         self.main.is_woken.store(true, SeqCst);

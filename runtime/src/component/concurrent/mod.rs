@@ -133,6 +133,10 @@ impl Scheduler {
 /// Frees all that belongs to a root instance which has failed, or to the whole store. None of that is running.
 pub(super) fn end_tasks(store: &mut vm::Store, root: Option<u32>) {
     let is_doomed = |other: u32| root.is_none_or(|root| root == other);
+    channels::silence(store, root);
+    // All at once, since a search of the queue for each thread would take time in the square of their number.
+    let Scheduler { queue, threads, .. } = scheduler(store);
+    queue.retain(|job| !matches!(*job, Job::Resume(id) if is_doomed(threads[id].member.root)));
     // Its frames unwind while all that they know of still exists.
     for thread in scheduler(store).threads.select(|thread| is_doomed(thread.member.root)) {
         threads::discard(store, thread);

@@ -362,10 +362,11 @@ pub(super) fn interrupt(store: &mut vm::Store, call: u32) -> Result<()> {
     Ok(())
 }
 
-/// Ends a thread wherever it is.
+/// Ends a thread wherever it is. It has been taken from the queue.
 pub(super) fn discard(store: &mut vm::Store, id: u32) {
     let tasks = scheduler(store);
     let Some(thread) = tasks.threads.get(id) else { return };
+    thread.is_queued = false;
     if let Body::Parked(strand, bytes) = std::mem::replace(&mut thread.body, Body::Running) {
         tasks.parked -= 1;
         tasks.parked_bytes -= bytes;

@@ -1,6 +1,7 @@
 //! The scheduler, as guests use it.
 
 mod context;
+mod failures;
 mod interleaving;
 mod limits;
 
