@@ -10,6 +10,7 @@ use super::records::{ProfileRecord, UnitRecord};
 use super::save::profile_record;
 use crate::exec::{History, Progress, Unit, encode};
 use crate::settings::{Settings, Tier};
+use crate::sys::with_standard_floats;
 use crate::tiering::ahead::for_each_function;
 use crate::tiering::{ModuleCode, compile};
 use crate::vm::lock;
@@ -59,7 +60,7 @@ fn append_code(container: &mut Vec<u8>, key: Key, module: &ModuleCode) {
     let records = Mutex::new(BTreeMap::new());
     if module.settings().tier != Tier::Interpreter {
         for_each_function(module, |func| {
-            let own = crate::with_standard_floats(|| records_of(module, func));
+            let own = with_standard_floats(|| records_of(module, func));
             lock(&records).extend(own);
         });
     }
