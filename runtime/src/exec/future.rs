@@ -320,8 +320,11 @@ pub(super) mod strand {
                 // A thread that is on a fiber is prepared. A guest that only unwinds causes no fault.
                 let is_prepared = thread.fiber().is_some() || matches!(with, Resume::Dropped);
                 let _signal_stack = if is_prepared { None } else { thread.prepare(0)? };
+                let floor = store.roots.scope();
+                let floor = std::mem::replace(&mut store.roots.floor, floor);
                 swap(store);
                 let step = self.started.switch(thread, with);
+                store.roots.floor = floor;
                 swap(store);
                 Ok(step)
             })

@@ -25,6 +25,8 @@ struct RootSlot {
 pub(crate) struct Roots {
     /// A stack, cut back at the end of each scope.
     scoped: Vec<RootSlot>,
+    /// How many of those were there when the running task was resumed. Its scopes may be older, yet must leave them.
+    pub floor: usize,
     /// Each lasts while its token has an owner; a free entry has serial zero.
     owned: Vec<(RootSlot, Weak<()>)>,
     free: Vec<u32>,
@@ -44,7 +46,9 @@ impl Roots {
     /// Ends the roots that were pushed since the scope was taken.
     #[inline]
     pub fn close(&mut self, scope: usize) {
-        self.scoped.truncate(scope);
+        if self.scoped.len() > scope {
+            self.scoped.truncate(scope.max(self.floor));
+        }
     }
 
     fn entry(&mut self, reference: u32) -> RootSlot {

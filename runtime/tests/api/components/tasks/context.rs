@@ -3,7 +3,7 @@
 use super::{CALLBACK, STACKFUL, all_features, call, call_each, export, guest, start};
 use crate::support::{ROUNDS, in_each_tier_with, with_engine};
 use wager::component::Linker;
-use wager::{Config, Result, Store, Stress};
+use wager::{Config, Engine, ExternRef, Result, Store, Stress};
 
 #[test]
 fn each_task_has_its_own_context_whether_it_calls_the_builtins_directly_or_not() -> Result<()> {
@@ -70,4 +70,22 @@ fn the_references_of_a_blocked_thread_survive_collections() -> Result<()> {
         assert_eq!(engine.stats().deopts > 0, cfg!(feature = "cranelift"));
         Ok(())
     })
+}
+
+#[test]
+fn what_the_host_roots_while_a_thread_is_blocked_stays_rooted() -> Result<()> {
+    let code = r#"(global $rounds (mut i32) (i32.const 0))
+      (func (export "spin") (param i32)
+        (call $return (i32.const 0))
+        (loop (drop (call $yield)) (global.set $rounds (i32.add (global.get $rounds) (i32.const 1))) (br 0)))
+      (func (export "rounds") (param i32) (drop (call $yield)) (call $return (global.get $rounds)))"#;
+    let engine = Engine::new(all_features(&mut Config::new()))?;
+    let mut store = Store::new(&engine, ());
+    let text = guest(&[], code) + &export("spin", STACKFUL) + &export("rounds", STACKFUL);
+    let instance = start(&mut store, &Linker::new(&engine), &text)?;
+    call(&mut store, instance, "spin", 0)?;
+    let reference = ExternRef::new(&mut store, 7_u32)?;
+    assert!(call(&mut store, instance, "rounds", 0)? > 0);
+    assert_eq!(reference.data(&store)?.and_then(|data| data.downcast_ref()), Some(&7_u32));
+    Ok(())
 }
