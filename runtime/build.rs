@@ -1,4 +1,4 @@
-//! Chooses how the interpreter dispatches, and hashes the source that serialized code is bound to.
+//! Chooses the back end and how the interpreter dispatches, and hashes the source that serialized code is bound to.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -9,8 +9,27 @@ const IN_WORKSPACE: &str = "WAGER_CHECK_THREADED_DISPATCH";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    choose_back_end();
     choose_dispatch();
     hash_source()
+}
+
+/// The native back end runs machine code and handles its faults. The portable one only interprets.
+///
+/// The build scripts of the workspace's other crates set the same conditions, for their tests.
+fn choose_back_end() {
+    let is_set = |name: &str| env::var_os(name).is_some();
+    let is_native =
+        env::var("DEP_WAGER_COMPILER_NATIVE").is_ok_and(|it| it == "true") && !is_set("CARGO_FEATURE_PORTABLE");
+    let architecture = |triple: &str| env::var(triple).ok().and_then(|it| Some(it.split_once('-')?.0.to_owned()));
+    let conditions = [
+        ("native", is_native),
+        ("compiles", is_native && is_set("CARGO_FEATURE_CRANELIFT")),
+        ("emulated", architecture("HOST") != architecture("TARGET")),
+    ];
+    let holding: Vec<_> = conditions.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect();
+    holding.iter().for_each(|name| println!("cargo::rustc-cfg={name}"));
+    println!("cargo::metadata=conditions={}", holding.join(" "));
 }
 
 /// All that machine code and its tables assume is in the source of the compiler and the runtime. So two programs that
@@ -46,7 +65,10 @@ fn choose_dispatch() {
     println!("cargo::rerun-if-env-changed={IN_WORKSPACE}");
     println!("cargo::rustc-check-cfg=cfg(threaded_dispatch)");
     let opt_level = env::var("OPT_LEVEL").unwrap_or_default();
-    let is_threaded = if env::var_os("CARGO_CFG_SANITIZE").is_some() {
+    // These have enough registers for a handler's arguments.
+    let has_tail_calls =
+        env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|it| matches!(&*it, "x86_64" | "aarch64" | "riscv64"));
+    let is_threaded = if !has_tail_calls || env::var_os("CARGO_CFG_SANITIZE").is_some() {
         false
     } else if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some() {
         // The standard library's own assertions can keep a call from becoming a jump. The workspace's test profile

@@ -1,7 +1,7 @@
 //! The command under Valgrind and QEMU's user mode, which translate machine code and keep the translations.
 //!
 //! Both must be installed, so this runs only when asked for: `cargo test --workspace --test emulators`.
-#![cfg(feature = "cranelift")]
+#![cfg(all(compiles, target_arch = "x86_64", target_os = "linux"))]
 
 use std::fs;
 use std::process::Command;

@@ -137,19 +137,18 @@ pub struct InlineDecision {
     pub refusal: Option<Refusal>,
 }
 
-/// A 32-bit field that is to hold the distance from itself to a symbol, plus `addend`.
+/// Four bytes that are to lead to a symbol: on x86-64 the distance that ends an instruction, and on aarch64 a branch.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Relocation {
     pub offset: u32,
     pub symbol: Symbol,
-    pub addend: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Symbol {
     /// A function that the module defines, in its best tier.
     Func(FuncIndex),
-    /// The unit's own first byte.
+    /// The unit's own first byte. Only x86-64 leaves this to the linker.
     Start,
     Stub(Stub),
 }

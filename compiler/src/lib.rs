@@ -19,7 +19,7 @@
 pub mod abi;
 pub mod artifact;
 pub mod bytecode;
-#[cfg(feature = "cranelift")]
+#[cfg(has_back_end)]
 mod codegen;
 pub mod deopt;
 pub mod graph;
@@ -34,7 +34,7 @@ pub mod request;
 pub mod target;
 
 /// Stands in for the back end in a build without one.
-#[cfg(not(feature = "cranelift"))]
+#[cfg(not(has_back_end))]
 mod codegen {
     use crate::graph::{Cfg, Graph};
     use crate::{Artifact, CompileError, Request};
@@ -48,10 +48,6 @@ use artifact::Artifact;
 use region::DispatchLoop;
 use request::{CompileError, Request, Stage};
 
-pub const fn can_compile() -> bool {
-    cfg!(feature = "cranelift")
-}
-
 /// The loop at which generic code is to look for regions.
 fn dispatch_loop(request: &Request<'_>, root: &inline::ProfiledFunction<'_>) -> Option<DispatchLoop> {
     let fits = root.code.frame_slots as usize <= abi::TRANSFER_SLOTS;
@@ -64,7 +60,7 @@ fn dispatch_loop(request: &Request<'_>, root: &inline::ProfiledFunction<'_>) -> 
 
 /// Compiles one unit.
 pub fn compile(request: &Request<'_>) -> Result<Artifact, CompileError> {
-    if !can_compile() {
+    if !cfg!(has_back_end) {
         return Err(CompileError::Unavailable);
     }
     let mut functions = inline::ProfiledFunctions::new(request);

@@ -8,32 +8,29 @@ use std::fmt;
 /// A processor, with the features that generated code may rely on.
 #[derive(Clone)]
 pub struct Target {
-    pub registers: RegisterCounts,
-    /// Whether to pack the machine code. The packer decodes only x86-64.
-    pub packs_code: bool,
+    /// Nothing for one that has no back end.
+    pub architecture: Option<Architecture>,
     /// Suit Valgrind, which drops a load whose result is unused, and misreports where a division has faulted.
     pub for_valgrind: bool,
     isa: isa::LazyIsa,
 }
 
-/// The registers that the spiller may give to variables. The others hold the context, and temporaries within a node.
-#[derive(Clone, Copy, Debug)]
-pub struct RegisterCounts {
-    pub integer: usize,
-    pub vector: usize,
-    /// The integer registers that a call preserves. The spiller assumes that it preserves no vector register.
-    pub callee_saved: usize,
-}
-
-impl RegisterCounts {
-    /// A call preserves `rbx` and `r12` to `r15`.
-    const X86_64: Self = Self { integer: 12, vector: 15, callee_saved: 5 };
+/// Each has a folder in the back end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    X86_64,
+    Aarch64,
 }
 
 impl Target {
     /// The processor that this runs on. Its features are not looked at until something needs them.
     pub fn host() -> Self {
-        Self { registers: RegisterCounts::X86_64, packs_code: true, for_valgrind: false, isa: Default::default() }
+        let architecture = match std::env::consts::ARCH {
+            "x86_64" => Some(Architecture::X86_64),
+            "aarch64" => Some(Architecture::Aarch64),
+            _ => None,
+        };
+        Self { architecture, for_valgrind: false, isa: Default::default() }
     }
 
     /// Text that differs between any two targets that would get different code.
@@ -42,7 +39,7 @@ impl Target {
     }
 
     /// Cranelift's back end for this processor, if it has one.
-    #[cfg(feature = "cranelift")]
+    #[cfg(has_back_end)]
     pub(crate) fn isa(&self, verifies: bool) -> Option<&dyn cranelift_codegen::isa::TargetIsa> {
         self.isa.get(verifies)
     }
@@ -51,16 +48,15 @@ impl Target {
 impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Every field is named, so that a new one cannot be missing from the description.
-        let Self { registers, packs_code, for_valgrind, isa: _ } = self;
+        let Self { architecture, for_valgrind, isa: _ } = self;
         f.debug_struct("Target")
-            .field("registers", registers)
-            .field("packs_code", packs_code)
+            .field("architecture", architecture)
             .field("for_valgrind", for_valgrind)
             .finish_non_exhaustive()
     }
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(has_back_end)]
 mod isa {
     use crate::abi::UNPROBED_FRAME_BYTES;
     use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -103,11 +99,14 @@ mod isa {
         ] {
             flags.set(name, value).ok()?;
         }
-        cranelift_native::builder().ok()?.finish(settings::Flags::new(flags)).ok()
+        let mut features = cranelift_native::builder().ok()?;
+        // The runtime reads return addresses from frames. Only Arm has this setting, which is on for macOS.
+        _ = features.set("sign_return_address", "false");
+        features.finish(settings::Flags::new(flags)).ok()
     }
 }
 
-#[cfg(not(feature = "cranelift"))]
+#[cfg(not(has_back_end))]
 mod isa {
     #[derive(Clone, Default)]
     pub struct LazyIsa(());

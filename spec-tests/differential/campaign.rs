@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Mutex;
 use std::{env, fs, thread};
 
@@ -79,7 +79,7 @@ impl Campaign {
     fn check_apart(&self, mut seeds: Range<u64>, wasmtime: Option<&Path>, tally: &Mutex<Tally>) -> Result<()> {
         let name = self.generator.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
         while !seeds.is_empty() {
-            let mut command = Command::new(env::current_exe()?);
+            let mut command = crate::runner::command(env::current_exe()?);
             command.args(["batch", &name, &format!("--first-seed={}", seeds.start)]);
             command.arg(format!("--cases={}", seeds.end - seeds.start)).args(self.sample.then_some("--sample"));
             command.args(self.only.iter().map(|name| format!("--only={name}")));

@@ -15,6 +15,8 @@ mod oracle;
 #[cfg(test)]
 mod quick;
 mod reduce;
+#[path = "../../runtime/tests/api/support/runner.rs"]
+mod runner;
 mod smith;
 mod speculation;
 mod tree;

@@ -8,7 +8,7 @@ use crate::oracle;
 use anyhow::Result;
 use std::io::Write;
 use std::path::Path;
-use std::process::{self, Command, Stdio};
+use std::process::{self, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, iter, thread};
@@ -107,7 +107,7 @@ pub fn serve(only: Option<&str>, wasmtime: Option<&Path>) -> Result<()> {
 
 /// The parent's side: as `judge`, in a new process.
 pub fn judge_apart(case: &str, only: Option<&str>, wasmtime: Option<&Path>) -> Result<Verdict> {
-    let mut command = Command::new(env::current_exe()?);
+    let mut command = crate::runner::command(env::current_exe()?);
     command.arg("worker").args(only.map(|stage| format!("--only={stage}")));
     if let Some(wasmtime) = wasmtime {
         command.arg("--wasmtime").arg(wasmtime);

@@ -21,7 +21,7 @@ fn a_hot_loop_can_exit() {
         let scratch = Scratch::new();
         let line = format!("--blocking-compile --stats stats.json --invoke hot-exit endings.wat {code}");
         scratch.run(&line).exits(code, "before");
-        assert_eq!(scratch.stat("osr_entries") > 0, cfg!(feature = "cranelift"));
+        assert_eq!(scratch.stat("osr_entries") > 0, cfg!(compiles));
     }
 }
 
@@ -30,7 +30,7 @@ fn a_hot_loop_can_trap() {
     let scratch = Scratch::new();
     let run = scratch.run("--blocking-compile --stats stats.json --invoke hot-trap endings.wat");
     assert_eq!(run.fails(TRAPPED, &["unreachable"]).stdout, "before");
-    assert_eq!(scratch.stat("osr_entries") > 0, cfg!(feature = "cranelift"));
+    assert_eq!(scratch.stat("osr_entries") > 0, cfg!(compiles));
 }
 
 #[test]

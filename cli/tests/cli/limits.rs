@@ -107,9 +107,9 @@ fn a_guest_runs_under_a_limit_on_address_space() {
             let pages = kibibytes.parse().unwrap_or(0) / 640;
             let run = |address: &str| {
                 let script =
-                    format!(r#"ulimit -v {kibibytes} && exec "$0" {mode} --invoke f guest.wat {address} {pages}"#);
+                    format!(r#"ulimit -v {kibibytes} && exec "$@" {mode} --invoke f guest.wat {address} {pages}"#);
                 let mut command = Command::new("sh");
-                command.args(["-c", &script, env!("CARGO_BIN_EXE_wager")]).current_dir(scratch.path(""));
+                command.args(["-c", &script, "sh"]).args(crate::support::wager()).current_dir(scratch.path(""));
                 Run::from(command.env("WAGER_CACHE_DIR", scratch.path("cache")).output().unwrap())
             };
             run("8").prints("42\n");

@@ -1,23 +1,23 @@
 //! The `wager` command and WASI, as their users meet them.
 
 mod bad_input;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod cache;
 mod components;
 mod endings;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod engine_options;
 mod groups;
 mod host_files;
 mod http;
 mod limits;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod passes;
 mod precompiled;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod process;
 mod profile;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod regions;
 mod run_options;
 mod script;

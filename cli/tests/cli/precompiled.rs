@@ -3,7 +3,7 @@
 use crate::support::{Run, Scratch};
 use std::fs::{self, File};
 
-const HAS_CODE: bool = cfg!(feature = "cranelift");
+const HAS_CODE: bool = cfg!(compiles);
 
 impl Scratch {
     /// Runs `echo`, and says whether it had code from the start.
@@ -85,7 +85,7 @@ fn damage_is_an_error_or_a_cold_start() {
     assert!(!scratch.starts_warm("", "codeless.cwasm"));
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn an_artifact_takes_what_the_cache_has_learned() {
     let text = r#"(module (func $double (param i32) (result i32) (i32.shl (local.get 0) (i32.const 1)))

@@ -1,6 +1,10 @@
 //! Running the binary in a scratch directory that holds the test programs.
 
+#[path = "../../../runtime/tests/api/support/runner.rs"]
+pub mod runner;
+
 use rustix::pty::{self, OpenptFlags};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::OwnedFd;
@@ -12,11 +16,13 @@ use tempfile::TempDir;
 pub const TRAPPED: i32 = 134;
 
 /// Engine options that between them put a program through every tier and transition.
-pub const MODES: &[&str] = if cfg!(feature = "cranelift") {
-    &["--tier interpreter", "--tier compiler", "--stress tier-up,deopt"]
-} else {
-    &[""]
-};
+pub const MODES: &[&str] =
+    if cfg!(compiles) { &["--tier interpreter", "--tier compiler", "--stress tier-up,deopt"] } else { &[""] };
+
+/// The words that start the program.
+pub fn wager() -> Vec<OsString> {
+    runner::words(env!("CARGO_BIN_EXE_wager"))
+}
 
 pub struct Scratch(TempDir);
 
@@ -49,9 +55,13 @@ impl Scratch {
 
     /// The same, started by `parent`, such as `prlimit --fsize=10`.
     pub fn command_under(&self, parent: &str, line: &str) -> Command {
-        let mut words = parent.split_whitespace().chain([env!("CARGO_BIN_EXE_wager")]).chain(line.split_whitespace());
+        let mut words = parent.split_whitespace().map(OsString::from).chain(wager());
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).current_dir(&self.0).env("WAGER_CACHE_DIR", self.path("cache"));
+        command
+            .args(words)
+            .args(line.split_whitespace())
+            .current_dir(&self.0)
+            .env("WAGER_CACHE_DIR", self.path("cache"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

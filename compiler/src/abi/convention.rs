@@ -68,8 +68,3 @@ pub const UNPROBED_FRAME_BYTES: usize = 64 << 10;
 
 /// Every unit starts at a multiple of this.
 pub const CODE_ALIGNMENT: u32 = 32;
-
-/// Instructions are fetched in aligned blocks of 16 bytes, so a 32-bit field within one is seen as either old or new.
-pub fn can_patch_while_running(field: usize) -> bool {
-    field % 16 <= 12
-}

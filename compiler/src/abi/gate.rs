@@ -12,10 +12,11 @@ pub const FILTER_SLOTS: usize = 256;
 #[repr(C)]
 #[derive(Debug)]
 pub struct Gate {
-    /// Set before any region is installed, and never cleared.
+    /// Set before any region is compiled, and never cleared. Only a region's code reads it, and no processor can run
+    /// that load before the instruction has been written. So a plain load finds it set, on Arm too.
     pub generic: AtomicUsize,
     pub keys: [AtomicU32; GATE_SLOTS],
-    /// The region that has an entry for each key, or zero.
+    /// The region that has an entry for each key, or zero. Its code is ready for all threads before it is stored here.
     pub regions: [AtomicUsize; GATE_SLOTS],
 }
 

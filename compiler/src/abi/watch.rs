@@ -15,7 +15,8 @@ pub struct WatchHeader {
     pub limit: AtomicU64,
     /// The address of a [`WatchCell`] for each of [`crate::artifact::Artifact::watched`].
     pub cells: usize,
-    /// The address of the [`super::Gate`] of the unit's dispatch loop, or of one that stays closed.
+    /// The address of the [`super::Gate`] of the unit's dispatch loop, or of one that stays closed. It is stored with
+    /// release order, and the code reads the gate through it, a dependency that even Arm keeps in order.
     pub gate: AtomicUsize,
 }
 

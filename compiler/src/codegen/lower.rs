@@ -1,7 +1,7 @@
 //! The walk that lowers a graph, and the values that it has made so far.
 
-use super::pack::Frequency;
-use super::side_tables::{Names, Origin, to_cranelift};
+use super::Processor;
+use super::side_tables::{Frequency, Names, Origin, to_cranelift};
 use super::spill::Spills;
 use crate::abi::{TrapCode, UNIT_PREFIX_BYTES};
 use crate::artifact::{Artifact, PositionId, Symbol};
@@ -43,6 +43,7 @@ pub(super) type IrValues = SmallVec<[ir::Value; 8]>;
 
 pub(super) struct Lowering<'a> {
     pub request: &'a Request<'a>,
+    pub processor: &'static Processor,
     pub graph: &'a Graph<'a>,
     pub cfg: &'a Cfg,
     pub b: FunctionBuilder<'a>,
@@ -78,7 +79,7 @@ pub(super) struct Lowering<'a> {
 
 /// Gives the artifact without its code and the tables that depend on it, and what the numbers in the IR stand for.
 pub(super) fn lower(
-    request: &Request<'_>,
+    (request, processor): (&Request<'_>, &'static Processor),
     graph: &Graph<'_>,
     cfg: &Cfg,
     spills: &Spills,
@@ -97,6 +98,7 @@ pub(super) fn lower(
     b.switch_to_block(entry);
     let mut this = Lowering {
         request,
+        processor,
         graph,
         cfg,
         context: b.block_params(entry)[0],
@@ -145,7 +147,7 @@ impl Lowering<'_> {
         let (layout, kind) = (self.request.layout, self.graph.kind(value));
         match self.graph.nodes[value].op {
             Op::Const([low, high]) => match kind {
-                Kind::F32 | Kind::F64 if low == 0 => self.float_operand(value),
+                Kind::F32 | Kind::F64 if low == 0 || !self.processor.loads_float_constants => self.float_operand(value),
                 Kind::F32 | Kind::F64 => self.float_constant(low, type_of(kind)),
                 Kind::V128 => self.vector_constant([low, high], types::I8X16),
                 _ => self.b.ins().iconst(type_of(kind), low as i64),

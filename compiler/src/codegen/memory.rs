@@ -81,6 +81,10 @@ impl Lowering<'_> {
         };
         if is_store {
             let value = args[args.len() - 1];
+            if matches!(op, Op::Store(_) | Op::IndexedStore(_)) && self.processor.tears_stores && access.bytes > 1 {
+                // A load of the same bytes traps first, before any is written.
+                self.load(&address, access);
+            }
             if let Some(bits) = self.graph.bits(value).filter(|_| !access.is_whole()) {
                 // Only a constant of the very width becomes an immediate.
                 let narrow = ir::Type::int_with_byte_size(access.bytes.into()).unwrap_or(types::I64);

@@ -4,6 +4,7 @@
 //! mid-end is off: it would sink the arithmetic that a frame state needs into every exit, and the graph's passes have
 //! done its work with knowledge of frequencies.
 
+mod aarch64;
 mod bulk;
 mod calls;
 mod comparisons;
@@ -12,19 +13,46 @@ mod lower;
 mod memory;
 mod moves;
 mod objects;
-mod pack;
 mod scalar;
 mod side_tables;
 mod spill;
 mod vector;
 mod widths;
+mod x86_64;
 
-use crate::artifact::Artifact;
+use crate::artifact::{Artifact, Symbol};
 use crate::graph::{Cfg, Graph, verify};
 use crate::request::{CompileError, Request, Stage};
-use crate::target::RegisterCounts;
+use crate::target::Architecture;
+use cranelift_codegen::{CompiledCode, FinalizedMachReloc};
 use cranelift_frontend::FunctionBuilderContext;
+use side_tables::Names;
+use spill::RegisterCounts;
 use std::cell::Cell;
+
+/// All that differs between architectures, beside Cranelift's own back end.
+struct Processor {
+    registers: RegisterCounts,
+    /// Whether a float constant is best loaded from memory, as the mask for an absolute value then is too.
+    loads_float_constants: bool,
+    /// Whether it has an instruction that truncates a float to an unsigned integer.
+    truncates_to_unsigned: bool,
+    /// Whether a store that runs into a guard page may write its first bytes, which Wasm forbids.
+    tears_stores: bool,
+    /// Resolves one of Cranelift's relocations, or lists it in the artifact.
+    relocate: fn(&FinalizedMachReloc, Symbol, &mut Artifact) -> Result<(), CompileError>,
+    /// Improves the finished code. If it cannot, it says so and leaves the code as it was.
+    pack: Option<fn(&CompiledCode, &Names, &mut Artifact) -> bool>,
+}
+
+impl Processor {
+    fn of(architecture: Architecture) -> &'static Self {
+        match architecture {
+            Architecture::X86_64 => &x86_64::PROCESSOR,
+            Architecture::Aarch64 => &aarch64::PROCESSOR,
+        }
+    }
+}
 
 fn internal(error: impl std::fmt::Debug) -> CompileError {
     CompileError::Internal(format!("{error:?}"))
@@ -41,15 +69,16 @@ thread_local! {
 }
 
 /// The base of an imported or shared first memory takes a register that the spiller does not see.
-fn registers_for_variables(request: &Request<'_>) -> RegisterCounts {
-    let (module, all) = (request.module, request.target.registers);
+fn registers_for_variables(request: &Request<'_>, all: RegisterCounts) -> RegisterCounts {
+    let module = request.module;
     let holds_base = module.memories.keys().next().is_some_and(|memory| !module.memory_is_at_context(memory));
     RegisterCounts { integer: all.integer - usize::from(holds_base), ..all }
 }
 
 pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Artifact, CompileError> {
     let isa = request.target.isa(request.verify).ok_or(CompileError::Unavailable)?;
-    let spills = spill::insert(&mut graph, cfg, registers_for_variables(request))?;
+    let processor = Processor::of(request.target.architecture.ok_or(CompileError::Unavailable)?);
+    let spills = spill::insert(&mut graph, cfg, registers_for_variables(request, processor.registers))?;
     if request.verify {
         verify(&graph, "spilling", Some(spills.context))?;
     }
@@ -60,7 +89,7 @@ pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Ar
         .unwrap_or_else(|| Box::new((cranelift_codegen::Context::new(), FunctionBuilderContext::new())));
     let (context, frontend) = &mut *buffers;
     let (mut artifact, names) =
-        lower::lower(request, &graph, cfg, &spills, &mut context.func, frontend, isa.frontend_config());
+        lower::lower((request, processor), &graph, cfg, &spills, &mut context.func, frontend, isa.frontend_config());
     artifact.positions = std::mem::take(&mut graph.positions);
     drop((graph, spills));
     request.show(Stage::Clif, &context.func.display());
@@ -69,13 +98,9 @@ pub fn emit(request: &Request<'_>, mut graph: Graph<'_>, cfg: &Cfg) -> Result<Ar
     if let Some(text) = &compiled.vcode {
         request.show(Stage::Assembly, text);
     }
-    side_tables::read(compiled, &names, &mut artifact)?;
-    if request.target.packs_code {
-        let frequencies = side_tables::frequencies(compiled, &names);
-        let is_packed = pack::pack(&mut artifact, &side_tables::switches(compiled), &frequencies).is_some();
-        if !is_packed && request.verify {
-            return Err(internal("the machine code could not be packed"));
-        }
+    side_tables::read(processor, compiled, &names, &mut artifact)?;
+    if processor.pack.is_some_and(|pack| !pack(compiled, &names, &mut artifact)) && request.verify {
+        return Err(internal("the machine code could not be packed"));
     }
     if artifact.code.len() <= MAX_CODE_OF_KEPT_BUFFERS {
         context.clear();

@@ -141,6 +141,7 @@ impl Lowering<'_> {
             F32DemoteF64 => ins.fdemote(ty, a),
             F64PromoteF32 => ins.fpromote(ty, a),
             I32ReinterpretF32 | I64ReinterpretF64 | F32ReinterpretI32 | F64ReinterpretI64 => self.reinterpret(a, ty),
+            F32Abs | F64Abs if !self.processor.loads_float_constants => ins.fabs(a),
             F32Abs | F64Abs => {
                 let mask = self.float_constant(u64::MAX >> (65 - ty.bits()), ty);
                 self.b.ins().band(a, mask)
@@ -158,7 +159,9 @@ impl Lowering<'_> {
                 self.jumping(|this| this.b.ins().fcvt_to_sint_sat(ty, a))
             }
             F32ConvertI32S | F32ConvertI64S | F64ConvertI32S | F64ConvertI64S => ins.fcvt_from_sint(ty, a),
-            // The processor has no unsigned conversion, but a wider signed one covers the range.
+            I32TruncF32U | I32TruncF64U if self.processor.truncates_to_unsigned => ins.fcvt_to_uint(ty, a),
+            I32TruncSatF32U | I32TruncSatF64U if self.processor.truncates_to_unsigned => ins.fcvt_to_uint_sat(ty, a),
+            // A wider signed conversion covers the range.
             I32TruncF32U | I32TruncF64U => {
                 let wide = self.jumping(|this| this.b.ins().fcvt_to_sint(types::I64, a));
                 let excess = self.b.ins().ushr_imm_u(wide, 32);

@@ -1,16 +1,22 @@
 //! Reads an artifact's code and side tables out of what Cranelift emitted.
 
-use super::internal;
-use super::pack::Frequency;
+use super::{Processor, internal};
 use crate::abi::TrapCode;
-use crate::artifact::{Artifact, BodyStart, CallSite, PositionId, Relocation, Symbol, TrapSite};
+use crate::artifact::{Artifact, BodyStart, CallSite, PositionId, Symbol, TrapSite};
 use crate::request::CompileError;
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::{CompiledCode, Final, FinalizedMachExceptionHandler, FinalizedRelocTarget, MachSrcLoc, ir};
 use std::ops::Range;
 
 /// The source location of a `br_table`, which stands for no position but tells where the jump table is.
 pub(super) const SWITCH_MARK: u32 = u32::MAX - 1;
+
+/// How often some instructions run.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Frequency {
+    pub runs: f32,
+    /// How often a branch among them jumps, unless Cranelift has inverted it.
+    pub jumps: f32,
+}
 
 /// What another source location stands for.
 #[derive(Clone, Copy, Default)]
@@ -52,21 +58,20 @@ fn from_cranelift(trap: ir::TrapCode) -> Option<TrapCode> {
     }
 }
 
-pub(super) fn read(compiled: &CompiledCode, names: &Names, artifact: &mut Artifact) -> Result<(), CompileError> {
+pub(super) fn read(
+    processor: &Processor,
+    compiled: &CompiledCode,
+    names: &Names,
+    artifact: &mut Artifact,
+) -> Result<(), CompileError> {
     let buffer = &compiled.buffer;
     artifact.code = buffer.data().to_vec();
     for reloc in buffer.relocs() {
-        let (Reloc::X86PCRel4 | Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name))) =
-            (reloc.kind, &reloc.target)
-        else {
+        let FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name)) = &reloc.target else {
             // A library call stands in for an instruction that the processor lacks.
             return Err(CompileError::Unavailable);
         };
-        artifact.relocations.push(Relocation {
-            offset: reloc.offset,
-            symbol: names.symbols[name.as_u32() as usize],
-            addend: reloc.addend as i32,
-        });
+        (processor.relocate)(reloc, names.symbols[name.as_u32() as usize], artifact)?;
     }
 
     let ranges = buffer.get_srclocs_sorted();

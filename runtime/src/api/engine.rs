@@ -20,8 +20,8 @@ impl Engine {
         config.settings.stress.extend(config.gc_zeal.map(|_| Stress::Gc));
         config.settings.blocking_compile |= !config.settings.stress.is_empty() || !config.settings.parallel_compilation;
         config.reservations.process_limit = address_space_limit();
-        config.settings.code.bounds_checks |= !config.reservations.allow_guard_pages();
-        if !wager_compiler::can_compile() || !config.has_compiler || config.processor() != Processor::Host {
+        config.settings.code.bounds_checks |= !sys::IS_NATIVE || !config.reservations.allow_guard_pages();
+        if !cfg!(compiles) || !config.has_compiler || config.processor() != Processor::Host {
             config.settings.tier = Tier::Interpreter;
         }
         config.settings.target.for_valgrind = sys::is_under_valgrind();

@@ -10,7 +10,6 @@ use crate::vm::{ModuleBytes, ModuleFile};
 use crate::{Engine, Module, ResourcesRequired, Result, ensure};
 use std::fmt;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -45,7 +44,10 @@ impl Component {
             let file = File::open(path)?;
             let metadata = file.metadata()?;
             let mut preamble = [0; 8];
-            if metadata.is_file() && file.read_exact_at(&mut preamble, 0).is_ok() && Parser::is_component(&preamble) {
+            if metadata.is_file()
+                && crate::sys::read_exact_at(&file, &mut preamble, 0).is_ok()
+                && Parser::is_component(&preamble)
+            {
                 let binary = Binary::File(ModuleFile::new(file, &metadata));
                 return Self::load(engine, &binary, &mut |bytes, accessors| Module::load(engine, bytes, accessors));
             }

@@ -145,7 +145,7 @@ pub(crate) unsafe fn call_host(
 /// The code of a host function with this body. If the signature is `plain`, and the body ignores the upper half of a
 /// 32-bit argument's slot, the arguments can stay in their registers.
 pub(crate) fn host_stub<B: HostBody>(_: &B, is_direct: bool) -> usize {
-    if is_direct { sys::direct_stub::<DirectHostCall<B>>() } else { general_host_stub() }
+    is_direct.then(sys::direct_stub::<DirectHostCall<B>>).flatten().unwrap_or_else(general_host_stub)
 }
 
 /// The code that serves any host function, and runs the call hook.

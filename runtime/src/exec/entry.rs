@@ -7,7 +7,7 @@ use super::{Fiber, SampleWalk};
 use crate::sys::{self, FrameLink, Interrupted, Landing, Registers};
 use crate::vm::{Context, Store, Unwind};
 use std::cell::Cell;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst, compiler_fence};
 use wager_compiler::abi::{FuncRecord, StoreCells, TrapCode};
@@ -93,7 +93,8 @@ pub(crate) unsafe fn call(
         let origin = fiber.stacks.origin();
         let code = prepare(&mut registers);
         // SAFETY: the fiber was idle, so both its stacks are empty. The registers suit the code.
-        let outcome = thread.run(&fiber, || unsafe { fiber.call(cells, code, &mut registers, origin as _, origin) });
+        let outcome = thread
+            .run(&fiber, || unsafe { fiber.call(cells, code, &mut registers, origin as _, fiber.stacks.native()) });
         thread.release(fiber);
         outcome?;
     }
@@ -205,7 +206,7 @@ impl Fiber {
         let top = |entry: &Entry| entry.interpreter().map_or(entry.slots, |frames| frames.top());
         let slots = self.entries().next().map_or(self.stacks.origin() as *mut u64, top);
         // SAFETY: the caller vouches for the call, and no frame uses the slots above the innermost entry's.
-        self.suspension.during_call(cells, || unsafe { self.call(cells, code, registers, slots, 0) })
+        self.suspension.during_call(cells, || unsafe { self.call(cells, code, registers, slots, 0..0) })
     }
 
     /// # Safety
@@ -217,7 +218,7 @@ impl Fiber {
         code: usize,
         registers: &mut Registers,
         slots: *mut u64,
-        stack: usize,
+        stack: Range<usize>,
     ) -> Result<(), Box<Failure>> {
         let this = ptr::from_ref(self) as usize;
         // SAFETY: the store is lent to this call, so nothing else uses its cells.
@@ -239,11 +240,13 @@ impl Fiber {
     #[inline]
     pub(crate) unsafe fn enter(&self, code: usize, registers: &mut Registers, slots: *mut u64) -> Result<(), Unwind> {
         // SAFETY: these are the caller's conditions, and it stays on its stack. The registers hold a live context.
-        unsafe { self.enter_on::<false>(Context::from_address(registers.context).cells(), code, registers, slots, 0) }
+        unsafe {
+            self.enter_on::<false>(Context::from_address(registers.context).cells(), code, registers, slots, 0..0)
+        }
     }
 
     /// # Safety
-    /// As for [`Self::enter`], but if `stack` is not zero, it is the top of this fiber's native stack, which is empty.
+    /// As for [`Self::enter`], but if `stack` is not `0..0`, it is this fiber's native stack, which is empty.
     /// The cells are those of the code's store.
     #[inline(always)]
     unsafe fn enter_on<const IS_FROM_HOST: bool>(
@@ -252,7 +255,7 @@ impl Fiber {
         code: usize,
         registers: &mut Registers,
         slots: *mut u64,
-        stack: usize,
+        stack: Range<usize>,
     ) -> Result<(), Unwind> {
         let previous = self.entry.get();
         // SAFETY: the store is lent to this call, and the reference is to an atomic field.

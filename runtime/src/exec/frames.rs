@@ -247,8 +247,9 @@ unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
             return is_stack_overflow && fiber.stacks.lend_to_host();
         }
         let Some(entry) = fiber.entries().next().filter(|_| is_stack_overflow || !is_probe) else { return false };
-        // SAFETY: a probe comes first in a stub, so the return address is on top of the stack.
-        let innermost = is_probe.then(|| unsafe { *(interrupted.stack_pointer() as *const usize) });
+        // SAFETY: a probe comes first in a stub, so only what its call has just pushed is read.
+        let innermost =
+            is_probe.then(|| interrupted.return_address(|top| Some(unsafe { *(top as *const usize) }))).flatten();
         // SAFETY: the thread was running the entry's code, so the frame pointer starts a chain that ends at the entry.
         let outer = unsafe { entry.frames_above(interrupted.frame_pointer()) };
         let mut fault = Fault { pc, is_stack_overflow, ..Fault::NONE };

@@ -3,12 +3,11 @@
 //! A task of a component runs on a fiber in the same way, as a *strand*.
 
 use super::Fiber;
-use super::stacks::Stacks;
 use super::suspension::{Right, StoreKey};
 use super::thread::Thread;
 use crate::settings::StackSizes;
+use crate::sys::NativeStack;
 use crate::vm::{Chain, Unwind};
-use corosensei::stack::{Stack, StackPointer};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -45,30 +44,6 @@ enum Request<'a> {
 
 /// Returns `false` if the request cannot be met.
 type Block<'a> = dyn Fn(Request<'_>) -> bool + 'a;
-
-/// A fiber's native stack.
-struct NativeStack {
-    top: StackPointer,
-    bottom: StackPointer,
-}
-
-// SAFETY: `Call` keeps the stacks while it has the coroutine. They are aligned, and have a guard region below them.
-unsafe impl Stack for NativeStack {
-    fn base(&self) -> StackPointer {
-        self.top
-    }
-
-    fn limit(&self) -> StackPointer {
-        self.bottom
-    }
-}
-
-impl NativeStack {
-    fn of(stacks: &Stacks) -> Self {
-        let address = |address| StackPointer::new(address).unwrap_or_else(|| unreachable!("nothing is mapped at zero"));
-        Self { top: address(stacks.origin()), bottom: address(stacks.base()) }
-    }
-}
 
 /// Gives what the store's cells say of its innermost call, and puts `next` there if there is one.
 ///
@@ -130,8 +105,9 @@ impl<R> Started<R> {
             suspension.block.set(ptr::from_ref(&block) as usize);
             suspension.with_right(Right::Runtime(store), || catch_unwind(AssertUnwindSafe(work)))
         };
-        // SAFETY: the coroutine runs only when it is resumed, and so while all that `work` borrows is live.
-        let coroutine = unsafe { Coroutine::with_stack_unchecked(NativeStack::of(stacks), start) };
+        // SAFETY: the coroutine runs only when it is resumed, and so while all that `work` borrows is live. The
+        // fiber is kept until then, and its stacks are aligned and have a guard.
+        let coroutine = unsafe { Coroutine::with_stack_unchecked(NativeStack::new(stacks.native()), start) };
         Self { coroutine, fiber: Some(fiber), store }
     }
 

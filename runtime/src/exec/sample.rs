@@ -140,12 +140,13 @@ impl SampleWalk<'_> {
     fn innermost(&mut self, interrupted: &Interrupted<'_>, label: usize, exit: usize) -> ControlFlow<()> {
         let (pc, stack_pointer) = (interrupted.pc(), interrupted.stack_pointer());
         let frame_pointer = interrupted.frame_pointer() as usize;
-        let on_top = self.stack.read(stack_pointer).filter(|_| sys::has_return_address_on_top(stack_pointer));
-        let frameless = on_top.map(|return_address| Link { caller: frame_pointer, return_address });
+        let read = |address| self.stack.read(address);
+        let unsaved = interrupted.return_address(read).filter(|_| interrupted.is_frameless(read));
+        let frameless = unsaved.map(|return_address| Link { caller: frame_pointer, return_address });
         if sys::is_generated_code(pc) {
             let start = CodeBlock::start_of(pc);
             self.push(if start.is_some() { Sampled::Running(pc) } else { Sampled::Runtime(0) })?;
-            let is_being_linked = start.is_some_and(|start| pc - start <= sys::MAX_LINKING_BYTES)
+            let is_being_linked = start.is_some_and(|start| interrupted.may_be_linking(start))
                 && self.stack.read(stack_pointer) == Some(frame_pointer);
             let link = frameless.or_else(|| self.link_at(if is_being_linked { stack_pointer } else { frame_pointer }));
             return self.compiled_frames(link);

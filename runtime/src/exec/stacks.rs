@@ -11,7 +11,8 @@
 //! Each stack has the size that the engine asks for. An interpreted frame, or a call that passes through the runtime,
 //! can take far more than compiled code would. So that depth does not depend on the tier, a stack that is full of such
 //! calls while it is not yet deep grows into its spare part. A host function that outgrows the reserve does too. Until
-//! then the spare parts are inaccessible, and the lower one is part of the guard.
+//! then the spare parts are inaccessible, and the lower one is part of the guard. The portable back end would not notice
+//! such a host function, so there its share is part of the reserve.
 
 use crate::settings::StackSizes;
 use crate::sys::memory::{GRANULE, Mapping, Usage};
@@ -64,6 +65,8 @@ struct Layout {
     asked: StackSizes,
     size: usize,
     base: usize,
+    /// What is accessible below the native limit.
+    reserve: usize,
     lowest_native_limit: usize,
     origin: usize,
     highest_slot_limit: usize,
@@ -110,13 +113,18 @@ impl Layout {
         let native = grown(MAX_NATIVE_GROWTH)?;
         let slots = grown(MAX_GROWTH)?;
         let growth = slots - size;
-        let fixed = GUARD_BYTES + spare(sizes.host.min(usize::MAX / 4)) + RUST_RESERVE_BYTES;
+        let host = spare(sizes.host.min(usize::MAX / 4));
+        let reserve = RUST_RESERVE_BYTES + if sys::IS_NATIVE { 0 } else { host };
+        let fixed = GUARD_BYTES + host + RUST_RESERVE_BYTES;
         let mapping = Mapping::reserve((fixed + native + slots + SLACK_BYTES).next_multiple_of(GRANULE))?;
         let base = mapping.base() as usize;
         let origin = base + fixed + native / 16 * 16;
         let size = size / 16 * 16;
         let highest_slot_limit = origin + size + growth;
-        Ok((Self { asked: sizes, size, base, lowest_native_limit: base + fixed, origin, highest_slot_limit }, mapping))
+        Ok((
+            Self { asked: sizes, size, base, reserve, lowest_native_limit: base + fixed, origin, highest_slot_limit },
+            mapping,
+        ))
     }
 
     /// The slot limit starts low, so that passing it tells that there are pages to give back.
@@ -132,7 +140,7 @@ impl Layout {
 
     /// The offsets that must be accessible under these limits.
     fn accessible(self, limits: StackLimits) -> Range<usize> {
-        self.offset(limits.native - RUST_RESERVE_BYTES)..self.offset(limits.slots + SLACK_BYTES)
+        self.offset(limits.native - self.reserve)..self.offset(limits.slots + SLACK_BYTES)
     }
 
     /// The offsets that a host function is lent under these limits.
@@ -178,16 +186,22 @@ impl Stacks {
         self.layout.origin
     }
 
+    /// The native stack, with its guard.
+    #[inline]
+    pub fn native(&self) -> Range<usize> {
+        self.base()..self.origin()
+    }
+
     /// The lowest address, that of the guard.
     #[inline]
-    pub fn base(&self) -> usize {
+    fn base(&self) -> usize {
         self.layout.base
     }
 
     /// Whether this is an address in the native stack.
     #[inline]
     pub fn holds(&self, address: usize) -> bool {
-        (self.base()..self.origin()).contains(&address)
+        self.native().contains(&address)
     }
 
     #[cfg(feature = "component-model")]

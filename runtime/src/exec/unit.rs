@@ -108,7 +108,8 @@ impl Watch {
         self.cells.len()
     }
 
-    /// Makes the frames that are running the unit leave for its successor.
+    /// Makes the frames that are running the unit leave for its successor. They go through the runtime, and so find
+    /// that under its locks; this store need order nothing.
     pub fn retire(&self) {
         self.header.limit.store(0, Relaxed);
     }

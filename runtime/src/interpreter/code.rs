@@ -15,12 +15,13 @@ use super::machine::dispatch::{Handler, handler_of};
 use super::machine::frame::Ip;
 use super::machine::operand::ProfileCell;
 use super::program::Program;
+use super::routes::Routes;
 use super::steps::control::{Compiled, Foreign, Untranslated};
 use crate::exec::{Position, Work};
 use crate::settings::Speculation;
 use std::cell::RefCell;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::{Bytecode, Instr, LoopId, Operand, Pc, TranslateOptions, Translator};
 use wager_compiler::module::{FuncIndex, Kind, TypeIndex};
@@ -28,7 +29,7 @@ use wager_compiler::profile::{CallCell, CallProfile, Count, FunctionProfile, Obs
 
 /// Where a call from the interpreter jumps to: a function's threaded code, or one instruction that stops.
 #[derive(Debug)]
-pub(crate) struct EntryPoint(AtomicPtr<u32>);
+pub(crate) struct EntryPoint(pub(super) Routes);
 
 static UNTRANSLATED: Handler = handler_of::<Untranslated>();
 static COMPILED: Handler = handler_of::<Compiled>();
@@ -40,14 +41,14 @@ fn as_code(instruction: &'static Handler) -> *mut u32 {
 
 impl Default for EntryPoint {
     fn default() -> Self {
-        Self(AtomicPtr::new(as_code(&UNTRANSLATED)))
+        Self(Routes::new(as_code(&UNTRANSLATED)))
     }
 }
 
 impl EntryPoint {
     #[inline(always)]
     pub(super) fn get(&self) -> Ip {
-        self.0.load(Ordering::Acquire)
+        self.0.threaded()
     }
 
     #[inline(always)]
@@ -57,16 +58,20 @@ impl EntryPoint {
 
     /// Does nothing if the function has been compiled in the meantime.
     pub fn set_interpreted(&self, code: &ThreadedCode) {
-        let (from, to) = (as_code(&UNTRANSLATED), code.start().cast_mut());
-        _ = self.0.compare_exchange(from, to, Ordering::Release, Ordering::Relaxed);
+        self.0.set_interpreted(as_code(&UNTRANSLATED), code.start().cast_mut());
     }
 
     pub fn is_compiled(&self) -> bool {
         self.get() == as_code(&COMPILED)
     }
 
+    /// For a function that has been offered machine code.
     pub fn set_compiled(&self) {
-        self.0.store(as_code(&COMPILED), Ordering::Release);
+        self.0.announce(as_code(&COMPILED));
+    }
+
+    pub(super) fn set_machine_code(&self, code: usize) {
+        self.0.set_machine_code(code, as_code(&COMPILED));
     }
 }
 

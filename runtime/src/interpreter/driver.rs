@@ -45,6 +45,7 @@ impl Activation<'_> {
         loop {
             if let Some(memory) = first_memory {
                 machine.memory = memory.base();
+                // Handlers use this only for a memory that no other thread can grow, so no order is needed.
                 machine.memory_bytes = memory.bytes(Ordering::Relaxed);
             }
             // SAFETY: the context is live. With its memory up to date the machine is valid, at first and each time

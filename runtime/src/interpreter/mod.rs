@@ -7,6 +7,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `encode`, `code` | Turn bytecode into threaded code, and keep it |
+//! | `program`, `routes` | A module's functions, and how each thread finds their code |
 //! | `steps` | What each instruction means, in safe code |
 //! | `machine` | Dispatch, frames, and the decoding of operands: the raw pointers under the steps |
 //! | `stubs` | The ways in from machine code, each of which starts an `activation` |
@@ -21,6 +22,7 @@ mod driver;
 mod encode;
 mod machine;
 mod program;
+mod routes;
 mod sample;
 mod steps;
 mod stubs;
@@ -29,3 +31,5 @@ pub(crate) use code::{Encoding, ThreadedCode};
 pub(crate) use counter::Counter;
 pub(crate) use program::{Function, FunctionCell, Policy, Program};
 pub(crate) use stubs::{deopt_stub, entry_stub};
+
+use std::sync::atomic::{AtomicPtr, AtomicUsize};

@@ -7,7 +7,7 @@ use crate::settings::Settings;
 use crate::vm::{self, Engine, ModuleSource, Paused};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::LoopId;
@@ -28,7 +28,6 @@ pub(crate) struct Program {
 /// How to call a function. Kept small, because most functions never run.
 pub(crate) struct FunctionCell {
     pub entry_point: EntryPoint,
-    machine_code: AtomicUsize,
     pub func: FuncIndex,
     /// A copy, which spares each crossing between tiers a cache miss.
     ty: TypeIndex,
@@ -82,22 +81,21 @@ impl FunctionCell {
 
     #[inline]
     pub fn machine_code(&self) -> Option<usize> {
-        Some(self.machine_code.load(Ordering::Acquire)).filter(|&code| code != 0)
+        self.entry_point.0.machine_code()
     }
 
     /// Where code of another module finds it, or else zero.
     pub fn machine_code_address(&self) -> usize {
-        self.machine_code.as_ptr() as usize
+        self.entry_point.0.machine_code.as_ptr() as usize
     }
 
     pub fn set_machine_code(&self, code: usize) {
-        self.offer_machine_code(code);
-        self.entry_point.set_compiled();
+        self.entry_point.set_machine_code(code);
     }
 
     /// Sets the code for all callers but the interpreter.
     pub fn offer_machine_code(&self, code: usize) {
-        self.machine_code.store(code, Ordering::Release);
+        self.entry_point.0.offer_machine_code(code);
     }
 
     /// Nothing, if it has never been called or inlined.
@@ -122,7 +120,6 @@ impl Program {
     pub fn new(engine: &Engine, source: Arc<ModuleSource>, is_cached: bool) -> Self {
         let cell = |func: FuncIndex| FunctionCell {
             entry_point: EntryPoint::default(),
-            machine_code: 0.into(),
             func,
             ty: source.info.funcs[func].ty,
             state: OnceLock::new(),

@@ -36,7 +36,7 @@ thread_local! {
 /// Has `pause` run before each fork from now on. The caller must hold no lock that a pause takes.
 pub(crate) fn pause_with(stage: Stage, pause: fn() -> Resume) {
     static REGISTERED: Once = Once::new();
-    REGISTERED.call_once(|| super::process::around_forks(prepare, in_parent, in_child));
+    REGISTERED.call_once(|| super::family::around_forks(prepare, in_parent, in_child));
     PAUSES[stage as usize].get_or_init(|| pause);
 }
 

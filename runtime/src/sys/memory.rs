@@ -1,6 +1,6 @@
 //! Address space: reserving it, making parts of it accessible, and giving their pages back.
 //!
-//! [`mapping`] makes the system calls. The other modules are policy on top of it: how to live under a limit on address
+//! [`mapping`] owns the system's pages. The other modules are policy on top of it: how to live under a limit on address
 //! space, and when to ask for huge pages or to fault pages in early.
 
 mod buffer;
@@ -10,11 +10,12 @@ mod mapping;
 mod prefault;
 mod words;
 
+pub(crate) use super::extras::{anonymous_file, private_pages};
+pub(crate) use super::family::address_space_limit;
 #[cfg(feature = "component-model")]
-pub(crate) use super::process::resident_bytes;
-pub(crate) use super::process::{PAGE_BYTES, private_pages};
+pub(crate) use super::family::pages::resident_bytes;
 pub(crate) use buffer::SparseBuffer;
-pub(crate) use claim::address_space_limit;
+#[cfg(native)]
 pub(super) use huge_pages::collapse_in_background;
 pub(crate) use huge_pages::{DensityWatch, HUGE_PAGE_BYTES};
 pub(super) use mapping::ZeroedArray;
@@ -22,15 +23,13 @@ pub(crate) use mapping::{Mapping, TwinRanges};
 pub(crate) use prefault::Prefault;
 pub(crate) use words::SparseWords;
 
-use std::fs::File;
-use std::io;
 use std::ops::Range;
 
 /// Every range given to a [`Mapping`] is aligned to this, a multiple of the page size of each supported system.
 pub(crate) const GRANULE: usize = 64 << 10;
 
-/// Whether [`Mapping::discard`] restores the first contents: zeros, or those of a mapped file.
-pub(crate) const DISCARD_RESTORES: bool = cfg!(target_os = "linux");
+/// The smallest page that any system has. It only tunes: whatever must be exact asks the system.
+pub(crate) const PAGE_BYTES: usize = 4096;
 
 /// How a range is going to be used.
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +54,7 @@ pub(crate) fn is_zero(bytes: &[u8]) -> bool {
     *bytes == ZEROS[..bytes.len()]
 }
 
-/// An empty file that lives in memory and has no name.
-pub(crate) fn anonymous_file() -> io::Result<File> {
-    Ok(rustix::fs::memfd_create("wager-data", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+/// The bytes that the process may still map, if there is a limit.
+pub(crate) fn unused_address_space() -> Option<usize> {
+    Some(address_space_limit()?.saturating_sub(super::extras::mapped_bytes().unwrap_or(0)))
 }

@@ -12,12 +12,9 @@ pub(crate) use buffer::{RawSample, Samples};
 pub(crate) use stack::{FOLDED, StackNotes};
 pub(crate) use threads::ThreadRecord;
 
-use super::process::ThreadClock;
-use super::signals::{Action, Handler, Interrupted, SignalSet, SignalStack, Timer, Walker};
-use rustix::time::{ClockId, clock_getres};
+use super::Interrupted;
+use super::system::{ThreadClock, shortest_tick};
 use std::cell::{Cell, RefCell};
-use std::io;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -51,6 +48,22 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Notes the frames of the thread that the sampling signal has interrupted. It is also told that thread's label.
+#[derive(Clone, Copy)]
+pub(crate) struct Walker(fn(&Interrupted<'_>, usize, &mut StackNotes));
+
+impl Walker {
+    /// # Safety
+    /// `walk` is sound to call in a signal handler, wherever that has interrupted its thread.
+    pub const unsafe fn new(walk: fn(&Interrupted<'_>, usize, &mut StackNotes)) -> Self {
+        Self(walk)
+    }
+
+    fn walk(self, interrupted: &Interrupted<'_>, label: usize, notes: &mut StackNotes) {
+        self.0(interrupted, label, notes);
+    }
+}
+
 /// The samples of any number of threads. Any thread can read them at any time.
 pub(crate) struct Recording {
     walker: Walker,
@@ -64,7 +77,7 @@ pub(crate) struct Recording {
 impl Recording {
     /// Times count from `origin`. The interval is at least the system's tick.
     pub fn new(walker: Walker, origin: Instant, interval: Duration) -> Arc<Self> {
-        let interval = interval.max(clock_getres(ClockId::MonotonicCoarse).try_into().unwrap_or_default());
+        let interval = interval.max(shortest_tick());
         let threads = Threads::new(interval / 2);
         Arc::new(Self { walker, origin, interval, samples: Samples::new().into(), threads: threads.into() })
     }
@@ -94,6 +107,24 @@ pub(super) struct Probe {
 }
 
 impl Probe {
+    /// For the calling thread.
+    pub fn new(recording: &Arc<Recording>, thread_name: &str) -> Self {
+        let (clock, now) = (ThreadClock::current(), recording.origin.elapsed());
+        let (number, record, inherited) = lock(&recording.threads).begin(thread_name, clock, now);
+        Self {
+            recording: recording.clone(),
+            number,
+            record,
+            clock,
+            due: clock.read().saturating_add(recording.interval).into(),
+            earliest: Cell::default(),
+            inherited,
+            taken: 0.into(),
+            latest: now.into(),
+            stack: StackNotes::new(clock).into(),
+        }
+    }
+
     fn time(&self) -> Duration {
         self.clock.read().saturating_add(self.inherited)
     }
@@ -132,60 +163,5 @@ impl Drop for Probe {
         let Recording { origin, interval, threads, .. } = &*self.recording;
         let unsampled = self.time().saturating_add(*interval).saturating_sub(self.due.get());
         lock(threads).end(self.number, origin.elapsed(), unsampled);
-    }
-}
-
-/// Samples the thread that started it, and cannot leave that thread.
-pub(crate) struct SampleTimer {
-    // The fields are dropped in this order, so the signals stop before their stack goes.
-    _timer: Timer,
-    _unblocked: Unblocked,
-    _stack: Option<SignalStack>,
-}
-
-/// Lets the thread receive the timer's signal, and blocks it again on drop if it had been blocked.
-struct Unblocked {
-    was_blocked: bool,
-}
-
-impl Unblocked {
-    fn new() -> Self {
-        Self { was_blocked: SignalSet::of(&[libc::SIGPROF]).unblock().contains(libc::SIGPROF) }
-    }
-}
-
-impl Drop for Unblocked {
-    fn drop(&mut self) {
-        if self.was_blocked {
-            SignalSet::of(&[libc::SIGPROF]).block();
-        }
-    }
-}
-
-impl SampleTimer {
-    pub fn start(recording: &Arc<Recording>, thread_name: &str) -> io::Result<Self> {
-        if !Action::present(libc::SIGPROF).is_free_for(Handler::Sample) {
-            return Err(io::Error::other("the process has another handler for SIGPROF"));
-        }
-        // The handler stays, because a signal may still be on its way when its timer is gone.
-        Action::new(libc::SIGPROF, Handler::Sample, libc::SA_RESTART).install();
-        let stack = SignalStack::ensure()?;
-        let timer = Timer::start(|| {
-            let (clock, now) = (ThreadClock::current(), recording.origin.elapsed());
-            let (number, record, inherited) = lock(&recording.threads).begin(thread_name, clock, now);
-            Rc::new(Probe {
-                recording: recording.clone(),
-                number,
-                record,
-                clock,
-                due: clock.read().saturating_add(recording.interval).into(),
-                earliest: Cell::default(),
-                inherited,
-                taken: 0.into(),
-                latest: now.into(),
-                stack: StackNotes::new(clock).into(),
-            })
-        })?;
-        Ok(Self { _timer: timer, _unblocked: Unblocked::new(), _stack: stack })
     }
 }

@@ -7,7 +7,7 @@
 use super::ModuleCode;
 use crate::exec::{self, ForeignModule, SideTables, Unit, Watch};
 use crate::interpreter;
-use crate::sys::{self, CodeBlock, CodeSpace};
+use crate::sys::{self, CodeBlock, CodeSpace, Link};
 use crate::vm::{Engine, ModuleSource, RetiredCode, Retirements, lock};
 use rustc_hash::FxHashMap;
 use std::io;
@@ -24,7 +24,7 @@ struct Callee {
     /// Whether the code has no exits, and so will never be replaced.
     is_final: bool,
     thunk: Option<CodeBlock>,
-    /// The displacements to redirect, each as its unit and its offset there.
+    /// The calls to redirect, each as its unit and its offset there.
     calls: Vec<(Weak<Unit>, u32)>,
     /// Whether a call has failed to be redirected. It may lead to any older code, so none of that can be freed.
     has_stale_call: bool,
@@ -32,15 +32,19 @@ struct Callee {
 
 impl Callee {
     /// A call that cannot be redirected goes on to the older code or the thunk, which is slower but still right.
-    fn redirect_calls(&mut self, code: usize) {
+    fn redirect_calls(&mut self, space: &CodeSpace, code: usize) {
         if let Some(thunk) = &self.thunk {
-            self.has_stale_call |= thunk.redirect(sys::THUNK_JUMP_FIELD, code).is_err();
+            self.has_stale_call |= thunk.redirect_thunk(code).is_err();
         }
         self.calls.retain(|(caller, offset)| {
             let Some(caller) = caller.upgrade() else { return false };
-            self.has_stale_call |= caller.block.redirect(*offset as usize, code).is_err();
+            self.has_stale_call |= caller.block.redirect(*offset, code).is_err();
             true
         });
+        // Until then, a thread may still go the old way. If that led to the interpreter, no harm comes of it.
+        if self.code.replace(code).is_some() {
+            self.has_stale_call |= space.finish_redirects().is_err();
+        }
     }
 }
 
@@ -55,12 +59,13 @@ pub(super) struct UnlinkedCode<'a> {
 }
 
 fn stub_address(stub: Stub) -> usize {
+    let [copy, fill] = sys::c_library();
     match stub {
         Stub::Entry => interpreter::entry_stub::<ModuleCode>(),
         Stub::Deopt => interpreter::deopt_stub::<ModuleCode>(),
         Stub::Builtin => exec::builtin_stub(),
-        Stub::Copy => libc::memmove as *const () as usize,
-        Stub::Fill => libc::memset as *const () as usize,
+        Stub::Copy => copy,
+        Stub::Fill => fill,
     }
 }
 
@@ -137,7 +142,7 @@ impl Placement {
         Ok(Self { space, callees: FxHashMap::default(), units: FxHashMap::default() })
     }
 
-    /// Where a call whose displacement is `offset` into a unit is to lead, and whether to redirect it later.
+    /// Where a call whose field is `offset` into a unit is to lead, and whether to redirect it later.
     fn call_target(&mut self, func: FuncIndex, offset: u32) -> io::Result<(usize, bool)> {
         let callee = self.callees.entry(func).or_default();
         // Units are aligned, so the offset decides.
@@ -148,12 +153,10 @@ impl Placement {
         if let Some(thunk) = &callee.thunk {
             return Ok((thunk.start(), can_redirect));
         }
-        let thunk = self.space.add(sys::THUNK_BYTES)?;
         let stub = self.space.stub(Stub::Entry as usize);
-        // The prefix of a block that is no unit is null.
-        thunk.write(0, &sys::thunk(thunk.start(), header_offset!(callee), callee_by_index(func), stub))?;
+        let thunk = self.space.add_thunk(header_offset!(callee), callee_by_index(func), stub)?;
         if let Some(code) = callee.code {
-            _ = thunk.redirect(sys::THUNK_JUMP_FIELD, code);
+            _ = thunk.redirect_thunk(code);
         }
         Ok((callee.thunk.insert(thunk).start(), can_redirect))
     }
@@ -165,10 +168,10 @@ impl Placement {
         generation: u32,
         UnlinkedCode { code, relocations, tables: artifact, watch, is_baseline, foreign }: UnlinkedCode<'_>,
     ) -> io::Result<Arc<Unit>> {
-        let mut targets = Vec::with_capacity(relocations.len());
+        let mut links = Vec::with_capacity(relocations.len());
         let mut to_redirect = Vec::new();
         for relocation in relocations {
-            targets.push(match relocation.symbol {
+            let target = match relocation.symbol {
                 Symbol::Start => None,
                 Symbol::Stub(stub) => Some(self.space.stub(stub as usize)),
                 Symbol::Func(func) => {
@@ -176,16 +179,11 @@ impl Placement {
                     to_redirect.extend(redirect.then_some((func, relocation.offset)));
                     Some(target)
                 }
-            });
+            };
+            links.push(Link { field: relocation.offset, target });
         }
-        let block = self.space.add(code.len())?;
+        let block = self.space.add(code.len(), &links)?;
         let start = block.start();
-        let mut image = code.to_vec();
-        for (relocation, target) in relocations.iter().zip(targets) {
-            let field = relocation.offset as usize;
-            let value = sys::displacement(start + field, target.unwrap_or(start), relocation.addend);
-            image[field..field + 4].copy_from_slice(&value.to_le_bytes());
-        }
         let unit = Arc::new(Unit {
             watch,
             key,
@@ -201,16 +199,15 @@ impl Placement {
             has_deoptimized: false.into(),
             retired_by: OnceLock::new(),
         });
-        unit.block.write(Arc::as_ptr(&unit) as usize, &image)?;
+        unit.block.write(Arc::as_ptr(&unit) as usize, code, &links)?;
         self.units.insert(start, unit.clone());
         for (func, offset) in to_redirect {
             self.callees.entry(func).or_default().calls.push((Arc::downgrade(&unit), offset));
         }
         if key.osr.is_none() {
             let callee = self.callees.entry(key.func).or_default();
-            callee.code = Some(start);
             callee.is_final = !unit.artifact.has_exits;
-            callee.redirect_calls(start);
+            callee.redirect_calls(&self.space, start);
         }
         Ok(unit)
     }
@@ -218,7 +215,5 @@ impl Placement {
 
 /// The code that was linked for this unit, with nothing in it that depends on its place.
 pub(super) fn unlinked_code(unit: &Unit, relocations: &[Relocation]) -> Vec<u8> {
-    let mut code = unit.block.read();
-    relocations.iter().for_each(|relocation| code[relocation.offset as usize..][..4].fill(0));
-    code
+    unit.block.read(relocations.iter().map(|relocation| relocation.offset))
 }

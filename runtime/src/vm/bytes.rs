@@ -8,13 +8,12 @@
 
 use super::lock;
 use crate::sys::memory::SparseBuffer;
-use crate::sys::{self, FileIdentity};
+use crate::sys::{self, FileIdentity, FileReader};
 use anyhow::Result;
 use std::borrow::Cow;
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom, Take, Write};
+use std::io::{self, Read, Take, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 use wager_compiler::module::{BRANCH_HINT_SECTION, DecodeError, FEATURES, MAX_MODULE_BYTES};
@@ -67,10 +66,13 @@ impl ModuleFile {
         self.len
     }
 
-    pub fn with_cursor_at<R>(&self, offset: u64, read: impl FnOnce(Take<&File>) -> io::Result<R>) -> io::Result<R> {
+    pub fn with_cursor_at<R>(
+        &self,
+        offset: u64,
+        read: impl FnOnce(Take<FileReader<'_>>) -> io::Result<R>,
+    ) -> io::Result<R> {
         let _alone = lock(&self.cursor);
-        (&self.file).seek(SeekFrom::Start(offset))?;
-        read((&self.file).take(self.len() - offset))
+        read(sys::reader_at(&self.file, offset)?.take(self.len() - offset))
     }
 }
 
@@ -99,7 +101,7 @@ impl ModuleBytes {
         }
         let mut header = [0; PREAMBLE_BYTES];
         let is_large = metadata.is_file() && metadata.len() >= SPARSE_FILE_BYTES;
-        if is_large && file.read_exact_at(&mut header, 0).is_ok() && Parser::is_core_wasm(&header) {
+        if is_large && sys::read_exact_at(&file, &mut header, 0).is_ok() && Parser::is_core_wasm(&header) {
             return Ok(Self::read_part(&ModuleFile::new(file, &metadata), 0..metadata.len())?);
         }
         let mut bytes = Vec::with_capacity(metadata.len() as usize);
@@ -150,7 +152,7 @@ impl ModuleBytes {
         let Some(hole) = sparse.hole_in(range) else { return out.write_all(&sparse.buffer[widen(range)]) };
         let hole = &sparse.holes[hole];
         out.write_all(&sparse.buffer[range.start as usize..hole.start])?;
-        let copy = |file: Take<&File>| io::copy(&mut file.take(hole.len() as u64), out);
+        let copy = |file: Take<FileReader<'_>>| io::copy(&mut file.take(hole.len() as u64), out);
         let copied = sparse.file.with_cursor_at(sparse.start + hole.start as u64, copy)?;
         sparse.ensure_unchanged(copied == hole.len() as u64)
     }
@@ -160,8 +162,9 @@ impl ModuleBytes {
         let Self::Sparse(sparse) = self else { return Ok(self.all().into()) };
         let mut bytes = sparse.buffer.to_vec();
         let mut missing = sparse.holes.iter().chain(&sparse.released);
-        let read = missing
-            .try_for_each(|it| sparse.file.file.read_exact_at(&mut bytes[it.clone()], sparse.start + it.start as u64));
+        let read = missing.try_for_each(|it| {
+            sys::read_exact_at(&sparse.file.file, &mut bytes[it.clone()], sparse.start + it.start as u64)
+        });
         sparse.ensure_unchanged(!read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof))?;
         read.map(|()| bytes.into())
     }
@@ -213,7 +216,7 @@ impl ModuleBytes {
 impl SparseFile {
     fn read(&mut self, range: Range<usize>) -> io::Result<()> {
         let offset = self.start + range.start as u64;
-        self.file.file.read_exact_at(self.buffer.range_to_fill(range), offset)
+        sys::read_exact_at(&self.file.file, self.buffer.range_to_fill(range), offset)
     }
 
     fn ensure_unchanged(&self, looks_the_same: bool) -> io::Result<()> {

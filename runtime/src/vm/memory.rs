@@ -255,6 +255,8 @@ impl Memory {
             if new - old > Prefault::MAX_STEP_BYTES {
                 self.watch_density(committed(old)..new);
             }
+            // Machine code loads this with no order. The system call has already made the pages accessible to all
+            // threads, and one that the guest has told of the growth through an atomic also sees the length.
             self.record.length.store(new, Release);
         }
         Ok(Some((old >> self.ty.page_size_log2) as u64))

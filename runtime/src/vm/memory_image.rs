@@ -2,11 +2,10 @@
 
 use super::ModuleBytes;
 use crate::sys::memory::{GRANULE, anonymous_file};
-use crate::sys::without_file_size_signal;
+use crate::sys::{read_exact_at, without_file_size_signal};
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use wager_compiler::module::{ElementMode, MemoryIndex, ModuleInfo};
 
 /// With less data than this, copying it is cheaper than the page faults of a mapping.
@@ -46,7 +45,7 @@ impl MemoryImage {
         memory[part.start..start].fill(0);
         memory[end..part.end].fill(0);
         let Some(image) = image.filter(|_| start < end) else { return Ok(()) };
-        image.file.read_exact_at(&mut memory[start..end], (start - covered.start) as u64)
+        read_exact_at(&image.file, &mut memory[start..end], (start - covered.start) as u64)
     }
 
     /// The addresses in the memory that the file covers.

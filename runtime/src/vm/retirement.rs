@@ -75,6 +75,7 @@ impl Retirements {
 pub(crate) struct RetirementMark(u64);
 
 impl RetirementMark {
+    /// A stale answer only keeps code a little longer, so it needs no order. The links have their own.
     #[inline]
     pub fn is_behind(&self) -> bool {
         self.0 != RETIRED.load(Relaxed)

@@ -63,7 +63,7 @@ fn a_backtrace_has_every_frame_with_its_name_in_every_tier() -> Result<()> {
     in_each_mode(test)?;
     with_engine(Config::new().stress([Stress::TierUp]), |engine| {
         test(engine)?;
-        assert_eq!(engine.stats().inlined_calls > 0, cfg!(feature = "cranelift"));
+        assert_eq!(engine.stats().inlined_calls > 0, cfg!(compiles));
         Ok(())
     })
 }
@@ -85,7 +85,7 @@ fn a_trap_has_its_offset_when_its_code_is_moved_out_of_line() -> Result<()> {
     in_each_mode(test)?;
     with_engine(Config::new().stress([Stress::TierUp]).speculate([]), |engine| {
         test(engine)?;
-        assert_eq!(engine.stats().compilations > 0, cfg!(feature = "cranelift"));
+        assert_eq!(engine.stats().compilations > 0, cfg!(compiles));
         Ok(())
     })
 }
@@ -100,7 +100,7 @@ fn an_overflow_on_the_way_to_the_host_has_its_innermost_frame() -> Result<()> {
         let instance = instantiate(&mut store, text, &[host.into()])?;
         let error = call::<_, ()>(&mut store, instance, "run", ()).unwrap_err();
         let frames = error.downcast_ref::<WasmBacktrace>().unwrap().frames();
-        assert_eq!(engine.stats().compilations > 0, cfg!(feature = "cranelift"));
+        assert_eq!(engine.stats().compilations > 0, cfg!(compiles));
         assert_eq!([frames[0].func_name(), frames[1].func_name()], [Some("leaf"), Some("descend")]);
         Ok(())
     })

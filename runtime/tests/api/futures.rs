@@ -276,7 +276,7 @@ fn compiled_code_yields_without_a_deopt() -> Result<()> {
     assert!(sum? == 30_000 && yields > 22_000, "{yields}");
     let stats = engine.stats();
     // The loop's end has never been seen before.
-    assert!(stats.deopts <= 1 && stats.osr_entries == u64::from(cfg!(feature = "cranelift")), "{stats:?}");
+    assert!(stats.deopts <= 1 && stats.osr_entries == u64::from(cfg!(compiles)), "{stats:?}");
     Ok(())
 }
 

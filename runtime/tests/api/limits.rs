@@ -101,7 +101,7 @@ fn the_stack_size_bounds_the_depth_of_calls() -> Result<()> {
 }
 
 #[test]
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 fn a_recursion_that_crosses_tiers_at_each_call_goes_deep() -> Result<()> {
     let step = |name, next| {
         format!(
@@ -152,7 +152,7 @@ fn fuel_runs_out_at_the_same_place_in_every_tier() -> Result<()> {
             outcome.push((trap, steps, store.get_fuel()?));
         }
         let has_left_code = engine.stats().deopts > 0;
-        assert_eq!(has_left_code, cfg!(feature = "cranelift") && !outcomes.is_empty());
+        assert_eq!(has_left_code, cfg!(compiles) && !outcomes.is_empty());
         outcomes.push(outcome);
     }
     assert_eq!(outcomes[0][0], (Some(Trap::OutOfFuel), 0, 0));

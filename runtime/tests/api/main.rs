@@ -3,9 +3,9 @@
 mod backtraces;
 #[cfg(feature = "component-model")]
 mod bindgen;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod bulk;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod cache;
 mod calls;
 #[cfg(feature = "component-model")]
@@ -28,13 +28,14 @@ mod modules;
 mod mutation;
 mod process;
 mod profiles;
+mod publishing;
 mod raw;
 mod recycling;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod replaced_code;
 mod residency;
 mod serialize;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod speculation;
 mod support;
 mod threads;

@@ -3,11 +3,12 @@
 //! Each test runs again in a process of its own, where no other test disturbs it.
 #![cfg(target_os = "linux")]
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod code_space;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod floats;
 mod guards;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod seccomp;
 mod signals;
 mod stacks;
@@ -15,7 +16,7 @@ mod stacks;
 use crate::support::*;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Output};
+use std::process::Output;
 use std::{env, fs, ptr, thread};
 use wager::*;
 
@@ -27,7 +28,7 @@ fn in_child(test: impl FnOnce() -> Result<()>) -> Result<Option<Output>> {
         return test().map(|()| None);
     }
     let name = thread::current().name().expect("a test's thread has its name").to_owned();
-    Ok(Some(Command::new(env::current_exe()?).args(["--exact", &name, "--nocapture"]).env(IS_CHILD, "1").output()?))
+    Ok(Some(runner::command(env::current_exe()?).args(["--exact", &name, "--nocapture"]).env(IS_CHILD, "1").output()?))
 }
 
 pub fn alone(test: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -114,7 +115,7 @@ fn a_hundred_thousand_instances_leave_memory_flat() -> Result<()> {
 fn a_thousand_hot_modules_leave_memory_flat() -> Result<()> {
     alone(|| {
         let [interpreter, stressed] = modes();
-        for (config, compiles) in [(interpreter, false), (stressed, cfg!(feature = "cranelift"))] {
+        for (config, compiles) in [(interpreter, false), (stressed, cfg!(compiles))] {
             with_engine(&config, |engine| {
                 assert_flat(1000, |id| {
                     run_plugin(&plugin(engine, id, if id % 50 == 0 { 200_000 } else { 1 })?, 10).map(drop)

@@ -36,7 +36,7 @@ fn a_thread_has_one_sampler_at_a_time() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod tiered {
     use super::*;
 

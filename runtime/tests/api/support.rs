@@ -1,5 +1,7 @@
 //! Running a test in each mode, and the steps that most tests share.
 
+pub mod runner;
+
 use std::fmt::Debug;
 use wager::*;
 
@@ -35,7 +37,7 @@ pub fn in_each_tier_with(
     test: impl Fn(&Engine) -> Result<()>,
 ) -> Result<()> {
     in_each_mode_with(&adjust, &test)?;
-    if cfg!(feature = "cranelift") {
+    if cfg!(compiles) {
         for config in [Config::new().stress([Stress::TierUp]), Config::new().tier(Tier::Compiler)] {
             with_engine(adjust(config), |engine| {
                 test(engine)?;

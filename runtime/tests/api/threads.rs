@@ -81,12 +81,10 @@ fn eight_threads_share_a_module_while_it_compiles_and_deoptimizes() -> Result<()
     };
     let [interpreter, stressed] = modes();
     with_engine(&interpreter, |engine| test(engine, false))?;
-    [stressed, Config::new()]
-        .iter()
-        .try_for_each(|config| with_engine(config, |it| test(it, cfg!(feature = "cranelift"))))
+    [stressed, Config::new()].iter().try_for_each(|config| with_engine(config, |it| test(it, cfg!(compiles))))
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn short_lived_instances_make_their_module_hot_together() -> Result<()> {
     with_engine(Config::new().blocking_compile(true), |engine| {

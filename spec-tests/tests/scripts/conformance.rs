@@ -45,19 +45,19 @@ macro_rules! suites {
             }
 
             #[test]
-            #[cfg(feature = "cranelift")]
+            #[cfg(compiles)]
             fn compiler() {
                 check($files, Mode::Compiler);
             }
 
             #[test]
-            #[cfg(feature = "cranelift")]
+            #[cfg(compiles)]
             fn tier_up() {
                 check($files, Mode::TierUp);
             }
 
             #[test]
-            #[cfg(feature = "cranelift")]
+            #[cfg(compiles)]
             fn deopt() {
                 check($files, Mode::Deopt);
             }
@@ -66,7 +66,7 @@ macro_rules! suites {
                 #[test]
                 fn $gc() {
                     check($files, Mode::InterpreterGc);
-                    #[cfg(feature = "cranelift")]
+                    #[cfg(compiles)]
                     check($files, Mode::Gc);
                 }
             )?

@@ -3,5 +3,5 @@
 mod components;
 mod conformance;
 mod runner;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod tiering;

@@ -166,7 +166,9 @@ fn a_save_does_not_wait_for_a_process_that_is_stopped_in_its_own() {
 
 fn run_with_room(scratch: &Scratch, bytes: u64, line: &str) -> Run {
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"ulimit -f {} && exec "$0" {line}"#, bytes / 512), env!("CARGO_BIN_EXE_wager")]);
+    shell
+        .args(["-c", &format!(r#"ulimit -f {} && exec "$@" {line}"#, bytes / 512), "sh"])
+        .args(crate::support::wager());
     shell.current_dir(scratch.path("")).env("WAGER_CACHE_DIR", scratch.path("cache")).output().unwrap().into()
 }
 

@@ -2,5 +2,5 @@
 
 mod commands;
 mod invoke;
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod stored;

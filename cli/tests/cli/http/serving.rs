@@ -154,7 +154,7 @@ fn a_connection_to_the_shutdown_address_stops_the_server() {
     assert_eq!(server.wait().status, Some(0));
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn the_next_server_starts_with_the_code_of_the_last() {
     let hot = "(loop (br_if 0 (i32.lt_u (local.tee $a (i32.add (local.get $a) (i32.const 1))) (i32.const 3000000))))

@@ -156,7 +156,7 @@ fn a_strategy_that_cannot_be_had_is_refused_by_name() {
     scratch.run("run --profile guest,missing/p.json m.wat").fails(1, &["cannot write the profile to `missing/p.json`"]);
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn perfmap_writes_the_perf_map() {
     let scratch = Scratch::new();
@@ -168,7 +168,7 @@ fn perfmap_writes_the_perf_map() {
     assert!(map.contains(" func"), "{map}");
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn sampling_leaves_the_tiering_as_it_is() {
     let scratch = Scratch::new();
@@ -182,7 +182,7 @@ fn sampling_leaves_the_tiering_as_it_is() {
     assert_eq!([counts("run --profile guest"), counts("profile")], [plain; 2]);
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn totals_and_the_timeline_go_beyond_the_listed_events() {
     let text = r#"(module (func $count (param i32) (loop (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))

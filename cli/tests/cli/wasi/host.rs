@@ -15,7 +15,7 @@ use wager::wasi::WasiCtxBuilder;
 const IS_CHILD: &str = "WAGER_TEST_IS_CHILD";
 
 fn this_test() -> Command {
-    let mut child = Command::new(env::current_exe().unwrap());
+    let mut child = crate::support::runner::command(env::current_exe().unwrap());
     child.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(IS_CHILD, "1");
     child
 }

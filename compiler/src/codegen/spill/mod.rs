@@ -16,10 +16,18 @@ mod variables;
 
 use crate::graph::{Cfg, Graph, Value};
 use crate::request::CompileError;
-use crate::target::RegisterCounts;
 use cranelift_entity::SecondaryMap;
 use schedule::Schedule;
 use variables::Variables;
+
+/// The registers that may be given to variables. The others hold the context, and temporaries within a node.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RegisterCounts {
+    pub integer: usize,
+    pub vector: usize,
+    /// The integer registers that a call preserves. It is taken to preserve no vector register.
+    pub callee_saved: usize,
+}
 
 /// What lowering needs to know of the rewritten graph.
 pub(super) struct Spills {

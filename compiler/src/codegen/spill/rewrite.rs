@@ -2,6 +2,7 @@
 //!
 //! A live variable that is not held is in its slot.
 
+use super::RegisterCounts;
 use super::edges::Expectation;
 use super::ranges::Point;
 use super::schedule::{Schedule, frequency, is_call};
@@ -12,7 +13,6 @@ use crate::graph::{
 };
 use crate::limits::RARE_CALL_FREQUENCY;
 use crate::module::Kind;
-use crate::target::RegisterCounts;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 

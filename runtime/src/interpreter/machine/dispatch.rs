@@ -106,9 +106,6 @@ mod threaded {
         frame: Frame,
     }
 
-    pub(in crate::interpreter) type Handler =
-        unsafe extern "C" fn(Ip, Frame, *mut u8, u64, u64, usize, f32, f64) -> Stopped;
-
     /// # Safety
     /// As for [`super::run`].
     #[inline(always)]
@@ -143,47 +140,61 @@ mod threaded {
         }
     }
 
-    /// # Safety
-    /// The arguments are the fields of a machine that suits [`Instruction::execute`].
-    pub(super) unsafe extern "C" fn handler<I: Instruction>(
-        ip: Ip,
-        frame: Frame,
-        memory: *mut u8,
-        int: u64,
-        memory_bytes: u64,
-        context: usize,
-        single: f32,
-        double: f64,
-    ) -> Stopped {
-        // SAFETY: the machine is valid, so its context is live. An instruction that does not stop leaves the machine
-        // as `jump` needs it.
-        unsafe {
-            let context = Context::from_address(context);
-            let mut machine = Machine { ip, frame, memory, memory_bytes, context, int, single, double };
-            match I::execute(&mut machine) {
-                Ok(()) => jump(machine),
-                Err(reason) => {
-                    std::hint::cold_path();
-                    (*report(context)).reason = reason;
-                    stop(machine.ip, machine.frame, report(context))
+    /// Defines all that has the handlers' calling convention.
+    macro_rules! handlers {
+        ($convention:literal) => {
+            pub(in crate::interpreter) type Handler =
+                unsafe extern $convention fn(Ip, Frame, *mut u8, u64, u64, usize, f32, f64) -> Stopped;
+
+            /// # Safety
+            /// The arguments are the fields of a machine that suits [`Instruction::execute`].
+            pub(super) unsafe extern $convention fn handler<I: Instruction>(
+                ip: Ip,
+                frame: Frame,
+                memory: *mut u8,
+                int: u64,
+                memory_bytes: u64,
+                context: usize,
+                single: f32,
+                double: f64,
+            ) -> Stopped {
+                // SAFETY: the machine is valid, so its context is live. An instruction that does not stop leaves the machine
+                // as `jump` needs it.
+                unsafe {
+                    let context = Context::from_address(context);
+                    let mut machine = Machine { ip, frame, memory, memory_bytes, context, int, single, double };
+                    match I::execute(&mut machine) {
+                        Ok(()) => jump(machine),
+                        Err(reason) => {
+                            std::hint::cold_path();
+                            (*report(context)).reason = reason;
+                            stop(machine.ip, machine.frame, report(context))
+                        }
+                    }
                 }
             }
-        }
+
+            /// The end of a run of handlers. With debug assertions it is a function that they jump to, and notes the depth.
+            ///
+            /// # Safety
+            /// The report is that of a live context, whose store is lent to this thread.
+            #[cfg_attr(debug_assertions, inline(never))]
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            unsafe extern $convention fn stop(ip: Ip, frame: Frame, report: *mut Report) -> Stopped {
+                if cfg!(debug_assertions) {
+                    // SAFETY: the report is in the context's header, which only this thread uses.
+                    unsafe { (*report).depth = crate::sys::stack_pointer() as u32 };
+                }
+                Stopped { ip, frame }
+            }
+        };
     }
 
-    /// The end of a run of handlers. With debug assertions it is a function that they jump to, and notes the depth.
-    ///
-    /// # Safety
-    /// The report is that of a live context, whose store is lent to this thread.
-    #[cfg_attr(debug_assertions, inline(never))]
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe extern "C" fn stop(ip: Ip, frame: Frame, report: *mut Report) -> Stopped {
-        if cfg!(debug_assertions) {
-            // SAFETY: the report is in the context's header, which only this thread uses.
-            unsafe { (*report).depth = crate::sys::stack_pointer() as u32 };
-        }
-        Stopped { ip, frame }
-    }
+    // Windows's own convention has too few registers for the machine.
+    #[cfg(all(windows, target_arch = "x86_64"))]
+    handlers!("sysv64");
+    #[cfg(not(all(windows, target_arch = "x86_64")))]
+    handlers!("C");
 
     /// What the last handler leaves in the context.
     #[repr(C)]

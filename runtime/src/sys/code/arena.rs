@@ -1,11 +1,12 @@
 //! The address space for all machine code of the process, and its division into segments.
 
-use super::BLOCK_PREFIX_BYTES;
+use super::STUB_VENEER_BYTES;
 use super::segment::{Reservation, Segment};
 use super::starts::Starts;
 use crate::sys::fork::{self, Resume};
 use crate::sys::memory::GRANULE;
-use crate::sys::{VENEER_BYTES, unused_address_space, veneer};
+use crate::sys::processor::{FAR_JUMP, stack_probe};
+use crate::sys::{BLOCK_PREFIX_BYTES, unused_address_space};
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
@@ -27,8 +28,6 @@ pub(super) struct Arena {
     reservation: Arc<Reservation>,
     /// By their start.
     segments: BTreeMap<usize, Segment>,
-    /// Whether an emulator runs the process, which does not see code change.
-    needs_remapping: bool,
 }
 
 static ARENA: Mutex<Option<Arena>> = Mutex::new(None);
@@ -67,18 +66,18 @@ impl Arena {
         let allowed = unused_address_space().map_or(ARENA_BYTES, |unused| unused / LIMITED_SHARE);
         let bytes = allowed.clamp(GRANULE, ARENA_BYTES).next_multiple_of(GRANULE);
         let reservation = Reservation::new(bytes)?;
-        let mut segment = Segment::new(&reservation, bytes.min(SEGMENT_BYTES), SEGMENT_BYTES, true)?;
-        let needs_remapping = segment.find_need_for_remapping()?;
-        let veneers = segment.take((VENEER_BYTES * stubs.len()).next_multiple_of(alignment));
+        let mut segment = Segment::new(&reservation, bytes.min(SEGMENT_BYTES), SEGMENT_BYTES)?;
+        let veneers = segment.take((STUB_VENEER_BYTES * stubs.len()).next_multiple_of(alignment));
         let veneers = veneers.ok_or(io::ErrorKind::OutOfMemory)?.start;
         for (index, &stub) in stubs.iter().enumerate() {
-            segment.write(veneers + VENEER_BYTES * index, &[&veneer(stub)])?;
+            let veneer = [&stack_probe()[..], &FAR_JUMP, &stub.to_ne_bytes()].concat();
+            segment.write(veneers + STUB_VENEER_BYTES * index, &veneer)?;
         }
         let starts = Starts::new(reservation.addresses(), alignment)?;
         // Nothing fails from here on, so the static is never that of an arena that was given up.
         let starts = STARTS.get_or_init(|| starts);
         let segments = [(segment.start(), segment)].into();
-        Ok(Self { veneers, alignment, starts, reservation, segments, needs_remapping })
+        Ok(Self { veneers, alignment, starts, reservation, segments })
     }
 
     /// A chunk within one segment. It is as aligned as all the lengths that have been asked for.
@@ -86,7 +85,7 @@ impl Arena {
         if let Some(chunk) = self.segments.values_mut().find_map(|segment| segment.take(bytes)) {
             return Ok(chunk);
         }
-        let segment = Segment::new(&self.reservation, bytes, SEGMENT_BYTES, self.needs_remapping)?;
+        let segment = Segment::new(&self.reservation, bytes, SEGMENT_BYTES)?;
         self.segments.entry(segment.start()).or_insert(segment).take(bytes).ok_or(io::ErrorKind::OutOfMemory.into())
     }
 

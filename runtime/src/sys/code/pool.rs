@@ -1,8 +1,8 @@
 //! The chunks of the arena that one code space has, and the room that is left in them.
 
-use super::BLOCK_PREFIX_BYTES;
 use super::arena::Arena;
 use super::free_ranges::FreeRanges;
+use crate::sys::BLOCK_PREFIX_BYTES;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;

@@ -4,8 +4,7 @@
 //! is reserved. Each mapping *claims* a range in a part of the address space that the system does not reach when it
 //! chooses addresses, and maps only what it uses. Should something else be there after all, growth fails.
 
-use super::{GRANULE, Mapping, Usage};
-use rustix::process::{Resource, getrlimit};
+use super::{GRANULE, Mapping, Usage, address_space_limit};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -25,11 +24,6 @@ static FIRST_ADDRESS: LazyLock<usize> =
 
 /// The end of each claim, by its start.
 static CLAIMS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
-
-/// The most bytes that the process may map, if that is limited.
-pub(crate) fn address_space_limit() -> Option<usize> {
-    getrlimit(Resource::As).current.and_then(|limit| usize::try_from(limit).ok())
-}
 
 /// The sum of all [`Share`]s.
 static TAKEN: AtomicUsize = AtomicUsize::new(0);

@@ -8,9 +8,10 @@
 //!
 //! All of this is advice to the system, which changes no contents.
 
-use super::{Mapping, Usage, mapping};
+use super::{Mapping, Usage};
+use crate::sys::extras::{self, has_huge_pages, page_faults, written_bytes};
+use crate::sys::family::pages::resident_bytes;
 use crate::sys::fork::without_fork;
-use crate::sys::process::{page_faults, resident_bytes, written_bytes};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
@@ -36,22 +37,18 @@ static WATCHED: Mutex<Vec<Weak<Mutex<Blocks>>>> = Mutex::new(Vec::new());
 
 /// Without the thread, all pages stay small.
 static WATCHER: LazyLock<Option<Thread>> = LazyLock::new(|| {
-    if are_turned_off() {
+    if !has_huge_pages() {
         return None;
     }
     Some(crate::sys::threads::spawn("wager-pages", keep_watch).ok()?.thread().clone())
 });
 
-/// Collapsing would ignore this setting.
-fn are_turned_off() -> bool {
-    std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled").is_ok_and(|mode| mode.contains("[never]"))
-}
-
 /// Asks for one huge page in place of a block's small ones. The system may take long to find it, so no one waits.
+#[cfg(native)]
 pub(in crate::sys) fn collapse_in_background(block: usize) {
     _ = crate::sys::threads::spawn("wager-pages", move || {
         crate::sys::leave_signals_to_the_host();
-        if !without_fork(are_turned_off) {
+        if without_fork(has_huge_pages) {
             advise(block, Usage::Filled);
         }
     });
@@ -129,7 +126,7 @@ impl Blocks {
 }
 
 fn advise(block: usize, usage: Usage) {
-    mapping::advise(block..block + HUGE_PAGE_BYTES, usage);
+    extras::advise(block..block + HUGE_PAGE_BYTES, usage);
 }
 
 fn is_dense(block: usize) -> bool {

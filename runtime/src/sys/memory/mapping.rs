@@ -1,27 +1,17 @@
-//! The system calls that map and unmap data, behind three owning types.
+//! Mappings of data, as three owning types.
 //!
 //! A [`Mapping`] hands out only a raw pointer, so its methods that destroy contents are unsafe. A [`ZeroedArray`] and
 //! [`TwinRanges`] hand out slices, and so can do the same safely through `&mut self`.
-//!
-//! Addresses are reserved with `MAP_NORESERVE`, which `region::alloc` does not offer. Without it the system counts all
-//! that is committed against its memory, touched or not, and refuses a large sparse mapping.
 
-use super::claim::{Claim, address_space_limit};
-use super::{DISCARD_RESTORES, GRANULE, Usage, whole_granules};
-use crate::sys::process;
-use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
-use std::ffi::c_void;
+use super::claim::Claim;
+use super::{GRANULE, PAGE_BYTES, Usage, address_space_limit, is_zero, whole_granules};
+use crate::sys::extras;
+use crate::sys::family::pages;
 use std::fs::File;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU64;
-use std::{io, mem, ptr, slice};
-
-const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
-const PRIVATE: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
-
-/// The `libc` crate has it only for glibc.
-const MADV_COLLAPSE: libc::c_int = 25;
+use std::{io, mem, slice};
 
 /// A range of addresses, inaccessible at first, and released on drop. Its methods take offsets, and check them.
 #[derive(Debug)]
@@ -33,24 +23,15 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
-    fn new(len: usize, rights: ProtFlags) -> io::Result<Self> {
-        // SAFETY: the system chooses the address, so nothing is replaced.
-        let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, rights, PRIVATE)? };
-        Ok(Self { start: start as usize, len, claim: None })
-    }
-
     pub fn reserve(len: usize) -> io::Result<Self> {
-        Self::new(len, ProtFlags::empty())
+        Ok(Self { start: pages::reserve(0, len)?, len, claim: None })
     }
 
     /// Fails if anything is mapped there.
     pub(super) fn reserve_at(addresses: Range<usize>) -> io::Result<Self> {
-        let flags = PRIVATE | MapFlags::FIXED_NOREPLACE;
         let len = addresses.len();
-        // SAFETY: these flags replace nothing.
-        let start = unsafe { mm::mmap_anonymous(addresses.start as *mut _, len, ProtFlags::empty(), flags)? };
-        let this = Self { start: start as usize, len, claim: None };
-        // An old kernel or an emulator takes the address as a mere hint.
+        let this = Self { start: pages::reserve(addresses.start, len)?, len, claim: None };
+        // Most systems take the address as a mere hint.
         if this.start == addresses.start { Ok(this) } else { Err(io::ErrorKind::AddrInUse.into()) }
     }
 
@@ -80,9 +61,9 @@ impl Mapping {
         self.start..self.start + self.len
     }
 
-    fn start_of(&self, range: &Range<usize>) -> *mut c_void {
+    fn addresses_of(&self, range: &Range<usize>) -> Range<usize> {
         assert!(range.start <= range.end && range.end <= self.len, "{range:?} is outside the mapping");
-        self.base().wrapping_add(range.start).cast()
+        self.start + range.start..self.start + range.end
     }
 
     /// Makes the range readable and writable. Pages that were never written hold zeros.
@@ -90,13 +71,12 @@ impl Mapping {
         if range.is_empty() {
             return Ok(());
         }
-        let start = self.start_of(&range);
+        let addresses = self.addresses_of(&range);
         if let Some(claim) = &self.claim {
             claim.map(range.clone())?;
         }
-        // SAFETY: the range was checked to be in this mapping, is mapped by now, and loses no right.
-        unsafe { region::protect(start, range.len(), region::Protection::READ_WRITE) }
-            .map_err(region::Error::into_io_error)
+        // SAFETY: the range was checked to be in this mapping, and is mapped by now.
+        unsafe { pages::commit(addresses) }
     }
 
     /// Makes the range inaccessible and forgets its contents.
@@ -104,21 +84,17 @@ impl Mapping {
     /// # Safety
     /// The range is committed, and no reference into it is live.
     pub unsafe fn decommit(&self, range: Range<usize>) -> io::Result<()> {
-        if !range.is_empty() {
-            let flags = PRIVATE | MapFlags::FIXED;
-            // SAFETY: a committed range is mapped by this value, so only its own pages go, and nothing refers to them.
-            unsafe { mm::mmap_anonymous(self.start_of(&range), range.len(), ProtFlags::empty(), flags)? };
-        }
-        Ok(())
+        // SAFETY: a committed range is mapped by this value, so only its own pages go, and nothing refers to them.
+        if range.is_empty() { Ok(()) } else { unsafe { pages::decommit(self.addresses_of(&range)) } }
     }
 
-    /// Gives the range's pages back and leaves it accessible; see [`DISCARD_RESTORES`].
+    /// Gives the range's pages back and leaves its first contents: zeros, or those of a mapped file.
     ///
     /// # Safety
     /// The range is committed, and no reference into it is live.
     pub unsafe fn discard(&self, range: Range<usize>) -> io::Result<()> {
         // SAFETY: a committed range is mapped by this value, and no reference can see its contents change.
-        Ok(unsafe { mm::madvise(self.start_of(&range), range.len(), mm::Advice::LinuxDontNeed) }?)
+        if range.is_empty() { Ok(()) } else { unsafe { extras::discard(self.addresses_of(&range)) } }
     }
 
     /// Zeroes a range of any alignment, and gives back the pages that it can.
@@ -128,18 +104,17 @@ impl Mapping {
     pub unsafe fn clear(&self, range: Range<usize>) {
         let inner = whole_granules(&range);
         // SAFETY: `inner` is part of the range, so it is committed and unreferenced too.
-        let is_discarded = DISCARD_RESTORES && !inner.is_empty() && unsafe { self.discard(inner.clone()) }.is_ok();
+        let is_discarded = !inner.is_empty() && unsafe { self.discard(inner.clone()) }.is_ok();
         let rest = if is_discarded { [range.start..inner.start, inner.end..range.end] } else { [range, 0..0] };
         for part in rest {
             // SAFETY: the part is empty, or lies in the range, which is writable and unreferenced.
-            unsafe { self.start_of(&part).cast::<u8>().write_bytes(0, part.len()) };
+            unsafe { (self.addresses_of(&part).start as *mut u8).write_bytes(0, part.len()) };
         }
     }
 
     /// How much of the range has been read or written. This is only a hint.
     pub fn resident_bytes(&self, range: Range<usize>) -> usize {
-        let start = self.start_of(&range) as usize;
-        process::resident_bytes(start..start + range.len())
+        pages::resident_bytes(self.addresses_of(&range))
     }
 
     /// Replaces the range by a copy-on-write view of the start of `file`.
@@ -149,14 +124,12 @@ impl Mapping {
     /// - The file is at least as long as the range, and never changes.
     pub unsafe fn map_private(&self, range: Range<usize>, file: &File) -> io::Result<()> {
         // SAFETY: a committed range is mapped by this value, so only its own pages go, and nothing refers to them.
-        unsafe { mm::mmap(self.start_of(&range), range.len(), READ_WRITE, PRIVATE | MapFlags::FIXED, file, 0)? };
-        Ok(())
+        unsafe { extras::map_file(self.addresses_of(&range), file) }
     }
 
     /// Passes on a hint, which the system is free to ignore.
     pub fn expect(&self, range: Range<usize>, usage: Usage) {
-        let start = self.start_of(&range) as usize;
-        advise(start..start + range.len(), usage);
+        extras::advise(self.addresses_of(&range), usage);
     }
 }
 
@@ -164,21 +137,9 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         if self.claim.is_none() {
             // SAFETY: this value mapped the whole range. A slice of it borrows the value, and so is gone.
-            _ = unsafe { mm::munmap(self.base().cast(), self.len) };
+            unsafe { pages::release(self.addresses()) };
         }
     }
-}
-
-/// Passes on a hint about any addresses, mapped or not.
-pub(super) fn advise(addresses: Range<usize>, usage: Usage) {
-    let advice = match usage {
-        Usage::Dense => libc::MADV_HUGEPAGE,
-        Usage::Sparse => libc::MADV_NOHUGEPAGE,
-        Usage::WrittenNow => libc::MADV_POPULATE_WRITE,
-        Usage::Filled => MADV_COLLAPSE,
-    };
-    // SAFETY: none of these changes any contents or rights, and all fail for addresses that are not mapped.
-    unsafe { libc::madvise(addresses.start as *mut _, addresses.len(), advice) };
 }
 
 /// An element of a [`ZeroedArray`].
@@ -209,18 +170,35 @@ impl<T: Plain> ZeroedArray<T> {
 
     /// At least `len` elements.
     pub fn new(len: usize) -> io::Result<Self> {
-        Ok(Self(Mapping::new(Self::bytes_for(len)?, READ_WRITE)?, PhantomData))
+        let len = Self::bytes_for(len)?;
+        Ok(Self(Mapping { start: pages::allocate(len)?, len, claim: None }, PhantomData))
     }
 
-    /// Appends zeros until there are at least `len` elements. They may move, but are not copied.
+    /// Appends zeros until there are at least `len` elements. They may move.
     pub fn grow(&mut self, len: usize) -> io::Result<()> {
         let bytes = Self::bytes_for(len)?;
-        if bytes > self.0.len {
-            // SAFETY: these are the bounds of the array's own mapping, and `&mut self` rules out any reference into it.
-            let start = unsafe { mm::mremap(self.0.base().cast(), self.0.len, bytes, MremapFlags::MAYMOVE)? };
-            self.0.start = start as usize;
-            self.0.len = bytes;
+        if bytes <= self.0.len {
+            return Ok(());
         }
+        // SAFETY: these are the bounds of the array's own mapping, and `&mut self` rules out any reference into it.
+        let Some(start) = (unsafe { extras::remap(self.0.addresses(), bytes) }) else {
+            return self.copy_to_larger(len);
+        };
+        self.0.start = start?;
+        self.0.len = bytes;
+        Ok(())
+    }
+
+    /// It doubles, so that growing by small steps takes linear time. Pages of zeros are left untouched.
+    fn copy_to_larger(&mut self, len: usize) -> io::Result<()> {
+        let larger = Self::new(len.max(2 * self.len())).or_else(|_| Self::new(len))?;
+        // SAFETY: both mappings are committed, the second is no shorter, and nothing else refers to either.
+        let (old, new) = unsafe {
+            (slice::from_raw_parts(self.0.base(), self.0.len), slice::from_raw_parts_mut(larger.0.base(), self.0.len))
+        };
+        let pages = old.chunks(PAGE_BYTES).zip(new.chunks_mut(PAGE_BYTES));
+        pages.filter(|(old, _)| !is_zero(old)).for_each(|(old, new)| new.copy_from_slice(old));
+        *self = larger;
         Ok(())
     }
 
@@ -283,9 +261,9 @@ pub(crate) struct TwinRanges {
 
 impl TwinRanges {
     /// # Panics
-    /// Unless `guard` is whole pages and `capacity` whole granules.
+    /// Unless `guard` and `capacity` are whole granules.
     pub fn reserve(guard: usize, capacity: usize) -> io::Result<Self> {
-        assert!(guard.is_multiple_of(super::PAGE_BYTES) && capacity.is_multiple_of(GRANULE));
+        assert!(guard.is_multiple_of(GRANULE) && capacity.is_multiple_of(GRANULE));
         let len = capacity.checked_mul(2).and_then(|both| both.checked_add(guard)).ok_or(io::ErrorKind::OutOfMemory)?;
         Ok(Self { mapping: Mapping::reserve_for_growth(len, guard)?, guard, capacity, committed: 0 })
     }

@@ -1,4 +1,4 @@
-//! An array that starts as zeros, takes memory only where it is written, and grows without being copied.
+//! An array that starts as zeros and takes memory only where it is written.
 
 use super::claim::Share;
 use super::{Usage, ZeroedArray};

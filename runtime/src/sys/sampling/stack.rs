@@ -4,7 +4,7 @@
 //! So a deep recursion loses its depth but none of its functions. Walking its outer frames can take milliseconds, so
 //! while the stack stays that deep, several samples share one such walk.
 
-use crate::sys::process::ThreadClock;
+use crate::sys::system::ThreadClock;
 use std::ops::ControlFlow;
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! The threads of a recording, and the processor time that each has used.
 
-use crate::sys::process::ThreadClock;
+use crate::sys::system::ThreadClock;
 use rustc_hash::FxHashMap;
 use std::time::Duration;
 

@@ -5,7 +5,8 @@
 //! handler that the host had installed for the same signal.
 
 use super::{FAULTS, SignalSet, SignalStack, Timer, faults, writes};
-use crate::sys::{FloatMode, FrameLink, Landing, SavedRegisters, StackNotes};
+use crate::sys::processor::{MAX_LINKING_BYTES, SavedRegisters};
+use crate::sys::{FloatMode, FrameLink, Landing, system};
 use libc::{c_int, c_void, siginfo_t};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst};
@@ -26,24 +27,8 @@ pub(crate) unsafe fn catch_faults(handler: FaultHandler) -> io::Result<Option<Si
     faults::prepare_thread()
 }
 
-/// Notes the frames of the thread that the sampling signal has interrupted. It is also told that thread's label.
 #[derive(Clone, Copy)]
-pub(crate) struct Walker(fn(&Interrupted<'_>, usize, &mut StackNotes));
-
-impl Walker {
-    /// # Safety
-    /// `walk` is sound to call in a signal handler, wherever that has interrupted its thread.
-    pub const unsafe fn new(walk: fn(&Interrupted<'_>, usize, &mut StackNotes)) -> Self {
-        Self(walk)
-    }
-
-    pub(in crate::sys) fn walk(self, interrupted: &Interrupted<'_>, label: usize, notes: &mut StackNotes) {
-        self.0(interrupted, label, notes);
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(in crate::sys) enum Handler {
+pub(super) enum Handler {
     Fault,
     Sample,
     FailedWrite,
@@ -85,7 +70,7 @@ extern "C" fn on_wakeup(_: c_int) {}
 ///
 /// All methods are safe to call in a signal handler.
 #[derive(Clone, Copy)]
-pub(in crate::sys) struct Action {
+pub(super) struct Action {
     signal: c_int,
     raw: libc::sigaction,
 }
@@ -185,7 +170,8 @@ impl SharedAction {
 
     pub fn set(&self, action: &Action) {
         assert_eq!(action.signal, self.signal);
-        let blocked = (0..u64::BITS).filter(|&bit| action.blocked().contains(bit as c_int + 1));
+        let blocked =
+            (0..8 * size_of::<libc::sigset_t>().min(8)).filter(|&bit| action.blocked().contains(bit as c_int + 1));
         self.mask.store(blocked.map(|bit| 1 << bit).sum(), SeqCst);
         self.flags.store(action.raw.sa_flags, SeqCst);
         let signature = if action.has_flag(libc::SA_SIGINFO) { Self::TAKES_INFO } else { 0 };
@@ -210,20 +196,20 @@ impl Delivery {
         self.signal
     }
 
-    /// Whether a process sent it. If not, an instruction raised it.
-    pub fn was_sent(&self) -> bool {
+    /// Whether a process sent it, if the system tells. If not, an instruction raised it.
+    pub fn was_sent(&self) -> Option<bool> {
         // SAFETY: `info` is valid until the handler returns.
-        unsafe { (*self.info).si_code <= 0 }
+        system::was_sent(unsafe { &*self.info })
     }
 
     fn interrupted(&mut self) -> Interrupted<'_> {
         // SAFETY: `context` is a `ucontext_t` until the handler returns, and `&mut self` borrows it exclusively.
-        Interrupted(SavedRegisters(unsafe { &mut (*self.context.cast::<libc::ucontext_t>()).uc_mcontext }))
+        Interrupted(unsafe { system::saved_registers(&mut *self.context.cast()) })
     }
 
     /// Says whether this is a fault, and the handler that [`catch_faults`] was given has dealt with it.
     pub fn offer_as_fault(&mut self) -> bool {
-        let is_fault = FAULTS.contains(&self.signal) && !self.was_sent();
+        let is_fault = FAULTS.contains(&self.signal) && self.was_sent() != Some(true);
         let Some(handler) = FAULT_HANDLER.get().filter(|_| is_fault) else { return false };
         // SAFETY: `info` is valid, and has an address for every fault.
         let address = unsafe { (*self.info).si_addr() } as usize;
@@ -256,20 +242,35 @@ pub(crate) struct Interrupted<'a>(SavedRegisters<'a>);
 
 impl Interrupted<'_> {
     pub fn pc(&self) -> usize {
-        self.0.pc()
+        *self.0.pc as usize
     }
 
     pub fn stack_pointer(&self) -> usize {
-        self.0.stack_pointer()
+        *self.0.stack_pointer as usize
     }
 
     pub fn frame_pointer(&self) -> *const FrameLink {
-        self.0.frame_pointer()
+        *self.0.frame_pointer as *const FrameLink
     }
 
     /// The integer registers, that of a C function's second argument first.
     pub fn registers(&self) -> impl Iterator<Item = usize> {
-        self.0.integers()
+        self.0.integers().map(|register| register as usize)
+    }
+
+    /// Where a function that has only just been called returns to. `read` gives a word of the stack.
+    pub fn return_address(&self, read: impl Fn(usize) -> Option<usize>) -> Option<usize> {
+        self.0.return_address(read)
+    }
+
+    /// Whether generated code has no frame of its own just now, so that [`Self::return_address`] is its caller's.
+    pub fn is_frameless(&self, read: impl Fn(usize) -> Option<usize>) -> bool {
+        self.0.is_frameless(read)
+    }
+
+    /// Whether the function that starts here may have saved its caller's frame pointer, but not yet set its own.
+    pub fn may_be_linking(&self, start: usize) -> bool {
+        self.pc() - start <= MAX_LINKING_BYTES
     }
 
     pub fn is_float_exception(&self) -> bool {
@@ -278,8 +279,7 @@ impl Interrupted<'_> {
 
     /// Makes the thread go on in the standard floating-point mode, and gives the one that it was in if that was another.
     pub fn make_floats_standard(&mut self) -> Option<FloatMode> {
-        // SAFETY: the pointer is null, or leads to the state that the system has saved beside the context.
-        FloatMode::make_saved_standard(&mut unsafe { self.0.0.fpregs.as_mut() }?.mxcsr)
+        self.0.make_floats_standard()
     }
 
     /// Makes the thread go on at the landing when the handler returns.
@@ -287,7 +287,9 @@ impl Interrupted<'_> {
     /// # Safety
     /// The landing is that of a live frame of this thread, and no frame that it skips has anything to drop.
     pub unsafe fn redirect(&mut self, landing: Landing) {
-        self.0.set(landing);
+        *self.0.pc = landing.pc as u64;
+        *self.0.stack_pointer = landing.stack_pointer as u64;
+        *self.0.frame_pointer = landing.frame_pointer as u64;
     }
 }
 

@@ -43,13 +43,13 @@ pub(super) fn handle(mut delivery: Delivery) {
 fn pass_on(mut delivery: Delivery, previous: &SharedAction) {
     let signal = delivery.signal();
     let action = previous.get();
-    if action.is_ignored() && delivery.was_sent() {
+    if action.is_ignored() && delivery.was_sent() == Some(true) {
         return;
     }
     if action.is_default() || action.is_ignored() {
         // A fault happens again on return, and then meets this action.
         Action::default_for(signal).install();
-        if delivery.was_sent() {
+        if delivery.was_sent() != Some(false) {
             raise(signal);
         }
         return;

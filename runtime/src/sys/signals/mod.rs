@@ -6,23 +6,18 @@
 
 mod action;
 mod faults;
+mod sampling;
 mod stack;
 mod thread;
 mod wakeup;
 mod writes;
 
-pub(super) use action::{Action, Handler};
-pub(crate) use action::{Interrupted, Walker, catch_faults};
+pub(crate) use action::{Interrupted, catch_faults};
+pub(crate) use sampling::SampleTimer;
 pub(crate) use stack::SignalStack;
-pub(super) use thread::{SignalSet, Timer};
-pub(crate) use wakeup::{Flag, with_wakeup};
-pub use writes::without_write_signals;
+pub(crate) use wakeup::with_wakeup;
+pub(super) use writes::without_write_signals;
 
-/// The signals that an instruction raises. If it raises one that is blocked, the system ends the process.
-const FAULTS: [libc::c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
-
-/// For a helper thread. A signal for the process must go to the host's threads, one of which may be waiting for it.
-pub(crate) fn leave_signals_to_the_host() {
-    let is_the_hosts = |signal: &libc::c_int| !FAULTS.contains(signal) && *signal != libc::SIGPROF;
-    (1..=libc::SIGRTMAX()).filter(is_the_hosts).fold(SignalSet::of(&[]), SignalSet::with).block();
-}
+use super::unix::{FAULTS, SignalSet};
+use action::{Action, Handler};
+use thread::Timer;

@@ -5,9 +5,10 @@
 //! signal whose handler does nothing, and the call fails with `EINTR`. It sends the signal again until the call is
 //! over, since the first may arrive before the call has begun. Until the flag is raised, nothing disturbs the call.
 
-use super::thread::ThreadId;
-use super::{Action, Handler, SignalSet, leave_signals_to_the_host};
+use super::{Action, Handler, SignalSet};
 use crate::sys::fork::{self, Resume, Side};
+use crate::sys::system::{ThreadId, spare_signals};
+use crate::sys::{Flag, leave_signals_to_the_host};
 use libc::c_int;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -16,10 +17,6 @@ use std::{io, mem, thread};
 
 /// How late a blocked thread may be woken.
 const PERIOD: Duration = Duration::from_millis(5);
-
-pub(crate) trait Flag: Send + Sync {
-    fn is_raised(&self) -> bool;
-}
 
 struct Watcher {
     /// The threads that are in a call. Each takes itself out before it goes on, so all of them are alive.
@@ -90,7 +87,7 @@ impl Drop for WatchedCall {
 
 fn start() -> io::Result<c_int> {
     // `SIGURG` is harmless by default, and few programs have a use for it.
-    let mut candidates = [libc::SIGURG].into_iter().chain((libc::SIGRTMIN()..libc::SIGRTMAX()).rev());
+    let mut candidates = [libc::SIGURG].into_iter().chain(spare_signals());
     let signal = candidates.find(|&signal| claim(signal)).ok_or_else(|| io::Error::other("no signal is free"))?;
     thread::Builder::new().name("wager-wakeup".into()).spawn(move || watch(signal))?;
     Ok(signal)

@@ -17,10 +17,7 @@ thread_local! {
     static IS_WRITING: AtomicBool = const { AtomicBool::new(false) };
 }
 
-/// Runs `write`, whose system calls fail with `EFBIG` or `EPIPE` where they would have ended the process.
-///
-/// [`wasi`](crate::wasi) writes within it. So should a host function of yours that writes as much as a guest asks.
-pub fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
+pub(in crate::sys) fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| [libc::SIGXFSZ, libc::SIGPIPE].into_iter().for_each(replace_default));
     IS_WRITING.with(|flag| flag.store(true, Relaxed));

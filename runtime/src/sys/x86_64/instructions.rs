@@ -43,7 +43,7 @@ pub(crate) fn is_under_valgrind() -> bool {
 ///
 /// # Safety
 /// The bytes are writable, and no reference to them is live.
-pub(in crate::sys) unsafe fn store_at_once(field: *mut u8, value: i32) {
+pub(in crate::sys) unsafe fn store_at_once(field: *mut u8, value: u32) {
     // SAFETY: the instruction writes those four bytes and nothing else.
     unsafe { asm!("mov dword ptr [{}], {:e}", in(reg) field, in(reg) value, options(nostack, preserves_flags)) };
 }

@@ -1,49 +1,8 @@
 //! Hand-written transitions between Rust and Cranelift's `tail` convention.
-//!
-//! No argument travels on the stack, so each stub serves every signature. Each keeps the chain of frame pointers.
-//! A stub that leads to Rust is generic over its handler, which a layer above supplies.
 
-use super::FrameLink;
+use crate::sys::{Direct, Forwarded, Landing, Preserved, RUST_RESERVE_BYTES, Registers};
 use std::arch::naked_asm;
-use std::mem::MaybeUninit;
-
-/// The argument registers. Results come back in the first of each class, and in `context`.
-#[repr(C, align(16))]
-pub(crate) struct Registers {
-    pub context: usize,
-    pub ints: [u64; Self::INTS],
-    /// Only those that carry a value are written.
-    pub vectors: [MaybeUninit<[u64; 2]>; Self::VECTORS],
-}
-
-impl Default for Registers {
-    #[inline(always)]
-    fn default() -> Self {
-        Self { context: 0, ints: [0; _], vectors: [const { MaybeUninit::uninit() }; _] }
-    }
-}
-
-impl Registers {
-    pub const INTS: usize = 5;
-    pub const VECTORS: usize = 8;
-}
-
-const _: () = assert!(std::mem::offset_of!(Registers, vectors) == 48 && size_of::<Registers>() == 176);
-
-/// Where unwinding goes on.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Landing {
-    pub pc: usize,
-    pub stack_pointer: usize,
-    pub frame_pointer: usize,
-}
-
-/// The stack that is ready for a host function or a blocking compile, however deep the guest has recursed.
-///
-/// Compiled code has no stack checks: it runs into a guard page. Rust must not, so the first instruction of each way
-/// into Rust touches the stack this far ahead. At a multiple of 4 KiB, that read would wait for the caller's stores.
-pub(crate) const RUST_RESERVE_BYTES: usize = (1 << 20) + 2048;
+use std::ops::Range;
 
 /// Loads the argument registers from the [`Registers`] at `r10`.
 macro_rules! load_arguments {
@@ -56,13 +15,19 @@ macro_rules! load_arguments {
     };
 }
 
-/// Calls `code`, on the stack that ends at `stack` unless that is zero. Before that it stores its frame pointer in
-/// `frame`, for [`landing_of`]. Returns whether `code` returned; if so, its results are in `registers`.
+/// Calls `code`, on `stack` unless that is `0..0`. Before that it stores its frame pointer in `frame`, for
+/// [`landing_of`]. Returns whether `code` returned; if so, its results are in `registers`.
 ///
 /// # Safety
 /// `code` follows the `tail` convention and `registers` hold its arguments.
+#[inline(always)]
+pub(crate) unsafe fn enter(code: usize, registers: &mut Registers, frame: *mut usize, stack: Range<usize>) -> bool {
+    // SAFETY: its conditions are the same.
+    unsafe { call(code, registers, frame, stack.end) }
+}
+
 #[unsafe(naked)]
-pub(crate) unsafe extern "C" fn enter(code: usize, registers: *mut Registers, frame: *mut usize, stack: usize) -> bool {
+unsafe extern "C" fn call(code: usize, registers: *mut Registers, frame: *mut usize, stack_top: usize) -> bool {
     // Code that returns has preserved the callee-saved registers, so only `abandon_entry` needs to restore all of them.
     naked_asm!(
         "push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15; sub rsp, 8
@@ -85,15 +50,6 @@ unsafe extern "C" fn abandon_entry() {
 /// Makes the call to [`enter`] that has this frame pointer return `false`.
 pub(crate) fn landing_of(frame_pointer: usize) -> Landing {
     Landing { pc: abandon_entry as *const () as usize, stack_pointer: frame_pointer - 40, frame_pointer }
-}
-
-/// Serves a stub that can stand in for a function of any signature.
-pub(crate) trait Forwarded {
-    /// Gives the code to jump to with the arguments that it leaves in `registers`, or [`RETURN`].
-    ///
-    /// # Safety
-    /// Only the stub calls this, with its arguments and the link to its caller's frame.
-    unsafe extern "C" fn serve(registers: &mut Registers, exit: *const FrameLink) -> usize;
 }
 
 /// Saves the arguments, calls the handler with them and its frame, restores them, and jumps where the handler says.
@@ -122,9 +78,6 @@ pub(crate) fn forwarding_stub<H: Forwarded>() -> usize {
     forward::<H> as *const () as usize
 }
 
-/// What the handler of a forwarding stub gives to return the results in its registers.
-pub(crate) const RETURN: usize = 0;
-
 /// # Safety
 /// The landing is that of a live frame, and no frame below it has anything to drop.
 #[unsafe(naked)]
@@ -136,15 +89,6 @@ pub(crate) unsafe extern "C" fn unwind(landing: *const Landing) -> ! {
 pub(crate) fn unwind_to(landing: *const Landing, registers: &mut Registers) -> usize {
     registers.context = landing as usize;
     unwind as *const () as usize
-}
-
-/// Serves a stub that preserves every register.
-pub(crate) trait Preserved {
-    /// Gives a landing to go to, or null to return.
-    ///
-    /// # Safety
-    /// Only the stub calls this, with its one argument and the link to its caller's frame.
-    unsafe extern "C" fn serve(argument: usize, exit: *const FrameLink) -> *const Landing;
 }
 
 pub(crate) fn preserving_stub<H: Preserved>() -> usize {
@@ -172,13 +116,6 @@ unsafe extern "C" fn preserve<H: Preserved>() {
     )
 }
 
-/// Serves a stub that leaves integer arguments in their registers.
-pub(crate) trait Direct {
-    /// # Safety
-    /// Only the stub calls this, with its arguments, and its caller's frame pointer and return address as bits.
-    unsafe extern "C" fn serve(first: usize, a: u64, b: u64, c: u64, d: u64, e: u64, frame: f64, pc: f64) -> u64;
-}
-
 /// Jumps to the handler. Cranelift's convention and C's agree on the integer arguments and on
 /// which registers are preserved. Those arguments take all of C's, so the caller's link goes in vector registers.
 #[unsafe(naked)]
@@ -191,6 +128,6 @@ unsafe extern "C" fn direct<H: Direct>() {
     )
 }
 
-pub(crate) fn direct_stub<H: Direct>() -> usize {
-    direct::<H> as *const () as usize
+pub(crate) fn direct_stub<H: Direct>() -> Option<usize> {
+    Some(direct::<H> as *const () as usize)
 }

@@ -5,7 +5,6 @@
 //! ever seen as cells, as atomics or through raw pointers.
 
 use super::{Memory, committed};
-use crate::sys::memory::DISCARD_RESTORES;
 use crate::vm::entities::Entities;
 use crate::vm::memory_image::MemoryImage;
 use crate::vm::{Handle, Interruption};
@@ -45,7 +44,7 @@ impl Memory {
             None => unsafe { self.mapping.discard(kept) },
         };
         // SAFETY: the range was committed for the old length, and nothing refers to it either.
-        DISCARD_RESTORES && restored.and(unsafe { self.mapping.decommit(grown) }).is_ok()
+        restored.and(unsafe { self.mapping.decommit(grown) }).is_ok()
     }
 
     /// # Panics

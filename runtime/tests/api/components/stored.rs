@@ -9,7 +9,7 @@ use wager::component::{Component, Linker};
 use wager::{CodeBuilder, Config, Engine, Module, ModuleVersionStrategy, Precompiled, Result, Store};
 
 const HEADER_BYTES: usize = 36;
-const COMPILES: bool = cfg!(feature = "cranelift");
+const COMPILES: bool = cfg!(compiles);
 
 /// `f(x)` is `(x + 1) * 2`, through two core modules and an adapter.
 const CHAIN: &str = r#"(component

@@ -81,7 +81,7 @@ fn hints_read_back_and_leave_the_tiers_alone() -> Result<()> {
     assert_eq!((engine.get_collector(), engine.get_memory_guard_size()), (Some(Collector::Null), 0));
     assert!(engine.get_cranelift_flags_enabled().eq(["has_avx"]));
     assert!(engine.get_cranelift_flags_set().eq([("opt_level", "none")]));
-    assert_eq!(compiles_of_a_hot_loop(&config)? > 0, cfg!(feature = "cranelift"));
+    assert_eq!(compiles_of_a_hot_loop(&config)? > 0, cfg!(compiles));
     Ok(())
 }
 
@@ -121,7 +121,7 @@ fn some_settings_mean_that_no_machine_code_is_made() -> Result<()> {
 }
 
 #[test]
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 fn without_parallel_compilation_the_calling_thread_compiles() -> Result<()> {
     let mut config = Config::new();
     assert!(compiles_of_a_hot_loop(config.parallel_compilation(false))? > 0);

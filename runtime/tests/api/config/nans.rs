@@ -110,7 +110,7 @@ fn conversions_give_the_canonical_nan() -> Result<()> {
 }
 
 #[test]
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 fn a_vectorized_loop_gives_the_canonical_nan() -> Result<()> {
     for (width, bytes) in [(&SINGLE, 4), (&DOUBLE, 8)] {
         let float = width.float;

@@ -56,7 +56,7 @@ fn every_kind_of_access_stops_at_the_last_byte() -> Result<()> {
 }
 
 #[test]
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 fn a_vectorized_loop_writes_up_to_the_last_byte_and_no_further() -> Result<()> {
     let text = r#"(memory (export "memory") 1003 (pagesize 1))
       (func (export "add") (param $end i32) (local $at i32)

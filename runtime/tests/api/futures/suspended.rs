@@ -64,7 +64,7 @@ fn inlined_code_keeps_its_references_across_collections_deopts_and_threads() -> 
                 assert_eq!(polled.map(Result::unwrap), if round < 40 { Poll::Pending } else { Poll::Ready(expected) });
             }
         }
-        if cfg!(feature = "cranelift") {
+        if cfg!(compiles) {
             assert!(
                 suspended.osr_entries >= 3 && suspended.inlined_calls > 0 && suspended.guards.values > 0,
                 "{suspended:?}"

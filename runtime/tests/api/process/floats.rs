@@ -4,28 +4,61 @@ use super::alone;
 use crate::support::{
     ROUNDS, assert_panics, assert_traps, call, exported_func, instantiate, modes, start, with_engine,
 };
-use std::arch::asm;
+use register::{MODES, ODDEST, STANDARD, mode, set_mode};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use wager::{Caller, Config, Engine, Func, Instance, Module, ResourceLimiter, Result, Store, Tier, Trap};
 
-const STANDARD: u32 = 0x1f80;
+#[cfg(target_arch = "x86_64")]
+mod register {
+    use std::arch::asm;
 
-/// Flush to zero; subnormals are zero; rounding down, up and towards zero; and a signal for every exception, for an
-/// invalid operation, for a division by zero, and for an overflow.
-const MODES: [u32; 9] = [0x9f80, 0x1fc0, 0x3f80, 0x5f80, 0x7f80, 0, 0x1f00, 0x1d80, 0x1b80];
+    pub const STANDARD: u32 = 0x1f80;
 
-fn set_mode(mode: u32) {
-    // SAFETY: no reserved bit is set, and the tests do no arithmetic of their own on floats.
-    unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const mode) };
+    /// Flush to zero; subnormals are zero; rounding down, up and towards zero; and a signal for every exception, for an
+    /// invalid operation, for a division by zero, and for an overflow.
+    pub const MODES: [u32; 9] = [0x9f80, 0x1fc0, 0x3f80, 0x5f80, 0x7f80, 0, 0x1f00, 0x1d80, 0x1b80];
+
+    pub fn set_mode(mode: u32) {
+        // SAFETY: no reserved bit is set, and the tests do no arithmetic of their own on floats.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const mode) };
+    }
+
+    /// Without the flags that record exceptions.
+    pub fn mode() -> u32 {
+        let mut mode = 0u32;
+        // SAFETY: the instruction stores four bytes in the local.
+        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut mode) };
+        mode & !0x3f
+    }
+
+    /// Every odd setting at once.
+    pub const ODDEST: u32 = 0xe040;
 }
 
-/// Without the flags that record exceptions.
-fn mode() -> u32 {
-    let mut mode = 0u32;
-    // SAFETY: the instruction stores four bytes in the local.
-    unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut mode) };
-    mode & !0x3f
+#[cfg(target_arch = "aarch64")]
+mod register {
+    use std::arch::asm;
+
+    pub const STANDARD: u32 = 0;
+
+    /// Flush to zero; rounding up, down and towards zero; and one NaN for all. Few processors can raise a signal.
+    pub const MODES: [u32; 5] = [1 << 24, 1 << 22, 2 << 22, 3 << 22, 1 << 25];
+
+    /// Every odd setting at once.
+    pub const ODDEST: u32 = 15 << 22;
+
+    pub fn set_mode(mode: u32) {
+        // SAFETY: no reserved bit is set, and the tests do no arithmetic of their own on floats.
+        unsafe { asm!("msr fpcr, {}", in(reg) u64::from(mode)) };
+    }
+
+    pub fn mode() -> u32 {
+        let mode: u64;
+        // SAFETY: reading a register has no effect.
+        unsafe { asm!("mrs {}, fpcr", out(reg) mode) };
+        mode as u32
+    }
 }
 
 /// An operator, its operands in the text format, and the bits of the result. Between them they show each mode.
@@ -68,7 +101,7 @@ fn in_each_float_mode(test: impl Fn(&Engine, u32) -> Result<()>) -> Result<()> {
                 set_mode(STANDARD);
                 outcome?;
             }
-            let compiles = cfg!(feature = "cranelift") && !format!("{config:?}").contains("tier: Interpreter");
+            let compiles = cfg!(compiles) && !format!("{config:?}").contains("tier: Interpreter");
             assert_eq!(engine.stats().compilations > 0, compiles);
             Ok(())
         })?;
@@ -158,10 +191,10 @@ fn a_mode_that_a_limiter_sets_changes_no_result() -> Result<()> {
 #[test]
 fn helper_threads_fold_constants_in_the_standard_mode() -> Result<()> {
     alone(|| {
-        let compiles = u64::from(cfg!(feature = "cranelift"));
+        let compiles = u64::from(cfg!(compiles));
         let text = format!("(module {} {})", errors(), "(func)".repeat(8));
-        // Every odd setting at once, so that the compiler's thread inherits them all.
-        for hosts in [0xe040].into_iter().chain(MODES) {
+        // The compiler's thread inherits the first.
+        for hosts in [ODDEST].into_iter().chain(MODES) {
             set_mode(hosts);
             let engine = Engine::default();
             let (mut store, instance) = start(&engine, &text)?;

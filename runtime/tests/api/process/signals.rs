@@ -38,7 +38,7 @@ impl Guest {
         ] {
             assert_traps(call::<_, ()>(&mut self.0, self.1, name, ()), trap);
         }
-        assert_eq!(self.0.engine().stats().compilations > 0, cfg!(feature = "cranelift"));
+        assert_eq!(self.0.engine().stats().compilations > 0, cfg!(compiles));
     }
 }
 

@@ -68,7 +68,7 @@ fn large_frames_do_not_shorten_a_recursion() -> Result<()> {
 }
 
 #[test]
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 fn a_recursion_whose_frames_only_a_compiler_can_shrink_is_compiled_in_time() -> Result<()> {
     let sets: String = (1..=3000).map(|local| format!("(local.set {local} (i32.const 0))")).collect();
     let sums: String = (1..=3000).map(|local| format!("(i32.add (local.get {local}))")).collect();

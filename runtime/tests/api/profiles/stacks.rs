@@ -88,7 +88,7 @@ fn time_is_divided_among_the_callers_in_every_tier() -> Result<()> {
     })
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn each_frame_says_how_it_ran() -> Result<()> {
     let text = format!(
@@ -159,7 +159,7 @@ fn a_stack_goes_through_the_host_and_its_other_stores() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn a_copy_by_the_c_library_counts_for_the_function_that_asked() -> Result<()> {
     let text = r#"(module (memory 64)

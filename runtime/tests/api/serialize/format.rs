@@ -83,6 +83,6 @@ fn every_flipped_byte_is_an_error_or_leaves_the_result_alone() -> Result<()> {
         }
     }
     // What was not damaged was used.
-    assert_eq!(engine.stats().cached_functions > 0, cfg!(feature = "cranelift"));
+    assert_eq!(engine.stats().cached_functions > 0, cfg!(compiles));
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Serialized modules: that they hold the whole module, and open in every engine and by every route.
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 mod code;
 mod format;
 
@@ -102,7 +102,7 @@ fn it_opens_from_memory_a_path_an_open_file_and_a_pipe() -> Result<()> {
         ]
     };
     modules.iter().for_each(|module| assert_sums(module, 10, 3));
-    assert_eq!(engine.stats().cached_functions, if cfg!(feature = "cranelift") { 8 } else { 0 });
+    assert_eq!(engine.stats().cached_functions, if cfg!(compiles) { 8 } else { 0 });
     Ok(())
 }
 

@@ -60,7 +60,7 @@ fn a_key_turns_threads_off() {
     run("-S threads=n", "").is_refused(&["thread-spawn"]);
 }
 
-#[cfg(feature = "cranelift")]
+#[cfg(compiles)]
 #[test]
 fn a_thread_tiers_up_and_its_exit_saves_the_cache() {
     let scratch = Scratch::new();

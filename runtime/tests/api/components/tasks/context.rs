@@ -67,7 +67,7 @@ fn the_references_of_a_blocked_thread_survive_collections() -> Result<()> {
         for _ in 0..ROUNDS {
             assert_eq!(call_each(&mut store, instance, "run", &[1, 2, 3])?, [30, 60, 90]);
         }
-        assert_eq!(engine.stats().deopts > 0, cfg!(feature = "cranelift"));
+        assert_eq!(engine.stats().deopts > 0, cfg!(compiles));
         Ok(())
     })
 }

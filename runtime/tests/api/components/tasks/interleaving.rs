@@ -119,7 +119,7 @@ fn tasks_in_any_order_neither_hang_nor_leak() -> Result<()> {
             assert_eq!(Arc::strong_count(&token), 1);
         }
         assert!(completed > 100 && failed > 5 && abandoned > 5, "{completed}, {failed}, {abandoned}");
-        assert_eq!(engine.stats().deopts > 0, cfg!(feature = "cranelift"));
+        assert_eq!(engine.stats().deopts > 0, cfg!(compiles));
         Ok(())
     })
 }

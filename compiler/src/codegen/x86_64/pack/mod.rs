@@ -14,8 +14,8 @@ mod place;
 mod tests;
 
 use crate::artifact::{Artifact, BodyStart};
+use crate::codegen::side_tables::Frequency;
 use listing::{Instruction, Listing, Target};
-pub(super) use order::Frequency;
 use place::{NARROWED_BYTES, Place};
 use std::ops::Range;
 

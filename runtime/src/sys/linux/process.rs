@@ -1,5 +1,4 @@
-//! What the C library and the kernel tell of this process: its pages, its threads' clocks, the object that holds this
-//! code, and its forks.
+//! What the C library and the kernel tell of this process: its pages, and the object that holds this code.
 //!
 //! The counts of pages are only hints: one that was swapped out looks untouched.
 
@@ -8,32 +7,16 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
 use std::{mem, slice};
 
-pub(crate) const PAGE_BYTES: usize = 4096;
-
-/// The bytes of these pages that were read or written.
-pub(crate) fn resident_bytes(addresses: Range<usize>) -> usize {
-    let mut states = [0u8; 512];
-    let mut pages = 0;
-    for start in addresses.clone().step_by(states.len() * PAGE_BYTES) {
-        let count = ((addresses.end - start) / PAGE_BYTES).min(states.len());
-        // SAFETY: the call writes `count` bytes, for which `states` has room, and does not touch the pages.
-        if unsafe { libc::mincore(start as *mut _, count * PAGE_BYTES, states.as_mut_ptr()) } == 0 {
-            pages += states[..count].iter().filter(|&&state| state & 1 == 1).count();
-        }
-    }
-    pages * PAGE_BYTES
-}
-
 /// The bytes of these pages that were written, if the system tells. One that was only read is shared with others.
-pub(super) fn written_bytes(addresses: Range<usize>) -> Option<usize> {
+pub(in crate::sys) fn written_bytes(addresses: Range<usize>) -> Option<usize> {
     const EXCLUSIVELY_MAPPED: u64 = 1 << 56;
-    let mut entries = vec![[0; 8]; addresses.len() / PAGE_BYTES];
-    let position = (addresses.start / PAGE_BYTES * 8) as u64;
+    let page = region::page::size();
+    let mut entries = vec![[0; 8]; addresses.len() / page];
+    let position = (addresses.start / page * 8) as u64;
     File::open("/proc/self/pagemap").ok()?.read_exact_at(entries.as_flattened_mut(), position).ok()?;
-    Some(entries.into_iter().filter(|&entry| u64::from_ne_bytes(entry) & EXCLUSIVELY_MAPPED != 0).count() * PAGE_BYTES)
+    Some(entries.into_iter().filter(|&entry| u64::from_ne_bytes(entry) & EXCLUSIVELY_MAPPED != 0).count() * page)
 }
 
 /// All of these pages that have contents of their own, in memory or in swap, and so are neither a file's nor untouched.
@@ -63,7 +46,7 @@ pub(crate) fn private_pages(addresses: Range<usize>, most_bytes: usize) -> Optio
         return_mask: u64,
     }
 
-    let most_pages = most_bytes / PAGE_BYTES;
+    let most_pages = most_bytes / region::page::size();
     // Each is a start, an end and categories.
     let mut runs = vec![[0u64; 3]; most_pages];
     let mut scan = Scan {
@@ -88,19 +71,18 @@ pub(crate) fn private_pages(addresses: Range<usize>, most_bytes: usize) -> Optio
     is_whole.then(|| runs.collect())
 }
 
+/// All that the process has mapped.
+pub(in crate::sys) fn mapped_bytes() -> Option<usize> {
+    Some(std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').next()?.parse::<usize>().ok()? * region::page::size())
+}
+
 /// The page faults of the whole process so far.
-pub(super) fn page_faults() -> u64 {
+pub(in crate::sys) fn page_faults() -> u64 {
     // SAFETY: an `rusage` is integers, so zeros are a valid one.
     let mut usage: libc::rusage = unsafe { mem::zeroed() };
     // SAFETY: the call writes only `usage`.
     unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage) };
     usage.ru_minflt as u64
-}
-
-/// Has the C library call these around each `fork` from now on.
-pub(super) fn around_forks(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
-    // SAFETY: the functions are safe to call, and the library forgets them if the object that holds them is unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
 /// The read-only parts of the executable or library that holds this code.
@@ -154,26 +136,5 @@ impl OwnObject {
         // SAFETY: `found` points to an `OwnObject`, and this is its only use.
         unsafe { *found.cast() = Self { segments, notes: notes.collect() } };
         1
-    }
-}
-
-/// The processor time of one thread, which any thread can read.
-#[derive(Clone, Copy)]
-pub(super) struct ThreadClock(libc::clockid_t);
-
-impl ThreadClock {
-    pub fn current() -> Self {
-        let mut clock = libc::CLOCK_THREAD_CPUTIME_ID;
-        // SAFETY: the calling thread exists, and the call writes only `clock`.
-        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
-        Self(clock)
-    }
-
-    /// Zero, once the thread has ended.
-    pub fn read(self) -> Duration {
-        let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the call writes only `now`, and fails for a clock that is gone.
-        unsafe { libc::clock_gettime(self.0, &mut now) };
-        Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
     }
 }

@@ -2,7 +2,8 @@
 
 use super::decode::Flow;
 use super::listing::{Instruction, Target};
-use crate::abi::{CODE_ALIGNMENT, can_patch_while_running};
+use crate::abi::CODE_ALIGNMENT;
+use crate::codegen::x86_64::can_patch_while_running;
 
 const SHORT_JUMP_BYTES: u8 = 2;
 /// What a 32-bit immediate loses as a byte.

@@ -6,16 +6,9 @@
 
 use super::decode::Flow;
 use super::listing::{Instruction, Listing, Target};
+use crate::codegen::side_tables::Frequency;
 use crate::limits::{BACK_JUMP_WEIGHT, COLD_FREQUENCY, FALLTHROUGH_WEIGHT};
 use std::ops::Range;
-
-/// How often some instructions run.
-#[derive(Clone, Copy, Default)]
-pub(in crate::codegen) struct Frequency {
-    pub runs: f32,
-    /// How often a branch among them jumps, unless Cranelift has inverted it.
-    pub jumps: f32,
-}
 
 struct Block {
     /// Without a direct jump or branch at the end.

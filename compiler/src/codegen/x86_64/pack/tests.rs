@@ -1,7 +1,8 @@
 use super::decode::{Flow, decode};
 use super::{Frequency, IDLE_PREFIX, pack};
-use crate::abi::{CODE_ALIGNMENT, TrapCode, can_patch_while_running};
+use crate::abi::{CODE_ALIGNMENT, TrapCode};
 use crate::artifact::{Artifact, CallSite, Relocation, Symbol, TrapSite};
+use crate::codegen::x86_64::can_patch_while_running;
 
 const MOV: [u8; 3] = [0x48, 0x89, 0xc8];
 const TEST: [u8; 2] = [0x85, 0xc0];
@@ -103,7 +104,7 @@ fn side_tables_follow_their_instructions() {
         let returns = head.len() as u32 + 5;
         let mut artifact = Artifact {
             code: [&head, &relative(&[0xe8], 0)[..], &RET, &UD2].concat(),
-            relocations: vec![Relocation { offset: returns - 4, symbol: Symbol::Start, addend: -4 }],
+            relocations: vec![Relocation { offset: returns - 4, symbol: Symbol::Start }],
             traps: vec![TrapSite { offset: returns + 1, code: TrapCode::StackOverflow, position: None }],
             calls: vec![CallSite {
                 offset: returns,
