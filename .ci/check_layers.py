@@ -26,6 +26,11 @@ class Crate:
     # The other crates that a layer may not name.
     banned_crates: dict[str, set[str]] = field(default_factory=dict)
     max_unsafe_files: int = 0
+    # The folders in `sys` of which a build has only a few. Each has a bound of its own.
+    platforms: set[str] = field(default_factory=set)
+
+
+MAX_UNSAFE_FILES_OF_A_PLATFORM = 4
 
 
 CRATES = [
@@ -69,6 +74,7 @@ CRATES = [
         public_only={"wasi"},
         banned_crates={"sys": {"wager_compiler", "wasmparser"}},
         max_unsafe_files=30,
+        platforms={"unix", "windows", "linux", "macos", "x86_64", "aarch64", "portable"},
     ),
 ]
 
@@ -206,10 +212,14 @@ def broken_rules(crate: Crate, sources: dict[Path, Source], root: Source) -> Ite
 def problems(crate: Crate, repository: Path) -> Iterator[str]:
     folder = repository / crate.folder
     sources = {file.relative_to(folder): Source(file.read_text()) for file in sorted(folder.rglob("*.rs"))}
-    unsafe_files = [str(file) for file, source in sources.items() if "unsafe" in source.tokens]
-    if len(unsafe_files) > crate.max_unsafe_files:
-        count = f"{len(unsafe_files)} files have unsafe code, and at most {crate.max_unsafe_files} may"
-        yield f"{crate.folder}: {count}: {', '.join(unsafe_files)}"
+    by_platform: dict[str | None, list[str]] = {}
+    for file in (file for file, source in sources.items() if "unsafe" in source.tokens):
+        is_platform = file.parts[0] == "sys" and file.parts[1] in crate.platforms
+        by_platform.setdefault(file.parts[1] if is_platform else None, []).append(str(file))
+    for platform, files in by_platform.items():
+        most = MAX_UNSAFE_FILES_OF_A_PLATFORM if platform else crate.max_unsafe_files
+        if len(files) > most:
+            yield f"{crate.folder}: {len(files)} files have unsafe code, and at most {most} may: {', '.join(files)}"
 
     root = sources.pop(Path("lib.rs"))
     if unknown := {module_of(file)[0] for file in sources} - set(crate.layers):

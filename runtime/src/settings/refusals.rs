@@ -19,7 +19,7 @@ macro_rules! refusals {
 }
 
 refusals! {
-    signals_based_traps(false): "both tiers need a signal handler, if only to find the end of the stack";
+    signals_based_traps(false): "the native back end needs a signal handler, if only to find the end of the stack";
     async_stack_zeroing(true): "stacks are used again without being wiped, since no guest can read one";
     guest_debug(true): "there is no debugger for guests";
     wmemcheck(true): "there is no checker for a guest's allocations";

@@ -3,6 +3,7 @@
 //! No argument travels on the stack, so each stub serves every signature. Each keeps the chain of frame pointers.
 //! A stub that leads to Rust is generic over its handler, which a layer above supplies.
 
+use super::{Interrupted, StackNotes};
 use std::mem::MaybeUninit;
 
 /// What a frame pointer points to.
@@ -91,4 +92,20 @@ pub(crate) struct Link {
     pub field: u32,
     /// Nothing for the start of the block itself.
     pub target: Option<usize>,
+}
+
+/// Notes the frames of the thread that the sampling signal has interrupted. It is also told that thread's label.
+#[derive(Clone, Copy)]
+pub(crate) struct Walker(fn(&Interrupted<'_>, usize, &mut StackNotes));
+
+impl Walker {
+    /// # Safety
+    /// `walk` is sound to call in a signal handler, wherever that has interrupted its thread.
+    pub const unsafe fn new(walk: fn(&Interrupted<'_>, usize, &mut StackNotes)) -> Self {
+        Self(walk)
+    }
+
+    pub(super) fn walk(self, interrupted: &Interrupted<'_>, label: usize, notes: &mut StackNotes) {
+        self.0(interrupted, label, notes);
+    }
 }

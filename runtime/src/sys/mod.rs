@@ -90,7 +90,7 @@ pub(crate) use processor::{
     FloatCheck, FloatMode, can_patch_while_running, direct_stub, enter, forwarding_stub, is_under_valgrind,
     keep_branch, landing_of, preserving_stub, stack_pointer, unwind, unwind_to,
 };
-pub(crate) use sampling::{FOLDED, RawSample, Recording, StackNotes, ThreadRecord, Walker, sampled_as};
+pub(crate) use sampling::{FOLDED, RawSample, Recording, StackNotes, ThreadRecord, sampled_as};
 pub(crate) use signals::{Interrupted, SampleTimer, SignalStack, catch_faults, with_wakeup};
 #[cfg_attr(all(native, not(feature = "async")), allow(unused_imports))]
 pub(crate) use stack::NativeStack;

@@ -12,8 +12,8 @@ pub(crate) use buffer::{RawSample, Samples};
 pub(crate) use stack::{FOLDED, StackNotes};
 pub(crate) use threads::ThreadRecord;
 
-use super::Interrupted;
 use super::system::{ThreadClock, shortest_tick};
+use super::{Interrupted, Walker};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -46,22 +46,6 @@ pub(crate) fn sampled_as<T>(label: usize, run: impl FnOnce() -> T) -> T {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Notes the frames of the thread that the sampling signal has interrupted. It is also told that thread's label.
-#[derive(Clone, Copy)]
-pub(crate) struct Walker(fn(&Interrupted<'_>, usize, &mut StackNotes));
-
-impl Walker {
-    /// # Safety
-    /// `walk` is sound to call in a signal handler, wherever that has interrupted its thread.
-    pub const unsafe fn new(walk: fn(&Interrupted<'_>, usize, &mut StackNotes)) -> Self {
-        Self(walk)
-    }
-
-    fn walk(self, interrupted: &Interrupted<'_>, label: usize, notes: &mut StackNotes) {
-        self.0(interrupted, label, notes);
-    }
 }
 
 /// The samples of any number of threads. Any thread can read them at any time.
