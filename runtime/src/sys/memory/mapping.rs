@@ -11,7 +11,15 @@ use std::fs::File;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard};
 use std::{io, mem, slice};
+
+/// Large ranges that have been released, and are asked for again first. QEMU before version 8 would never choose one a
+/// second time, and it keeps 40 MiB for every 4 GiB that it has seen. Nothing waits for the lock, so a fork does no harm.
+static RELEASED: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
+
+const MIN_REMEMBERED_BYTES: usize = 32 << 20;
+const MAX_REMEMBERED: usize = 256;
 
 /// A range of addresses, inaccessible at first, and released on drop. Its methods take offsets, and check them.
 #[derive(Debug)]
@@ -24,7 +32,12 @@ pub(crate) struct Mapping {
 
 impl Mapping {
     pub fn reserve(len: usize) -> io::Result<Self> {
-        Ok(Self { start: pages::reserve(0, len)?, len, claim: None })
+        let take = |mut released: MutexGuard<'_, Vec<Range<usize>>>| {
+            released.iter().rposition(|range| range.len() == len).map(|position| released.remove(position))
+        };
+        let wanted = RELEASED.try_lock().ok().and_then(take);
+        let again = wanted.and_then(|range| pages::reserve(range.start, len).ok());
+        Ok(Self { start: again.map_or_else(|| pages::reserve(0, len), Ok)?, len, claim: None })
     }
 
     /// Fails if anything is mapped there.
@@ -138,6 +151,14 @@ impl Drop for Mapping {
         if self.claim.is_none() {
             // SAFETY: this value mapped the whole range. A slice of it borrows the value, and so is gone.
             unsafe { pages::release(self.addresses()) };
+            if self.len >= MIN_REMEMBERED_BYTES
+                && let Ok(mut released) = RELEASED.try_lock()
+            {
+                if released.len() == MAX_REMEMBERED {
+                    released.remove(0);
+                }
+                released.push(self.addresses());
+            }
         }
     }
 }
