@@ -1,9 +1,7 @@
 //! The command's allocator.
 
-use rustix::process::{Resource, getrlimit};
+use crate::sys;
 use std::env;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 /// Compiling is mostly small allocations, and loading a large module mostly first touches of fresh memory. This
 /// allocator is quicker at both, the second through huge pages.
@@ -21,13 +19,10 @@ const ARENA_VARIABLE: &str = "MIMALLOC_ARENA_RESERVE";
 pub fn configure() {
     // Under such a limit, the arena is a large part of what the guest could have. It was taken before `main`, so only
     // the environment of a new process can make it smaller. If that cannot start, this one goes on.
-    if getrlimit(Resource::As).current.is_some_and(|limit| (ARENA_BYTES..8 * ARENA_BYTES).contains(&limit))
+    if sys::address_space_limit().is_some_and(|limit| (ARENA_BYTES..8 * ARENA_BYTES).contains(&limit))
         && env::var_os(ARENA_VARIABLE).is_none()
-        && let Ok(program) = env::current_exe()
     {
-        let mut arguments = env::args_os();
-        let name = arguments.next().unwrap_or_default();
-        _ = Command::new(program).arg0(name).args(arguments).env(ARENA_VARIABLE, "64MiB").exec();
+        sys::restart_with(ARENA_VARIABLE, "64MiB");
     }
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, RETURNED_KIB);
 }

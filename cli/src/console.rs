@@ -2,9 +2,7 @@
 //!
 //! Nothing cuts a blocked write short, so where there may be a deadline another thread writes, and is left behind.
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fd::AsFd;
-use rustix::io::Errno;
+use crate::sys::{Stream, is_full, write_all};
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -51,7 +49,7 @@ pub fn print_to_stderr(text: String) {
     _ = write(io::stderr(), text.into(), STREAM_PATIENCE);
 }
 
-pub fn write(stream: impl AsFd + Send + Sync + 'static, bytes: Vec<u8>, patience: Duration) -> io::Result<()> {
+pub fn write(stream: impl Stream + Send + Sync + 'static, bytes: Vec<u8>, patience: Duration) -> io::Result<()> {
     if matches!(*deadline(), Deadline::Never) {
         return write_all(&stream, &bytes);
     }
@@ -82,33 +80,12 @@ pub fn write(stream: impl AsFd + Send + Sync + 'static, bytes: Vec<u8>, patience
 }
 
 /// Ends each write at a line's end, so that another writer to the same pipe comes only between lines.
-pub fn write_lines(stream: impl AsFd, mut text: &[u8]) -> io::Result<()> {
+pub fn write_lines(stream: impl Stream, mut text: &[u8]) -> io::Result<()> {
     while !text.is_empty() {
         let piece = &text[..text.len().min(PIECE_BYTES)];
         let len = piece.iter().rposition(|&byte| byte == b'\n').map_or(piece.len(), |last| last + 1);
         write_all(&stream, &text[..len])?;
         text = &text[len..];
-    }
-    Ok(())
-}
-
-/// Whether a write would have to wait.
-pub fn is_full(stream: impl AsFd) -> bool {
-    rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)
-}
-
-/// Bypasses the locks of the standard streams, which a stalled thread may hold.
-fn write_all(stream: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match rustix::io::write(&stream, bytes) {
-            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-            Ok(count) => bytes = &bytes[count..],
-            // Another process may have made the stream non-blocking.
-            Err(Errno::AGAIN | Errno::INTR) => {
-                _ = rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], None)
-            }
-            Err(errno) => return Err(errno.into()),
-        }
     }
     Ok(())
 }

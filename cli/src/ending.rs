@@ -1,6 +1,6 @@
 //! How the process ends: the statistics and the profile are written once, by whichever thread ends it.
 
-use crate::{console, output, report, signals};
+use crate::{console, output, report, signals, sys};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -63,7 +63,7 @@ impl Watchdog {
         thread::Builder::new().name("wager-watchdog".into()).spawn(move || {
             let mut pause = deadline.saturating_duration_since(Instant::now()).saturating_add(GUEST_PATIENCE);
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                if console::is_full(io::stderr()) {
+                if sys::is_full(io::stderr()) {
                     exit(report::TRAPPED);
                 }
                 pause = console::STREAM_PATIENCE;

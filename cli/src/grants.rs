@@ -3,8 +3,8 @@
 use crate::groups::Settings;
 use crate::http::HttpGrants;
 use crate::network;
+use clap_lex::OsStrExt;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use wager::Result;
 use wager::wasi::{FsPerms, WasiCtxBuilder};
 
@@ -60,7 +60,7 @@ impl Grants {
             builder.inherit_env();
         }
         for variable in &self.variables {
-            if let Some((name, value)) = split_once(variable, "=") {
+            if let Some((name, value)) = variable.split_once("=") {
                 builder.env_os(name, value);
             } else if let Some(value) = std::env::var_os(variable) {
                 builder.env_os(variable, value);
@@ -76,16 +76,10 @@ impl Grants {
         let grants = [(&self.directories, FsPerms::ReadWrite), (&self.read_only_directories, FsPerms::ReadOnly)];
         for (directories, perms) in grants {
             for directory in directories {
-                let (host, guest) = split_once(directory, "::").unwrap_or((directory, directory));
+                let (host, guest) = directory.split_once("::").unwrap_or((directory, directory));
                 builder.preopened_dir_os(host, guest, perms)?;
             }
         }
         Ok(builder)
     }
-}
-
-pub fn split_once<'a>(word: &'a OsStr, separator: &str) -> Option<(&'a OsStr, &'a OsStr)> {
-    let bytes = word.as_bytes();
-    let start = bytes.windows(separator.len()).position(|window| window == separator.as_bytes())?;
-    Some((OsStr::from_bytes(&bytes[..start]), OsStr::from_bytes(&bytes[start + separator.len()..])))
 }

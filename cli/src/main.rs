@@ -22,6 +22,7 @@ mod serve;
 mod signals;
 mod source;
 mod suggest;
+mod sys;
 mod threads;
 mod wast;
 
@@ -75,7 +76,7 @@ fn main() {
 }
 
 fn run_command() {
-    signals::survive_file_size_limit();
+    sys::survive_file_size_limit();
     let Arguments { command, run } = Arguments::parse();
     let status = match command {
         None => {

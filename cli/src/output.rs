@@ -1,10 +1,9 @@
 //! Writes the files that options name: statistics, core dumps and profiles.
 
-use crate::console;
+use crate::{console, sys};
 use anyhow::{Context, ensure};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 use wager::Result;
@@ -20,10 +19,9 @@ fn replace(path: &Path, contents: Vec<u8>) -> Result<()> {
     // A guest may have put a link at the path, so the file is looked at before it is emptied.
     let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
     let metadata = file.metadata()?;
-    ensure!(!wager::is_cache_entry(metadata.mode()), "it is an entry of the cache");
+    ensure!(!sys::is_cache_entry(&metadata), "it is an entry of the cache");
     if !metadata.is_file() {
-        let is_stderr = rustix::fs::fstat(io::stderr())
-            .is_ok_and(|stderr| stderr.st_dev == metadata.dev() && stderr.st_ino == metadata.ino());
+        let is_stderr = sys::is_stderr(&metadata);
         return match console::write(file, contents, if is_stderr { console::STREAM_PATIENCE } else { PIPE_PATIENCE }) {
             // As for all else that goes there.
             Err(error) if is_stderr && error.kind() == io::ErrorKind::TimedOut => Ok(()),

@@ -5,12 +5,13 @@ mod wave;
 
 pub use component::name_flag;
 
-use crate::grants::{Grants, split_once};
+use crate::grants::Grants;
 use crate::limits::{Limiter, Limits};
 use crate::source::{Program, Trust};
 use crate::{console, ending, engine, invoke, output, profile, report, threads};
 use anyhow::{Context, anyhow, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap_lex::OsStrExt;
 use std::ffi::OsString;
 use std::io;
 use std::mem::ManuallyDrop;
@@ -62,7 +63,7 @@ pub struct Options {
 }
 
 fn preload(word: OsString) -> Result<(String, PathBuf)> {
-    let (name, path) = split_once(&word, "=").context("expected NAME=MODULE")?;
+    let (name, path) = word.split_once("=").context("expected NAME=MODULE")?;
     Ok((name.to_str().context("NAME is not UTF-8, as the names of imports are")?.to_owned(), path.into()))
 }
 

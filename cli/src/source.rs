@@ -1,9 +1,9 @@
 //! Loads the module or the component that a word of the command line names.
 
+use crate::sys;
 use anyhow::Context;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use wager::component::Component;
 use wager::{CodeBuilder, CodeHint, Engine, Module, Precompiled, Result};
@@ -59,7 +59,7 @@ impl Trust {
         let file = File::open(path).with_context(|| cannot_load(Some(path)))?;
         let mut start = [0; START_BYTES];
         let len = file.metadata().ok().filter(Metadata::is_file).map(|metadata| metadata.len());
-        let is_regular = len.is_some() && file.read_exact_at(&mut start, 0).is_ok();
+        let is_regular = len.is_some() && sys::peek(&file, &mut start).is_ok();
         // A pipe cannot be looked at first, and then read again. What text holds is known only once it is parsed.
         if !is_regular || start[0] != 0 && len < Some(MOST_BYTES) {
             return self.load_stream(engine, file, Some(path));

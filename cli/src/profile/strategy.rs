@@ -1,8 +1,8 @@
 //! The option `--profile`, as Wasmtime spells it.
 
 use anyhow::{anyhow, bail, ensure};
+use clap_lex::OsStrExt;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 use wager::Result;
@@ -19,24 +19,24 @@ pub enum Strategy {
 
 impl Strategy {
     pub fn parse(word: OsString) -> Result<Self> {
-        let parts: Vec<_> = word.as_bytes().split(|&byte| byte == b',').collect();
-        match parts[..] {
-            [b"guest"] => Ok(Self::Guest { path: DEFAULT_PATH.into(), interval: DEFAULT_INTERVAL }),
-            [b"guest", path] => Self::guest(path, DEFAULT_INTERVAL),
-            [b"guest", path, interval] => {
-                let interval = crate::groups::duration(Some(&String::from_utf8_lossy(interval)));
+        let parts: Vec<_> = word.split(",").collect();
+        match (parts.first().and_then(|name| name.to_str()), &parts[..]) {
+            (Some("guest"), [_]) => Ok(Self::Guest { path: DEFAULT_PATH.into(), interval: DEFAULT_INTERVAL }),
+            (Some("guest"), [_, path]) => Self::guest(path, DEFAULT_INTERVAL),
+            (Some("guest"), [_, path, interval]) => {
+                let interval = crate::groups::duration(Some(&interval.to_string_lossy()));
                 Self::guest(path, interval.map_err(|error| anyhow!("INTERVAL {error}"))?)
             }
-            [b"perfmap"] => Ok(Self::PerfMap),
-            [b"jitdump" | b"vtune" | b"pulley"] => {
+            (Some("perfmap"), [_]) => Ok(Self::PerfMap),
+            (Some("jitdump" | "vtune" | "pulley"), [_]) => {
                 bail!("Wager has no `{}` profiling; it has `guest`, and `perfmap` for perf", word.display())
             }
             _ => bail!("expected `guest[,PATH[,INTERVAL]]` or `perfmap`"),
         }
     }
 
-    fn guest(path: &[u8], interval: Duration) -> Result<Self> {
+    fn guest(path: &OsStr, interval: Duration) -> Result<Self> {
         ensure!(!path.is_empty(), "PATH is empty");
-        Ok(Self::Guest { path: OsStr::from_bytes(path).into(), interval })
+        Ok(Self::Guest { path: path.into(), interval })
     }
 }

@@ -4,6 +4,7 @@ use super::Options;
 use super::client::Client;
 use super::handler::Handler;
 use super::log::Logs;
+use crate::sys;
 use anyhow::Context;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -41,8 +42,7 @@ pub struct Listener {
 fn listen(address: SocketAddr) -> Result<TcpListener> {
     let open = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // So that a server can be restarted at once.
-        socket.set_reuseaddr(true)?;
+        socket.set_reuseaddr(sys::NEEDS_ADDRESS_REUSE)?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };

@@ -2,8 +2,8 @@
 //!
 //! A log takes only whole lines, each with its writer's prefix, so no text of a guest or a client can pass for another's.
 
+use crate::sys::Stream;
 use crate::{console, report};
-use rustix::fd::AsFd;
 use std::pin::pin;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -37,7 +37,7 @@ pub struct Log {
 }
 
 impl Log {
-    fn start(stream: impl AsFd + Send + 'static) -> io::Result<&'static Self> {
+    fn start(stream: impl Stream + Send + 'static) -> io::Result<&'static Self> {
         let log: &Self = Box::leak(Box::default());
         thread::Builder::new().name("wager-log".into()).spawn(move || log.write_to(stream))?;
         Ok(log)
@@ -47,7 +47,7 @@ impl Log {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write_to(&self, stream: impl AsFd) {
+    fn write_to(&self, stream: impl Stream) {
         loop {
             let mut queue = self.queue();
             queue.is_writing = false;

@@ -1,10 +1,8 @@
 //! The flags, enumerations and records of preview 1, as the guest encodes them.
 
 use super::failure::Outcome;
+use super::sys::Errno;
 use bitflags::{Flags, bitflags};
-use cap_std::fs::{Metadata, MetadataExt};
-use rustix::fs::Stat;
-use rustix::io::Errno;
 
 bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -141,74 +139,20 @@ impl FileType {
     }
 }
 
-impl From<rustix::fs::FileType> for FileType {
-    fn from(host: rustix::fs::FileType) -> Self {
-        use rustix::fs::FileType as Host;
-        match host {
-            Host::BlockDevice => Self::BlockDevice,
-            Host::CharacterDevice => Self::CharacterDevice,
-            Host::Directory => Self::Directory,
-            Host::RegularFile => Self::RegularFile,
-            Host::Socket => Self::StreamSocket,
-            Host::Symlink => Self::SymbolicLink,
-            Host::Fifo | Host::Unknown => Self::Unknown,
-        }
-    }
-}
-
-impl From<&Metadata> for FileType {
-    fn from(metadata: &Metadata) -> Self {
-        rustix::fs::FileType::from_raw_mode(metadata.mode() as rustix::fs::RawMode).into()
-    }
-}
-
-impl From<&Stat> for FileType {
-    fn from(stat: &Stat) -> Self {
-        rustix::fs::FileType::from_raw_mode(stat.st_mode).into()
-    }
-}
-
 #[derive(Default)]
 pub(super) struct FileStat {
     pub device: u64,
     pub inode: u64,
     pub file_type: FileType,
+    /// As `st_mode`, or zero where there is none.
+    pub mode: u32,
     pub links: u64,
     pub size: u64,
+    /// The space that it takes, in blocks of 512 bytes.
+    pub blocks: u64,
     pub accessed: u64,
     pub modified: u64,
     pub changed: u64,
-}
-
-impl From<&Stat> for FileStat {
-    fn from(stat: &Stat) -> Self {
-        // The fields' types vary with the host.
-        Self {
-            device: stat.st_dev as _,
-            inode: stat.st_ino as _,
-            file_type: stat.into(),
-            links: stat.st_nlink as _,
-            size: stat.st_size as _,
-            accessed: timestamp(stat.st_atime as _, stat.st_atime_nsec as _),
-            modified: timestamp(stat.st_mtime as _, stat.st_mtime_nsec as _),
-            changed: timestamp(stat.st_ctime as _, stat.st_ctime_nsec as _),
-        }
-    }
-}
-
-impl From<&Metadata> for FileStat {
-    fn from(metadata: &Metadata) -> Self {
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            file_type: metadata.into(),
-            links: metadata.nlink(),
-            size: metadata.size(),
-            accessed: timestamp(metadata.atime(), metadata.atime_nsec()),
-            modified: timestamp(metadata.mtime(), metadata.mtime_nsec()),
-            changed: timestamp(metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
 }
 
 /// A time in nanoseconds, clamped to the years 1970 to 2554 that the guest can hold.

@@ -1,7 +1,6 @@
 //! The clocks that a guest reads, which are the system's unless the host brings its own.
 
-use super::lock;
-use rustix::time::{ClockId, Timespec};
+use super::{lock, sys};
 use std::fmt;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -37,11 +36,11 @@ impl WallClock {
 
 impl HostWallClock for WallClock {
     fn resolution(&self) -> Duration {
-        duration(rustix::time::clock_getres(ClockId::Realtime))
+        sys::clocks::resolution(Clock::Wall)
     }
 
     fn now(&self) -> Duration {
-        duration(rustix::time::clock_gettime(ClockId::Realtime))
+        sys::clocks::now(Clock::Wall)
     }
 }
 
@@ -64,7 +63,7 @@ impl Default for MonotonicClock {
 
 impl HostMonotonicClock for MonotonicClock {
     fn resolution(&self) -> u64 {
-        nanoseconds(duration(rustix::time::clock_getres(ClockId::Monotonic)))
+        nanoseconds(sys::clocks::resolution(Clock::Monotonic))
     }
 
     fn now(&self) -> u64 {
@@ -102,28 +101,24 @@ pub(super) enum Clock {
 impl WasiClocksCtx {
     /// What the guest reads on `clock`, in nanoseconds.
     pub(super) fn now(&self, clock: Clock) -> u64 {
-        match self.processor_clock(clock) {
-            Some(id) => nanoseconds(duration(rustix::time::clock_gettime(id))),
-            None if clock == Clock::Wall => nanoseconds(self.with_wall(|clock| clock.now())),
-            None => self.with_monotonic(|clock| clock.now()),
+        match clock {
+            _ if self.is_processor_time(clock) => nanoseconds(sys::clocks::now(clock)),
+            Clock::Wall => nanoseconds(self.with_wall(|clock| clock.now())),
+            _ => self.with_monotonic(|clock| clock.now()),
         }
     }
 
     pub(super) fn resolution(&self, clock: Clock) -> u64 {
-        match self.processor_clock(clock) {
-            Some(id) => nanoseconds(duration(rustix::time::clock_getres(id))),
-            None if clock == Clock::Wall => nanoseconds(self.with_wall(|clock| clock.resolution())),
-            None => self.with_monotonic(|clock| clock.resolution()),
+        match clock {
+            _ if self.is_processor_time(clock) => nanoseconds(sys::clocks::resolution(clock)),
+            Clock::Wall => nanoseconds(self.with_wall(|clock| clock.resolution())),
+            _ => self.with_monotonic(|clock| clock.resolution()),
         }
     }
 
     /// A host that replaces the monotonic clock means to hide how time passes, which these would give away.
-    fn processor_clock(&self, clock: Clock) -> Option<ClockId> {
-        match clock {
-            Clock::ProcessTime if self.monotonic.is_none() => Some(ClockId::ProcessCPUTime),
-            Clock::ThreadTime if self.monotonic.is_none() => Some(ClockId::ThreadCPUTime),
-            _ => None,
-        }
+    fn is_processor_time(&self, clock: Clock) -> bool {
+        matches!(clock, Clock::ProcessTime | Clock::ThreadTime) && self.monotonic.is_none()
     }
 
     fn with_wall<T>(&self, read: impl FnOnce(&dyn HostWallClock) -> T) -> T {
@@ -145,11 +140,6 @@ impl fmt::Debug for WasiClocksCtx {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WasiClocksCtx").finish_non_exhaustive()
     }
-}
-
-/// A time before 1970 counts as zero.
-fn duration(time: Timespec) -> Duration {
-    time.try_into().unwrap_or_default()
 }
 
 fn nanoseconds(time: Duration) -> u64 {

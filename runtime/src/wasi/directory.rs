@@ -5,12 +5,13 @@ use super::failure::{Failure, Outcome};
 use super::filesystem::FsPerms;
 use super::forbidden;
 use super::links::Root;
-use super::waiter::Waiter;
-use cap_fs_ext::{DirExt, SystemTimeSpec};
-use cap_std::fs::{Dir, MetadataExt};
-use rustix::io::Errno;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use super::sys::Errno;
+use super::sys::directories::{self, Entries};
+use super::times::NewTime;
+use super::waiter::{Flush, Waiter};
+use cap_fs_ext::DirExt;
+use cap_std::fs::Dir;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -43,7 +44,7 @@ pub(super) enum LastLink {
 impl LastLink {
     /// For a path that is looked up. As in POSIX, a final slash asks for the target too.
     pub fn of(self, path: &Path) -> Self {
-        let path = path.as_os_str().as_bytes();
+        let path = path.as_os_str().as_encoded_bytes();
         if path.ends_with(b"/") || path.ends_with(b"/.") { Self::Target } else { self }
     }
 }
@@ -60,13 +61,22 @@ impl Directory {
         Self { handle: Arc::new(handle), perms, root, preopened_as: None, listing: Mutex::default() }
     }
 
-    /// A handle that can be listed and synced. `handle` may be good only for resolving paths.
-    pub fn reopen(&self) -> Outcome<cap_std::fs::File> {
-        Ok(self.handle.open(".")?)
+    pub fn own_stat(&self) -> Outcome<FileStat> {
+        Ok(FileStat::from(&self.handle.dir_metadata()?))
+    }
+
+    pub fn set_own_times(&self, times: [NewTime; 2]) -> Outcome {
+        self.perms.allow_change()?;
+        directories::set_times(&self.handle, times)
+    }
+
+    pub fn sync(&self, sync: Flush, waiter: &Waiter) -> Outcome {
+        waiter.sync(&directories::reopen(&self.handle)?, sync)
     }
 
     /// Does `action` at `path`, and again at the root if it turns out that an absolute link leads there.
     pub fn at<T>(&self, path: &Path, last: LastLink, action: impl Fn(Place<'_>) -> Outcome<T>) -> Outcome<T> {
+        directories::check_path(path)?;
         match (action(Place { directory: &self.handle, perms: self.perms, path }), &self.root) {
             (Err(Failure::Escape), Some(root)) => {
                 let perms = if self.perms == FsPerms::ReadOnly { self.perms } else { root.perms };
@@ -92,14 +102,13 @@ impl Directory {
         })
     }
 
-    pub fn set_times(&self, path: &Path, last: LastLink, times: impl Fn() -> [Option<SystemTimeSpec>; 2]) -> Outcome {
+    pub fn set_times(&self, path: &Path, last: LastLink, [accessed, modified]: [NewTime; 2]) -> Outcome {
         let last = last.of(path);
         self.at(path, last, |Place { directory, perms, path }| {
             perms.allow_change()?;
             // cap-std's own way to follow a link opens the file, which blocks on a named pipe.
             let path = if last == LastLink::Target { directory.canonicalize(path)? } else { path.to_owned() };
-            let [accessed, modified] = times();
-            Ok(directory.set_symlink_times(path, accessed, modified)?)
+            Ok(directory.set_symlink_times(path, accessed.for_path()?, modified.for_path()?)?)
         })
     }
 
@@ -109,19 +118,20 @@ impl Directory {
 
     pub fn remove_directory(&self, path: &Path) -> Outcome {
         // cap-std reads `name/` as `name/.`, which cannot be removed.
-        let bytes = path.as_os_str().as_bytes();
+        let bytes = path.as_os_str().as_encoded_bytes();
         let end = bytes.iter().rposition(|&byte| byte != b'/').map_or(bytes.len(), |last| last + 1);
-        self.change(OsStr::from_bytes(&bytes[..end]).as_ref(), |directory, path| Ok(directory.remove_dir(path)?))
+        let path = directories::path_from_bytes(bytes[..end].to_vec())?;
+        self.change(&path, |directory, path| Ok(directory.remove_dir(path)?))
     }
 
     pub fn remove_file(&self, path: &Path) -> Outcome {
-        self.change(path, |directory, path| Ok(directory.remove_file(path)?))
+        self.change(path, |directory, path| Ok(directory.remove_file_or_symlink(path)?))
     }
 
     pub fn rename(&self, path: &Path, to: &Self, new_path: &Path) -> Outcome {
         // A final slash on either name demands a directory, but cap-std heeds only the source's.
         let mut path = path.as_os_str().to_owned();
-        if new_path.as_os_str().as_bytes().ends_with(b"/") && !path.is_empty() {
+        if new_path.as_os_str().as_encoded_bytes().ends_with(b"/") && !path.is_empty() {
             path.push("/");
         }
         self.give_name(path.as_ref(), to, new_path, |from, path, to, new_path| from.rename(path, to, new_path))
@@ -142,7 +152,7 @@ impl Directory {
         self.change(path, |from, path| {
             // Losing a race here gains a guest nothing: the file keeps its mark under the new name.
             if let Ok(metadata) = from.symlink_metadata(path) {
-                forbidden::refuse_cache_entry(metadata.mode())?;
+                forbidden::refuse_cache_entry(&FileStat::from(&metadata))?;
             }
             to.change(new_path, |to, new_path| Ok(action(from, path, to, new_path)?))
         })
@@ -150,11 +160,11 @@ impl Directory {
 
     pub fn symlink(&self, target: &Path, path: &Path) -> Outcome {
         self.allow_target(target)?;
-        self.change(path, |directory, path| Ok(directory.symlink_contents(target, path)?))
+        self.change(path, |directory, path| directories::symlink(directory, target, path))
     }
 
     pub fn read_link(&self, path: &Path) -> Outcome<PathBuf> {
-        let target = self.at(path, LastLink::Itself.of(path), |at| Ok(at.directory.read_link_contents(at.path)?))?;
+        let target = self.at(path, LastLink::Itself.of(path), |at| directories::read_link(at.directory, at.path))?;
         self.allow_target(&target)?;
         Ok(target)
     }
@@ -165,32 +175,15 @@ impl Directory {
     }
 
     pub fn list(&self, waiter: &Waiter) -> Outcome<Vec<DirectoryEntry>> {
-        let handle = self.reopen()?;
+        let mut entries = Entries::open(&self.handle)?;
         // `..` cannot be reached through this descriptor, so it does not give its own inode away.
-        let inode = handle.metadata()?.ino();
+        let inode = self.own_stat()?.inode;
         let dot = |name: &str| DirectoryEntry { name: name.into(), inode, file_type: FileType::Directory };
         let mut listing = vec![dot("."), dot("..")];
-        for entry in self.entries(&mut rustix::fs::Dir::new(handle)?) {
+        for entry in entries.rest(&self.handle) {
             waiter.check()?;
             listing.push(entry?);
         }
         Ok(listing)
-    }
-
-    /// What is left in `reader`, which reads this directory, without `.` and `..`.
-    pub fn entries(&self, reader: &mut rustix::fs::Dir) -> impl Iterator<Item = Outcome<DirectoryEntry>> {
-        let describe = |entry: rustix::fs::DirEntry| {
-            let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            let file_type = match entry.file_type() {
-                _ if name == "." || name == ".." => return None,
-                // Some file systems keep no types in their directories.
-                rustix::fs::FileType::Unknown => {
-                    self.handle.symlink_metadata(name).map_or(FileType::Unknown, |metadata| (&metadata).into())
-                }
-                known => known.into(),
-            };
-            Some(DirectoryEntry { name: name.to_owned(), inode: entry.ino(), file_type })
-        };
-        reader.filter_map(move |entry| entry.map(describe).map_err(Failure::from).transpose())
     }
 }

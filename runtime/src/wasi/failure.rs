@@ -1,6 +1,6 @@
 //! The ways in which a WASI call does not succeed, and the number that the guest sees for each.
 
-use rustix::io::Errno;
+use super::sys::Errno;
 use std::io;
 
 /// The error with which a call into Wasm ends when the guest calls `proc_exit`. It holds the exit code.

@@ -1,7 +1,7 @@
 //! What a grant of a directory allows. All that is opened beneath the directory inherits it.
 
 use super::failure::Outcome;
-use rustix::io::Errno;
+use super::sys::Errno;
 
 /// What a guest may do beneath a directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,25 +2,19 @@
 //!
 //! The checks look at what a file is, not at its path, so no link or rename gets around them.
 
+use super::abi::FileStat;
 use super::failure::Outcome;
+use super::sys::{self, Errno};
 use crate::is_cache_entry;
-use rustix::fd::BorrowedFd;
-use rustix::fs::{FileType, Mode, Stat};
-use rustix::io::Errno;
+use std::fs::File;
 
 /// Refuses an entry of a cache, which holds machine code.
-pub(super) fn refuse_cache_entry(mode: u32) -> Outcome {
-    if is_cache_entry(mode) { Err(Errno::ACCESS.into()) } else { Ok(()) }
+pub(super) fn refuse_cache_entry(stat: &FileStat) -> Outcome {
+    if is_cache_entry(stat.mode) { Err(Errno::ACCESS.into()) } else { Ok(()) }
 }
 
 /// Checks a file that has just been opened, before anything is done to it.
-pub(super) fn check_opened(fd: BorrowedFd<'_>, stat: &Stat) -> Outcome {
-    refuse_cache_entry(stat.st_mode)?;
-    // What procfs keeps for the owner is a process's memory, its environment and the like.
-    let is_private = FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile
-        && !Mode::from_raw_mode(stat.st_mode).contains(Mode::ROTH);
-    if is_private && rustix::fs::fstatfs(fd)?.f_type == rustix::fs::PROC_SUPER_MAGIC {
-        return Err(Errno::ACCESS.into());
-    }
-    Ok(())
+pub(super) fn check_opened(file: &File, stat: &FileStat) -> Outcome {
+    refuse_cache_entry(stat)?;
+    if sys::files::exposes_a_process(file, stat)? { Err(Errno::ACCESS.into()) } else { Ok(()) }
 }

@@ -7,10 +7,9 @@
 use super::directory::{Directory, LastLink};
 use super::failure::{Failure, Outcome};
 use super::filesystem::FsPerms;
-use cap_std::fs::{Dir, MetadataExt};
-use rustix::io::Errno;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use super::sys::{Errno, directories};
+use cap_std::fs::Dir;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -26,12 +25,7 @@ pub(super) struct Root {
 
 impl Root {
     pub fn from_grant(directory: &Directory) -> Option<Self> {
-        if Path::new(directory.preopened_as.as_ref()?) != Path::new("/") {
-            return None;
-        }
-        let granted = directory.handle.dir_metadata().ok()?;
-        let host = rustix::fs::stat("/").ok()?;
-        (granted.dev() == host.st_dev && granted.ino() == host.st_ino)
+        (Path::new(directory.preopened_as.as_ref()?) == Path::new("/") && directories::is_root(&directory.handle))
             .then(|| Self { handle: directory.handle.clone(), perms: directory.perms })
     }
 
@@ -44,7 +38,7 @@ impl Root {
         let mut resolved = PathBuf::from(".");
         let mut depth = 0;
         let mut links = 0;
-        let mut pending: Vec<_> = names_backwards(path).collect();
+        let mut pending = names_backwards(path)?;
         while let Some(name) = pending.pop() {
             if name == ".." && depth == 0 {
                 // The root is its own parent. Any other directory is a boundary.
@@ -76,7 +70,7 @@ impl Root {
                 resolved = ".".into();
                 depth = 0;
             }
-            pending.extend(names_backwards(&target));
+            pending.extend(names_backwards(&target)?);
         }
         if self.is(base) { Ok(resolved) } else { Err(Failure::Escape) }
     }
@@ -87,6 +81,7 @@ impl Root {
 }
 
 /// Unlike [`Path::components`], this keeps a final slash or dot, which demand a directory.
-fn names_backwards(path: &Path) -> impl Iterator<Item = OsString> {
-    path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/').map(|name| OsStr::from_bytes(name).to_owned())
+fn names_backwards(path: &Path) -> Outcome<Vec<OsString>> {
+    let names = path.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'/');
+    names.map(|name| Ok(directories::path_from_bytes(name.to_vec())?.into())).collect()
 }

@@ -54,6 +54,8 @@ mod readiness;
 mod resource;
 pub mod sockets;
 mod stdio;
+mod sys;
+mod times;
 mod transfer;
 mod waiter;
 

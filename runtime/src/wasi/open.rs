@@ -1,17 +1,17 @@
 //! Opening a file or a directory beneath a directory, as `openat` does.
 
-use super::abi::{FdFlags, FileType, OpenFlags, Rights};
+use super::abi::{FdFlags, FileStat, FileType, OpenFlags, Rights};
 use super::directory::{Directory, LastLink, Place};
 use super::failure::Outcome;
 use super::file::{self, File};
 use super::forbidden;
 use super::resource::Resource;
+use super::sys::{self, Errno};
+use super::times::NewTime;
 use super::waiter::Waiter;
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use rustix::fd::{AsFd, OwnedFd};
-use rustix::fs::{OFlags, Stat, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
-use rustix::io::Errno;
+use cap_std::fs::{Dir, OpenOptions};
+use std::fs;
 use std::path::Path;
 
 #[derive(Clone, Copy)]
@@ -36,10 +36,10 @@ impl OpenRequest {
             }
             let (fd, stat) = self.open_checked(&place, waiter)?;
             let truncates = self.how.contains(OpenFlags::TRUNCATE);
-            match FileType::from(&stat) {
+            match stat.file_type {
                 FileType::Directory if truncates => return Err(Errno::ISDIR.into()),
                 FileType::Directory => {
-                    let directory = Directory::new(Dir::from(fd), place.perms, parent.root.clone());
+                    let directory = Directory::new(Dir::from_std_file(fd), place.perms, parent.root.clone());
                     return Ok(Resource::Directory(directory.into()));
                 }
                 _ if wants_directory => return Err(Errno::NOTDIR.into()),
@@ -54,29 +54,23 @@ impl OpenRequest {
                 }
                 _ => {}
             }
-            Ok(Resource::File(File::opened(fd, &stat, self.access, place.perms, self.flags).into()))
+            Ok(Resource::File(File::opened(fd, stat.file_type, self.access, place.perms, self.flags).into()))
         })
     }
 
-    fn is_exclusive(&self) -> bool {
+    pub fn is_exclusive(&self) -> bool {
         self.how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE)
     }
 
     /// Opens without truncating, since the file may turn out to be a forbidden one.
-    fn open_checked(&self, place: &Place<'_>, waiter: &Waiter) -> Outcome<(OwnedFd, Stat)> {
-        let options = self.options();
-        let fd = OwnedFd::from(waiter.block(|| Ok(place.directory.open_with(place.path, &options)?))?.into_std());
-        let stat = rustix::fs::fstat(&fd)?;
-        forbidden::check_opened(fd.as_fd(), &stat)?;
+    fn open_checked(&self, place: &Place<'_>, waiter: &Waiter) -> Outcome<(fs::File, FileStat)> {
+        let fd = waiter.block(|| sys::files::open(place, self, self.options()))?;
+        let stat = sys::files::stat(&fd)?;
+        forbidden::check_opened(&fd, &stat)?;
         Ok((fd, stat))
     }
 
     fn options(&self) -> OpenOptions {
-        // cap-std's own options for these would tie them to write access.
-        let mut custom = OFlags::NOCTTY;
-        custom.set(OFlags::CREATE, self.how.contains(OpenFlags::CREATE));
-        custom.set(OFlags::EXCL, self.is_exclusive());
-        custom.set(OFlags::APPEND, self.flags.contains(FdFlags::APPEND));
         let mut options = OpenOptions::new();
         options
             .read(self.access.contains(Rights::FD_READ))
@@ -86,18 +80,15 @@ impl OpenRequest {
             .dsync(self.flags.contains(FdFlags::DSYNC))
             .rsync(self.flags.contains(FdFlags::RSYNC))
             // A named pipe that is opened in vain must not wait for its other end.
-            .nonblock(self.flags.contains(FdFlags::NONBLOCK) || self.how.contains(OpenFlags::DIRECTORY))
-            .custom_flags(custom.bits() as i32);
+            .nonblock(self.flags.contains(FdFlags::NONBLOCK) || self.how.contains(OpenFlags::DIRECTORY));
         options
     }
 }
 
-fn truncate(fd: &OwnedFd, stat: &Stat, waiter: &Waiter) -> Outcome {
+fn truncate(fd: &fs::File, stat: &FileStat, waiter: &Waiter) -> Outcome {
     // An empty file, as a new one is, only needs its time set. Truncating it would make ext4 flush it on closing.
-    let time = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
-    let modified_now = Timestamps { last_access: time(UTIME_OMIT), last_modification: time(UTIME_NOW) };
-    if stat.st_size == 0 && rustix::fs::futimens(fd, &modified_now).is_ok() {
+    if stat.size == 0 && sys::files::set_times(fd, [NewTime::Unchanged, NewTime::Now]).is_ok() {
         return Ok(());
     }
-    file::resize(fd.as_fd(), 0, waiter)
+    file::resize(fd, 0, waiter)
 }

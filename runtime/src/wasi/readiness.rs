@@ -5,11 +5,11 @@ use super::failure::Outcome;
 use super::file::File;
 use super::resource::Resource;
 use super::stdio::{Input, Output};
+use super::sys::{self, Errno, FdKey, HasFd, PollFd};
 use super::waiter::Waiter;
 use rustc_hash::FxHashMap;
-use rustix::event::{PollFd, PollFlags};
-use rustix::fd::{AsFd, AsRawFd, RawFd};
-use rustix::io::Errno;
+use rustix::event::PollFlags;
+use std::io::SeekFrom;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,7 +65,7 @@ pub(super) struct PollSet {
     pub interests: Vec<Interest>,
     /// Each descriptor once: the system refuses a list that is longer than the limit on open files.
     pub files: Vec<(Arc<File>, PollFlags)>,
-    indices: FxHashMap<RawFd, usize>,
+    indices: FxHashMap<FdKey, usize>,
 }
 
 impl PollSet {
@@ -100,10 +100,10 @@ impl PollSet {
     fn interest_in(&mut self, file: Arc<File>, direction: Direction) -> Outcome<Interest> {
         file.require(direction.right())?;
         if direction == Direction::Read && file.file_type == FileType::RegularFile {
-            let left = file.stat()?.size.saturating_sub(rustix::fs::tell(&file)?);
+            let left = file.stat()?.size.saturating_sub(file.handle.seek(SeekFrom::Current(0))?);
             return Ok(Interest::Ready(Readiness::remaining(left)));
         }
-        let index = *self.indices.entry(file.as_fd().as_raw_fd()).or_insert_with(|| {
+        let index = *self.indices.entry(sys::key(file.fd())).or_insert_with(|| {
             self.files.push((file, PollFlags::empty()));
             self.files.len() - 1
         });
@@ -122,12 +122,15 @@ impl PollSet {
 
     /// Blocks on the files alone.
     pub fn poll(&self, limit: Duration, waiter: &Waiter) -> Outcome<Vec<Option<Readiness>>> {
-        let mut fds: Vec<_> = self.files.iter().map(|(file, events)| PollFd::new(file, *events)).collect();
+        let mut fds: Vec<_> =
+            self.files.iter().map(|(file, events)| PollFd::from_borrowed_fd(file.fd(), *events)).collect();
         let is_ready = self.interests.iter().any(|interest| matches!(interest, Interest::Ready(_)));
         waiter.poll(&mut fds, if is_ready { Duration::ZERO } else { limit })?;
         let readiness = |interest: &Interest| match *interest {
             Interest::Ready(readiness) => Some(readiness),
-            Interest::Polled(index, direction) => polled_readiness(&fds[index], direction),
+            Interest::Polled(index, direction) => {
+                polled_readiness(&self.files[index].0, fds[index].revents(), direction)
+            }
             #[cfg(feature = "wasi-async")]
             Interest::Awaited(_) => None,
         };
@@ -135,12 +138,12 @@ impl PollSet {
     }
 }
 
-fn polled_readiness(fd: &PollFd<'_>, direction: Direction) -> Option<Readiness> {
-    let hung_up = fd.revents().intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL);
-    (hung_up || fd.revents().contains(direction.events())).then(|| {
+fn polled_readiness(file: &File, occurred: PollFlags, direction: Direction) -> Option<Readiness> {
+    let hung_up = occurred.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL);
+    (hung_up || occurred.contains(direction.events())).then(|| {
         let bytes = match direction {
             // Not every device can tell.
-            Direction::Read => rustix::io::ioctl_fionread(fd).unwrap_or(Readiness::SOME.bytes),
+            Direction::Read => file.handle.unread().unwrap_or(Readiness::SOME.bytes),
             Direction::Write => Readiness::SOME.bytes,
         };
         Readiness { bytes, hung_up }

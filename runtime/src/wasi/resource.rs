@@ -4,7 +4,7 @@ use super::abi::FileType;
 use super::directory::Directory;
 use super::file::File;
 use super::stdio::{Input, Output};
-use rustix::io::Errno;
+use super::sys::Errno;
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]

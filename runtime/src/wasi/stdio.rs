@@ -4,11 +4,10 @@ use super::abi::Rights;
 #[cfg(feature = "wasi-async")]
 use super::background::{HostInput, HostOutput};
 use super::failure::{Failure, Outcome};
-use super::file::{File, SharedFd};
+use super::file::File;
 use super::memory_streams::{InputBytes, OutputBytes};
 use super::resource::Resource;
-use rustix::fd::BorrowedFd;
-use rustix::io::Errno;
+use super::sys::{Errno, Handle};
 use std::sync::Arc;
 
 /// A stream that can only be read, from start to end.
@@ -40,7 +39,7 @@ pub(super) enum Stream<T> {
     /// A file of the host's, in which the guest may neither seek nor truncate.
     File(Arc<std::fs::File>),
     /// A standard stream of this process.
-    Inherited(BorrowedFd<'static>),
+    Inherited(Handle),
 }
 
 impl<T: Default> Default for Stream<T> {
@@ -81,8 +80,8 @@ impl<T> Stream<T> {
     fn into_resource(self, own: fn(T) -> Resource, of_file: fn(Arc<File>) -> T, granted: Rights) -> Outcome<Resource> {
         Ok(match self {
             Self::Own(stream) => own(stream),
-            Self::File(file) => own(of_file(File::shared(SharedFd::File(file), granted)?.into())),
-            Self::Inherited(fd) => Resource::File(File::shared(SharedFd::Standard(fd), granted)?.into()),
+            Self::File(file) => own(of_file(File::shared(Handle::shared(file), granted)?.into())),
+            Self::Inherited(handle) => Resource::File(File::shared(handle, granted)?.into()),
         })
     }
 }

@@ -11,10 +11,10 @@ use super::file::File;
 use super::memory_streams::{InputBytes, OutputBytes};
 use super::resource::Resource;
 use super::stdio::{Input, Output};
+use super::sys::Errno;
 use super::waiter::Waiter;
 use rustix::event::PollFlags;
-use rustix::io::Errno;
-use rustix::net::{RecvAncillaryBuffer, RecvFlags, ReturnFlags};
+use rustix::net::RecvFlags;
 use std::io::{IoSlice, IoSliceMut};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -99,10 +99,10 @@ impl DirectReader {
             Self::File(file) => file.read(buffers, waiter),
             Self::FileAt(file, offset) => file.read_at(buffers, offset.saturating_add(done), waiter),
             Self::Socket(socket, flags, is_truncated) => {
-                let receive = || rustix::net::recvmsg(socket, buffers, &mut RecvAncillaryBuffer::default(), *flags);
-                let message = socket.transfer(PollFlags::IN, waiter, receive)?;
-                is_truncated.store(message.flags.contains(ReturnFlags::TRUNC), Relaxed);
-                Ok(message.bytes)
+                let receive = || socket.handle.receive(buffers, *flags);
+                let (count, is_cut) = socket.transfer(PollFlags::IN, waiter, receive)?;
+                is_truncated.store(is_cut, Relaxed);
+                Ok(count)
             }
         }
     }

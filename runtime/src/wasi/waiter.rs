@@ -8,21 +8,21 @@
 
 use super::failure::{Failure, Outcome};
 use super::file::File;
+use super::sys::{self, Errno, Fd, HasFd, LONGEST_POLL, PollFd, retry_on_intr};
 use crate::Interruption;
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fd::{AsFd, BorrowedFd};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::event::PollFlags;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 /// The bytes that are moved between two looks at the deadline. They take a few milliseconds.
 pub(super) const PIECE_BYTES: usize = 4 << 20;
 
-/// Some hosts refuse a `poll` of more than 24 days.
-const LONGEST_POLL: Duration = Duration::from_secs(24 * 60 * 60);
-
 /// How late a guest that waits for another thread may notice an interrupt.
 const BETWEEN_CHECKS: Duration = Duration::from_millis(5);
+
+/// `File::sync_all` or `File::sync_data`.
+pub(super) type Flush = fn(&fs::File) -> io::Result<()>;
 
 #[derive(Clone)]
 pub(super) struct Waiter {
@@ -92,9 +92,9 @@ impl Waiter {
     pub async fn until_ready(&self, file: &File, events: PollFlags) -> Outcome {
         #[cfg(feature = "wasi-async")]
         if self.is_async() {
-            return self.watch(file.as_fd(), events).await;
+            return self.watch(file.fd(), events).await;
         }
-        self.wait_for(file.as_fd(), events, Duration::MAX).map(drop)
+        self.wait_for(file.fd(), events, Duration::MAX).map(drop)
     }
 
     /// Lets other threads run, or other tasks.
@@ -131,13 +131,13 @@ impl Waiter {
     /// Waits until one of `fds` is ready or `limit` has passed, and tells whether one is ready.
     pub fn poll(&self, fds: &mut [PollFd<'_>], limit: Duration) -> Outcome<bool> {
         if limit.is_zero() {
-            return Ok(retry_on_intr(|| rustix::event::poll(fds, Some(&Timespec::default())))? > 0);
+            return Ok(retry_on_intr(|| sys::poll(fds, limit))? > 0);
         }
         let began = Instant::now();
         loop {
             let ready = self.block(|| {
                 let left = limit.saturating_sub(began.elapsed()).min(LONGEST_POLL);
-                Ok(rustix::event::poll(fds, Some(&Timespec::try_from(left).map_err(|_| Errno::OVERFLOW)?))?)
+                Ok(sys::poll(fds, left)?)
             })?;
             if ready > 0 || began.elapsed() >= limit {
                 return Ok(ready > 0);
@@ -145,25 +145,28 @@ impl Waiter {
         }
     }
 
-    pub fn wait_for(&self, fd: BorrowedFd<'_>, events: PollFlags, limit: Duration) -> Outcome<bool> {
+    pub fn wait_for(&self, fd: Fd<'_>, events: PollFlags, limit: Duration) -> Outcome<bool> {
         self.poll(&mut [PollFd::from_borrowed_fd(fd, events)], limit)
     }
 
     /// Flushes a file with `sync`, which can be neither woken nor divided. An interrupted guest leaves it to finish.
-    pub fn sync(&self, fd: BorrowedFd<'_>, sync: fn(BorrowedFd<'_>) -> rustix::io::Result<()>) -> Outcome {
+    pub fn sync(&self, file: &fs::File, sync: Flush) -> Outcome {
+        if !sys::files::can_sync(file) {
+            return Ok(());
+        }
         let (sender, receiver) = mpsc::channel();
         let start = || {
-            let copy = fd.try_clone_to_owned()?;
-            std::thread::Builder::new().spawn(move || sender.send(sync(copy.as_fd())))
+            let copy = file.try_clone()?;
+            std::thread::Builder::new().spawn(move || sender.send(sync(&copy)))
         };
         // A process that has no descriptor or thread to spare can still sync.
         if !self.is_interruptible() || self.is_worker() || start().is_err() {
-            return Ok(sync(fd)?);
+            return Ok(sync(file)?);
         }
         loop {
             match receiver.recv_timeout(BETWEEN_CHECKS) {
                 Err(RecvTimeoutError::Timeout) => self.check()?,
-                result => return Ok(result.unwrap_or(Err(Errno::IO))?),
+                result => return Ok(result.unwrap_or(Err(Errno::IO.into()))?),
             }
         }
     }

@@ -6,8 +6,8 @@ use crate::wasi::cli::{StdinStream, StdoutStream};
 use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::lock;
 use crate::wasi::p2::{DynInputStream, DynOutputStream, StreamError};
+use crate::wasi::sys::Errno;
 use bytes::Bytes;
-use rustix::io::Errno;
 use std::{fmt, io};
 use tokio::sync::Mutex;
 

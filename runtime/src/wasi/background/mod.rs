@@ -15,10 +15,10 @@ pub(super) use runtime::{Task, in_runtime, sleep};
 pub(super) use watch::Watch;
 
 use super::failure::{Failure, Outcome};
+use super::sys::Fd;
 use super::waiter::{Mode, Waiter};
 use crate::Interruption;
 use rustix::event::PollFlags;
-use rustix::fd::BorrowedFd;
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
@@ -55,7 +55,7 @@ impl Waiter {
     }
 
     /// Waits until one of `events` may have occurred.
-    pub async fn watch(&self, fd: BorrowedFd<'_>, events: PollFlags) -> Outcome {
+    pub async fn watch(&self, fd: Fd<'_>, events: PollFlags) -> Outcome {
         let watch = Watch::new(&[(fd, events)])?;
         self.wait(async { Ok(poll_fn(|context| watch.poll(context)).await?) }).await
     }

@@ -4,8 +4,8 @@ use super::runtime;
 use super::watch::Watch;
 use crate::wasi::failure::Outcome;
 use crate::wasi::readiness::{Interest, PollSet, Readiness};
+use crate::wasi::sys::HasFd;
 use crate::wasi::waiter::Waiter;
-use rustix::fd::AsFd;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -65,7 +65,7 @@ impl Alarms {
             Some(watch) => watch,
             None if set.files.is_empty() => return Poll::Pending,
             None => {
-                let fds: Vec<_> = set.files.iter().map(|(file, events)| (file.as_fd(), *events)).collect();
+                let fds: Vec<_> = set.files.iter().map(|(file, events)| (file.fd(), *events)).collect();
                 self.watch.insert(Watch::new(&fds)?)
             }
         };

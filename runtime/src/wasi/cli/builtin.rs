@@ -4,14 +4,12 @@
 use super::fd_stream::FdStream;
 use super::known::{KnownInput, KnownOutput};
 use super::{IsTerminal, StdinStream, StdoutStream};
-#[cfg(feature = "wasi-async")]
-use crate::wasi::file::SharedFd;
 use crate::wasi::memory_streams::{MemoryInput, MemoryOutput, OutputBytes};
 use crate::wasi::p2::pipe::{ClosedInputStream, ClosedOutputStream, SinkOutputStream};
 #[cfg(feature = "wasi-async")]
 use crate::wasi::p2::{InputStream, OutputStream};
 use crate::wasi::stdio::{Input, Output, Stream};
-use rustix::stdio;
+use crate::wasi::sys::Handle;
 use std::fs::File;
 use std::sync::Arc;
 #[cfg(feature = "wasi-async")]
@@ -69,10 +67,10 @@ macro_rules! streams {
 
 streams! {
     StdinStream, known_input -> KnownInput, AsyncRead, InputStream;
-    for std::io::Stdin: |_| Stream::Inherited(stdio::stdin()), FdStream::standard(stdio::stdin());
+    for std::io::Stdin: |_| Stream::Inherited(Handle::stdin()), FdStream::new(Handle::stdin());
     #[cfg(feature = "wasi-async")]
-    for tokio::io::Stdin: |_| Stream::Inherited(stdio::stdin()), FdStream::standard(stdio::stdin());
-    for InputFile: |this| Stream::File(this.0.clone()), FdStream::new(SharedFd::File(this.0.clone()));
+    for tokio::io::Stdin: |_| Stream::Inherited(Handle::stdin()), FdStream::new(Handle::stdin());
+    for InputFile: |this| Stream::File(this.0.clone()), FdStream::new(Handle::shared(this.0.clone()));
     <B> for MemoryInput<B>: |this| Stream::Own(Input::Memory(this.0.clone())), this.clone(), this.clone();
     for ClosedInputStream: |_| Stream::Own(Input::Empty), tokio::io::empty(), ClosedInputStream;
     for std::io::Empty: |_| Stream::Own(Input::Empty), tokio::io::empty(), ClosedInputStream;
@@ -82,13 +80,13 @@ streams! {
 
 streams! {
     StdoutStream, known_output -> KnownOutput, AsyncWrite, OutputStream;
-    for std::io::Stdout: |_| Stream::Inherited(stdio::stdout()), FdStream::standard(stdio::stdout());
-    for std::io::Stderr: |_| Stream::Inherited(stdio::stderr()), FdStream::standard(stdio::stderr());
+    for std::io::Stdout: |_| Stream::Inherited(Handle::stdout()), FdStream::new(Handle::stdout());
+    for std::io::Stderr: |_| Stream::Inherited(Handle::stderr()), FdStream::new(Handle::stderr());
     #[cfg(feature = "wasi-async")]
-    for tokio::io::Stdout: |_| Stream::Inherited(stdio::stdout()), FdStream::standard(stdio::stdout());
+    for tokio::io::Stdout: |_| Stream::Inherited(Handle::stdout()), FdStream::new(Handle::stdout());
     #[cfg(feature = "wasi-async")]
-    for tokio::io::Stderr: |_| Stream::Inherited(stdio::stderr()), FdStream::standard(stdio::stderr());
-    for OutputFile: |this| Stream::File(this.0.clone()), FdStream::new(SharedFd::File(this.0.clone()));
+    for tokio::io::Stderr: |_| Stream::Inherited(Handle::stderr()), FdStream::new(Handle::stderr());
+    for OutputFile: |this| Stream::File(this.0.clone()), FdStream::new(Handle::shared(this.0.clone()));
     <B> for MemoryOutput<B>: |this| Stream::Own(Output::Memory(this.0.clone())), this.clone(), this.clone();
     for ClosedOutputStream: |_| Stream::Own(Output::Memory(OutputBytes::new(0))),
         crate::wasi::MemoryOutputPipe::new(0), ClosedOutputStream;
@@ -113,15 +111,15 @@ macro_rules! terminals {
 }
 
 terminals! {
-    for std::io::Stdin: |_| stdio::stdin();
-    for std::io::Stdout: |_| stdio::stdout();
-    for std::io::Stderr: |_| stdio::stderr();
+    for std::io::Stdin: |_| std::io::stdin();
+    for std::io::Stdout: |_| std::io::stdout();
+    for std::io::Stderr: |_| std::io::stderr();
     #[cfg(feature = "wasi-async")]
-    for tokio::io::Stdin: |_| stdio::stdin();
+    for tokio::io::Stdin: |_| std::io::stdin();
     #[cfg(feature = "wasi-async")]
-    for tokio::io::Stdout: |_| stdio::stdout();
+    for tokio::io::Stdout: |_| std::io::stdout();
     #[cfg(feature = "wasi-async")]
-    for tokio::io::Stderr: |_| stdio::stderr();
+    for tokio::io::Stderr: |_| std::io::stderr();
     for InputFile: |this| *this.0;
     for OutputFile: |this| *this.0;
     <B> for MemoryInput<B>;

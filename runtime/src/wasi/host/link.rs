@@ -5,6 +5,7 @@
 
 use crate::component::{ComponentNamedList, Lift, LinkerInstance, Lower, Resource, ResourceTable, ResourceType};
 use crate::wasi::failure::Failure;
+use crate::wasi::sys::Errno;
 use crate::wasi::waiter::{Mode, Waiter};
 use crate::wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 use crate::{Error, Result, StoreContextMut, Trap};
@@ -52,10 +53,10 @@ impl Reach for Call<'_> {
 
 impl Failure {
     /// What the guest is told, or the error that ends it.
-    pub(in crate::wasi) fn into_errno(self) -> Result<rustix::io::Errno> {
+    pub(in crate::wasi) fn into_errno(self) -> Result<Errno> {
         match self {
             Self::Errno(errno) => Ok(errno),
-            Self::NotCapable | Self::Escape => Ok(rustix::io::Errno::PERM),
+            Self::NotCapable | Self::Escape => Ok(Errno::PERM),
             Self::Interrupted => Err(Trap::Interrupt.into()),
             Self::Fatal(error) => Err(error),
         }

@@ -3,7 +3,7 @@
 use super::Call;
 use crate::wasi::clocks::Clock;
 use crate::wasi::failure::Outcome;
-use rustix::io::Errno;
+use crate::wasi::sys::Errno;
 
 pub(super) fn decode(clock: u32) -> Outcome<Clock> {
     match clock {

@@ -5,10 +5,9 @@ use super::table::Descriptor;
 use crate::wasi::abi::{self, FdFlags, Rights};
 use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::resource::Resource;
+use crate::wasi::sys::Errno;
 use crate::wasi::waiter::Waiter;
-use rustix::io::Errno;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 
 impl Call<'_> {
     pub(super) async fn fd_close(&mut self, fd: u32) -> Outcome {
@@ -68,7 +67,7 @@ impl Call<'_> {
         if name.len() > capacity as usize {
             return Err(Errno::NAMETOOLONG.into());
         }
-        self.memory.write_bytes(buffer, name.as_bytes())
+        self.memory.write_bytes(buffer, name.as_encoded_bytes())
     }
 }
 

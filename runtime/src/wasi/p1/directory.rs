@@ -5,8 +5,7 @@ use crate::wasi::abi::Rights;
 use crate::wasi::directory::LastLink;
 use crate::wasi::failure::Outcome;
 use crate::wasi::lock;
-use rustix::io::Errno;
-use std::os::unix::ffi::OsStrExt;
+use crate::wasi::sys::Errno;
 
 impl Call<'_> {
     /// A cookie is an index into the listing. A full buffer, even with its last entry cut, means that there is more.
@@ -32,7 +31,7 @@ impl Call<'_> {
             }
             let length_and_type = entry.name.len() as u64 | (entry.file_type as u64) << 32;
             page.extend([index as u64 + 1, entry.inode, length_and_type].map(u64::to_le_bytes).as_flattened());
-            page.extend(entry.name.as_bytes());
+            page.extend(entry.name.as_encoded_bytes());
         }
         page.truncate(capacity as usize);
         self.memory.write_bytes(buffer, &page)?;
@@ -122,7 +121,7 @@ impl Call<'_> {
         let directory = self.wasi.descriptors.directory(fd, Rights::PATH_READLINK)?;
         let path = self.memory.read_path(path, length)?;
         let target = self.waiter.run(move |_| directory.read_link(&path)).await?;
-        let target = target.as_os_str().as_bytes();
+        let target = target.as_os_str().as_encoded_bytes();
         let fits = target.len().min(capacity as usize);
         self.memory.write_bytes(buffer, &target[..fits])?;
         self.memory.write_size(result, fits)

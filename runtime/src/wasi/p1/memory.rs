@@ -4,15 +4,13 @@
 
 use super::buffers::{Buffers, List, Pieces};
 use crate::wasi::failure::{Failure, Outcome};
+use crate::wasi::sys::{Errno, directories};
 use crate::wasi::transfer::{Reader, Writer};
 use crate::wasi::waiter::Waiter;
 use crate::{Error, SharedMemory, Trap};
 use anyhow::anyhow;
-use rustix::io::Errno;
-use std::ffi::OsString;
 use std::io::IoSlice;
 use std::ops::Range;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 /// The most buffers that Linux and macOS take in one system call.
@@ -79,7 +77,6 @@ impl GuestMemory<'_> {
         Ok(words.map(u64::from_le_bytes))
     }
 
-    /// As for a native program, a path is any bytes.
     pub fn read_path(&self, address: u32, length: u32) -> Outcome<PathBuf> {
         let range = self.range(address, length.into(), 1)?;
         if length > LONGEST_PATH {
@@ -87,7 +84,7 @@ impl GuestMemory<'_> {
         }
         let mut path = vec![0; range.len()];
         self.load(range.start, &mut path)?;
-        Ok(OsString::from_vec(path).into())
+        directories::path_from_bytes(path)
     }
 
     pub fn write_aligned(&mut self, address: u32, alignment: u32, bytes: &[u8]) -> Outcome {

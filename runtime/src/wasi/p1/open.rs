@@ -6,7 +6,7 @@ use crate::wasi::abi::{self, OpenFlags, Rights};
 use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::open::OpenRequest;
 use crate::wasi::resource::Resource;
-use rustix::io::Errno;
+use crate::wasi::sys::Errno;
 
 impl Call<'_> {
     #[expect(clippy::too_many_arguments, reason = "the signature is WASI's")]

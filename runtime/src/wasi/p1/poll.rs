@@ -6,8 +6,8 @@ use crate::wasi::abi::{self, ClockFlags, Rights};
 use crate::wasi::clocks::Clock;
 use crate::wasi::failure::Outcome;
 use crate::wasi::readiness::{Direction, PollSet, Readiness};
+use crate::wasi::sys::Errno;
 use rustc_hash::FxHashMap;
-use rustix::io::Errno;
 use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 

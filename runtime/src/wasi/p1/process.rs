@@ -3,9 +3,8 @@
 use super::Call;
 use super::memory::{GuestMemory, offset};
 use crate::wasi::failure::{Failure, Outcome};
-use rustix::io::Errno;
+use crate::wasi::sys::Errno;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 
 /// Random bytes that are made between two looks at the deadline.
 const RANDOM_PIECE: usize = 4096;
@@ -71,7 +70,7 @@ fn write_strings(memory: &mut GuestMemory<'_>, strings: &[OsString], pointers: u
     let mut done = 0;
     for (index, string) in strings.iter().enumerate() {
         memory.write_u32s(offset(pointers, index, 4), [offset(text, done, 1)])?;
-        memory.write_bytes(offset(text, done, 1), string.as_bytes())?;
+        memory.write_bytes(offset(text, done, 1), string.as_encoded_bytes())?;
         memory.write_bytes(offset(text, done + string.len(), 1), &[0])?;
         done += string.len() + 1;
     }

@@ -6,9 +6,9 @@ use crate::wasi::abi::{self, Directions, ReceiveFlags, Rights};
 use crate::wasi::failure::Outcome;
 use crate::wasi::file::File;
 use crate::wasi::resource::Resource;
+use crate::wasi::sys::Errno;
 use crate::wasi::transfer::{DirectReader, Reader};
 use crate::wasi::waiter::PIECE_BYTES;
-use rustix::io::Errno;
 use rustix::net::{RecvFlags, Shutdown};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -66,7 +66,7 @@ impl Call<'_> {
             both if both.is_all() => (Shutdown::Both, Rights::FD_READ | Rights::FD_WRITE),
             _ => return Err(Errno::INVAL.into()),
         };
-        Ok(rustix::net::shutdown(socket.require(access)?, how)?)
+        Ok(socket.require(access)?.handle.shut_down(how)?)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::file::File;
 use crate::wasi::lock;
 use crate::wasi::resource::Resource;
-use rustix::io::Errno;
+use crate::wasi::sys::Errno;
 use std::sync::{Arc, Mutex};
 
 /// A set of rights for a descriptor, and one for the descriptors that are opened through it.

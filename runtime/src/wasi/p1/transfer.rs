@@ -5,11 +5,11 @@ use crate::wasi::abi::Rights;
 use crate::wasi::failure::Outcome;
 use crate::wasi::file::File;
 use crate::wasi::resource::Resource;
+use crate::wasi::sys::Errno;
 use crate::wasi::transfer::{DirectReader, DirectWriter, Reader, Writer};
-use crate::wasi::waiter::Waiter;
-use rustix::fd::{AsFd, BorrowedFd};
-use rustix::fs::SeekFrom;
-use rustix::io::Errno;
+use crate::wasi::waiter::{Flush, Waiter};
+use std::fs;
+use std::io::SeekFrom;
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
@@ -62,7 +62,7 @@ impl Call<'_> {
             Whence::End => SeekFrom::End(offset),
         };
         let file = seekable(self.wasi.descriptors.resource(fd, Rights::FD_SEEK)?)?;
-        self.memory.write_words(result, [rustix::fs::seek(file, target)?])
+        self.memory.write_words(result, [file.handle.seek(target)?])
     }
 
     pub(super) async fn fd_tell(&mut self, fd: u32, result: u32) -> Outcome {
@@ -70,22 +70,22 @@ impl Call<'_> {
         let descriptors = &self.wasi.descriptors;
         let resource =
             descriptors.resource(fd, Rights::FD_TELL).or_else(|_| descriptors.resource(fd, Rights::FD_SEEK))?;
-        self.memory.write_words(result, [rustix::fs::tell(seekable(resource)?)?])
+        self.memory.write_words(result, [seekable(resource)?.handle.seek(SeekFrom::Current(0))?])
     }
 
     pub(super) async fn fd_sync(&mut self, fd: u32) -> Outcome {
-        self.sync(fd, Rights::FD_SYNC, |fd| rustix::fs::fsync(fd)).await
+        self.sync(fd, Rights::FD_SYNC, fs::File::sync_all).await
     }
 
     pub(super) async fn fd_datasync(&mut self, fd: u32) -> Outcome {
-        self.sync(fd, Rights::FD_DATASYNC, |fd| rustix::fs::fdatasync(fd)).await
+        self.sync(fd, Rights::FD_DATASYNC, fs::File::sync_data).await
     }
 
-    async fn sync(&self, fd: u32, needs: Rights, sync: fn(BorrowedFd<'_>) -> rustix::io::Result<()>) -> Outcome {
+    async fn sync(&self, fd: u32, needs: Rights, sync: Flush) -> Outcome {
         let resource = self.wasi.descriptors.resource(fd, needs)?;
         let job = move |waiter: &Waiter| match resource {
-            Resource::File(file) => waiter.sync(file.as_fd(), sync),
-            Resource::Directory(directory) => waiter.sync(directory.reopen()?.as_fd(), sync),
+            Resource::File(file) => waiter.sync(&file.handle.file(), sync),
+            Resource::Directory(directory) => directory.sync(sync, waiter),
             _ => Err(Errno::BADF.into()),
         };
         self.waiter.run(job).await

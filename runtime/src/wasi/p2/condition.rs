@@ -5,10 +5,10 @@
 
 use crate::wasi::background::{Watch, sleep};
 use crate::wasi::failure::Outcome;
+use crate::wasi::sys::{self, FdKey, HasFd, PollFd};
 use crate::wasi::waiter::{Mode, Waiter};
 use rustc_hash::FxHashMap;
-use rustix::event::{PollFd, PollFlags};
-use rustix::fd::{AsFd, AsRawFd, RawFd};
+use rustix::event::PollFlags;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
@@ -21,7 +21,7 @@ pub enum Condition {
     Always,
     /// Never, without a time.
     After(Option<Instant>),
-    Events(Arc<dyn AsFd + Send + Sync>, PollFlags),
+    Events(Arc<dyn HasFd + Send + Sync>, PollFlags),
 }
 
 impl Condition {
@@ -39,14 +39,14 @@ impl Condition {
 pub(super) struct Conditions {
     conditions: Vec<(usize, Condition)>,
     /// Each descriptor once: the system refuses a list that is longer than the limit on open files.
-    fds: Vec<(Arc<dyn AsFd + Send + Sync>, PollFlags)>,
-    indices: FxHashMap<RawFd, usize>,
+    fds: Vec<(Arc<dyn HasFd + Send + Sync>, PollFlags)>,
+    indices: FxHashMap<FdKey, usize>,
 }
 
 impl Conditions {
     pub fn add(&mut self, number: usize, condition: Condition) {
         if let Condition::Events(fd, events) = &condition {
-            let index = *self.indices.entry(fd.as_fd().as_raw_fd()).or_insert_with(|| {
+            let index = *self.indices.entry(sys::key(fd.fd())).or_insert_with(|| {
                 self.fds.push((fd.clone(), PollFlags::empty()));
                 self.fds.len() - 1
             });
@@ -68,7 +68,7 @@ impl Conditions {
     /// The numbers of those that are met. It may be none even if this `blocks` first.
     pub fn met(&self, blocks: bool, waiter: &Waiter) -> Outcome<Vec<usize>> {
         let limit = if blocks { self.time_left().unwrap_or(Duration::MAX) } else { Duration::ZERO };
-        let mut fds: Vec<_> = self.fds.iter().map(|(fd, events)| PollFd::new(fd, *events)).collect();
+        let mut fds: Vec<_> = self.fds.iter().map(|(fd, events)| PollFd::from_borrowed_fd(fd.fd(), *events)).collect();
         if !fds.is_empty() || !limit.is_zero() {
             waiter.poll(&mut fds, limit)?;
         }
@@ -76,7 +76,7 @@ impl Conditions {
             Condition::Always => true,
             Condition::After(time) => time.is_some_and(|time| time <= Instant::now()),
             Condition::Events(fd, events) => {
-                let occurred = fds[self.indices[&fd.as_fd().as_raw_fd()]].revents();
+                let occurred = fds[self.indices[&sys::key(fd.fd())]].revents();
                 occurred.intersects(*events | PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL)
             }
         };
@@ -85,7 +85,7 @@ impl Conditions {
 
     /// Waits until it is worth looking again.
     pub async fn changed(&self) -> io::Result<()> {
-        let fds: Vec<_> = self.fds.iter().map(|(fd, events)| (fd.as_fd(), *events)).collect();
+        let fds: Vec<_> = self.fds.iter().map(|(fd, events)| (fd.fd(), *events)).collect();
         let watch = (!fds.is_empty()).then(|| Watch::new(&fds)).transpose()?;
         let mut timer = pin!(self.time_left().map(sleep).transpose()?);
         poll_fn(|context| {

@@ -7,8 +7,8 @@ use crate::component::Linker;
 use crate::wasi::WasiView;
 use crate::wasi::host::link::enumeration;
 use crate::wasi::host::process;
+use crate::wasi::sys::Errno;
 use crate::wasi::transfer::{Reader, Writer};
-use rustix::io::Errno;
 
 enumeration! { ErrorCode { Io "io", IllegalByteSequence "illegal-byte-sequence", Pipe "pipe", } }
 

@@ -7,11 +7,11 @@ use super::transfer::{Ending, Job, LONGEST_COPY, LONGEST_TRANSFER, OnCancel, Ver
 use crate::component::{Destination, Lower, StreamProducer, StreamReader, StreamResult};
 use crate::wasi::WasiView;
 use crate::wasi::failure::{Failure, Outcome};
+use crate::wasi::sys::Errno;
 use crate::wasi::transfer::{DirectReader, Reader};
 use crate::wasi::waiter::Waiter;
 use crate::{Result, StoreContextMut};
 use rustix::event::PollFlags;
-use rustix::io::Errno;
 use std::io::IoSliceMut;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};

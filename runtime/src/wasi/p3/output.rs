@@ -8,11 +8,11 @@ use super::transfer::{Ending, Job, LONGEST_COPY, LONGEST_TRANSFER, OnCancel, Ver
 use crate::component::{Lower, Source, StreamConsumer, StreamReader, StreamResult};
 use crate::wasi::WasiView;
 use crate::wasi::failure::{Failure, Outcome};
+use crate::wasi::sys::Errno;
 use crate::wasi::transfer::{DirectWriter, Writer};
 use crate::wasi::waiter::Waiter;
 use crate::{AsContextMut, Result, StoreContextMut};
 use rustix::event::PollFlags;
-use rustix::io::Errno;
 use std::io::IoSlice;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};

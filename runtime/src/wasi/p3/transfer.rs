@@ -3,12 +3,11 @@
 use crate::component::{FutureReader, Lower, StreamResult};
 use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::file::File;
+use crate::wasi::sys::{Errno, HasFd};
 use crate::wasi::waiter::{Mode, Waiter};
 use crate::{AsContextMut, Result};
 use futures_channel::oneshot;
 use rustix::event::PollFlags;
-use rustix::fd::AsFd;
-use rustix::io::Errno;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -88,9 +87,7 @@ pub(super) fn in_place(file: Option<&Arc<File>>, waiter: &Waiter) -> Option<Wait
 /// Waits until a transfer may move something.
 pub(super) async fn until_ready(file: Option<Arc<File>>, events: PollFlags, waiter: Waiter) -> Outcome {
     match file {
-        Some(file) if !waiter.wait_for(file.as_fd(), events, Duration::ZERO)? => {
-            waiter.until_ready(&file, events).await
-        }
+        Some(file) if !waiter.wait_for(file.fd(), events, Duration::ZERO)? => waiter.until_ready(&file, events).await,
         _ => Ok(()),
     }
 }

@@ -9,10 +9,10 @@ use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::file::File;
 use crate::wasi::filesystem::FsPerms;
 use crate::wasi::host::link::Reach;
-use crate::wasi::waiter::Waiter;
-use rustix::fd::{AsFd, BorrowedFd};
-use rustix::fs::Timestamps;
-use rustix::io::Errno;
+use crate::wasi::sys::Errno;
+use crate::wasi::times::NewTime;
+use crate::wasi::waiter::{Flush, Waiter};
+use std::fs;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -66,18 +66,24 @@ impl Descriptor {
         }
     }
 
-    /// A directory's own handle may be good only for resolving paths.
-    fn with_fd(&self, action: impl FnOnce(BorrowedFd<'_>) -> Outcome) -> Outcome {
+    fn sync(&self, sync: Flush, waiter: &Waiter) -> Outcome {
         match self {
-            Self::File(file) => action(file.as_fd()),
-            Self::Directory(directory, _) => action(directory.reopen()?.as_fd()),
+            Self::File(file) => waiter.sync(&file.handle.file(), sync),
+            Self::Directory(directory, _) => directory.sync(sync, waiter),
+        }
+    }
+
+    fn set_times(&self, times: [NewTime; 2]) -> Outcome {
+        match self {
+            Self::File(file) => file.set_times(times),
+            Self::Directory(directory, _) => directory.set_own_times(times),
         }
     }
 
     fn stat(&self) -> Outcome<FileStat> {
         match self {
             Self::File(file) => file.stat(),
-            Self::Directory(directory, _) => Ok(FileStat::from(&directory.handle.dir_metadata()?)),
+            Self::Directory(directory, _) => directory.own_stat(),
         }
     }
 }
@@ -93,16 +99,16 @@ pub fn advise(call: &mut impl Reach, this: This, offset: u64, length: u64, _: Ad
 }
 
 pub async fn sync(call: &mut impl Reach, this: This) -> Outcome {
-    flush(call, this, |fd| rustix::fs::fsync(fd)).await
+    flush(call, this, fs::File::sync_all).await
 }
 
 pub async fn sync_data(call: &mut impl Reach, this: This) -> Outcome {
-    flush(call, this, |fd| rustix::fs::fdatasync(fd)).await
+    flush(call, this, fs::File::sync_data).await
 }
 
-async fn flush(call: &mut impl Reach, this: This, sync: fn(BorrowedFd<'_>) -> rustix::io::Result<()>) -> Outcome {
+async fn flush(call: &mut impl Reach, this: This, sync: Flush) -> Outcome {
     let descriptor = find(call, &this)?;
-    call.waiter().run(move |waiter: &Waiter| descriptor.with_fd(|fd| waiter.sync(fd, sync))).await
+    call.waiter().run(move |waiter: &Waiter| descriptor.sync(sync, waiter)).await
 }
 
 pub fn get_flags(call: &mut impl Reach, this: This) -> Outcome<DescriptorFlags> {
@@ -141,8 +147,8 @@ pub async fn set_times<T: Time>(
 ) -> Outcome {
     let descriptor = find(call, &this)?;
     descriptor.perms().allow_change()?;
-    let times = Timestamps { last_access: accessed.for_descriptor()?, last_modification: modified.for_descriptor()? };
-    call.waiter().run(move |_| descriptor.with_fd(|fd| Ok(rustix::fs::futimens(fd, &times)?))).await
+    let times = [accessed.decode()?, modified.decode()?];
+    call.waiter().run(move |_| descriptor.set_times(times)).await
 }
 
 async fn status(call: &mut impl Reach, this: This) -> Outcome<FileStat> {

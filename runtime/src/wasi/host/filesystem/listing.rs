@@ -5,8 +5,9 @@ use crate::wasi::abi::FileType;
 use crate::wasi::directory::{Directory, DirectoryEntry};
 use crate::wasi::failure::Outcome;
 use crate::wasi::lock;
+use crate::wasi::sys::Errno;
+use crate::wasi::sys::directories::Entries;
 use crate::wasi::waiter::Waiter;
-use rustix::io::Errno;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
@@ -15,7 +16,7 @@ const BATCH: usize = 256;
 
 pub struct Listing {
     directory: Arc<Directory>,
-    reader: Arc<Mutex<rustix::fs::Dir>>,
+    reader: Arc<Mutex<Entries>>,
     batch: VecDeque<Outcome<DirectoryEntry>>,
 }
 
@@ -29,7 +30,7 @@ pub struct Entry<Type> {
 impl Listing {
     pub async fn open(directory: Arc<Directory>, waiter: &Waiter) -> Outcome<Self> {
         let open = move |_: &Waiter| {
-            let reader = Arc::new(Mutex::new(rustix::fs::Dir::new(directory.reopen()?)?));
+            let reader = Arc::new(Mutex::new(Entries::open(&directory.handle)?));
             Ok(Self { directory, reader, batch: VecDeque::new() })
         };
         waiter.run(open).await
@@ -39,7 +40,7 @@ impl Listing {
     pub async fn refill(&mut self, waiter: &Waiter) -> Outcome {
         if self.is_empty() {
             let (directory, reader) = (self.directory.clone(), self.reader.clone());
-            self.batch = waiter.run(move |_| Ok(directory.entries(&mut lock(&reader)).take(BATCH).collect())).await?;
+            self.batch = waiter.run(move |_| Ok(lock(&reader).rest(&directory.handle).take(BATCH).collect())).await?;
         }
         Ok(())
     }

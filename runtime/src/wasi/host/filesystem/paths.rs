@@ -6,7 +6,7 @@ use crate::wasi::abi::FileStat;
 use crate::wasi::directory::{Directory, LastLink};
 use crate::wasi::failure::Outcome;
 use crate::wasi::host::link::Reach;
-use rustix::io::Errno;
+use crate::wasi::sys::Errno;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -47,8 +47,7 @@ pub async fn set_times<T: Time>(
     modified: NewTimestamp<T>,
 ) -> Outcome {
     let (directory, path) = locate(call, &this, path)?;
-    accessed.for_path().and(modified.for_path())?;
-    let times = move || [accessed, modified].map(|time| time.for_path().unwrap_or_default());
+    let times = [accessed.decode()?, modified.decode()?];
     call.waiter().run(move |_| directory.set_times(&path, last_link(flags), times)).await
 }
 

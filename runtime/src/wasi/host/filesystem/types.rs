@@ -5,11 +5,9 @@ use crate::component::{ComponentType, Lift, Lower, ResourceTableError, flags};
 use crate::wasi::abi::{FileStat, FileType};
 use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::host::link::enumeration;
-use cap_fs_ext::SystemTimeSpec;
-use cap_std::time::SystemTime;
-use rustix::fs::{Timespec, UTIME_NOW, UTIME_OMIT};
-use rustix::io::Errno;
-use std::time::{Duration, UNIX_EPOCH};
+use crate::wasi::sys::Errno;
+use crate::wasi::times::NewTime;
+use rustix::event::Timespec;
 
 flags! {
     DescriptorFlags {
@@ -103,26 +101,11 @@ pub enum NewTimestamp<T> {
 }
 
 impl<T: Time> NewTimestamp<T> {
-    pub fn for_descriptor(self) -> Outcome<Timespec> {
+    pub fn decode(self) -> Outcome<NewTime> {
         Ok(match self {
-            Self::NoChange => Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-            Self::Now => Timespec { tv_sec: 0, tv_nsec: UTIME_NOW },
-            Self::Timestamp(time) => since_epoch(time)?,
-        })
-    }
-
-    pub fn for_path(self) -> Outcome<Option<SystemTimeSpec>> {
-        Ok(match self {
-            Self::NoChange => None,
-            Self::Now => Some(SystemTimeSpec::SymbolicNow),
-            Self::Timestamp(time) => {
-                let Timespec { tv_sec, tv_nsec } = since_epoch(time)?;
-                let seconds = Duration::from_secs(tv_sec.unsigned_abs());
-                let whole = if tv_sec < 0 { UNIX_EPOCH.checked_sub(seconds) } else { UNIX_EPOCH.checked_add(seconds) };
-                let time =
-                    whole.and_then(|it| it.checked_add(Duration::from_nanos(tv_nsec as u64))).ok_or(Errno::OVERFLOW)?;
-                Some(SystemTimeSpec::Absolute(SystemTime::from_std(time)))
-            }
+            Self::NoChange => NewTime::Unchanged,
+            Self::Now => NewTime::Now,
+            Self::Timestamp(time) => NewTime::SinceEpoch(since_epoch(time)?),
         })
     }
 }
@@ -131,7 +114,7 @@ fn since_epoch(time: impl Time) -> Outcome<Timespec> {
     const SECOND: u32 = 1_000_000_000;
     let (seconds, nanoseconds) = time.parts();
     let tv_sec = (seconds + i128::from(nanoseconds / SECOND)).try_into().map_err(|_| Errno::OVERFLOW)?;
-    Ok(Timespec { tv_sec, tv_nsec: (nanoseconds % SECOND).into() })
+    Ok(Timespec { tv_sec, tv_nsec: (nanoseconds % SECOND) as _ })
 }
 
 /// Defines a version's `ErrorCode`, given its kind, any rows after the first, and any last case. Each row is a case,
@@ -145,11 +128,11 @@ macro_rules! error_codes {
             $($last)*
         }
 
-        impl From<rustix::io::Errno> for ErrorCode {
-            fn from(errno: rustix::io::Errno) -> Self {
+        impl From<$crate::wasi::sys::Errno> for ErrorCode {
+            fn from(errno: $crate::wasi::sys::Errno) -> Self {
                 match errno {
-                    $(rustix::io::Errno::$errno => Self::$case,)*
-                    rustix::io::Errno::NOSYS => Self::Unsupported,
+                    $($crate::wasi::sys::Errno::$errno => Self::$case,)*
+                    $crate::wasi::sys::Errno::NOSYS => Self::Unsupported,
                     _ => Self::Io,
                 }
             }

@@ -5,6 +5,8 @@ use super::types::{ErrorCode, Family, SocketResult};
 use crate::Result;
 use crate::component::Resource;
 use crate::wasi::host::link::Call;
+use crate::wasi::sys::sockets::BUFFER_FACTOR;
+use rustix::io::Errno;
 use rustix::net::sockopt;
 use std::time::Duration;
 
@@ -29,6 +31,11 @@ fn whole_seconds(nanoseconds: u64) -> SocketResult<Duration> {
 
 fn buffer_size(bytes: u64) -> SocketResult<usize> {
     positive(bytes, i32::MAX as u64).map(|bytes| bytes as usize)
+}
+
+/// Where Linux takes the largest size that it allows, macOS refuses and keeps the old one.
+fn resized(outcome: Result<(), Errno>) -> SocketResult {
+    if outcome == Err(Errno::NOBUFS) { Ok(()) } else { Ok(outcome?) }
 }
 
 pub fn family<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> Result<Family> {
@@ -96,9 +103,8 @@ pub fn set_hop_limit<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Reso
     }?)
 }
 
-/// Linux reports twice what it was given, the rest being for its bookkeeping.
 pub fn receive_buffer<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u64> {
-    Ok(sockopt::socket_recv_buffer_size(socket(call, &this)?)? as u64 / 2)
+    Ok(sockopt::socket_recv_buffer_size(socket(call, &this)?)? as u64 / BUFFER_FACTOR)
 }
 
 pub fn set_receive_buffer<S: AsRef<Socket> + 'static>(
@@ -106,13 +112,13 @@ pub fn set_receive_buffer<S: AsRef<Socket> + 'static>(
     this: Resource<S>,
     value: u64,
 ) -> SocketResult {
-    Ok(sockopt::set_socket_recv_buffer_size(socket(call, &this)?, buffer_size(value)?)?)
+    resized(sockopt::set_socket_recv_buffer_size(socket(call, &this)?, buffer_size(value)?))
 }
 
 pub fn send_buffer<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>) -> SocketResult<u64> {
-    Ok(sockopt::socket_send_buffer_size(socket(call, &this)?)? as u64 / 2)
+    Ok(sockopt::socket_send_buffer_size(socket(call, &this)?)? as u64 / BUFFER_FACTOR)
 }
 
 pub fn set_send_buffer<S: AsRef<Socket> + 'static>(call: &mut Call<'_>, this: Resource<S>, value: u64) -> SocketResult {
-    Ok(sockopt::set_socket_send_buffer_size(socket(call, &this)?, buffer_size(value)?)?)
+    resized(sockopt::set_socket_send_buffer_size(socket(call, &this)?, buffer_size(value)?))
 }

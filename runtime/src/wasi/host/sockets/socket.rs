@@ -4,16 +4,17 @@ use super::types::{Address, ErrorCode, Family, SocketResult};
 use crate::wasi::background::with_runtime;
 use crate::wasi::host::link::{Call, Reach};
 use crate::wasi::sockets::{NetworkRefusal, SocketAddrUse, WasiSocketsCtx};
+use crate::wasi::sys::{self, HasFd};
 use crate::wasi::waiter::Waiter;
 use rustix::event::PollFlags;
-use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
-use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
+use rustix::fd::OwnedFd;
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketType, sockopt};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::coop::unconstrained;
 
-pub const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// That of Rust's standard library.
 pub const DEFAULT_BACKLOG: i32 = 128;
 pub const LONGEST_DATAGRAM: usize = u16::MAX as usize;
@@ -21,12 +22,6 @@ pub const LONGEST_DATAGRAM: usize = u16::MAX as usize;
 pub struct Socket {
     pub fd: OwnedFd,
     pub family: Family,
-}
-
-impl AsFd for Socket {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fd.as_fd()
-    }
 }
 
 impl Socket {
@@ -40,7 +35,7 @@ impl Socket {
             return Err(ErrorCode::AccessDenied.into());
         }
         let domain = if family == Family::Ipv4 { AddressFamily::INET } else { AddressFamily::INET6 };
-        let fd = rustix::net::socket_with(domain, kind, FLAGS, None)?;
+        let fd = sys::sockets::open(domain, kind)?;
         if family == Family::Ipv6 {
             sockopt::set_ipv6_v6only(&fd, true)?;
         }
@@ -81,13 +76,13 @@ impl Socket {
         let address = unicast(self.local(address)?)?;
         require(call, address, SocketAddrUse::TcpBind).await?;
         // The specification has a port free again while its last connections are in TIME_WAIT.
-        sockopt::set_socket_reuseaddr(self, true)?;
+        sys::sockets::reuse_address(self)?;
         Ok(rustix::net::bind(self, &address)?)
     }
 
     /// Parts a UDP socket from its peer, and leaves it bound to `local`.
     pub fn disconnect(&self, local: SocketAddr) -> SocketResult {
-        rustix::net::connect_unspec(self)?;
+        sys::sockets::disconnect(self)?;
         // Linux thereby frees a port that it has chosen.
         if self.local_address()?.port() == 0 {
             rustix::net::bind(self, &local)?;
@@ -96,11 +91,23 @@ impl Socket {
     }
 
     pub fn local_address(&self) -> SocketResult<SocketAddr> {
-        Ok(rustix::net::getsockname(self)?.try_into()?)
+        Ok(sys::sockets::local_address(self)?)
+    }
+
+    pub fn send(&self, bytes: &[u8]) -> Result<usize, Errno> {
+        rustix::net::send(self, bytes, sys::sockets::SEND_FLAGS)
+    }
+
+    pub fn send_to(&self, datagram: &[u8], receiver: SocketAddr) -> Result<usize, Errno> {
+        match rustix::net::sendto(self, datagram, sys::sockets::SEND_FLAGS, &receiver) {
+            // On macOS a connected socket may not even name its own peer.
+            Err(Errno::ISCONN) => self.send(datagram),
+            outcome => outcome,
+        }
     }
 
     pub fn is_writable(&self, waiter: &Waiter) -> SocketResult<bool> {
-        Ok(waiter.wait_for(self.as_fd(), PollFlags::OUT, Duration::ZERO)?)
+        Ok(waiter.wait_for(self.fd(), PollFlags::OUT, Duration::ZERO)?)
     }
 }
 

@@ -3,8 +3,8 @@
 use crate::component::{ComponentType, Lift, Lower, ResourceTable, ResourceTableError};
 use crate::wasi::failure::Failure;
 use crate::wasi::host::link::{Reply, enumeration};
+use crate::wasi::sys::{self, Errno};
 use crate::{Error, Result};
-use rustix::io::Errno;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 
 enumeration! {
@@ -33,8 +33,14 @@ enumeration! {
     }
 }
 
-impl From<Errno> for ErrorCode {
-    fn from(errno: Errno) -> Self {
+impl From<rustix::io::Errno> for ErrorCode {
+    fn from(errno: rustix::io::Errno) -> Self {
+        Self::of(sys::sockets::errno(errno))
+    }
+}
+
+impl ErrorCode {
+    fn of(errno: Errno) -> Self {
         match errno {
             Errno::ACCESS | Errno::PERM => Self::AccessDenied,
             Errno::OPNOTSUPP | Errno::AFNOSUPPORT | Errno::PROTONOSUPPORT | Errno::NOPROTOOPT => Self::NotSupported,
@@ -47,9 +53,8 @@ impl From<Errno> for ErrorCode {
             Errno::MFILE | Errno::NFILE => Self::NewSocketLimit,
             Errno::ADDRNOTAVAIL => Self::AddressNotBindable,
             Errno::ADDRINUSE => Self::AddressInUse,
-            Errno::HOSTUNREACH | Errno::HOSTDOWN | Errno::NETUNREACH | Errno::NETDOWN | Errno::NONET => {
-                Self::RemoteUnreachable
-            }
+            Errno::HOSTUNREACH | Errno::HOSTDOWN | Errno::NETUNREACH | Errno::NETDOWN => Self::RemoteUnreachable,
+            _ if sys::sockets::is_off_the_network(errno) => Self::RemoteUnreachable,
             Errno::CONNREFUSED => Self::ConnectionRefused,
             Errno::CONNRESET => Self::ConnectionReset,
             Errno::CONNABORTED | Errno::PIPE => Self::ConnectionAborted,
@@ -73,8 +78,8 @@ impl From<ErrorCode> for SocketError {
     }
 }
 
-impl From<Errno> for SocketError {
-    fn from(errno: Errno) -> Self {
+impl From<rustix::io::Errno> for SocketError {
+    fn from(errno: rustix::io::Errno) -> Self {
         Self::Code(errno.into())
     }
 }
@@ -87,7 +92,11 @@ impl From<ResourceTableError> for SocketError {
 
 impl From<Failure> for SocketError {
     fn from(failure: Failure) -> Self {
-        if let Failure::Errno(errno) = failure { errno.into() } else { Self::Fatal(failure.into_error()) }
+        if let Failure::Errno(errno) = failure {
+            ErrorCode::of(errno).into()
+        } else {
+            Self::Fatal(failure.into_error())
+        }
     }
 }
 

@@ -10,11 +10,11 @@ use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::file::File;
 use crate::wasi::p2::condition::{Condition, pollable};
 use crate::wasi::p2::{InputStream, OutputStream, StreamError, StreamResult};
+use crate::wasi::sys::{Errno, HasFd};
 use crate::wasi::transfer::{DirectReader, Reader};
 use crate::wasi::waiter::{Mode, Waiter};
 use bytes::{Buf, Bytes};
 use rustix::event::PollFlags;
-use rustix::io::Errno;
 use std::io::IoSlice;
 use std::sync::Arc;
 use std::time::Duration;
@@ -79,7 +79,7 @@ pub(super) async fn read(
     file.require(Rights::FD_READ)?;
     let is_storage = file.file_type.is_storage();
     let length = at_most(length, if is_storage { LONGEST_TRANSFER } else { LONGEST_READ });
-    let is_at_hand = || waiter.wait_for(rustix::fd::AsFd::as_fd(file), PollFlags::IN, Duration::ZERO);
+    let is_at_hand = || waiter.wait_for(file.fd(), PollFlags::IN, Duration::ZERO);
     if length == 0 || !(waits || is_storage || is_at_hand()?) {
         return Ok(None);
     }

@@ -11,7 +11,7 @@ use crate::{AsContextMut, Result, StoreContextMut};
 use futures_channel::oneshot;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, Shutdown};
+use rustix::net::{RecvFlags, Shutdown};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -125,7 +125,7 @@ impl<T> StreamConsumer<T> for Output {
         self.0.poll(cx, PollFlags::OUT, finish, |socket| {
             let count = match source.remaining() {
                 [] => probe(socket, PollFlags::OUT).map(|()| 0),
-                bytes => rustix::net::send(socket, bytes, SendFlags::NOSIGNAL),
+                bytes => socket.send(bytes),
             };
             source.mark_read(count?);
             Ok(StreamResult::Completed)

@@ -4,6 +4,7 @@ use crate::Result;
 use crate::component::{ComponentType, Lower};
 use crate::wasi::host::sockets::types::{ErrorCode as Shared, SocketError, SocketResult};
 use crate::wasi::p3::link::Reply;
+use crate::wasi::sys;
 use rustix::io::Errno;
 
 #[derive(ComponentType, Lower)]
@@ -65,7 +66,7 @@ impl From<Shared> for ErrorCode {
 
 impl From<Errno> for ErrorCode {
     fn from(errno: Errno) -> Self {
-        if errno == Errno::PIPE { Self::ConnectionBroken } else { Shared::from(errno).into() }
+        if sys::sockets::errno(errno) == sys::Errno::PIPE { Self::ConnectionBroken } else { Shared::from(errno).into() }
     }
 }
 

@@ -6,14 +6,14 @@ use super::wait::{give_way, retry};
 use crate::component::{Destination, Resource, StreamProducer, StreamResult};
 use crate::wasi::WasiView;
 use crate::wasi::background::sleep;
-use crate::wasi::host::sockets::socket::{FLAGS, Socket, ask};
+use crate::wasi::host::sockets::socket::{Socket, ask};
 use crate::wasi::sockets::{SocketAddrUse, WasiSocketsCtx};
+use crate::wasi::sys;
 use crate::{Result, StoreContextMut};
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::sockopt;
 use std::future::ready;
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -67,9 +67,9 @@ impl<T: WasiView> StreamProducer<T> for Listener {
 /// The next client that the host allows, or none if there can be no more. The others are reset.
 async fn accept(listener: Arc<Socket>, grants: WasiSocketsCtx) -> Option<Socket> {
     loop {
-        match retry(&listener, PollFlags::IN, || rustix::net::acceptfrom_with(&listener, FLAGS)).await {
+        match retry(&listener, PollFlags::IN, || sys::sockets::accept(&listener)).await {
             Ok((fd, client)) => {
-                if let Some(client) = client.and_then(|client| SocketAddr::try_from(client).ok())
+                if let Some(client) = client
                     && ask(&grants, client, SocketAddrUse::TcpAccept).await
                 {
                     return Some(Socket { fd, family: listener.family });

@@ -11,6 +11,7 @@ use crate::wasi::host::sockets::socket::{DEFAULT_BACKLOG, Socket, require, unica
 use crate::wasi::host::sockets::types::{Address, ErrorCode, Family, SocketError, SocketResult};
 use crate::wasi::p3::link::Task;
 use crate::wasi::sockets::SocketAddrUse;
+use crate::wasi::sys;
 use crate::{Result, StoreContextMut};
 use rustix::event::PollFlags;
 use rustix::io::Errno;
@@ -99,7 +100,7 @@ pub(super) async fn connect(task: &mut Task<'_>, this: This, address: Address) -
         Ok((socket, address, attempt))
     })?;
     require(task, address, SocketAddrUse::TcpConnect).await?;
-    match rustix::net::connect(&socket, &address) {
+    match sys::sockets::connect(&socket, &address) {
         Ok(()) | Err(Errno::INPROGRESS) => {}
         // No port was left to connect from.
         Err(Errno::ADDRNOTAVAIL) => return Err(ErrorCode::AddressInUse.into()),

@@ -10,7 +10,7 @@ use crate::wasi::p3::link::Task;
 use crate::wasi::sockets::SocketAddrUse;
 use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
-use rustix::net::{RecvFlags, SendFlags, SocketType};
+use rustix::net::{RecvFlags, SocketType};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -105,8 +105,7 @@ pub(super) async fn send(task: &mut Task<'_>, this: This, data: Vec<u8>, receive
         task.with(|view| view.table.get_mut(&this)?.bind(local))?;
     }
     require(task, receiver, SocketAddrUse::UdpSend).await?;
-    retry(&udp.socket, PollFlags::OUT, || rustix::net::sendto(&udp.socket, &data, SendFlags::NOSIGNAL, &receiver))
-        .await?;
+    retry(&udp.socket, PollFlags::OUT, || udp.socket.send_to(&data, receiver)).await?;
     Ok(())
 }
 

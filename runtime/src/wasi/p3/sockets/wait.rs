@@ -5,8 +5,8 @@
 
 use crate::wasi::background::Watch;
 use crate::wasi::host::sockets::socket::Socket;
+use crate::wasi::sys::{self, HasFd};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fd::AsFd;
 use rustix::io::{self, Errno};
 use std::future::poll_fn;
 use std::pin::pin;
@@ -25,14 +25,14 @@ impl Retry {
         events: PollFlags,
         mut attempt: impl FnMut() -> io::Result<R>,
     ) -> Poll<io::Result<R>> {
-        let errno = |error| Errno::from_io_error(&error).unwrap_or(Errno::IO);
+        let errno = |error| Errno::from_io_error(&error).unwrap_or(sys::sockets::UNKNOWN_ERROR);
         loop {
             let watch = self.0.take();
             match attempt() {
                 Err(Errno::AGAIN | Errno::INTR) => {}
                 outcome => return Poll::Ready(outcome),
             }
-            let watch = watch.map_or_else(|| Watch::new(&[(socket.as_fd(), events)]), Ok).map_err(errno)?;
+            let watch = watch.map_or_else(|| Watch::new(&[(socket.fd(), events)]), Ok).map_err(errno)?;
             let watch = self.0.insert(watch);
             ready!(pin!(unconstrained(poll_fn(|cx| watch.poll(cx)))).poll(cx)).map_err(errno)?;
             self.0 = None;

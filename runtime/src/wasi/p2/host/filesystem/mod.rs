@@ -15,7 +15,7 @@ use crate::wasi::host::filesystem::opening::Opening;
 use crate::wasi::host::filesystem::types::{DescriptorFlags, OpenFlags, PathFlags};
 use crate::wasi::host::filesystem::{directories, paths};
 use crate::wasi::p2::IoError;
-use rustix::io::Errno;
+use crate::wasi::sys::Errno;
 use types::{DescriptorStat, DescriptorType, ErrorCode};
 
 pub(super) fn define<T: WasiView, const ASYNC: bool>(linker: &mut Linker<T>) -> Result<()> {

@@ -11,13 +11,13 @@ use crate::wasi::p2::host::io::{LONGEST_READ, admit};
 use crate::wasi::p2::{
     DynInputStream, DynOutputStream, InputStream, OutputStream, Pollable, StreamError, StreamResult,
 };
+use crate::wasi::sys::{self, HasFd};
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
 use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
-use rustix::fd::AsFd;
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, Shutdown};
+use rustix::net::{RecvFlags, Shutdown};
 use std::future::poll_fn;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -61,7 +61,7 @@ impl Connection {
     pub fn stop_receiving(&self) {
         lock(&self.state).is_input_closed = true;
         // It fails only if the connection has ended already.
-        _ = rustix::net::shutdown(&self.socket, Shutdown::Read);
+        _ = sys::sockets::stop_receiving(&self.socket);
     }
 
     /// The end of the output comes after all that was written.
@@ -75,7 +75,7 @@ impl Connection {
 
     /// Leaves in `bytes` what the system has no room for.
     fn send(&self, bytes: &mut Bytes) -> io::Result<()> {
-        match rustix::net::send(&self.socket, bytes, SendFlags::NOSIGNAL) {
+        match self.socket.send(bytes) {
             Ok(count) => bytes.advance(count),
             Err(Errno::AGAIN) => {}
             Err(errno) => return Err(errno.into()),
@@ -85,7 +85,7 @@ impl Connection {
 
     async fn send_all(&self, mut bytes: Bytes) -> io::Result<()> {
         while !bytes.is_empty() {
-            let watch = Watch::new(&[(self.socket.as_fd(), PollFlags::OUT)])?;
+            let watch = Watch::new(&[(self.socket.fd(), PollFlags::OUT)])?;
             poll_fn(|context| watch.poll(context)).await?;
             self.send(&mut bytes)?;
         }

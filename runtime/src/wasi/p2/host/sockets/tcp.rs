@@ -4,7 +4,7 @@
 
 use super::Network;
 use super::connection::Connection;
-use super::socket::{self, DEFAULT_BACKLOG, Socket, is_allowed, require, unicast};
+use super::socket::{DEFAULT_BACKLOG, Socket, is_allowed, require, unicast};
 use super::types::{Address, ErrorCode, Family, ShutdownType, SocketResult};
 use crate::Result;
 use crate::component::Resource;
@@ -12,6 +12,7 @@ use crate::wasi::p2::condition::{Condition, pollable};
 use crate::wasi::p2::host::link::Call;
 use crate::wasi::p2::{DynInputStream, DynOutputStream};
 use crate::wasi::sockets::SocketAddrUse;
+use crate::wasi::sys;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{SocketType, sockopt};
@@ -104,7 +105,7 @@ pub(super) async fn start_connect(
     let socket = socket_in(call, &this, |state| matches!(state, State::Unbound | State::Bound))?;
     let address = unicast(socket.remote(address)?)?;
     let outcome = match is_allowed(call, address, SocketAddrUse::TcpConnect).await? {
-        true => rustix::net::connect(&socket, &address),
+        true => sys::sockets::connect(&socket, &address),
         false => Err(Errno::ACCESS),
     };
     call.table.get_mut(&this)?.state = match outcome {
@@ -156,12 +157,12 @@ pub(super) async fn accept(
         return Err(ErrorCode::InvalidState.into());
     };
     let family = socket.family;
-    let (fd, client) = rustix::net::acceptfrom_with(socket, socket::FLAGS).map_err(|errno| match errno.into() {
+    let (fd, client) = sys::sockets::accept(socket).map_err(|errno| match errno.into() {
         // Linux passes on what has already gone wrong with the new connection.
         ErrorCode::RemoteUnreachable | ErrorCode::ConnectionReset => ErrorCode::ConnectionAborted,
         code => code,
     })?;
-    let client = client.ok_or(ErrorCode::ConnectionAborted)?.try_into()?;
+    let client = client.ok_or(ErrorCode::ConnectionAborted)?;
     if !is_allowed(call, client, SocketAddrUse::TcpAccept).await? {
         sockopt::set_socket_linger(&fd, Some(Duration::ZERO))?;
         return Err(ErrorCode::WouldBlock.into());

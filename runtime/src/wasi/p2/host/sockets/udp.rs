@@ -10,7 +10,7 @@ use crate::wasi::p2::host::link::Call;
 use crate::wasi::sockets::SocketAddrUse;
 use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
-use rustix::net::{RecvFlags, SendFlags, SocketType};
+use rustix::net::{RecvFlags, SocketType};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -201,6 +201,6 @@ async fn send_one(
 ) -> SocketResult {
     let receiver = socket.receiver(remote, datagram.receiver)?;
     require(call, receiver, SocketAddrUse::UdpSend).await?;
-    rustix::net::sendto(socket, &datagram.data, SendFlags::NOSIGNAL, &receiver)?;
+    socket.send_to(&datagram.data, receiver)?;
     Ok(())
 }

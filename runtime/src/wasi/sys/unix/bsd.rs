@@ -1,0 +1,88 @@
+//! What macOS and FreeBSD do in their own way.
+
+use rustix::fs::StatFs;
+
+// What rustix does for `fallocate` on macOS would also shrink a file.
+pub use crate::wasi::sys::growth::allocate;
+
+/// FreeBSD has `procfs` and `linprocfs`.
+pub fn is_procfs(file_system: &StatFs) -> bool {
+    let name = file_system.f_fstypename.map(|letter| letter.to_ne_bytes()[0]);
+    name.starts_with(b"procfs\0") || name.starts_with(b"linprocfs\0")
+}
+
+/// No single write can ask to append, so the descriptor does for a moment. Only one guest has it, and that guest's
+/// transfers take turns.
+#[cfg(all(feature = "component-model", feature = "wasi-async"))]
+pub fn append(fd: super::Fd<'_>, buffers: &[std::io::IoSlice<'_>]) -> rustix::io::Result<usize> {
+    let flags = rustix::fs::fcntl_getfl(fd)?;
+    rustix::fs::fcntl_setfl(fd, flags | rustix::fs::OFlags::APPEND)?;
+    let written = rustix::io::writev(fd, buffers);
+    rustix::fs::fcntl_setfl(fd, flags).and(written)
+}
+
+/// A descriptor that is readable once one of `fds` is ready.
+#[cfg(feature = "wasi-async")]
+pub fn event_set(fds: &[(super::Fd<'_>, rustix::event::PollFlags)]) -> std::io::Result<rustix::fd::OwnedFd> {
+    use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
+    use rustix::event::PollFlags;
+
+    /// How soon to look again at a descriptor that kqueue refuses, as it does some devices.
+    const RETRY_MILLISECONDS: isize = 10;
+
+    let set = Kqueue::new()?;
+    let add = |name, filter, data| {
+        set.kevent(&[KEvent::new(name, filter, EvFlags::EV_ADD, FilterFlag::empty(), data, 0)], &mut [], None)
+    };
+    for &(fd, events) in fds {
+        for (event, filter) in [(PollFlags::IN, EventFilter::EVFILT_READ), (PollFlags::OUT, EventFilter::EVFILT_WRITE)]
+        {
+            if events.contains(event) && add(super::key(fd) as usize, filter, 0).is_err() {
+                add(0, EventFilter::EVFILT_TIMER, RETRY_MILLISECONDS)?;
+            }
+        }
+    }
+    Ok(set.into())
+}
+
+#[cfg(all(feature = "component-model", feature = "wasi-async"))]
+pub mod sockets {
+    use rustix::fd::{AsFd, OwnedFd};
+    use rustix::io::{Errno, FdFlags, Result};
+    use rustix::net::{AddressFamily, SendFlags, SocketType, sockopt};
+    use std::net::SocketAddr;
+
+    pub const BUFFER_FACTOR: u64 = 1;
+    /// The socket itself is told to raise no `SIGPIPE`, and those that it accepts inherit that.
+    pub const SEND_FLAGS: SendFlags = SendFlags::empty();
+
+    pub fn open(family: AddressFamily, kind: SocketType) -> Result<OwnedFd> {
+        let fd = prepared(rustix::net::socket(family, kind, None)?)?;
+        sockopt::set_socket_nosigpipe(&fd, true)?;
+        Ok(fd)
+    }
+
+    pub fn accept(listener: impl AsFd) -> Result<(OwnedFd, Option<SocketAddr>)> {
+        let (fd, client) = rustix::net::acceptfrom(listener)?;
+        Ok((prepared(fd)?, client.and_then(|client| client.try_into().ok())))
+    }
+
+    /// macOS takes no flags when it makes a socket.
+    fn prepared(fd: OwnedFd) -> Result<OwnedFd> {
+        rustix::io::fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
+        rustix::io::ioctl_fionbio(&fd, true)?;
+        Ok(fd)
+    }
+
+    pub fn disconnect(socket: impl AsFd) -> Result<()> {
+        match rustix::net::connect_unspec(socket) {
+            // The system parts from the old peer before it refuses the new one.
+            Err(Errno::AFNOSUPPORT | Errno::INVAL) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    pub fn is_off_the_network(_: Errno) -> bool {
+        false
+    }
+}

@@ -1,0 +1,25 @@
+//! Windows.
+//!
+//! No signal wakes a call here. So a wait ends after [`LONGEST_POLL`] as if one had, and its caller looks at the deadline.
+
+pub mod clocks;
+pub mod directories;
+mod errno;
+pub mod files;
+mod handle;
+mod inbox;
+#[cfg(all(feature = "component-model", feature = "wasi-async"))]
+pub mod sockets;
+mod stream;
+mod wait;
+#[cfg(feature = "wasi-async")]
+mod watch;
+
+pub use errno::{Errno, retry_on_intr};
+pub use handle::Handle;
+pub use wait::{Fd, FdKey, LONGEST_POLL, PollFd, key, poll};
+#[cfg(feature = "wasi-async")]
+pub use watch::Watch;
+
+/// The size of a pipe's buffer, unless its maker has chosen another.
+pub const PIPE_BUF: usize = 4096;
