@@ -115,6 +115,7 @@ pub(super) fn flags<F: Flags>(bits: F::Bits) -> Outcome<F> {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(windows, expect(dead_code, reason = "no file there is a socket or a block device"))]
 pub(super) enum FileType {
     /// Pipes too: preview 1 has no type for them.
     #[default]

@@ -139,9 +139,13 @@ impl File {
         if chosen == Some(true) && !waiter.wait_for(self.fd(), events, Duration::ZERO)? {
             return Err(Errno::AGAIN.into());
         }
+        let polls_first = waiter.must_not_block() && chosen != Some(true) && !self.flags()?.contains(FdFlags::NONBLOCK);
+        if polls_first {
+            waiter.wait_for(self.fd(), events, Duration::MAX)?;
+        }
         loop {
             match waiter.block(|| Ok(call()?)) {
-                Err(Failure::Errno(Errno::AGAIN)) if chosen == Some(false) => {
+                Err(Failure::Errno(Errno::AGAIN)) if chosen == Some(false) || polls_first => {
                     waiter.wait_for(self.fd(), events, Duration::MAX)?
                 }
                 outcome => return outcome,
@@ -155,10 +159,26 @@ impl File {
     }
 
     pub fn read(&self, buffers: &mut [IoSliceMut<'_>], waiter: &Waiter) -> Outcome<usize> {
-        if waiter.is_worker() && buffers.iter().all(|buffer| buffer.is_empty()) {
+        if (waiter.is_worker() || waiter.must_not_block()) && buffers.iter().all(|buffer| buffer.is_empty()) {
             return Ok(0);
         }
         self.transfer(PollFlags::IN, waiter, || self.handle.read(buffers))
+    }
+
+    /// Reads until the buffers are full or the input ends. An error after the first byte gives a short count.
+    pub fn read_all(&self, mut buffers: &mut [IoSliceMut<'_>], waiter: &Waiter) -> Outcome<usize> {
+        let mut done = 0;
+        loop {
+            match self.read(buffers, waiter) {
+                Ok(0) => return Ok(done),
+                Ok(count) => {
+                    done += count;
+                    IoSliceMut::advance_slices(&mut buffers, count);
+                }
+                Err(Failure::Errno(_)) if done > 0 => return Ok(done),
+                Err(failure) => return Err(failure),
+            }
+        }
     }
 
     pub fn read_at(&self, buffers: &mut [IoSliceMut<'_>], offset: u64, waiter: &Waiter) -> Outcome<usize> {
@@ -183,7 +203,7 @@ impl File {
     }
 
     fn write_once(&self, buffers: &[IoSlice<'_>], waiter: &Waiter) -> sys::Result<usize> {
-        if self.file_type.is_storage() || self.non_blocking_for(waiter) != Some(true) {
+        if self.file_type.is_storage() || (!waiter.must_not_block() && self.non_blocking_for(waiter) != Some(true)) {
             return self.handle.write(buffers);
         }
         if self.file_type.is_socket() {

@@ -64,7 +64,7 @@ impl OpenRequest {
 
     /// Opens without truncating, since the file may turn out to be a forbidden one.
     fn open_checked(&self, place: &Place<'_>, waiter: &Waiter) -> Outcome<(fs::File, FileStat)> {
-        let fd = waiter.block(|| sys::files::open(place, self, self.options()))?;
+        let fd = sys::files::open(place, self, self.options(), waiter)?;
         let stat = sys::files::stat(&fd)?;
         forbidden::check_opened(&fd, &stat)?;
         Ok((fd, stat))

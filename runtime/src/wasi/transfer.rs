@@ -3,7 +3,7 @@
 //! Each has two ways to move bytes. The direct one works on borrowed buffers and may block. The other works on a copy,
 //! and waits as the call's [`Waiter`] does: it is for shared memories, for async calls, and for the host's streams.
 
-use super::abi::{FdFlags, Rights};
+use super::abi::{FdFlags, FileType, Rights};
 #[cfg(feature = "wasi-async")]
 use super::background::{HostInput, HostOutput};
 use super::failure::{Failure, Outcome};
@@ -98,6 +98,11 @@ impl DirectReader {
             Self::File(file) if done > 0 && !file.can_seek() => Ok(0),
             Self::File(file) => file.read(buffers, waiter),
             Self::FileAt(file, offset) => file.read_at(buffers, offset.saturating_add(done), waiter),
+            Self::Socket(socket, RecvFlags::WAITALL, _)
+                if waiter.must_not_block() && !waiter.is_worker() && socket.file_type == FileType::StreamSocket =>
+            {
+                socket.read_all(buffers, waiter)
+            }
             Self::Socket(socket, flags, is_truncated) => {
                 let receive = || socket.handle.receive(buffers, *flags);
                 let (count, is_cut) = socket.transfer(PollFlags::IN, waiter, receive)?;

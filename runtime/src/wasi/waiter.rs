@@ -5,6 +5,9 @@
 //!
 //! A guest makes the same system calls whether or not it can be interrupted. One that blocks is woken by a signal
 //! after the deadline. The system does not leave work on a regular file for a signal, so such work is done in pieces.
+//!
+//! The portable back end sends no signal. There an interruptible guest waits only in short polls, and then makes a call
+//! that need not wait.
 
 use super::failure::{Failure, Outcome};
 use super::file::File;
@@ -18,8 +21,8 @@ use std::{fs, io};
 /// The bytes that are moved between two looks at the deadline. They take a few milliseconds.
 pub(super) const PIECE_BYTES: usize = 4 << 20;
 
-/// How late a guest that waits for another thread may notice an interrupt.
-const BETWEEN_CHECKS: Duration = Duration::from_millis(5);
+/// How late a guest that no signal wakes may notice an interrupt.
+pub(super) const BETWEEN_CHECKS: Duration = Duration::from_millis(5);
 
 /// `File::sync_all` or `File::sync_data`.
 pub(super) type Flush = fn(&fs::File) -> io::Result<()>;
@@ -45,6 +48,11 @@ pub(super) enum Mode {
 impl Waiter {
     pub fn is_interruptible(&self) -> bool {
         self.interruption.is_some()
+    }
+
+    /// Whether it can be interrupted, though nothing would wake a system call for that.
+    pub fn must_not_block(&self) -> bool {
+        !cfg!(native) && self.is_interruptible()
     }
 
     pub fn is_async(&self) -> bool {
@@ -133,10 +141,11 @@ impl Waiter {
         if limit.is_zero() {
             return Ok(retry_on_intr(|| sys::poll(fds, limit))? > 0);
         }
+        let longest = if self.must_not_block() { BETWEEN_CHECKS } else { LONGEST_POLL };
         let began = Instant::now();
         loop {
             let ready = self.block(|| {
-                let left = limit.saturating_sub(began.elapsed()).min(LONGEST_POLL);
+                let left = limit.saturating_sub(began.elapsed()).min(longest);
                 Ok(sys::poll(fds, left)?)
             })?;
             if ready > 0 || began.elapsed() >= limit {

@@ -11,6 +11,11 @@ pub fn is_procfs(file_system: &StatFs) -> bool {
     name.starts_with(b"procfs\0") || name.starts_with(b"linprocfs\0")
 }
 
+/// Only a read would tell. So a named pipe opens at once, and it is the first read that waits for a writer.
+pub fn lacks_writer(_: &std::fs::File) -> bool {
+    false
+}
+
 /// No single write can ask to append, so the descriptor does for a moment. Only one guest has it, and that guest's
 /// transfers take turns.
 #[cfg(all(feature = "component-model", feature = "wasi-async"))]

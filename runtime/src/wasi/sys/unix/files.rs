@@ -1,11 +1,13 @@
 //! Opening a file, and its attributes.
 
+use super::fifo;
 use crate::wasi::abi::{FdFlags, FileStat, FileType, OpenFlags, timestamp};
 use crate::wasi::directory::Place;
 use crate::wasi::failure::Outcome;
 use crate::wasi::open::OpenRequest;
 use crate::wasi::sys::Result;
 use crate::wasi::times::NewTime;
+use crate::wasi::waiter::Waiter;
 use cap_std::fs::{Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::{Mode, OFlags, RawMode, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use std::fs::File;
@@ -13,13 +15,17 @@ use std::fs::File;
 pub use super::kernel::allocate;
 
 /// Adds creating and appending to `options`, and opens a file or a directory.
-pub fn open(place: &Place<'_>, request: &OpenRequest, mut options: OpenOptions) -> Outcome<File> {
+pub fn open(place: &Place<'_>, request: &OpenRequest, mut options: OpenOptions, waiter: &Waiter) -> Outcome<File> {
     // cap-std's own options for these would tie them to write access.
     let mut custom = OFlags::NOCTTY;
     custom.set(OFlags::CREATE, request.how.contains(OpenFlags::CREATE));
     custom.set(OFlags::EXCL, request.is_exclusive());
     custom.set(OFlags::APPEND, request.flags.contains(FdFlags::APPEND));
-    Ok(place.directory.open_with(place.path, options.custom_flags(custom.bits() as i32))?.into_std())
+    options.custom_flags(custom.bits() as i32);
+    if waiter.must_not_block() && fifo::would_wait(place, request) {
+        return fifo::open(place, request, options, waiter);
+    }
+    waiter.block(|| Ok(place.directory.open_with(place.path, &options)?.into_std()))
 }
 
 /// What procfs keeps for the owner is a process's memory, its environment and the like.

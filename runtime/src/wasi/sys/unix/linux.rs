@@ -3,10 +3,16 @@
 use crate::wasi::failure::Outcome;
 use rustix::fs::{FallocateFlags, StatFs};
 use rustix::io::retry_on_intr;
+use rustix::pipe::SpliceFlags;
 use std::fs::File;
 
 pub fn is_procfs(file_system: &StatFs) -> bool {
     file_system.f_type == rustix::fs::PROC_SUPER_MAGIC
+}
+
+/// Whether a pipe is empty and has no writer. Unlike a read, `tee` takes nothing from it.
+pub fn lacks_writer(pipe: &File) -> bool {
+    std::io::pipe().is_ok_and(|(_reader, copy)| rustix::pipe::tee(pipe, copy, 1, SpliceFlags::NONBLOCK) == Ok(0))
 }
 
 pub fn allocate(file: &File, offset: u64, length: u64) -> Outcome {

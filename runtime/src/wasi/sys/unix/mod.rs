@@ -2,6 +2,7 @@
 
 pub mod clocks;
 pub mod directories;
+mod fifo;
 pub mod files;
 mod handle;
 #[cfg(all(feature = "component-model", feature = "wasi-async"))]

@@ -6,6 +6,7 @@ use crate::wasi::failure::{Failure, Outcome};
 use crate::wasi::open::OpenRequest;
 use crate::wasi::sys::{Errno, Result};
 use crate::wasi::times::NewTime;
+use crate::wasi::waiter::Waiter;
 use cap_fs_ext::{MetadataExt, OpenOptionsMaybeDirExt, SystemTimeSpec};
 use cap_std::fs::{Metadata, OpenOptions, OpenOptionsExt};
 use cap_std::time::SystemClock;
@@ -17,7 +18,7 @@ use winx::file::{AccessMode, Flags, ShareMode};
 pub use crate::wasi::sys::growth::allocate;
 
 /// Adds creating to `options`, and opens a file or a directory.
-pub fn open(place: &Place<'_>, request: &OpenRequest, mut options: OpenOptions) -> Outcome<File> {
+pub fn open(place: &Place<'_>, request: &OpenRequest, mut options: OpenOptions, _: &Waiter) -> Outcome<File> {
     let (writes, creates) = (request.access.contains(Rights::FD_WRITE), request.how.contains(OpenFlags::CREATE));
     // What may be a directory is opened so that it cannot be renamed or removed, which must not hold for a file.
     if place.directory.metadata(place.path).is_ok_and(|metadata| metadata.is_dir()) {

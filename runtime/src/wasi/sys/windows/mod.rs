@@ -1,6 +1,6 @@
 //! Windows.
 //!
-//! No signal wakes a call here. So a wait ends after [`LONGEST_POLL`] as if one had, and its caller looks at the deadline.
+//! No signal wakes a call here. So a read that has waited for [`LONGEST_POLL`] ends as if one had, and is made again.
 
 pub mod clocks;
 pub mod directories;

@@ -7,7 +7,7 @@ use std::os::windows::io::{AsRawSocket, BorrowedSocket, RawSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How late a guest may notice its deadline, or input while it also waits for something else.
+/// How late a guest may notice input while it also waits for something else.
 pub const LONGEST_POLL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
