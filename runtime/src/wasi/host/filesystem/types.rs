@@ -120,7 +120,7 @@ fn since_epoch(time: impl Time) -> Outcome<Timespec> {
 /// Defines a version's `ErrorCode`, given its kind, any rows after the first, and any last case. Each row is a case,
 /// its name, and the host's error that it stands for.
 macro_rules! error_codes {
-    (@define $kind:tt { $($case:ident $name:literal $errno:ident,)* } $($last:tt)*) => {
+    (@define $kind:tt { $($case:ident $name:literal $($errno:ident)?,)* } $($last:tt)*) => {
         #[derive($crate::component::ComponentType, $crate::component::Lower)]
         #[component($kind)]
         pub enum ErrorCode {
@@ -131,7 +131,8 @@ macro_rules! error_codes {
         impl From<$crate::wasi::sys::Errno> for ErrorCode {
             fn from(errno: $crate::wasi::sys::Errno) -> Self {
                 match errno {
-                    $($crate::wasi::sys::Errno::$errno => Self::$case,)*
+                    $($($crate::wasi::sys::Errno::$errno => Self::$case,)?)*
+                    $crate::wasi::sys::NOT_RECOVERABLE => Self::NotRecoverable,
                     $crate::wasi::sys::Errno::NOSYS => Self::Unsupported,
                     _ => Self::Io,
                 }
@@ -166,7 +167,7 @@ macro_rules! error_codes {
             InsufficientSpace "insufficient-space" NOSPC,
             NotDirectory "not-directory" NOTDIR,
             NotEmpty "not-empty" NOTEMPTY,
-            NotRecoverable "not-recoverable" NOTRECOVERABLE,
+            NotRecoverable "not-recoverable",
             Unsupported "unsupported" NOTSUP,
             NoTty "no-tty" NOTTY,
             NoSuchDevice "no-such-device" NXIO,

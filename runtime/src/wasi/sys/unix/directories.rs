@@ -5,7 +5,8 @@ use crate::wasi::abi::{FileStat, FileType};
 use crate::wasi::directory::DirectoryEntry;
 use crate::wasi::failure::Outcome;
 use crate::wasi::times::NewTime;
-use cap_std::fs::{Dir, MetadataExt};
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::Dir;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -24,7 +25,6 @@ pub fn check_path(_: &Path) -> Outcome {
 /// Whether it is the host's `/`.
 pub fn is_root(directory: &Dir) -> bool {
     let (Ok(granted), Ok(root)) = (directory.dir_metadata(), std::fs::metadata("/")) else { return false };
-    let root = cap_std::fs::Metadata::from_just_metadata(root);
     granted.dev() == root.dev() && granted.ino() == root.ino()
 }
 

@@ -98,7 +98,7 @@ pub fn set_size(file: &File, size: u64) -> Outcome {
     Ok(super::retry_on_intr(|| rustix::fs::ftruncate(file, size))?)
 }
 
-/// Whether there can be anything to flush, or else flushing does no harm.
+/// Any descriptor can be asked to flush.
 pub fn can_sync(_: &File) -> bool {
     true
 }

@@ -19,3 +19,7 @@ pub use rustix::pipe::PIPE_BUF;
 #[cfg(feature = "wasi-async")]
 pub use wait::Watch;
 pub use wait::{Fd, FdKey, LONGEST_POLL, PollFd, key, poll};
+
+/// rustix has no name for it on FreeBSD.
+#[cfg(all(feature = "component-model", feature = "wasi-async"))]
+pub const NOT_RECOVERABLE: Errno = Errno::from_raw_os_error(libc::ENOTRECOVERABLE);

@@ -23,3 +23,6 @@ pub use watch::Watch;
 
 /// The size of a pipe's buffer, unless its maker has chosen another.
 pub const PIPE_BUF: usize = 4096;
+
+#[cfg(all(feature = "component-model", feature = "wasi-async"))]
+pub const NOT_RECOVERABLE: Errno = Errno::NOTRECOVERABLE;
