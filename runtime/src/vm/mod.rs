@@ -6,7 +6,7 @@
 mod builtins;
 mod bulk;
 mod bytes;
-#[cfg_attr(not(feature = "async"), allow(dead_code, reason = "only tasks set calls aside"))]
+#[cfg_attr(not(feature = "component-model"), allow(dead_code, reason = "only tasks set calls aside"))]
 mod chains;
 mod const_expr;
 mod context;
@@ -45,7 +45,9 @@ pub(crate) use bulk::Interruption;
 pub(crate) use bytes::ModuleBytes;
 #[cfg(feature = "component-model")]
 pub(crate) use bytes::ModuleFile;
-pub(crate) use chains::{Chain, Chains};
+#[cfg(feature = "async")]
+pub(crate) use chains::Chain;
+pub(crate) use chains::Chains;
 pub(crate) use context::{Context, pause, run_builtin};
 pub use engine::{Engine, EngineWeak};
 pub(crate) use entities::{Global, Handle, StoreId, TypedBits};
