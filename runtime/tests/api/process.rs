@@ -74,6 +74,7 @@ fn run_plugin(module: &Module, steps: i32) -> Result<Store<()>> {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end copies data segments")]
 fn ten_thousand_instances_are_alive_at_once_and_share_their_data() -> Result<()> {
     alone(|| {
         in_each_mode(|engine| {

@@ -27,6 +27,7 @@ fn the_interpreter_alone_keeps_no_profile() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn a_thread_has_one_sampler_at_a_time() -> Result<()> {
     let (module, _) = load(&Config::new(), DIVIDE)?;
     let sampler = Sampler::start(&module)?;

@@ -56,6 +56,7 @@ fn a_memory_that_is_used_sparsely_takes_little() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end asks for no huge pages")]
 fn huge_pages_go_where_use_is_dense_and_not_to_the_next_store() -> Result<()> {
     let huge_bytes = || -> Result<u64> {
         let rollup = fs::read_to_string("/proc/self/smaps_rollup")?;
@@ -220,6 +221,7 @@ fn guests_run_in_address_space_for_a_few_guarded_memories() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end has no guard pages")]
 fn a_limit_that_comes_after_the_engine_names_the_remedy() -> Result<()> {
     alone(|| {
         let engine = Engine::default();

@@ -92,6 +92,7 @@ fn a_thread_may_block_every_signal_before_or_between_calls() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn a_thread_that_blocks_every_signal_can_be_sampled() -> Result<()> {
     alone(|| {
         block_everything();
@@ -107,6 +108,25 @@ fn a_thread_that_blocks_every_signal_can_be_sampled() -> Result<()> {
             }
         }
         assert!(samples > 0 && is_blocked(libc::SIGPROF));
+        Ok(())
+    })
+}
+
+#[test]
+#[cfg_attr(emulated, ignore = "an emulator has handlers of its own")]
+fn only_the_native_back_end_installs_handlers_and_makes_code() -> Result<()> {
+    let state = || -> Result<_> {
+        let caught = std::fs::read_to_string("/proc/self/status")?
+            .lines()
+            .find(|line| line.starts_with("SigCgt"))
+            .map(String::from);
+        Ok((caught, std::fs::read_to_string("/proc/self/maps")?.matches(" r-x").count()))
+    };
+    alone(|| {
+        let (caught, code) = state()?;
+        Guest::new()?.assert_traps();
+        wager::without_write_signals(|| ());
+        assert_eq!((state()?.0 != caught, state()?.1 > code), (cfg!(native), cfg!(compiles)));
         Ok(())
     })
 }

@@ -61,6 +61,7 @@ fn profile_of(store: &mut Store<()>, instance: Instance, argument: i32) -> Resul
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn time_is_divided_among_the_callers_in_every_tier() -> Result<()> {
     let text = format!(
         r#"(module {SPIN} (table funcref (elem $rare))
@@ -119,6 +120,7 @@ fn each_frame_says_how_it_ran() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn a_stack_goes_through_the_host_and_its_other_stores() -> Result<()> {
     let text = format!(
         r#"(module (import "env" "work" (func $work (param i32))) (import "env" "visit" (func $visit (param f32)))
@@ -172,6 +174,7 @@ fn a_copy_by_the_c_library_counts_for_the_function_that_asked() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn a_deep_recursion_is_folded_and_still_counts_for_all_its_callers() -> Result<()> {
     let text = format!(
         r#"(module {SPIN}
@@ -194,6 +197,7 @@ fn a_deep_recursion_is_folded_and_still_counts_for_all_its_callers() -> Result<(
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn traps_overflows_and_exceptions_go_on_under_a_sampler() -> Result<()> {
     let text = r#"(module (memory 1) (tag $thrown)
       (func $dive (export "dive") (param i32) (result i32) (i32.eqz (call $dive (local.get 0))))
@@ -221,6 +225,7 @@ fn traps_overflows_and_exceptions_go_on_under_a_sampler() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn other_threads_can_join_however_short_they_are() -> Result<()> {
     let text =
         format!(r#"(module {SPIN} (func $run (export "run") (param i32) (result i32) (call $spin (local.get 0))))"#);
@@ -253,6 +258,7 @@ fn other_threads_can_join_however_short_they_are() -> Result<()> {
 
 #[cfg(feature = "async")]
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn a_stack_goes_on_through_the_fiber_that_waits() -> Result<()> {
     let text = format!(
         r#"(module (import "env" "visit" (func $visit)) {SPIN}
