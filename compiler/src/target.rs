@@ -1,7 +1,6 @@
-//! All that the compiler knows of the processor that it compiles for.
+//! The processor that the compiler compiles for.
 //!
-//! The passes are the same for every processor. Only the back end asks, and it asks the [`Target`] in its request, so
-//! supporting another processor starts with describing it here.
+//! The passes are the same for every processor. Only the back end asks, and it asks the [`Target`] in its request.
 
 use std::fmt;
 
