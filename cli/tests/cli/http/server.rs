@@ -27,7 +27,9 @@ impl Server {
     }
 
     pub fn start_with(scratch: Scratch, options: &str, adjust: impl FnOnce(&mut Command)) -> Self {
-        let mut command = scratch.command(&format!("serve --addr 127.0.0.1:0 {options} guest.wasm"));
+        // A background job of a shell inherits a `SIGINT` that is ignored.
+        let mut command =
+            scratch.command_under("env --default-signal", &format!("serve --addr 127.0.0.1:0 {options} guest.wasm"));
         adjust(&mut command);
         let mut child = command.spawn().unwrap();
         let stderr = BufReader::new(child.stderr.take().unwrap());
