@@ -1,6 +1,6 @@
 //! The two words through which threads find a function's code, and the order in which they change.
 //!
-//! `tests/api/publishing.rs` runs this very file under a model checker, with atomics of its own.
+//! `tests/publishing.rs` runs this very file under a model checker, with atomics of its own.
 
 use super::{AtomicPtr, AtomicUsize};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -46,6 +46,7 @@ impl Routes {
 
     /// Only once this thread has offered machine code, or has seen it.
     pub fn announce(&self, stop: *mut u32) {
-        self.threaded.store(stop, Release);
+        // A store would do, but the checker cannot order one against the exchange above.
+        self.threaded.swap(stop, Release);
     }
 }

@@ -28,7 +28,6 @@ mod modules;
 mod mutation;
 mod process;
 mod profiles;
-mod publishing;
 mod raw;
 mod recycling;
 #[cfg(compiles)]

@@ -16,7 +16,7 @@
 //! # Publishing
 //!
 //! On Arm a core fetches instructions through a cache of its own, and well ahead of running them. So code takes these
-//! steps, which `tests/api/publishing.rs` checks as a model:
+//! steps, which `tests/publishing.rs` checks as a model:
 //!
 //! 1. It is written, and flushed from every cache.
 //! 2. Every core is made to drop what it has fetched. That is also a full barrier in every thread, so each sees the data

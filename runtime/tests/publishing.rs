@@ -2,16 +2,19 @@
 //!
 //! The words that lead to a function are the runtime's own source. Instruction fetch is beyond any checker of Rust, so it
 //! is a model, of the steps that `sys/code/mod.rs` lists. Leaving out a step must make the checker find a fault.
+//!
+//! This is a binary of its own, since loom installs a signal handler.
 
-#[path = "../../src/interpreter/routes.rs"]
+#[path = "../src/interpreter/routes.rs"]
 mod routes;
 
 use loom::cell::UnsafeCell;
+use loom::sync::Mutex;
 use loom::sync::atomic::{AtomicPtr, AtomicUsize};
-use loom::sync::{Arc, Mutex};
 use loom::thread;
 use routes::Routes;
 use std::ptr::without_provenance_mut;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Loom fails if a run and a write are not ordered.
