@@ -136,7 +136,7 @@ impl<'a> Reference<'a> {
         if stats.failed_compilations > 0 {
             return Ok(Some("a compilation failed".to_owned()));
         }
-        if variant.mode == Mode::TierUp && !variant.is_cached {
+        if variant.mode == Mode::TierUp && variant.guard_pages && !variant.is_cached {
             let trained = actual.steps.iter().find(|step| step.called.as_deref() == Some(CHANGE));
             self.coverage.inlined = (stats.inlined_calls > 0).into();
             self.coverage.inlined_foreign = (stats.inlined_foreign_calls > 0).into();
