@@ -1,4 +1,4 @@
-//! Tells the tests which back end the runtime has; see its build script.
+//! Tells the command and its tests which back end the runtime has; see its build script.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -16,7 +16,7 @@ fn main() -> io::Result<()> {
 
 /// The native back end runs machine code and handles its faults. The portable one only interprets.
 ///
-/// The build scripts of the workspace's other crates set the same conditions, for their tests.
+/// The build scripts of the workspace's other crates set the same conditions.
 fn choose_back_end() {
     let is_set = |name: &str| env::var_os(name).is_some();
     let is_native =

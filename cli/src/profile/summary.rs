@@ -42,6 +42,9 @@ pub fn run_microseconds(profile: &Profile) -> u64 {
 
 /// How much time there was.
 pub fn time(profile: &Profile) -> String {
+    if !cfg!(native) {
+        return format!("A run of {}; this platform takes no samples", duration(run_microseconds(profile)));
+    }
     let (microseconds, samples) = profile.time.as_ref().map_or((0, 0), |time| (time.microseconds, time.samples));
     let mut line = format!("{} of processor time", duration(microseconds));
     match profile.stacks.as_ref().map_or(0, |stacks| stacks.threads.len()) {

@@ -33,9 +33,10 @@ fn reports_are_written_whether_the_guest_computes_or_waits() {
         kill_process(Pid::from_child(&child), signal).unwrap();
         let output = finish(child);
         assert_eq!(output.status.signal(), Some(signal.as_raw()));
-        assert!(String::from_utf8_lossy(&output.stderr).contains("Hottest functions"));
+        let report = String::from_utf8_lossy(&output.stderr);
+        assert!(report.contains("Hottest functions") && report.contains("takes no samples") != cfg!(native));
         let profile: serde_json::Value = serde_json::from_slice(&fs::read(scratch.path("p.json")).unwrap()).unwrap();
-        assert!(profile["time"]["microseconds"].as_u64().unwrap() > 0);
+        assert_eq!(profile["time"]["microseconds"].as_u64().unwrap() > 0, cfg!(native));
         assert!(fs::metadata(scratch.path("p.html")).unwrap().len() > 0);
         assert_eq!(scratch.stat("failed_compilations"), 0);
     }

@@ -51,6 +51,7 @@ pub fn assert_fits_a_screen(Run { stderr, .. }: &Run) {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn each_report_has_the_callers() {
     let scratch = Scratch::new().with("busy.wat", busy("leaf", ""));
     let run = scratch.run("profile --json p.json --html p.html --firefox f.json busy.wat");
@@ -74,6 +75,7 @@ fn each_report_has_the_callers() {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn sampled_names_stay_text() {
     let scratch = Scratch::new().with("busy.wat", busy(r#"\"></div><script>\1b[2J\0a"#, ""));
     let text = scratch.run("profile --html p.html busy.wat").stderr;
@@ -85,6 +87,7 @@ fn sampled_names_stay_text() {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn a_module_without_names_is_pointed_out() {
     let stripped = busy("leaf", "").replace(r#"(@name "leaf")"#, "").replace("$leaf", "2").replace("$middle", "3");
     let stripped = stripped.replace("(func 2", "(func").replace("(func 3", "(func").replace("$main", "");
@@ -96,6 +99,7 @@ fn a_module_without_names_is_pointed_out() {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn many_functions_with_long_names_fit_a_screen_unless_more_is_asked_for() {
     let name = |index| format!("{}{index}", "very_long::".repeat(30));
     let functions: String = (0..40)
@@ -114,6 +118,7 @@ fn many_functions_with_long_names_fit_a_screen_unless_more_is_asked_for() {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn the_guest_profile_is_written_however_the_guest_ends() {
     for (ending, options, status) in [
         ("", "", 0),
@@ -131,6 +136,7 @@ fn the_guest_profile_is_written_however_the_guest_ends() {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn the_guest_profile_takes_a_path_and_an_interval_and_names_preloads() {
     let main = r#"(module (import "lib" "_start" (func $lib)) (func $outer (export "_start") (call $lib)))"#;
     let scratch = Scratch::new().with("busy.wat", busy("leaf", "")).with("main.wat", main);

@@ -123,7 +123,7 @@ pub(crate) fn with_wakeup<T>(_: Arc<dyn Flag>, call: impl FnOnce() -> T) -> io::
     Ok(call())
 }
 
-/// Takes no samples, so a profile has counts but no times.
+/// Takes no samples.
 pub(crate) struct SampleTimer(PhantomData<*const ()>);
 
 impl SampleTimer {

@@ -73,6 +73,7 @@ fn a_thread_tiers_up_and_its_exit_saves_the_cache() {
 }
 
 #[test]
+#[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
 fn the_profile_has_the_time_of_other_threads() {
     let scratch = Scratch::new();
     let run =

@@ -80,7 +80,7 @@ fn threads_share_their_memory_and_spawn_others_in_every_tier() {
         let mut program =
             Program::with(Config::new().blocking_compile(true).stress(stress.to_vec()), Default::default());
         assert_eq!(program.run(main).unwrap(), 4 * 114_286);
-        assert!(program.store.engine().stats().compilations > 0);
+        assert_eq!(program.store.engine().stats().compilations > 0, cfg!(compiles));
     }
 }
 
