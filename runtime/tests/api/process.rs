@@ -75,6 +75,7 @@ fn run_plugin(module: &Module, steps: i32) -> Result<Store<()>> {
 
 #[test]
 #[cfg_attr(not(native), ignore = "the portable back end copies data segments")]
+#[cfg_attr(all(native, emulated), ignore = "the process's memory is also QEMU's")]
 fn ten_thousand_instances_are_alive_at_once_and_share_their_data() -> Result<()> {
     alone(|| {
         in_each_mode(|engine| {
@@ -103,6 +104,7 @@ fn assert_flat(runs: usize, step: impl Fn(usize) -> Result<()>) -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "the process's memory is also QEMU's")]
 fn a_hundred_thousand_instances_leave_memory_flat() -> Result<()> {
     alone(|| {
         in_each_mode(|engine| {
@@ -113,6 +115,7 @@ fn a_hundred_thousand_instances_leave_memory_flat() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "the process's memory is also QEMU's")]
 fn a_thousand_hot_modules_leave_memory_flat() -> Result<()> {
     alone(|| {
         let [interpreter, stressed] = modes();

@@ -38,6 +38,7 @@ fn guest(fields: &str, body: &str) -> String {
 const SCATTERED: &str = "(i32.shr_u (i32.mul (local.get $i) (i32.const 2654435761)) (i32.const 4))";
 
 #[test]
+#[cfg_attr(emulated, ignore = "the process's memory is also QEMU's")]
 fn a_memory_that_is_used_sparsely_takes_little() -> Result<()> {
     let scatter = repeat(500, &format!("(i32.store8 {SCATTERED} (i32.const 1))"));
     let grow = |pages: u32| repeat(4096 / pages, &format!("(drop (memory.grow (i32.const {pages})))"));
@@ -57,6 +58,7 @@ fn a_memory_that_is_used_sparsely_takes_little() -> Result<()> {
 
 #[test]
 #[cfg_attr(not(native), ignore = "the portable back end asks for no huge pages")]
+#[cfg_attr(all(native, emulated), ignore = "the process's memory is also QEMU's")]
 fn huge_pages_go_where_use_is_dense_and_not_to_the_next_store() -> Result<()> {
     let huge_bytes = || -> Result<u64> {
         let rollup = fs::read_to_string("/proc/self/smaps_rollup")?;
@@ -87,6 +89,7 @@ fn huge_pages_go_where_use_is_dense_and_not_to_the_next_store() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "the process's memory is also QEMU's")]
 fn null_elements_take_nothing() -> Result<()> {
     let garbage = repeat(20_000, "(drop (array.new_default $bytes (i32.const 10000)))");
     let grow = |step: u32| repeat(9_000_000 / step, &format!("(drop (table.grow (ref.null func) (i32.const {step})))"));
@@ -211,17 +214,20 @@ fn under_address_space_limit(room: u64) -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU ignores a limit on address space")]
 fn guests_run_in_little_address_space() -> Result<()> {
     alone(|| under_address_space_limit(3 << 30))
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU ignores a limit on address space")]
 fn guests_run_in_address_space_for_a_few_guarded_memories() -> Result<()> {
     alone(|| under_address_space_limit(30 << 30))
 }
 
 #[test]
 #[cfg_attr(not(native), ignore = "the portable back end has no guard pages")]
+#[cfg_attr(all(native, emulated), ignore = "QEMU ignores a limit on address space")]
 fn a_limit_that_comes_after_the_engine_names_the_remedy() -> Result<()> {
     alone(|| {
         let engine = Engine::default();

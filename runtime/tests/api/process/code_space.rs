@@ -148,6 +148,7 @@ fn deny_write_execute() -> io::Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU refuses seccomp")]
 fn code_is_compiled_in_each_sandbox() -> Result<()> {
     let restrictions: [fn() -> io::Result<()>; 4] = [
         deny_write_execute,
@@ -193,6 +194,7 @@ fn under_limit<T>(resource: Resource, limit: u64, action: impl FnOnce() -> Resul
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU cannot alias pages that have no file")]
 fn code_is_compiled_without_descriptors() -> Result<()> {
     alone(|| {
         let engine = blocking_engine()?;
@@ -203,6 +205,7 @@ fn code_is_compiled_without_descriptors() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU refuses seccomp")]
 fn a_function_that_found_no_code_space_is_compiled_later() -> Result<()> {
     alone(|| {
         let engine = blocking_engine()?;
@@ -225,6 +228,7 @@ fn a_function_that_found_no_code_space_is_compiled_later() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU refuses seccomp")]
 fn code_is_compiled_when_no_thread_can_start() -> Result<()> {
     alone(|| {
         // Root is exempt from the limit on processes, so the calls are refused instead.
@@ -242,6 +246,7 @@ fn code_is_compiled_when_no_thread_can_start() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU ignores a limit on address space")]
 fn code_and_stacks_leave_most_of_a_small_address_space() -> Result<()> {
     alone(|| {
         let engine = blocking_engine()?;
@@ -257,6 +262,7 @@ fn code_and_stacks_leave_most_of_a_small_address_space() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU ignores a limit on address space")]
 fn small_modules_take_little_and_what_they_free_merges() -> Result<()> {
     alone(|| {
         let engine = Engine::new(Config::new().verify_compiler(false))?;

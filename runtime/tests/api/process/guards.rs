@@ -50,6 +50,7 @@ fn a_guard_lies_between_the_context_and_the_memory() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU ignores a limit on address space")]
 fn the_guard_takes_nothing_of_a_limited_address_space() -> Result<()> {
     alone(|| {
         set_limit(Resource::As, status("VmSize")? + (1 << 30));

@@ -121,6 +121,7 @@ fn the_stack_size_bounds_large_frames_too() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "the process's memory is also QEMU's")]
 fn a_thread_keeps_few_pages_of_a_deep_recursion() -> Result<()> {
     alone(|| {
         in_each_tier(|engine| {

@@ -62,6 +62,7 @@ fn profile_of(store: &mut Store<()>, instance: Instance, argument: i32) -> Resul
 
 #[test]
 #[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
+#[cfg_attr(all(native, emulated), ignore = "QEMU skews the samples")]
 fn time_is_divided_among_the_callers_in_every_tier() -> Result<()> {
     let text = format!(
         r#"(module {SPIN} (table funcref (elem $rare))
@@ -121,6 +122,7 @@ fn each_frame_says_how_it_ran() -> Result<()> {
 
 #[test]
 #[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
+#[cfg_attr(all(native, emulated), ignore = "QEMU skews the samples")]
 fn a_stack_goes_through_the_host_and_its_other_stores() -> Result<()> {
     let text = format!(
         r#"(module (import "env" "work" (func $work (param i32))) (import "env" "visit" (func $visit (param f32)))
@@ -163,6 +165,7 @@ fn a_stack_goes_through_the_host_and_its_other_stores() -> Result<()> {
 
 #[cfg(compiles)]
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU skews the samples")]
 fn a_copy_by_the_c_library_counts_for_the_function_that_asked() -> Result<()> {
     let text = r#"(module (memory 64)
       (func $copy (param i32) (memory.copy (i32.const 0) (local.get 0) (local.get 0)))
@@ -226,6 +229,7 @@ fn traps_overflows_and_exceptions_go_on_under_a_sampler() -> Result<()> {
 
 #[test]
 #[cfg_attr(not(native), ignore = "the portable back end takes no samples")]
+#[cfg_attr(all(native, emulated), ignore = "QEMU skews the samples")]
 fn other_threads_can_join_however_short_they_are() -> Result<()> {
     let text =
         format!(r#"(module {SPIN} (func $run (export "run") (param i32) (result i32) (call $spin (local.get 0))))"#);
