@@ -3,7 +3,7 @@
 //! The words that lead to a function are the runtime's own source. Instruction fetch is beyond any checker of Rust, so it
 //! is a model, of the steps that `sys/code/mod.rs` lists. Leaving out a step must make the checker find a fault.
 //!
-//! This is a binary of its own, since loom installs a signal handler.
+//! This is a binary of its own, since loom installs a signal handler. Its threads share one real one.
 
 #[path = "../src/interpreter/routes.rs"]
 mod routes;
@@ -14,7 +14,7 @@ use loom::sync::atomic::{AtomicPtr, AtomicUsize};
 use loom::thread;
 use routes::Routes;
 use std::ptr::without_provenance_mut;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Loom fails if a run and a write are not ordered.
@@ -38,7 +38,7 @@ const COMPILED: *mut u32 = without_provenance_mut(12);
 #[test]
 fn a_caller_finds_whole_code_while_one_thread_translates_and_another_compiles() {
     loom::model(|| {
-        let shared = Arc::new((Routes::new(UNTRANSLATED), Code::default(), [(); 2].map(|()| Code::default())));
+        let shared = Rc::new((Routes::new(UNTRANSLATED), Code::default(), [(); 2].map(|()| Code::default())));
         let [for_translator, for_compiler] = [shared.clone(), shared.clone()];
         let translator = thread::spawn(move || {
             let (routes, threaded, _) = &*for_translator;
@@ -90,7 +90,7 @@ impl Machine {
 
 fn replace_a_target(synchronizes_after_writing: bool, finishes_redirects: bool) {
     loom::model(move || {
-        let machine = Arc::new(Machine::default());
+        let machine = Rc::new(Machine::default());
         let cores = [0, 1].map(|core| {
             let machine = machine.clone();
             thread::spawn(move || machine.run_call(core))
