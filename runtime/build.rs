@@ -72,8 +72,10 @@ fn choose_dispatch() {
         false
     } else if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some() {
         // The standard library's own assertions can keep a call from becoming a jump. The workspace's test profile
-        // takes that risk, and then an assertion in the dispatch finds any such handler.
-        opt_level == "2" && env::var_os(IN_WORKSPACE).is_some()
+        // takes that risk, and then an assertion in the dispatch finds any such handler. On aarch64 it finds many.
+        opt_level == "2"
+            && env::var_os(IN_WORKSPACE).is_some()
+            && env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|it| it == "x86_64")
     } else {
         matches!(opt_level.as_str(), "2" | "3")
     };
