@@ -158,6 +158,7 @@ impl WasiCtxBuilder {
     ) -> Result<&mut Self> {
         let host_path = host_path.as_ref();
         let handle = Dir::open_ambient_dir(host_path, cap_std::ambient_authority())
+            .and_then(super::forbidden::check_grant)
             .with_context(|| format!("cannot open the directory `{}`", host_path.display()))?;
         let preopened_as = Some(guest_path.as_ref().to_owned());
         self.directories.push(Directory { preopened_as, ..Directory::new(handle, perms, None) });

@@ -5,6 +5,10 @@ use rustix::fs::StatFs;
 // What rustix does for `fallocate` on macOS would also shrink a file.
 pub use crate::wasi::sys::growth::allocate;
 
+/// The entries of `/dev/fd` are not links here. Opening one gives the host's own descriptor, and nothing tells that from
+/// any other file.
+pub const WAYS_TO_OPEN_FILES: &[&str] = &["/", "/dev", "/dev/fd"];
+
 /// FreeBSD has `procfs` and `linprocfs`.
 pub fn is_procfs(file_system: &StatFs) -> bool {
     let name = file_system.f_fstypename.map(|letter| letter.to_ne_bytes()[0]);

@@ -8,7 +8,7 @@ use crate::wasi::open::OpenRequest;
 use crate::wasi::sys::Result;
 use crate::wasi::times::NewTime;
 use crate::wasi::waiter::Waiter;
-use cap_std::fs::{Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::{Mode, OFlags, RawMode, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use std::fs::File;
 
@@ -33,6 +33,21 @@ pub fn exposes_a_process(file: &File, stat: &FileStat) -> Result<bool> {
     let is_private =
         stat.file_type == FileType::RegularFile && !Mode::from_raw_mode(stat.mode as RawMode).contains(Mode::ROTH);
     Ok(is_private && super::kernel::is_procfs(&rustix::fs::fstatfs(file)?))
+}
+
+/// Whether the host's open files can be reached from this directory.
+pub fn leads_to_open_files(directory: &Dir) -> std::io::Result<bool> {
+    is_among(directory, super::kernel::WAYS_TO_OPEN_FILES)
+}
+
+fn is_among(directory: &Dir, paths: &[&str]) -> std::io::Result<bool> {
+    for other in paths.iter().filter_map(|&path| rustix::fs::stat(path).ok()) {
+        let own = rustix::fs::fstat(directory)?;
+        if (own.st_dev, own.st_ino) == (other.st_dev, other.st_ino) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 pub fn stat(file: &File) -> Outcome<FileStat> {
@@ -101,4 +116,18 @@ pub fn set_size(file: &File, size: u64) -> Outcome {
 /// Any descriptor can be asked to flush.
 pub fn can_sync(_: &File) -> bool {
     true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_is_known_by_any_of_its_paths() {
+        let is_listed = |path| {
+            let directory = Dir::open_ambient_dir(path, cap_std::ambient_authority()).unwrap();
+            is_among(&directory, &["/missing", "/", "/dev"]).unwrap()
+        };
+        assert_eq!(["/", "/usr/..", "/usr/../dev", "/usr"].map(is_listed), [true, true, true, false]);
+    }
 }

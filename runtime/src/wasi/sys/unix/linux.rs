@@ -6,6 +6,9 @@ use rustix::io::retry_on_intr;
 use rustix::pipe::SpliceFlags;
 use std::fs::File;
 
+/// Here they are links, which no path of a guest's follows.
+pub const WAYS_TO_OPEN_FILES: &[&str] = &[];
+
 pub fn is_procfs(file_system: &StatFs) -> bool {
     file_system.f_type == rustix::fs::PROC_SUPER_MAGIC
 }

@@ -44,6 +44,10 @@ pub fn exposes_a_process(_: &File, _: &FileStat) -> Result<bool> {
     Ok(false)
 }
 
+pub fn leads_to_open_files(_: &cap_std::fs::Dir) -> std::io::Result<bool> {
+    Ok(false)
+}
+
 pub fn stat(file: &File) -> Outcome<FileStat> {
     let kind = winx::winapi_util::file::typ(file)?;
     if kind.is_disk() {
