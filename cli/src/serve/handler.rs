@@ -25,6 +25,8 @@ use wager::wasi::http::WasiBody;
 use wager::wasi::http::p2::bindings::ProxyPre;
 use wager::{Error, Result, Trap};
 
+const UNFINISHED: &str = "the handler did not finish its body";
+
 pub struct Handler {
     pub guests: Guests,
     pool: Pool,
@@ -131,12 +133,20 @@ impl Handler {
         }
 
         let owned_label = label.clone();
-        let task = tokio::spawn(async move { guest.await.map_err(|error| self.report(&owned_label, error)) });
-        // After the body's end, the guest may work on.
-        let on_end = move |ending| {
-            if let Ending::Abandoned = ending {
-                task.abort();
+        let (tell_fault, fault) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            // A trap breaks the body too, and tells more.
+            if let Err(error) = guest.await {
+                self.report(&owned_label, error);
+            } else if let Ok(fault) = fault.await {
+                self.log(&owned_label, &format!("{UNFINISHED}: {fault}"));
             }
+        });
+        // After the body's end, the guest may work on.
+        let on_end = move |ending| match ending {
+            Ending::Whole => {}
+            Ending::Failed(fault) => _ = tell_fault.send(fault),
+            Ending::Abandoned => task.abort(),
         };
         Ok(if is_body_sent { streamed::watch(response, on_end) } else { response })
     }
@@ -188,7 +198,7 @@ async fn check_body(response: Response<WasiBody>) -> Result<Response<WasiBody>> 
         return Ok(response);
     }
     let (head, body) = response.into_parts();
-    let body = body.collect().await.context("the handler did not finish its body")?;
+    let body = body.collect().await.context(UNFINISHED)?;
     Ok(Response::from_parts(head, body.map_err(Into::into).boxed_unsync()))
 }
 

@@ -52,6 +52,7 @@ fn a_body_that_is_not_whole_never_looks_whole() {
     let routes = [
         ("/late", "(call $respond (i32.const 200)) (call $say `part`) (call $sleep (i32.const 50)) unreachable"),
         ("/open", "(call $respond (i32.const 200)) (call $say `part`)"),
+        ("/slow", "(call $respond (i32.const 200)) (call $say `part`) (call $sleep (i32.const 50))"),
         (
             "/short",
             "(call $header `content-length` `9`) (call $respond (i32.const 200)) (call $say `part`) (call $finish)",
