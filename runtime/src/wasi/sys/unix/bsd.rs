@@ -20,14 +20,10 @@ pub fn lacks_writer(_: &std::fs::File) -> bool {
     false
 }
 
-/// No single write can ask to append, so the descriptor does for a moment. Only one guest has it, and that guest's
-/// transfers take turns.
+/// No single write can ask to append.
 #[cfg(all(feature = "component-model", feature = "wasi-async"))]
-pub fn append(fd: super::Fd<'_>, buffers: &[std::io::IoSlice<'_>]) -> rustix::io::Result<usize> {
-    let flags = rustix::fs::fcntl_getfl(fd)?;
-    rustix::fs::fcntl_setfl(fd, flags | rustix::fs::OFlags::APPEND)?;
-    let written = rustix::io::writev(fd, buffers);
-    rustix::fs::fcntl_setfl(fd, flags).and(written)
+pub fn append(_: super::Fd<'_>, _: &[std::io::IoSlice<'_>]) -> rustix::io::Result<usize> {
+    Err(rustix::io::Errno::NOSYS)
 }
 
 /// A descriptor that is readable once one of `fds` is ready.

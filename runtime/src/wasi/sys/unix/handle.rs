@@ -130,7 +130,16 @@ impl Handle {
     /// Writes at the end of a regular file, however it was opened.
     #[cfg(all(feature = "component-model", feature = "wasi-async"))]
     pub fn append(&self, buffers: &[IoSlice<'_>]) -> Result<usize> {
-        super::kernel::append(self.as_fd(), buffers)
+        let outcome = super::kernel::append(self.as_fd(), buffers);
+        if outcome != Err(rustix::io::Errno::NOSYS) {
+            return outcome;
+        }
+        // On macOS and under QEMU, the descriptor appends for a moment. Only one guest has it, and that guest's
+        // transfers take turns.
+        let flags = rustix::fs::fcntl_getfl(self.as_fd())?;
+        rustix::fs::fcntl_setfl(self.as_fd(), flags | OFlags::APPEND)?;
+        let written = rustix::io::writev(self.as_fd(), buffers);
+        rustix::fs::fcntl_setfl(self.as_fd(), flags).and(written)
     }
 
     /// Also tells whether a datagram did not fit.
