@@ -179,6 +179,7 @@ fn nans_are_made_canonical() {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU needs variables of its own")]
 fn wasi_is_shaped() {
     let old = r#"(module (import "wasi_unstable" "sched_yield" (func (result i32))) (func (export "_start")))"#;
     let scratch = Scratch::new().with("old.wat", old).with("input", "text");

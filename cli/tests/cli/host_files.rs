@@ -76,6 +76,7 @@ const WRITERS: [&str; 5] = [
 ];
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU writes files of its own")]
 fn a_limit_on_file_size_is_a_message_for_the_commands_own_files() {
     for line in WRITERS {
         let run = Run::from(Scratch::new().command_under("prlimit --fsize=20", line).output().unwrap());

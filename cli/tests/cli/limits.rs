@@ -94,6 +94,7 @@ fn one_limit_covers_all_memories_tables_and_preloads() {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "the process's address space is also QEMU's")]
 fn a_guest_runs_under_a_limit_on_address_space() {
     let text = r#"(module (type $box (struct (field i32))) (memory 1) (memory 1) (memory i64 1)
       (func (export "f") (param i32 i32) (result i32)

@@ -26,6 +26,7 @@ fn limit(resource: Resource, limit: u64) -> io::Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU cannot alias pages that have no file")]
 fn a_limit_on_file_size_kills_no_module_as_it_loads() {
     let data = "a".repeat(2_000_000);
     let text = format!(
@@ -52,6 +53,7 @@ fn a_trap_is_a_trap_with_every_signal_blocked() {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU refuses seccomp")]
 fn code_is_compiled_in_a_sandbox_and_in_a_small_address_space() {
     let scratch = Scratch::new().with("hot.wat", HOT);
     let restrictions: [fn() -> io::Result<()>; 3] = [
@@ -66,6 +68,7 @@ fn code_is_compiled_in_a_sandbox_and_in_a_small_address_space() {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU refuses seccomp")]
 fn where_nothing_can_be_compiled_the_command_says_so_once() {
     let scratch = Scratch::new().with("hot.wat", HOT);
     let refuse = || seccomp::refuse(libc::SYS_memfd_create, 0).and(seccomp::refuse(libc::SYS_mremap, 0));

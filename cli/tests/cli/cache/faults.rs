@@ -192,6 +192,7 @@ fn a_disk_that_fills_during_a_write_leaves_the_entry_as_it_was() {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU writes files of its own")]
 fn a_disk_without_room_does_no_harm() {
     let scratch = Scratch::with_program(0);
     let run_without_room = || run_with_room(&scratch, 0, "--invoke sum m.wasm 500 7").prints(&sum(500, 7, 1));

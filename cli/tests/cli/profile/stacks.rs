@@ -5,7 +5,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;
 
-/// Runs `$leaf` under `$middle` until the thread has used 200 ms of the processor, and then does `ending`.
+/// Runs `$leaf` under `$middle` for 200 ms of the thread's processor time, and then does `ending`.
 fn busy(leaf: &str, ending: &str) -> String {
     format!(
         r#"(module
@@ -17,10 +17,11 @@ fn busy(leaf: &str, ending: &str) -> String {
             (br_if $again (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))
           (func $middle (call $leaf (i32.const 20000)))
           (func $main (export "_start")
+            (drop (call $time (i32.const 3) (i64.const 0) (i32.const 16)))
             (loop $again
               (call $middle)
               (drop (call $time (i32.const 3) (i64.const 0) (i32.const 0)))
-              (br_if $again (i64.lt_u (i64.load (i32.const 0)) (i64.const 200000000))))
+              (br_if $again (i64.lt_u (i64.sub (i64.load (i32.const 0)) (i64.load (i32.const 16))) (i64.const 200000000))))
             {ending}))"#
     )
 }

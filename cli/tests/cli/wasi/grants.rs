@@ -21,6 +21,7 @@ fn with_host_root(name: &str, perms: FsPerms) -> Guest {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU puts its libraries in the place of the root")]
 fn absolute_links_are_followed_when_the_root_is_the_root() {
     let mut guest = with_host_root("/", FsPerms::ReadWrite);
     let top = guest.host("").to_str().unwrap().to_owned();
@@ -58,6 +59,7 @@ fn absolute_links_are_followed_when_the_root_is_the_root() {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU puts its libraries in the place of the root")]
 fn absolute_links_grant_no_more_than_the_root_does() {
     let mut guest = with_host_root("/host", FsPerms::ReadWrite);
     assert_eq!(guest.open_at(SCRATCH, "to-file", 0, READ, 0), Err(PERM));
@@ -87,6 +89,7 @@ fn an_entry_of_the_cache_is_neither_opened_nor_given_another_name() {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "QEMU puts its libraries in the place of the root")]
 fn procfs_gives_away_neither_memory_nor_descriptors() {
     let mut guest = with_host_root("/", FsPerms::ReadWrite);
     for path in ["proc/self/mem", "proc/self/environ", "proc/self/pagemap", "proc/thread-self/mem"] {

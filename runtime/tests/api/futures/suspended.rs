@@ -195,6 +195,7 @@ fn a_waker_may_run_another_guest() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "the process's memory is also QEMU's")]
 fn ten_thousand_calls_wait_in_less_than_a_gibibyte() -> Result<()> {
     crate::process::alone(|| {
         let engine = Engine::default();

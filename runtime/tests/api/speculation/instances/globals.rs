@@ -52,6 +52,8 @@ fn another_value_deoptimizes() -> Result<()> {
 #[test]
 fn only_the_places_of_dynamic_linking_go_to_the_cache() -> Result<()> {
     const BASE: i32 = 0x1357_9bd1;
+    /// How aarch64 sets bits 16 to 31 of a register.
+    const MOVK_16: u32 = 0x72a0_0000;
     for (name, is_stored) in [("__memory_base", true), ("key", false)] {
         let directory = TempDir::new()?;
         let cache = directory.path().join("cache");
@@ -59,7 +61,8 @@ fn only_the_places_of_dynamic_linking_go_to_the_cache() -> Result<()> {
         check(&module(&engine()?, name)?, BASE)?;
         let files = std::fs::read_dir(&cache)?.map(|entry| std::fs::read(entry?.path()));
         let bytes = files.collect::<std::io::Result<Vec<_>>>()?.concat();
-        assert_eq!(bytes.windows(4).any(|word| word == BASE.to_le_bytes()), is_stored);
+        let holds_base = |word: u32| word == BASE as u32 || word & !0x8000_001f == MOVK_16 | (BASE as u32 >> 16) << 5;
+        assert_eq!(bytes.array_windows().map(|&word| u32::from_le_bytes(word)).any(holds_base), is_stored);
 
         let module = module(&engine()?, name)?;
         check(&module, 5)?;
