@@ -1,6 +1,7 @@
 //! One pass over a module's sections. Each has been validated before it is read, now or in the run that cached it, so
 //! indices can be trusted here.
 
+use super::window::Window;
 use super::{
     ConstExpr, ConstOp, CustomSection, DataSegment, DecodeError, DefinedType, ElementItems, ElementMode,
     ElementSegment, Entity, Export, FuncIndex, Function, GlobalIndex, Import, Kind, MemoryIndex, ModuleInfo,
@@ -23,6 +24,9 @@ pub const FEATURES: WasmFeatures = WasmFeatures::WASM3
 
 /// Offsets into a module are 32 bits wide.
 pub const MAX_MODULE_BYTES: u64 = u32::MAX as u64;
+
+/// The validator's limit.
+const MAX_BODY_BYTES: u32 = 7_654_321;
 
 /// The one custom section whose contents the decoder reads.
 pub const BRANCH_HINT_SECTION: &str = "metadata.code.branch_hint";
@@ -78,7 +82,11 @@ impl ModuleInfo {
                 info.section(payload, &validator)?;
             } else if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
                 info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());
-                resources.get_or_insert(func.resources);
+                // The parser takes longer over a small body than its validation does.
+                if resources.replace(func.resources).is_none() && info.place_later_bodies(bytes, position).is_some() {
+                    parser.skip_section();
+                    position = info.code_section.end as usize;
+                }
             } else {
                 info.section(payload, &validator)?;
             }
@@ -89,6 +97,18 @@ impl ModuleInfo {
         }
         info.needs_heap |= !info.tags.is_empty();
         Ok(info)
+    }
+
+    /// Finds all the bodies but the first, unless the parser or the validator might object to their sizes.
+    fn place_later_bodies(&mut self, bytes: &[u8], mut at: usize) -> Option<()> {
+        let section = bytes.get(..self.code_section.end as usize)?;
+        for func in self.funcs.values_mut().skip(self.imported.funcs as usize + 1) {
+            let (size, len) = Window::at(section, at).unsigned().filter(|&(size, _)| size <= MAX_BODY_BYTES)?;
+            let start = at + len;
+            at = Some(start + size as usize).filter(|&end| end <= section.len())?;
+            func.body = start as u32..at as u32;
+        }
+        (at == section.len()).then_some(())
     }
 
     fn section(&mut self, payload: Payload<'_>, validator: &Validator) -> Result {

@@ -10,10 +10,12 @@ mod error;
 mod index;
 mod info;
 mod initializer;
+mod plain_code;
 mod plain_data;
 mod records;
 mod traffic;
 mod types;
+pub(crate) mod window;
 
 pub use crate::repr::{Kind, Storage, slot_count};
 pub use accessors::{ACCESSED_WORDS, Accessor};
