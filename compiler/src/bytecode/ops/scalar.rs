@@ -19,7 +19,6 @@ macro_rules! scalar_ops {
         }
 
         impl $op {
-            #[cfg_attr(not(debug_assertions), inline(always))]
             pub fn from_operator(operator: &Operator<'_>) -> Option<Self> {
                 match operator {
                     $(Operator::$name => Some(Self::$name),)*

@@ -71,10 +71,7 @@ impl<'a> FunctionTranslator<'a> {
             Else => self.switch_to_else(),
             End => self.close(),
             Br { relative_depth } => self.jump_out(relative_depth),
-            BrIf { relative_depth } => {
-                let condition = self.pop_condition();
-                self.branch_out(condition, relative_depth);
-            }
+            BrIf { relative_depth } => self.branch_if(relative_depth),
             BrTable { ref targets } => self.switch(targets)?,
             Return => self.jump_out(self.frames.len() as u32 - 1),
             Unreachable => self.end_flow(Instr::Trap(TrapCode::UnreachableCodeReached)),
@@ -165,7 +162,7 @@ impl<'a> FunctionTranslator<'a> {
         self.poll(PollSite::Header);
     }
 
-    fn open_if(&mut self, ty: BlockType) {
+    pub(super) fn open_if(&mut self, ty: BlockType) {
         let (condition, otherwise) = (self.pop_condition(), self.new_label());
         self.open_block(Construct::If { otherwise }, ty);
         let likely = self.hint().map(|likely| !likely);
@@ -280,6 +277,11 @@ impl<'a> FunctionTranslator<'a> {
         self.end_flow(instr);
     }
 
+    pub(super) fn branch_if(&mut self, depth: u32) {
+        let condition = self.pop_condition();
+        self.branch_out(condition, depth);
+    }
+
     pub(super) fn branch_out(&mut self, condition: Condition, depth: u32) {
         let likely = self.hint();
         if let Some(target) = self.direct_target(depth) {
@@ -315,7 +317,7 @@ impl<'a> FunctionTranslator<'a> {
         Ok(())
     }
 
-    fn call(&mut self, callee: Callee, is_tail: bool) {
+    pub(super) fn call(&mut self, callee: Callee, is_tail: bool) {
         self.meter_call(callee);
         let signature = callee.signature(self.module);
         let args = self.pop_span(signature.params.len());

@@ -69,51 +69,66 @@ fn lane_access(bytes: u8) -> (Access, [VectorOp; 3]) {
     }
 }
 
-impl FunctionTranslator<'_> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn load_or_store(&mut self, operator: &Operator<'_>) -> bool {
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Transfer {
+    Load(Access),
+    Store(Access),
+}
+
+impl Transfer {
+    pub fn of(operator: &Operator<'_>) -> Option<(Self, MemArg)> {
         use Operator::*;
-        match *operator {
-            I32Load { memarg } => self.load(Access::whole(I32), memarg),
-            I64Load { memarg } => self.load(Access::whole(I64), memarg),
-            F32Load { memarg } => self.load(Access::whole(F32), memarg),
-            F64Load { memarg } => self.load(Access::whole(F64), memarg),
-            V128Load { memarg } => self.load(Access::whole(V128), memarg),
-            I32Load8S { memarg } => self.load(Access::signed(I32, 1), memarg),
-            I32Load8U { memarg } => self.load(Access::unsigned(I32, 1), memarg),
-            I32Load16S { memarg } => self.load(Access::signed(I32, 2), memarg),
-            I32Load16U { memarg } => self.load(Access::unsigned(I32, 2), memarg),
-            I64Load8S { memarg } => self.load(Access::signed(I64, 1), memarg),
-            I64Load8U { memarg } => self.load(Access::unsigned(I64, 1), memarg),
-            I64Load16S { memarg } => self.load(Access::signed(I64, 2), memarg),
-            I64Load16U { memarg } => self.load(Access::unsigned(I64, 2), memarg),
-            I64Load32S { memarg } => self.load(Access::signed(I64, 4), memarg),
-            I64Load32U { memarg } => self.load(Access::unsigned(I64, 4), memarg),
-            I32Store { memarg } => self.store(Access::whole(I32), memarg),
-            I64Store { memarg } => self.store(Access::whole(I64), memarg),
-            F32Store { memarg } => self.store(Access::whole(F32), memarg),
-            F64Store { memarg } => self.store(Access::whole(F64), memarg),
-            V128Store { memarg } => self.store(Access::whole(V128), memarg),
-            I32Store8 { memarg } => self.store(Access::unsigned(I32, 1), memarg),
-            I32Store16 { memarg } => self.store(Access::unsigned(I32, 2), memarg),
-            I64Store8 { memarg } => self.store(Access::unsigned(I64, 1), memarg),
-            I64Store16 { memarg } => self.store(Access::unsigned(I64, 2), memarg),
-            I64Store32 { memarg } => self.store(Access::unsigned(I64, 4), memarg),
-            _ => return false,
+        Some(match *operator {
+            I32Load { memarg } => (Self::Load(Access::whole(I32)), memarg),
+            I64Load { memarg } => (Self::Load(Access::whole(I64)), memarg),
+            F32Load { memarg } => (Self::Load(Access::whole(F32)), memarg),
+            F64Load { memarg } => (Self::Load(Access::whole(F64)), memarg),
+            V128Load { memarg } => (Self::Load(Access::whole(V128)), memarg),
+            I32Load8S { memarg } => (Self::Load(Access::signed(I32, 1)), memarg),
+            I32Load8U { memarg } => (Self::Load(Access::unsigned(I32, 1)), memarg),
+            I32Load16S { memarg } => (Self::Load(Access::signed(I32, 2)), memarg),
+            I32Load16U { memarg } => (Self::Load(Access::unsigned(I32, 2)), memarg),
+            I64Load8S { memarg } => (Self::Load(Access::signed(I64, 1)), memarg),
+            I64Load8U { memarg } => (Self::Load(Access::unsigned(I64, 1)), memarg),
+            I64Load16S { memarg } => (Self::Load(Access::signed(I64, 2)), memarg),
+            I64Load16U { memarg } => (Self::Load(Access::unsigned(I64, 2)), memarg),
+            I64Load32S { memarg } => (Self::Load(Access::signed(I64, 4)), memarg),
+            I64Load32U { memarg } => (Self::Load(Access::unsigned(I64, 4)), memarg),
+            I32Store { memarg } => (Self::Store(Access::whole(I32)), memarg),
+            I64Store { memarg } => (Self::Store(Access::whole(I64)), memarg),
+            F32Store { memarg } => (Self::Store(Access::whole(F32)), memarg),
+            F64Store { memarg } => (Self::Store(Access::whole(F64)), memarg),
+            V128Store { memarg } => (Self::Store(Access::whole(V128)), memarg),
+            I32Store8 { memarg } => (Self::Store(Access::unsigned(I32, 1)), memarg),
+            I32Store16 { memarg } => (Self::Store(Access::unsigned(I32, 2)), memarg),
+            I64Store8 { memarg } => (Self::Store(Access::unsigned(I64, 1)), memarg),
+            I64Store16 { memarg } => (Self::Store(Access::unsigned(I64, 2)), memarg),
+            I64Store32 { memarg } => (Self::Store(Access::unsigned(I64, 4)), memarg),
+            _ => return None,
+        })
+    }
+}
+
+impl FunctionTranslator<'_> {
+    pub(super) fn load_or_store(&mut self, operator: &Operator<'_>) -> bool {
+        match Transfer::of(operator) {
+            Some((Transfer::Load(access), memarg)) => self.load(place(access, memarg)),
+            Some((Transfer::Store(access), memarg)) => self.store(place(access, memarg)),
+            None => return false,
         }
         true
     }
 
-    #[inline(never)]
-    fn load(&mut self, access: Access, memarg: MemArg) {
+    #[inline]
+    pub(super) fn load(&mut self, place: MemoryAccess) {
         let address = self.pop();
-        self.produce(access.kind, |dst| Instr::Load { dst, place: place(access, memarg), address });
+        self.produce(place.access.kind, |dst| Instr::Load { dst, place, address });
     }
 
-    #[inline(never)]
-    fn store(&mut self, access: Access, memarg: MemArg) {
+    #[inline]
+    pub(super) fn store(&mut self, place: MemoryAccess) {
         let (value, address) = (self.pop(), self.pop());
-        self.emit(Instr::Store { place: place(access, memarg), address, value });
+        self.emit(Instr::Store { place, address, value });
     }
 
     /// Each of these is a scalar access and a lane operator, which the back end fuses again.
@@ -149,7 +164,7 @@ impl FunctionTranslator<'_> {
 
     fn load_splat(&mut self, bytes: u8, memarg: MemArg) {
         let (access, [splat, ..]) = lane_access(bytes);
-        self.load(access, memarg);
+        self.load(place(access, memarg));
         self.vector_op(splat, 0);
     }
 
@@ -170,7 +185,7 @@ impl FunctionTranslator<'_> {
     fn store_lane(&mut self, bytes: u8, memarg: MemArg, lane: u8) {
         let (access, [.., extract]) = lane_access(bytes);
         self.vector_op(extract, lane);
-        self.store(access, memarg);
+        self.store(place(access, memarg));
     }
 
     pub(super) fn memory_or_table(&mut self, operator: &Operator<'_>) -> bool {

@@ -8,9 +8,9 @@ mod memory;
 mod metering;
 mod nans;
 mod numeric;
+mod reader;
 mod references;
 mod stack;
-mod visitor;
 
 use super::fuel::OperatorCost;
 use super::observe::SiteChooser;
@@ -37,6 +37,7 @@ pub struct Translator {
     code: Bytecode,
     stack: Stack,
     sites: SiteChooser,
+    opcodes: reader::Opcodes,
 }
 
 impl Translator {
@@ -48,9 +49,9 @@ impl Translator {
         body: &[u8],
         options: TranslateOptions<'_>,
     ) -> Result<&Bytecode, BinaryReaderError> {
-        let Self { code, stack, sites } = self;
+        let Self { code, stack, sites, opcodes } = self;
         code.clear();
-        let body = FunctionBody::new(BinaryReader::new(body, 0));
+        let (bytes, body) = (body, FunctionBody::new(BinaryReader::new(body, 0)));
         let mut clearings = locals::declare_locals(module, func, &body, code, &mut stack.locals)?;
         stack.reset(code.local_slots);
         let mut function = FunctionTranslator {
@@ -71,13 +72,13 @@ impl Translator {
             unpolled_at: SecondaryMap::new(),
         };
         function.begin();
-        let mut operators = body.get_operators_reader()?;
-        while !operators.eof() {
-            function.offset = operators.original_position() as u32;
+        let mut offset = body.get_binary_reader_for_operators()?.original_position() as usize;
+        while offset < bytes.len() {
+            function.offset = offset as u32;
             while let Some(clearing) = clearings.pop_if(|clearing| clearing.offset == function.offset) {
                 function.clear_local(clearing.local);
             }
-            operators.visit_operator(&mut visitor::Visitor(&mut function))??;
+            offset += function.next_operator(bytes, opcodes)?;
         }
         code.frame_slots = stack.high_water();
         if !code.switch_targets.is_empty() {
@@ -129,29 +130,6 @@ struct FunctionTranslator<'a> {
 }
 
 impl FunctionTranslator<'_> {
-    /// Whether an operator needs nothing but its own translation.
-    #[inline]
-    fn is_plain(&self) -> bool {
-        self.reachable && !self.is_instrumented
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn frequent(&mut self, operator: &Operator<'_>) -> bool {
-        use Operator::*;
-        match *operator {
-            LocalGet { local_index } => self.get_local(local_index),
-            LocalSet { local_index } => self.set_local(local_index),
-            LocalTee { local_index } => {
-                self.set_local(local_index);
-                self.get_local(local_index);
-            }
-            I32Const { value } => self.push_const(u64::from(value as u32), Kind::I32),
-            I64Const { value } => self.push_const(value as u64, Kind::I64),
-            _ => return self.scalar(operator) || self.load_or_store(operator),
-        }
-        true
-    }
-
     #[inline(never)]
     fn operator(&mut self, operator: &Operator<'_>) -> Result<(), BinaryReaderError> {
         use Operator::*;
@@ -162,6 +140,11 @@ impl FunctionTranslator<'_> {
             self.meter(operator);
         }
         match *operator {
+            LocalGet { local_index } => self.get_local(local_index),
+            LocalSet { local_index } => self.set_local(local_index),
+            LocalTee { local_index } => self.tee_local(local_index),
+            I32Const { value } => self.push_const(u64::from(value as u32), Kind::I32),
+            I64Const { value } => self.push_const(value as u64, Kind::I64),
             F32Const { value } => self.push_const(value.bits().into(), Kind::F32),
             F64Const { value } => self.push_const(value.bits(), Kind::F64),
             GlobalGet { global_index } => self.global_get(GlobalIndex::from_u32(global_index)),
@@ -184,7 +167,8 @@ impl FunctionTranslator<'_> {
             Nop | AnyConvertExtern | ExternConvertAny => {}
             _ => {
                 let known = self.control(operator)?
-                    || self.frequent(operator)
+                    || self.scalar(operator)
+                    || self.load_or_store(operator)
                     || self.vector(operator)
                     || self.vector_memory(operator)
                     || self.memory_or_table(operator)

@@ -4,7 +4,6 @@ use super::*;
 use crate::bytecode::ops::{BinaryOp, UnaryOp, VectorOp};
 
 impl FunctionTranslator<'_> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn scalar(&mut self, operator: &Operator<'_>) -> bool {
         if let Some(op) = BinaryOp::from_operator(operator) {
             self.binary(op);

@@ -105,7 +105,7 @@ impl FunctionTranslator<'_> {
         kinds.iter().for_each(|&kind| _ = self.push_slot(kind));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get_local(&mut self, index: u32) {
         let (local, kind) = self.stack.locals[index as usize];
         self.push_local(local, kind);
@@ -116,7 +116,7 @@ impl FunctionTranslator<'_> {
         self.push(kind, Content::Local(local));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_const(&mut self, bits: u64, kind: Kind) {
         self.push(kind, Content::Const(bits));
     }
@@ -192,6 +192,12 @@ impl FunctionTranslator<'_> {
         } else if src != Operand::Slot(local) {
             self.emit(Instr::Copy { dst: local, src, kind });
         }
+    }
+
+    #[inline]
+    pub(super) fn tee_local(&mut self, index: u32) {
+        self.set_local(index);
+        self.get_local(index);
     }
 
     /// Copies the top entries, which stay on the stack, to consecutive slots that start no higher than they do.
