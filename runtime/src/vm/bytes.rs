@@ -14,15 +14,17 @@ use std::borrow::Cow;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Take, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
-use wager_compiler::module::{BRANCH_HINT_SECTION, DecodeError, FEATURES, MAX_MODULE_BYTES};
+use wager_compiler::module::{BRANCH_HINT_SECTION, DecodeError, FEATURES, MAX_MODULE_BYTES, RunInParallel};
 use wasmparser::{BinaryReader, Data, DataKind, Parser};
 
 /// Files smaller than this are read whole.
 const SPARSE_FILE_BYTES: u64 = 256 << 10;
 /// The least that one read fetches, and the least that is worth skipping.
 const CHUNK_BYTES: usize = 32 << 10;
+/// What one of several threads reads at a time. With less, two would often wait for the same huge page.
+const SHARED_READ_BYTES: usize = 4 << 20;
 /// If data segments are smaller than this on average, walking them costs more than reading them all.
 const SMALL_SEGMENT_BYTES: usize = 512;
 /// Covers the header of a section, and that of a data segment with any usual offset expression.
@@ -182,9 +184,11 @@ impl ModuleBytes {
         self.sparse()?.unread_code.clone()
     }
 
-    pub fn read_code(&mut self) -> io::Result<()> {
+    pub fn read_code(&mut self, workers: RunInParallel) -> io::Result<()> {
         let Self::Sparse(sparse) = self else { return Ok(()) };
-        sparse.unread_code.take().map_or(Ok(()), |code| self.fill(&(code.start as u32..code.end as u32)))
+        let hole = sparse.unread_code.take().and_then(|code| sparse.hole_in(&(code.start as u32..code.end as u32)));
+        let Some(hole) = hole.map(|index| sparse.holes.remove(index)) else { return Ok(()) };
+        if hole.len() < 2 * SHARED_READ_BYTES { sparse.read(hole) } else { sparse.read_in_parallel(hole, workers) }
     }
 
     /// What the file holds now, which may be anything.
@@ -217,6 +221,20 @@ impl SparseFile {
     fn read(&mut self, range: Range<usize>) -> io::Result<()> {
         let offset = self.start + range.start as u64;
         sys::read_exact_at(&self.file.file, self.buffer.range_to_fill(range), offset)
+    }
+
+    fn read_in_parallel(&mut self, range: Range<usize>, workers: RunInParallel) -> io::Result<()> {
+        let (file, outcome) = (&self.file.file, Mutex::new(Ok(())));
+        let offsets = (self.start + range.start as u64..).step_by(SHARED_READ_BYTES);
+        let threads = range.len() / SHARED_READ_BYTES;
+        let pieces = Mutex::new(self.buffer.range_to_share(range).chunks_mut(SHARED_READ_BYTES).zip(offsets));
+        workers("wager-reader", threads, &|| {
+            let mut mine = std::iter::from_fn(|| lock(&pieces).next());
+            if let Err(error) = mine.try_for_each(|(piece, offset)| sys::read_exact_at(file, piece, offset)) {
+                *lock(&outcome) = Err(error);
+            }
+        });
+        outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn ensure_unchanged(&self, looks_the_same: bool) -> io::Result<()> {

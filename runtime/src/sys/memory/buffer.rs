@@ -23,6 +23,12 @@ impl SparseBuffer {
         &mut self.bytes[..self.len][range]
     }
 
+    /// The same for several threads to write, each of which takes the faults of its own part.
+    pub fn range_to_share(&mut self, range: Range<usize>) -> &mut [u8] {
+        self.bytes.expect(range.clone(), Usage::Dense);
+        &mut self.bytes[..self.len][range]
+    }
+
     /// Gives back the memory of a range, which then holds a mix of its old bytes and zeros.
     pub fn release(&mut self, range: Range<usize>) {
         self.bytes.release(range);

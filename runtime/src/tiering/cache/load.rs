@@ -31,7 +31,7 @@ pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes, accessors: &[Ac
         return Ok(Loaded { info, unread: Some(unread), entry });
     }
     let is_named_by_contents = bytes.unread_code().is_none();
-    bytes.read_code()?;
+    bytes.read_code(settings.workers())?;
     let known = entry.as_mut().and_then(|entry| {
         if is_named_by_contents {
             entry.outline.get_or_init(Vec::new);
