@@ -43,6 +43,7 @@ CRATES = [
             "abi",
             "bytecode",
             "profile",
+            "quick",
             "region",
             "deopt",
             "artifact",

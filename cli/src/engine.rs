@@ -30,7 +30,8 @@ const SPECULATIONS: &[(&str, &[Speculation])] = &[
     ("interpreters", &[Speculation::Interpreters]),
 ];
 
-const STRESSES: &[(&str, Stress)] = &[("tier-up", Stress::TierUp), ("deopt", Stress::Deopt), ("gc", Stress::Gc)];
+const STRESSES: &[(&str, Stress)] =
+    &[("tier-up", Stress::TierUp), ("deopt", Stress::Deopt), ("gc", Stress::Gc), ("quick", Stress::Quick)];
 
 const STAGES: &[(&str, DumpStage)] = &[
     ("bytecode", DumpStage::Bytecode),

@@ -28,6 +28,7 @@ pub mod limits;
 pub mod module;
 pub mod passes;
 pub mod profile;
+pub mod quick;
 pub mod region;
 mod repr;
 pub mod request;
@@ -37,12 +38,19 @@ pub mod target;
 #[cfg(not(has_back_end))]
 mod codegen {
     use crate::graph::{Cfg, Graph};
-    use crate::{Artifact, CompileError, Request};
+    use crate::target::Target;
+    use crate::{Artifact, CompileError, Request, quick};
 
     pub fn emit(_: &Request<'_>, _: Graph<'_>, _: &Cfg) -> Result<Artifact, CompileError> {
         Err(CompileError::Unavailable)
     }
+
+    pub fn quick_backend(_: &Target, _: quick::Layout) -> Option<Box<dyn quick::Backend>> {
+        None
+    }
 }
+
+pub use codegen::quick_backend;
 
 use artifact::Artifact;
 use region::DispatchLoop;

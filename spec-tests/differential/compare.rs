@@ -43,6 +43,8 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("interpreter-gc", Mode::InterpreterGc, Fuel::Off),
     Variant::new("compiler", Mode::Compiler, Fuel::Off),
     Variant::new("tiered", Mode::Tiered, Fuel::Off),
+    Variant::new("quick", Mode::Quick, Fuel::Off),
+    Variant::new("quick-fuel", Mode::Quick, Fuel::Scarce),
     Variant::new("tier-up", Mode::TierUp, Fuel::Off),
     Variant::new("deopt", Mode::Deopt, Fuel::Off),
     Variant::new("gc", Mode::Gc, Fuel::Off),
@@ -53,8 +55,9 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("yield", Mode::Deopt, Fuel::Yielding),
 ];
 
-/// Those that bet, some twice: a sampled run takes them in turn.
-pub const SAMPLED: &[&str] = &["tier-up", "deopt", "gc", "bounds-checks", "tier-up", "deopt-fuel", "cached", "yield"];
+/// Those that bet, some twice, and quick code: a sampled run takes them in turn.
+pub const SAMPLED: &[&str] =
+    &["tier-up", "deopt", "gc", "bounds-checks", "tier-up", "deopt-fuel", "cached", "yield", "quick"];
 
 /// What the cases made the engine do: evidence that they test something. All but `calls*` count cases.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]

@@ -11,6 +11,8 @@ pub enum Mode {
     Compiler,
     /// `--blocking-compile`: both tiers at their usual thresholds.
     Tiered,
+    /// `--stress quick`
+    Quick,
     /// `--stress tier-up`
     TierUp,
     /// `--stress tier-up,deopt`
@@ -28,6 +30,7 @@ impl Mode {
             Self::Interpreter => (Tier::Interpreter, &[]),
             Self::Compiler => (Tier::Compiler, &[]),
             Self::Tiered => (Tier::Tiered, &[]),
+            Self::Quick => (Tier::Tiered, &[Stress::Quick]),
             Self::TierUp => (Tier::Tiered, &[Stress::TierUp]),
             Self::Deopt => (Tier::Tiered, &[Stress::TierUp, Stress::Deopt]),
             Self::Gc => (Tier::Tiered, &[Stress::TierUp, Stress::Deopt, Stress::Gc]),
@@ -40,6 +43,6 @@ impl Mode {
 
     /// Whether the mode needs the optimizing tier.
     pub fn compiles(self) -> bool {
-        !matches!(self, Self::Interpreter | Self::InterpreterGc)
+        !matches!(self, Self::Interpreter | Self::InterpreterGc | Self::Quick)
     }
 }

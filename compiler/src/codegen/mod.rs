@@ -22,8 +22,9 @@ mod x86_64;
 
 use crate::artifact::{Artifact, Symbol};
 use crate::graph::{Cfg, Graph, verify};
+use crate::quick;
 use crate::request::{CompileError, Request, Stage};
-use crate::target::Architecture;
+use crate::target::{Architecture, Target};
 use cranelift_codegen::{CompiledCode, FinalizedMachReloc};
 use cranelift_frontend::FunctionBuilderContext;
 use side_tables::Names;
@@ -43,6 +44,8 @@ struct Processor {
     relocate: fn(&FinalizedMachReloc, Symbol, &mut Artifact) -> Result<(), CompileError>,
     /// Improves the finished code. If it cannot, it says so and leaves the code as it was.
     pack: Option<fn(&CompiledCode, &Names, &mut Artifact) -> bool>,
+    /// Without this, the interpreter runs all that has not been compiled.
+    quick: Option<fn(quick::Layout) -> Box<dyn quick::Backend>>,
 }
 
 impl Processor {
@@ -52,6 +55,11 @@ impl Processor {
             Architecture::Aarch64 => &aarch64::PROCESSOR,
         }
     }
+}
+
+/// Nothing if the target has no quick code. Valgrind would drop the loads that are only there to fault.
+pub fn quick_backend(target: &Target, layout: quick::Layout) -> Option<Box<dyn quick::Backend>> {
+    Some(Processor::of(target.architecture.filter(|_| !target.for_valgrind)?).quick?(layout))
 }
 
 fn internal(error: impl std::fmt::Debug) -> CompileError {

@@ -121,6 +121,11 @@ impl Fiber {
         self.stacks.limits()
     }
 
+    /// The address of the code that faulted last.
+    pub fn faulted_at(&self) -> usize {
+        self.fault.get().pc
+    }
+
     /// Raises the slot limit, unless the guest has had all that it may.
     #[cold]
     pub fn grow_slot_stack(&self) -> bool {

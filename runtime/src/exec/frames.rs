@@ -17,11 +17,14 @@ use std::ops::ControlFlow;
 use wager_compiler::abi::{StoreCells, UNIT_PREFIX_BYTES};
 use wager_compiler::artifact::CallSite;
 
+/// What a block of quick code has in place of a unit's address.
+pub(crate) const QUICK_PREFIX: usize = 1;
+
 impl Unit {
     /// Gives nothing for a thunk, a stub or Rust's code.
     ///
     /// # Safety
-    /// `pc` is where a frame runs or will be returned to, and the code of that frame is kept for `'a`.
+    /// `pc` is where a native frame runs or will be returned to, and the code of that frame is kept for `'a`.
     unsafe fn containing<'a>(pc: usize) -> Option<&'a Self> {
         let prefix = CodeBlock::start_of(pc)? - UNIT_PREFIX_BYTES;
         // SAFETY: the block that holds a live `pc` is the one found. Its prefix is null, or the unit that owns it.
@@ -221,8 +224,8 @@ pub(super) fn catch_faults() -> std::io::Result<Option<SignalStack>> {
     unsafe { sys::catch_faults(on_fault) }
 }
 
-/// Returns whether the fault has been dealt with: it was Wasm's and the innermost entry is going to return, a host
-/// function has been given more stack, or the guest's arithmetic goes on with exceptions masked.
+/// Returns whether the fault has been dealt with: it was Wasm's and the innermost entry is going to return or the
+/// interpreter to stop, a host function has been given more stack, or the guest's arithmetic goes on with exceptions masked.
 ///
 /// # Safety
 /// Only for the handler of a fault that this thread has just caused at `address`.
@@ -245,6 +248,15 @@ unsafe fn on_fault(mut interrupted: Interrupted<'_>, address: usize) -> bool {
         let is_stack_overflow = fiber.stacks.is_overflow(address);
         if !is_wasms {
             return is_stack_overflow && fiber.stacks.lend_to_host();
+        }
+        // SAFETY: the thread is running the block that holds `pc`, which has a prefix.
+        let is_quick = |&start: &usize| unsafe { *((start - UNIT_PREFIX_BYTES) as *const usize) } == QUICK_PREFIX;
+        if let Some(start) = CodeBlock::start_of(pc).filter(is_quick) {
+            fiber.fault.set(Fault { pc, ..Fault::NONE });
+            let (stack_pointer, frame_pointer) = (interrupted.stack_pointer(), interrupted.frame_pointer() as usize);
+            // SAFETY: quick code goes on at its start after a fault, and no frame is left.
+            unsafe { interrupted.redirect(Landing { pc: start, stack_pointer, frame_pointer }) };
+            return true;
         }
         let Some(entry) = fiber.entries().next().filter(|_| is_stack_overflow || !is_probe) else { return false };
         // SAFETY: a probe comes first in a stub, so only what its call has just pushed is read.

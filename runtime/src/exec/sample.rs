@@ -143,7 +143,8 @@ impl SampleWalk<'_> {
         let read = |address| self.stack.read(address);
         let unsaved = interrupted.return_address(read).filter(|_| interrupted.is_frameless(read));
         let frameless = unsaved.map(|return_address| Link { caller: frame_pointer, return_address });
-        if sys::is_generated_code(pc) {
+        // Quick code runs under the interpreter's label, in its frames.
+        if sys::is_generated_code(pc) && (label == 0 || Work::from_label(label).is_some()) {
             let start = CodeBlock::start_of(pc);
             self.push(if start.is_some() { Sampled::Running(pc) } else { Sampled::Runtime(0) })?;
             let is_being_linked = start.is_some_and(|start| interrupted.may_be_linking(start))

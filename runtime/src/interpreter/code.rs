@@ -4,10 +4,15 @@
 //! | handler (two words) | operands ... | profile cell | result's slot | handler | ...
 //! ```
 //!
-//! An instruction has only the parts that it needs. All threads share the words, and only the cells ever change.
+//! An instruction has only the parts that it needs. All threads share the words. Only the cells ever change, and the
+//! handlers that [quick code](quick) takes the place of.
 
 mod image;
+mod quick;
+mod reader;
 mod snapshot;
+
+pub(crate) use quick::Coverage;
 
 use super::Counter;
 use super::encode::{Encoder, Output};
@@ -104,7 +109,10 @@ type Cells = Vec<(Pc, CellKind, u32)>;
 
 pub(crate) struct ThreadedCode {
     func: FuncIndex,
+    /// The instructions, and then a bit for each of their words, which is set where one starts.
     words: Box<[AtomicU32]>,
+    /// The words of the instructions.
+    len: u32,
     /// Empty in code from the cache, which leaves them to its encoding.
     slow: Box<[SlowInstr]>,
     /// The length of the bytecode.
@@ -115,6 +123,7 @@ pub(crate) struct ThreadedCode {
     /// What code from the cache was translated from. The module's file may have changed by the time that is needed.
     body: Option<Box<[u8]>>,
     encoding: OnceLock<Box<Encoding>>,
+    quick: OnceLock<Box<quick::Version>>,
 }
 
 /// The bytecode, and how it maps to threaded code.
@@ -162,6 +171,13 @@ fn translate<R>(module: &Program, func: FuncIndex, body: &[u8], keep: impl Fn(&B
     })
 }
 
+fn with_starts(output: &Output) -> Box<[AtomicU32]> {
+    let mut words = Vec::with_capacity(output.words.len() + output.words.len().div_ceil(32));
+    words.extend(output.words.iter().copied().map(AtomicU32::new));
+    words.extend(output.starts().map(AtomicU32::new));
+    words.into()
+}
+
 impl ThreadedCode {
     pub fn new(module: &Program, func: FuncIndex) -> Self {
         translate(module, func, module.source().body(func), |bytecode, output| Self::of(module, func, bytecode, output))
@@ -171,13 +187,15 @@ impl ThreadedCode {
         let saved_cells = if module.is_cached() { &output.cells[..] } else { &[] };
         Self {
             func,
-            words: output.words.iter().copied().map(AtomicU32::new).collect(),
+            words: with_starts(output),
+            len: output.words.len() as u32,
             slow: output.slow.drain(..).collect(),
             instructions: bytecode.instrs.len() as u32,
             frame_slots: bytecode.frame_slots,
             cells: saved_cells.iter().map(|&(_, kind, word)| (kind, word)).collect(),
             body: None,
             encoding: OnceLock::new(),
+            quick: OnceLock::new(),
         }
     }
 
@@ -219,7 +237,7 @@ impl ThreadedCode {
     /// Whether the address is within an instruction, or just past one.
     #[inline]
     pub(super) fn holds(&self, ip: usize) -> bool {
-        ip.wrapping_sub(self.start() as usize + 1) < size_of_val(&*self.words)
+        ip.wrapping_sub(self.start() as usize + 1) < 4 * self.len as usize
     }
 
     /// As [`Self::pc_before`], for an address that may not be in this code.

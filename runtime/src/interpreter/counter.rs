@@ -18,6 +18,8 @@ impl Counter {
     /// The most ticks that a run is assumed to take. A large body is mostly paths that one run does not take.
     pub(super) const MAX_ESTIMATE: u32 = 64;
 
+    pub(super) const DUE_OFFSET: u32 = std::mem::offset_of!(Self, due) as u32;
+
     /// Gives the ticks since the last report, and makes the next one due in about `interval` ticks.
     pub fn report(&self, interval: u32) -> u64 {
         let runs = self.runs.get();

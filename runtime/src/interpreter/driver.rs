@@ -91,6 +91,11 @@ impl Activation<'_> {
             match stop {
                 Stop::Trap(TrapCode::StackOverflow) => self.on_full_stack(function(), machine)?,
                 Stop::Trap(trap) => return Err(exec::raise(trap)),
+                Stop::Faulted => {
+                    machine.ip = function().code().ip_after_fault(self.fiber.faulted_at());
+                    self.chain.pause_at(machine);
+                    return Err(exec::raise(TrapCode::MemoryOutOfBounds));
+                }
                 Stop::Finished => {
                     registers.put_results(self.context, self.signature, self.chain.bottom.0);
                     return Ok(Some(Next::Return));

@@ -6,7 +6,7 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | `encode`, `code` | Turn bytecode into threaded code, and keep it |
+//! | `encode`, `code` | Turn bytecode into threaded code, keep it, and give it quick code |
 //! | `program`, `routes` | A module's functions, and how each thread finds their code |
 //! | `steps` | What each instruction means, in safe code |
 //! | `machine` | Dispatch, frames, and the decoding of operands: the raw pointers under the steps |
@@ -27,7 +27,7 @@ mod sample;
 mod steps;
 mod stubs;
 
-pub(crate) use code::{Encoding, ThreadedCode};
+pub(crate) use code::{Coverage, Encoding, ThreadedCode};
 pub(crate) use counter::Counter;
 pub(crate) use program::{Function, FunctionCell, Policy, Program};
 pub(crate) use stubs::{deopt_stub, entry_stub};

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[derive(Debug)]
 pub(super) struct Routes {
     /// For the interpreter.
-    threaded: AtomicPtr<u32>,
+    pub threaded: AtomicPtr<u32>,
     /// For all others, or zero. Machine code loads it with no order, which `sys::code` makes safe.
     pub machine_code: AtomicUsize,
 }

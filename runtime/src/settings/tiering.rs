@@ -59,6 +59,8 @@ pub enum Stress {
     Deopt,
     /// Collect at nearly every allocation.
     Gc,
+    /// Give all of each function quick code at its first call.
+    Quick,
 }
 
 /// A stage of compilation that can be printed.

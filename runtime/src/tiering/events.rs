@@ -20,6 +20,11 @@ pub(super) enum Event<'a> {
         unit: &'a Unit,
         is_first_of_function: bool,
     },
+    QuickCode {
+        func: FuncIndex,
+        start: usize,
+        bytes: usize,
+    },
     OsrEntry(UnitKey),
     /// The function gives the offset of the bet in the module, which may take a translation to find.
     Deopt(&'a Unit, &'a Exit, &'a dyn Fn() -> u32),
@@ -61,12 +66,20 @@ impl Reporter {
         if self.settings().trace {
             print(format_args!("[wager] {}\n", self.describe(event)));
         }
-        if let (true, Event::Compiled(unit, ..) | Event::Restored { unit, .. }) = (self.settings().perf_map, event) {
-            let line = format!("{:x} {:x} {}\n", unit.start, unit.bytes, self.code_name(unit));
-            if let Err(error) = crate::sys::append_to_perf_map(&line) {
-                static TOLD: Once = Once::new();
-                TOLD.call_once(|| print(format_args!("[wager] cannot write the perf map: {error}\n")));
-            }
+        if self.settings().perf_map {
+            self.map_for_perf(event);
+        }
+    }
+
+    fn map_for_perf(&self, event: Event<'_>) {
+        let (start, bytes, name) = match event {
+            Event::Compiled(unit, ..) | Event::Restored { unit, .. } => (unit.start, unit.bytes, self.code_name(unit)),
+            Event::QuickCode { func, start, bytes } => (start, bytes, self.quick_name(func)),
+            _ => return,
+        };
+        if let Err(error) = crate::sys::append_to_perf_map(&format!("{start:x} {bytes:x} {name}\n")) {
+            static TOLD: Once = Once::new();
+            TOLD.call_once(|| print(format_args!("[wager] cannot write the perf map: {error}\n")));
         }
     }
 
@@ -101,6 +114,10 @@ impl Reporter {
                 }
             }
             Event::Restored { is_first_of_function, .. } => stats.cached_functions += u64::from(is_first_of_function),
+            Event::QuickCode { bytes, .. } => {
+                stats.quick_compilations += 1;
+                stats.quick_code_bytes += bytes as u64;
+            }
             Event::OsrEntry(_) => stats.osr_entries += 1,
             Event::Deopt(unit, ..) => {
                 stats.deopts += 1;
@@ -143,6 +160,7 @@ impl Reporter {
             ),
             Event::CompileFailed(key, error) => format!("compile failed for {}: {error:#}", self.unit_name(key)),
             Event::Restored { unit, .. } => format!("load {} from the cache", self.unit_name(unit.key)),
+            Event::QuickCode { func, bytes, .. } => format!("{}: {bytes} bytes", self.quick_name(func)),
             Event::OsrEntry(key) => format!("osr entry into {}", self.unit_name(key)),
             Event::Deopt(unit, Exit { bet, .. }, offset) => format!(
                 "deopt from {}: {} in {} at offset {:#x}",
@@ -157,6 +175,10 @@ impl Reporter {
     fn unit_name(&self, UnitKey { func, osr }: UnitKey) -> String {
         let name = func_name(&self.source, func);
         osr.map_or_else(|| name.clone(), |id| format!("{name} at {id}"))
+    }
+
+    fn quick_name(&self, func: FuncIndex) -> String {
+        format!("quick code of {}", func_name(&self.source, func))
     }
 
     fn code_name(&self, unit: &Unit) -> String {

@@ -69,9 +69,15 @@ fn stub_address(stub: Stub) -> usize {
     }
 }
 
+fn new_space() -> io::Result<CodeSpace> {
+    CodeSpace::new(&Stub::ALL.map(stub_address), CODE_ALIGNMENT as usize)
+}
+
 /// Owns a module's machine code. It takes no code space until there is some.
 pub(crate) struct Linker {
     placement: Mutex<Option<Placement>>,
+    /// Apart from the units, which are hotter and so should lie close together.
+    quick_space: OnceLock<CodeSpace>,
     pub(super) retirements: Retirements,
     keeps_replaced_code: AtomicBool,
 }
@@ -80,6 +86,7 @@ impl Linker {
     pub(super) fn new(keeps_replaced_code: bool) -> Self {
         Self {
             placement: Mutex::default(),
+            quick_space: OnceLock::new(),
             retirements: Retirements::default(),
             keeps_replaced_code: keeps_replaced_code.into(),
         }
@@ -98,6 +105,11 @@ impl Linker {
             vacant => vacant.insert(Placement::new()?),
         }
         .link(source, key, generation, code)
+    }
+
+    pub(super) fn quick_space(&self) -> io::Result<CodeSpace> {
+        let space = self.quick_space.get().cloned().map_or_else(new_space, Ok)?;
+        Ok(self.quick_space.get_or_init(|| space).clone())
     }
 
     /// Gives up a unit whose successor has been linked and put into service.
@@ -138,8 +150,7 @@ struct Placement {
 
 impl Placement {
     fn new() -> io::Result<Self> {
-        let space = CodeSpace::new(&Stub::ALL.map(stub_address), CODE_ALIGNMENT as usize)?;
-        Ok(Self { space, callees: FxHashMap::default(), units: FxHashMap::default() })
+        Ok(Self { space: new_space()?, callees: FxHashMap::default(), units: FxHashMap::default() })
     }
 
     /// Where a call whose field is `offset` into a unit is to lead, and whether to redirect it later.

@@ -2,7 +2,8 @@
 //!
 //! A [`ModuleCode`] holds the parts, each of which has one job. The interpreter's counters and the exits of compiled
 //! code report to `policy`, which decides what to compile. `queue` orders those compiles, `compile` runs one, and `link`
-//! places its code. `regions` does as `policy` does for the scripts that guests interpret. `cache` keeps code between runs, and `events` tells the user.
+//! places its code. `quick` bridges the time until then.
+//! `regions` does as `policy` does for the scripts that guests interpret. `cache` keeps code between runs, and `events` tells the user.
 
 mod ahead;
 mod baseline;
@@ -15,6 +16,7 @@ mod log;
 mod module;
 mod policy;
 mod queue;
+mod quick;
 mod regions;
 mod sources;
 mod thresholds;

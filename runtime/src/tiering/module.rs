@@ -6,7 +6,7 @@ use super::imports::ImportProfile;
 use super::link::Linker;
 use super::policy::{self, FunctionPolicy};
 use super::regions::{self, Regions};
-use super::{ahead, compile};
+use super::{ahead, compile, quick};
 use crate::exec::{Unit, Work};
 use crate::interpreter::{self, Counter, Encoding, Function, FunctionCell, Policy, Program, ThreadedCode};
 use crate::settings::Tier;
@@ -215,7 +215,9 @@ impl ModuleCode {
     #[inline]
     fn function_from(&self, func: FuncIndex, code: impl FnOnce() -> ThreadedCode) -> &Function {
         self.cell(func).function_or(|| {
-            let function = Function { code: code(), ticks: Arc::default(), history: Mutex::default() };
+            let code = code();
+            let quick_due = quick::first_due(self.settings(), &code).into();
+            let function = Function { code, ticks: Arc::default(), quick_due, history: Mutex::default() };
             if let Some(cache) = &self.cache {
                 cache.restore_function(self, func, &function);
             }
@@ -267,6 +269,8 @@ impl ModuleCode {
 
     pub fn reset_profiles(&self) {
         for function in self.cells().iter().filter_map(FunctionCell::function) {
+            // Quick code has left out the profiles that were generic.
+            function.code.leave_quick_code();
             function.code.write_profile(self, &FunctionProfile::default());
             lock(&function.history).failed_bets.clear();
         }

@@ -10,7 +10,7 @@ use super::thresholds::{
     INSTRUCTIONS_PER_EXTRA_TICK, MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_ROUNDS, OUTER_LOOP_TICKS,
     REENTRY_RUNS, REPORT_TICKS, SINGLE_CORE_FACTOR, STRESS_DISPATCH_RUNS, STRESS_RUNS,
 };
-use super::{ModuleCode, ahead, baseline, compile, queue, regions, watch, weights};
+use super::{ModuleCode, ahead, baseline, compile, queue, quick, regions, watch, weights};
 use crate::exec::{History, Progress, Unit};
 use crate::interpreter::{Counter, Function, FunctionCell};
 use crate::settings::{Settings, Stress};
@@ -189,7 +189,9 @@ impl<'a> FunctionPolicy<'a> {
     fn take_report(&self, counter: &Counter) -> (u64, u64) {
         let missed = weights::correct(self.module, self.function, counter);
         let ticks = missed + counter.report(if self.is_stressed { 0 } else { REPORT_TICKS });
-        (ticks, self.charge(ticks))
+        let total = self.charge(ticks);
+        quick::consider(self.module, self.func, self.function, total);
+        (ticks, total)
     }
 
     fn loop_code(&self, id: LoopId, total: u64) -> Option<usize> {

@@ -6,6 +6,17 @@
 /// Ticks between two reports of a counter. A report costs about 50, and a loop can move to compiled code only at one.
 pub(crate) const REPORT_TICKS: u32 = 4096;
 
+/// The ticks that earn a function quick code: these, and some for each instruction. That is about what making it costs,
+/// since most of a large function has not run and is left out.
+pub(super) const QUICK_TICKS: u64 = 4_000;
+pub(super) const QUICK_TICKS_PER_INSTRUCTION: u64 = 10;
+
+/// It is made again once the function has done this many times that work, and whenever its work has doubled after that.
+/// The new version is kept if it is this much larger, and a function has at most so many.
+pub(super) const QUICK_BACKOFF: u64 = 8;
+pub(super) const QUICK_GROWTH_PERCENT: usize = 15;
+pub(super) const MAX_QUICK_VERSIONS: usize = 4;
+
 /// Ticks that any function must have run, which keeps a short job from starting the compiler for nothing.
 pub(super) const HOT_TICKS: u64 = 10_000;
 

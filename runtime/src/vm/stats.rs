@@ -32,6 +32,10 @@ pub struct Stats {
     pub code_bytes: u64,
     /// Machine code that was replaced, and has been freed.
     pub freed_code_bytes: u64,
+    /// Times that a function was given quick code, which runs until it is compiled. No other count includes it.
+    pub quick_compilations: u64,
+    /// Quick code emitted.
+    pub quick_code_bytes: u64,
     /// Why the system gave no memory for machine code, unless a compile has succeeded since. The code is interpreted
     /// meanwhile, and is compiled again if it stays hot.
     #[serde(skip)]

@@ -17,6 +17,7 @@ pub(super) static PROCESSOR: Processor = Processor {
     tears_stores: true,
     relocate,
     pack: None,
+    quick: None,
 };
 
 /// A call is left to the linker, and so only branches are.

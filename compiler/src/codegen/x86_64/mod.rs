@@ -1,6 +1,7 @@
 //! What the back end knows of x86-64.
 
 mod pack;
+mod quick;
 
 use super::side_tables::{self, Names};
 use super::spill::RegisterCounts;
@@ -18,6 +19,7 @@ pub(super) static PROCESSOR: Processor = Processor {
     tears_stores: false,
     relocate,
     pack: Some(pack),
+    quick: Some(quick::backend),
 };
 
 /// The linker takes each distance to count from the end of its field.

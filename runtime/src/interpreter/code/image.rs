@@ -31,12 +31,11 @@ fn relocate(words: &mut [u32], at: usize, distance: u64) -> Option<()> {
 
 /// Five counts; the code; a bit for each word where a handler starts; the words of callees; the cells; the body.
 fn write(module: &Program, bytecode: &Bytecode, output: &mut Output, body: &[u8]) -> Vec<u8> {
+    let starts: Vec<_> = output.starts().collect();
     let (Output { words, handlers, callees, cells, .. }, origins) = (output, origins(module));
     for (places, origin) in [&*handlers, &*callees].into_iter().zip(origins) {
         places.iter().for_each(|&at| _ = relocate(words, at as usize, origin.wrapping_neg()));
     }
-    let mut starts = vec![0u32; words.len().div_ceil(32)];
-    handlers.iter().for_each(|&at| starts[at as usize / 32] |= 1 << (at % 32));
     let cell = |&(_, kind, word): &(_, CellKind, u32)| match kind {
         CellKind::Switch { entries } => [PLAIN_KINDS.len() as u32 + entries, word],
         _ => [PLAIN_KINDS.iter().take_while(|&&plain| plain != kind).count() as u32, word],
@@ -70,8 +69,9 @@ impl ThreadedCode {
         let [instructions, frame_slots, length, callees, cells] =
             take(&mut image, 5)?.first_chunk()?.each_ref().map(number);
         let [handler_origin, cell_origin] = origins(module);
-        let mut words: Vec<u32> = take(&mut image, length)?.iter().map(number).collect();
-        for (group, mut starts) in take(&mut image, length.div_ceil(32))?.iter().map(number).enumerate() {
+        let mut words: Vec<u32> = take(&mut image, length + length.div_ceil(32))?.iter().map(number).collect();
+        for group in 0..length.div_ceil(32) as usize {
+            let mut starts = words[length as usize + group];
             while starts != 0 {
                 relocate(&mut words, 32 * group + starts.trailing_zeros() as usize, handler_origin)?;
                 starts &= starts - 1;
@@ -85,12 +85,14 @@ impl ThreadedCode {
         Some(Self {
             func,
             words: words.into_iter().map(AtomicU32::new).collect(),
+            len: length,
             slow: Box::default(),
             instructions,
             frame_slots,
             cells: take(&mut image, cells.checked_mul(2)?)?.as_chunks().0.iter().map(cell).collect(),
             body: module.source().is_read_lazily().then(|| image.into()),
             encoding: OnceLock::new(),
+            quick: OnceLock::new(),
         })
     }
 }

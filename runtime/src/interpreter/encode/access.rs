@@ -42,7 +42,7 @@ macro_rules! with_place {
     };
 }
 
-fn load_handlers<P: Place>(access: Access) -> Producer {
+pub(super) fn load_handlers<P: Place>(access: Access) -> Producer {
     match (access.kind, access.bytes, access.signed) {
         (Kind::F32, ..) => producer!(D => Load<P, (f32, f32), D>),
         (Kind::F64, ..) => producer!(D => Load<P, (f64, f64), D>),
@@ -58,7 +58,7 @@ fn load_handlers<P: Place>(access: Access) -> Producer {
     }
 }
 
-fn store_handler<P: Place, A: Source>(access: Access) -> Handler {
+pub(super) fn store_handler<P: Place, A: Source>(access: Access) -> Handler {
     match (access.kind, access.bytes) {
         (Kind::F32, _) => handler_of::<Store<P, (f32, f32), A>>(),
         (Kind::F64, _) => handler_of::<Store<P, (f64, f64), A>>(),

@@ -18,13 +18,13 @@ use wager_compiler::module::Kind;
 use wager_compiler::profile::{CallCell, Count};
 
 /// Calls with up to this many argument slots have a handler for their count.
-const UNROLLED_ARGUMENTS: usize = 6;
+pub(super) const UNROLLED_ARGUMENTS: usize = 6;
 
 /// Operands as [`Encoder::input_pair`] leaves them for an operator that can swap.
-struct BranchHandler {
-    inputs: (Input, Input),
-    negated: bool,
-    profiled: bool,
+pub(super) struct BranchHandler {
+    pub inputs: (Input, Input),
+    pub negated: bool,
+    pub profiled: bool,
 }
 
 impl BranchHandler {
@@ -54,7 +54,11 @@ impl BinaryVisitor for BranchHandler {
     }
 }
 
-fn call_handler<T: call::Callee>(is_tail: bool, arguments: usize) -> Handler {
+pub(super) fn return_handler(kind: Kind, value: Input) -> Handler {
+    with_number!(kind, N => with_source!(value, A => handler_of::<call::ReturnOne<N, A>>()))
+}
+
+pub(super) fn call_handler<T: call::Callee>(is_tail: bool, arguments: usize) -> Handler {
     match arguments {
         _ if is_tail => handler_of::<call::TailCall<T>>(),
         0 => handler_of::<call::Call<T, 0>>(),
@@ -187,9 +191,7 @@ impl Encoder<'_> {
             [] => self.begin::<call::Return<0>>(),
             [(value, kind)] if kind != Kind::V128 => {
                 let value = self.input(value, kind);
-                self.begin_with(
-                    with_number!(kind, N => with_source!(value, A => handler_of::<call::ReturnOne<N, A>>())),
-                );
+                self.begin_with(return_handler(kind, value));
                 self.operand(value);
             }
             _ => {
@@ -234,6 +236,7 @@ impl Encoder<'_> {
             self.resolve(callee);
             self.begin_with(call_handler::<ByRecord<false>>(is_tail, args.len()));
         }
+        let distance = self.out.words.len();
         self.word(self.frame_distance());
         if is_tail || args.len() > UNROLLED_ARGUMENTS {
             self.word(args.len() as u32);
@@ -241,6 +244,10 @@ impl Encoder<'_> {
         self.argument_words(&args);
         self.forget_accumulators();
         if !is_tail {
+            if self.out.words.len() % 2 == 1 {
+                self.out.words[distance] |= call::PADDING_BYTES;
+                self.word(0);
+            }
             self.slot(dst);
             self.word(self.frame_distance());
             if matches!(*callee.signature(module).results, [kind] if !kind.is_float_or_vector()) {

@@ -5,6 +5,7 @@
 
 mod access;
 mod control;
+pub(super) mod forms;
 mod numeric;
 
 use super::code::{CellKind, SlowInstr};
@@ -50,6 +51,16 @@ pub(super) struct Output {
     pub callees: Vec<u32>,
     /// Words that are to hold the distance to a label.
     jumps: Vec<(u32, Label)>,
+}
+
+impl Output {
+    /// A bit for each word at which a handler starts.
+    pub fn starts(&self) -> impl Iterator<Item = u32> {
+        let mut handlers = self.handlers.iter().peekable();
+        (0..self.words.len().div_ceil(32) as u32).map(move |group| {
+            std::iter::from_fn(|| handlers.next_if(|&&at| at / 32 == group)).fold(0, |bits, at| bits | 1 << (at % 32))
+        })
+    }
 }
 
 /// An operand, as the handler is to read it.

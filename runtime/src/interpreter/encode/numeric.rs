@@ -25,7 +25,15 @@ macro_rules! with_number {
 }
 pub(super) use with_number;
 
-struct UnaryHandlers(Input);
+pub(super) fn move_handlers(kind: Kind, src: Input) -> Producer {
+    with_number!(kind, N => with_source!(src, A => producer!(D => steps::Move<N, A, D>)))
+}
+
+pub(super) fn select_handlers([condition, a, b]: [Input; 3]) -> Producer {
+    with_source!(condition, C => with_source!(a, A => with_source!(b, B => producer!(D => steps::Select<C, A, B, D>))))
+}
+
+pub(super) struct UnaryHandlers(pub Input);
 
 impl UnaryVisitor for UnaryHandlers {
     type Output = Producer;
@@ -38,7 +46,7 @@ impl UnaryVisitor for UnaryHandlers {
 }
 
 /// Operands as [`Encoder::input_pair`] leaves them.
-struct BinaryHandlers(Input, Input);
+pub(super) struct BinaryHandlers(pub Input, pub Input);
 
 impl BinaryVisitor for BinaryHandlers {
     type Output = Producer;
@@ -123,8 +131,7 @@ impl Encoder<'_> {
             }
             _ => {
                 let src = self.input(src, kind);
-                let handlers = with_number!(kind, N => with_source!(src, A => producer!(D => steps::Move<N, A, D>)));
-                self.produce(handlers, dst, kind, |this| this.operand(src));
+                self.produce(move_handlers(kind, src), dst, kind, |this| this.operand(src));
             }
         }
     }
@@ -142,10 +149,9 @@ impl Encoder<'_> {
         }
         // Every scalar is selected as the 64 bits of its slot.
         let inputs = [self.input(condition, Kind::I32), self.input(a, Kind::I64), self.input(b, Kind::I64)];
-        let handlers = with_source!(inputs[0], C => with_source!(inputs[1], A => with_source!(inputs[2], B => {
-            producer!(D => steps::Select<C, A, B, D>)
-        })));
-        self.produce(handlers, dst, Kind::I64, |this| inputs.into_iter().for_each(|input| this.operand(input)));
+        self.produce(select_handlers(inputs), dst, Kind::I64, |this| {
+            inputs.into_iter().for_each(|input| this.operand(input))
+        });
         if kind.is_float_or_vector() {
             self.forget_accumulators();
         }

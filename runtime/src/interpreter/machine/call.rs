@@ -19,6 +19,10 @@ use wager_compiler::profile::CallCell;
 /// As a count of argument slots: the count is the next word.
 pub(in crate::interpreter) const ANY_COUNT: usize = usize::MAX;
 
+/// Added to a call's distance if a spare word follows its arguments. That aligns the handler which it returns to, so
+/// that an entry of quick code can take its place.
+pub(in crate::interpreter) const PADDING_BYTES: u32 = 4;
+
 impl Machine {
     /// # Safety
     /// The machine is valid, and its next words are an [`Argument`].
@@ -144,7 +148,7 @@ impl<const PROFILED: bool> Callee for ByRecord<PROFILED> {
     }
 }
 
-/// Its words are the callee, the distance to its frame, the arguments and a [`ReturnTrailer`].
+/// Its words are the callee, the distance to its frame, the arguments, any padding and a [`ReturnTrailer`].
 pub(in crate::interpreter) struct Call<C, const COUNT: usize>(PhantomData<C>);
 
 impl<C: Callee, const COUNT: usize> Instruction for Call<C, COUNT> {
@@ -154,10 +158,10 @@ impl<C: Callee, const COUNT: usize> Instruction for Call<C, COUNT> {
         // the callee checks for the rest of its frame.
         unsafe {
             let (function, entry) = C::resolve(m)?;
-            let frame = m.frame.above(m.next::<u32>() as usize);
+            let distance = m.next::<u32>();
+            let frame = m.frame.above((distance & !PADDING_BYTES) as usize);
             m.copy_arguments::<COUNT>(frame.0);
-            m.next::<ReturnTrailer>();
-            frame.begin(m.ip, function);
+            frame.begin(m.ip.byte_add((distance & PADDING_BYTES) as usize + size_of::<ReturnTrailer>()), function);
             m.ip = entry;
             m.frame = frame;
         }

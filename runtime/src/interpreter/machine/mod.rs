@@ -52,6 +52,8 @@ pub(super) struct Machine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stop {
     Trap(TrapCode),
+    /// Quick code has accessed a memory out of bounds. `ip` is the start of the function's threaded code.
+    Faulted,
     /// The activation's first frame has returned.
     Finished,
     /// The frame belongs to a function that has no threaded code yet.

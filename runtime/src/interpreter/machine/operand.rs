@@ -8,7 +8,7 @@ use super::{Machine, Running, Stop};
 use crate::interpreter::Counter;
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use wager_compiler::bytecode::ops::{Number, V128, Vector, VectorInputs};
 use wager_compiler::module::Kind;
 use wager_compiler::profile::{CallCell, Count, ValueCell};
@@ -324,6 +324,15 @@ impl<S: Source, const PROFILED: bool> Operand for Case<S, PROFILED> {
             <(Label, When<PROFILED, Profile<Count>>)>::decode(machine)
         }
     }
+}
+
+/// The address of a handler as one atomic, if these two words are aligned for that.
+///
+/// The dispatch reads it with a plain load, which on the processors that have quick code gives the old address or the new.
+pub(in crate::interpreter) fn as_one_word(words: &[AtomicU32; 2]) -> Option<&AtomicU64> {
+    let word = words.as_ptr().cast::<AtomicU64>();
+    // SAFETY: the two atomics cover its bytes, and it is aligned. Only the thread that writes it reads them apart.
+    word.is_aligned().then(|| unsafe { &*word })
 }
 
 /// A profile that lives among the words of the code, where all threads update it.

@@ -97,6 +97,7 @@ step! {
     Slow |_, _index: Literal<u32>| { Err(Stop::Slow) }
 }
 
+step! { Faulted |_| { Err(Stop::Faulted) } }
 step! { Finished |_| { Err(Stop::Finished) } }
 step! { Untranslated |_| { Err(Stop::Untranslated) } }
 step! { Compiled |_| { Err(Stop::Compiled) } }

@@ -20,6 +20,7 @@ macro_rules! never {
     };
 }
 
+#[derive(Clone)]
 pub(crate) struct CodeSpace(Infallible);
 
 impl CodeSpace {

@@ -60,6 +60,7 @@ impl ModuleCache {
         if !cells.is_empty() {
             function.code.restore(module, &cells);
             function.ticks.store(ticks, Relaxed);
+            function.quick_due.fetch_add(ticks, Relaxed);
         }
         let mut history = lock(&function.history);
         history.failed_bets = failed_bets;
