@@ -1,6 +1,7 @@
 //! One pass over a module's sections. Each has been validated before it is read, now or in the run that cached it, so
 //! indices can be trusted here.
 
+use super::plain_elements::{self, PlainElements};
 use super::window::Window;
 use super::{
     ConstExpr, ConstOp, CustomSection, DataSegment, DecodeError, DefinedType, ElementItems, ElementMode,
@@ -11,8 +12,8 @@ use crate::repr::StructLayout;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use wasmparser::{
-    BinaryReader, BranchHintSectionReader, Chunk, CompositeInnerType, DataKind, ElementKind, ExternalKind, Parser,
-    Payload, StorageType, SubType, TableInit, TypeRef, ValidPayload, Validator, WasmFeatures,
+    BinaryReader, BranchHintSectionReader, Chunk, CompositeInnerType, DataKind, ElementKind, ElementSectionReader,
+    ExternalKind, Parser, Payload, StorageType, SubType, TableInit, TypeRef, ValidPayload, Validator, WasmFeatures,
 };
 
 /// The proposals that Wager implements.
@@ -55,6 +56,19 @@ impl ModuleInfo {
             return Err(DecodeError::NotWasm);
         }
 
+        // The quick way hides the items of an element section from the validator, which then refuses `ref.func` of them.
+        let mut has_hidden_items = false;
+        Self::decode_sections(bytes, features, bodies, Some(&mut has_hidden_items)).or_else(|error| {
+            if has_hidden_items { Self::decode_sections(bytes, features, bodies, None) } else { Err(error) }
+        })
+    }
+
+    fn decode_sections(
+        bytes: &[u8],
+        features: WasmFeatures,
+        bodies: Bodies,
+        mut has_hidden_items: Option<&mut bool>,
+    ) -> Result<Self> {
         let mut info = Self::default();
         let mut validator = Validator::new_with_features(features);
         let mut resources = None;
@@ -78,6 +92,12 @@ impl ModuleInfo {
                 && let Some(data) = plain_data::read(bytes, section, &info)
             {
                 info.data = data;
+            } else if let (Payload::ElementSection(section), Some(has_hidden_items)) = (&payload, &mut has_hidden_items)
+                && let contents = &bytes[section.range().start as usize..section.range().end as usize]
+                && let Some(plain) = plain_elements::read(contents, info.funcs.len())
+            {
+                **has_hidden_items = true;
+                info.plain_elements(plain, features, &mut validator)?;
             } else if !matches!(bodies, Bodies::Validate(_)) && serves_bodies {
                 info.section(payload, &validator)?;
             } else if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
@@ -150,7 +170,9 @@ impl ModuleInfo {
             Payload::GlobalSection(section) => section.into_iter().try_for_each(|global| self.global(global?))?,
             Payload::ExportSection(section) => section.into_iter().try_for_each(|export| self.export(export?))?,
             Payload::StartSection { func, .. } => self.start = Some(self.escape(func)),
-            Payload::ElementSection(section) => section.into_iter().try_for_each(|element| self.element(element?))?,
+            Payload::ElementSection(section) => {
+                section.into_iter().try_for_each(|element| self.element(element?, Vec::new()))?
+            }
             Payload::DataSection(section) => {
                 self.data.reserve(section.count() as usize);
                 section.into_iter().try_for_each(|data| self.data_segment(data?))?;
@@ -267,7 +289,15 @@ impl ModuleInfo {
         Ok(())
     }
 
-    fn element(&mut self, element: wasmparser::Element<'_>) -> Result {
+    fn plain_elements(&mut self, plain: PlainElements, features: WasmFeatures, validator: &mut Validator) -> Result {
+        let section = ElementSectionReader::new(BinaryReader::new_features(&plain.emptied, 0, features))?;
+        validator.element_section(&section)?;
+        let mut items = plain.items;
+        section.into_iter().try_for_each(|element| self.element(element?, std::mem::take(&mut items)))
+    }
+
+    /// `indices` are functions that come before those that it lists.
+    fn element(&mut self, element: wasmparser::Element<'_>, mut indices: Vec<FuncIndex>) -> Result {
         let mode = match element.kind {
             ElementKind::Active { table_index, offset_expr } => ElementMode::Active {
                 table: TableIndex::from_u32(table_index.unwrap_or(0)),
@@ -278,7 +308,7 @@ impl ModuleInfo {
         };
         let (kind, items) = match element.items {
             wasmparser::ElementItems::Functions(funcs) => {
-                let mut indices = Vec::with_capacity(funcs.count() as usize);
+                indices.reserve_exact(funcs.count() as usize);
                 for func in funcs {
                     indices.push(FuncIndex::from_u32(func?));
                 }

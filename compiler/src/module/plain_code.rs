@@ -3,23 +3,14 @@
 //! It only ever says that a body is valid. At anything else, be that an error or merely rare, it gives up, and the general
 //! validator decides. Unreachable code passes only if it would as reachable code that starts with no operands.
 
+mod types;
+
+use super::opcode::{CALL_INDIRECT, Class, EMPTY_BLOCK, IF, LOCAL_SET, LOOP, MEMORY_GROW, RETURN_CALL};
 use super::window::Window;
 use super::{FuncIndex, Kind, ModuleInfo, Shape};
+use types::{EFFECTS, Effect, F32, F64, I32, I64, MAX_OPERANDS, NONE, TOP, TYPE_BITS, Types};
+use types::{bits_of, carries, effect_of, pop, push, type_of, type_with_code};
 use wasmparser::WasmFeatures;
-
-/// The types of a block's operands, three bits each, with the top in the lowest bits. No type is zero.
-type Types = u64;
-
-const NONE: Types = 0;
-const I32: Types = 1;
-const I64: Types = 2;
-const F32: Types = 3;
-const F64: Types = 4;
-const TYPE_BITS: u32 = 3;
-const TOP: Types = (1 << TYPE_BITS) - 1;
-
-/// One more fits, and no operator adds more than one. So none is lost before the excess shows.
-const MAX_OPERANDS: u32 = 20;
 
 /// The validator's limit.
 const MAX_LOCALS: usize = 50_000;
@@ -28,127 +19,6 @@ const MAX_LOCALS_PER_BYTE: usize = 16;
 
 /// The proposals that all the operators here need, but for tail calls.
 const NEEDED: WasmFeatures = WasmFeatures::WASM2.difference(WasmFeatures::SIMD.union(WasmFeatures::MULTI_VALUE));
-
-/// What an operator does to the operands.
-#[derive(Clone, Copy)]
-struct Effect {
-    takes: Types,
-    taken_bits: u8,
-    gives: u8,
-    given_bits: u8,
-    /// For an access to memory: the highest alignment.
-    align: u8,
-}
-
-impl Effect {
-    const fn new(operands: &[Types], result: Types) -> Self {
-        let (mut takes, mut index) = (0, 0);
-        while index < operands.len() {
-            takes = takes << TYPE_BITS | operands[index];
-            index += 1;
-        }
-        let taken_bits = (operands.len() as u32 * TYPE_BITS) as u8;
-        Self { takes, taken_bits, gives: result as u8, given_bits: bits_of(result) as u8, align: 0 }
-    }
-
-    const fn access(operands: &[Types], result: Types, align: u8) -> Self {
-        Self { align, ..Self::new(operands, result) }
-    }
-
-    #[inline(always)]
-    fn apply(&self, stack: Types) -> Option<Types> {
-        let rest = stack >> self.taken_bits;
-        (rest << self.taken_bits | self.takes == stack).then_some(rest << self.given_bits | Types::from(self.gives))
-    }
-}
-
-#[inline(always)]
-const fn bits_of(ty: Types) -> u32 {
-    if ty == NONE { 0 } else { TYPE_BITS }
-}
-
-#[inline(always)]
-fn push(stack: Types, ty: Types) -> Types {
-    stack << TYPE_BITS | ty
-}
-
-#[inline(always)]
-fn pop(stack: Types, ty: Types) -> Option<Types> {
-    (stack & TOP == ty).then_some(stack >> TYPE_BITS)
-}
-
-/// Whether the operands suit a branch that carries this type, or nothing.
-#[inline(always)]
-fn carries(stack: Types, ty: Types) -> Option<()> {
-    (stack & ((1 << bits_of(ty)) - 1) == ty).then_some(())
-}
-
-/// Of the loads, stores and numeric operators, by opcode.
-static EFFECTS: [Effect; 256] = {
-    let mut effects = [Effect::new(&[], NONE); 256];
-    let mut opcode = 0;
-    while opcode < 256 {
-        effects[opcode] = effect_of(opcode as u8);
-        opcode += 1;
-    }
-    effects
-};
-
-const fn effect_of(opcode: u8) -> Effect {
-    match opcode {
-        0x28 => Effect::access(&[I32], I32, 2),
-        0x29 => Effect::access(&[I32], I64, 3),
-        0x2a => Effect::access(&[I32], F32, 2),
-        0x2b => Effect::access(&[I32], F64, 3),
-        0x2c..=0x2f => Effect::access(&[I32], I32, (opcode - 0x2c) / 2),
-        0x30..=0x35 => Effect::access(&[I32], I64, (opcode - 0x30) / 2),
-        0x36 => Effect::access(&[I32, I32], NONE, 2),
-        0x37 => Effect::access(&[I32, I64], NONE, 3),
-        0x38 => Effect::access(&[I32, F32], NONE, 2),
-        0x39 => Effect::access(&[I32, F64], NONE, 3),
-        0x3a..=0x3b => Effect::access(&[I32, I32], NONE, opcode - 0x3a),
-        0x3c..=0x3e => Effect::access(&[I32, I64], NONE, opcode - 0x3c),
-        0x45 | 0x67..=0x69 | 0xc0 | 0xc1 => Effect::new(&[I32], I32),
-        0x46..=0x4f | 0x6a..=0x78 => Effect::new(&[I32, I32], I32),
-        0x50 | 0xa7 => Effect::new(&[I64], I32),
-        0x51..=0x5a => Effect::new(&[I64, I64], I32),
-        0x5b..=0x60 => Effect::new(&[F32, F32], I32),
-        0x61..=0x66 => Effect::new(&[F64, F64], I32),
-        0x79..=0x7b | 0xc2..=0xc4 => Effect::new(&[I64], I64),
-        0x7c..=0x8a => Effect::new(&[I64, I64], I64),
-        0x8b..=0x91 => Effect::new(&[F32], F32),
-        0x92..=0x98 => Effect::new(&[F32, F32], F32),
-        0x99..=0x9f => Effect::new(&[F64], F64),
-        0xa0..=0xa6 => Effect::new(&[F64, F64], F64),
-        0xa8 | 0xa9 | 0xbc => Effect::new(&[F32], I32),
-        0xaa | 0xab => Effect::new(&[F64], I32),
-        0xac | 0xad => Effect::new(&[I32], I64),
-        0xae | 0xaf => Effect::new(&[F32], I64),
-        0xb0 | 0xb1 | 0xbd => Effect::new(&[F64], I64),
-        0xb2 | 0xb3 | 0xbe => Effect::new(&[I32], F32),
-        0xb4 | 0xb5 => Effect::new(&[I64], F32),
-        0xb6 => Effect::new(&[F64], F32),
-        0xb7 | 0xb8 => Effect::new(&[I32], F64),
-        0xb9 | 0xba | 0xbf => Effect::new(&[I64], F64),
-        0xbb => Effect::new(&[F32], F64),
-        _ => Effect::new(&[], NONE),
-    }
-}
-
-fn type_of(kind: Kind) -> Option<Types> {
-    match kind {
-        Kind::I32 => Some(I32),
-        Kind::I64 => Some(I64),
-        Kind::F32 => Some(F32),
-        Kind::F64 => Some(F64),
-        Kind::V128 | Kind::Func | Kind::Gc => None,
-    }
-}
-
-#[inline(always)]
-fn type_with_code(code: u8) -> Option<Types> {
-    (0x7c..=0x7f).contains(&code).then(|| Types::from(0x80 - code))
-}
 
 /// What bodies can refer to. Nothing stands for an item that is not plain.
 pub(super) struct Declarations<'a> {
@@ -262,13 +132,13 @@ impl<'a> Declarations<'a> {
                     value
                 }};
             }
-            match opcode {
-                0x20 => stack = push(stack, (*locals.get(next!(immediates.small()) as usize)?).into()),
-                0x21 | 0x22 => {
+            match Class::of(opcode) {
+                Class::LocalGet => stack = push(stack, (*locals.get(next!(immediates.small()) as usize)?).into()),
+                Class::LocalSet => {
                     pop(stack, (*locals.get(next!(immediates.small()) as usize)?).into())?;
-                    stack >>= TYPE_BITS * u32::from(opcode & 1);
+                    stack >>= TYPE_BITS * u32::from(opcode == LOCAL_SET);
                 }
-                0x41 => {
+                Class::I32Const => {
                     let len = immediates.number_len();
                     if len > 4 {
                         i32::try_from(immediates.signed()?.0).ok()?;
@@ -276,7 +146,7 @@ impl<'a> Declarations<'a> {
                     at += len;
                     stack = push(stack, I32);
                 }
-                0x28..=0x3e => {
+                Class::Access => {
                     let effect = &EFFECTS[usize::from(opcode)];
                     let len = immediates.rest().number_len();
                     (self.has_memory && immediates.byte() <= effect.align).then_some(())?;
@@ -286,41 +156,41 @@ impl<'a> Declarations<'a> {
                     at += 1 + len;
                     stack = effect.apply(stack)?;
                 }
-                0x45..=0xc4 => stack = EFFECTS[usize::from(opcode)].apply(stack)?,
-                0x02..=0x04 => {
+                Class::Numeric => stack = EFFECTS[usize::from(opcode)].apply(stack)?,
+                Class::Open => {
                     let result =
-                        if immediates.byte() == 0x40 { NONE } else { type_with_code(immediates.byte())? } as u8;
-                    let outer = if opcode == 0x04 { pop(stack, I32)? } else { stack };
-                    let label = if opcode == 0x03 { NONE as u8 } else { result };
-                    blocks.push(Block { outer, result, label, awaits_else: opcode == 0x04 });
+                        if immediates.byte() == EMPTY_BLOCK { NONE } else { type_with_code(immediates.byte())? } as u8;
+                    let outer = if opcode == IF { pop(stack, I32)? } else { stack };
+                    let label = if opcode == LOOP { NONE as u8 } else { result };
+                    blocks.push(Block { outer, result, label, awaits_else: opcode == IF });
                     at += 1;
                     (stack, is_unreachable) = (NONE, false);
                 }
-                0x05 => {
+                Class::Else => {
                     let block = blocks.last_mut().filter(|block| block.awaits_else)?;
                     (stack == block.result.into() || is_unreachable && stack == NONE).then_some(())?;
                     block.awaits_else = false;
                     (stack, is_unreachable) = (NONE, false);
                 }
-                0x0b => {
+                Class::End => {
                     let Block { outer, result, awaits_else, .. } = blocks.pop()?;
                     let result = Types::from(result);
-                    let is_left_right = (stack == result) | is_unreachable & (stack == NONE);
-                    (is_left_right & (!awaits_else | (result == NONE))).then_some(())?;
+                    let has_its_result = (stack == result) | is_unreachable & (stack == NONE);
+                    (has_its_result & (!awaits_else | (result == NONE))).then_some(())?;
                     if blocks.is_empty() {
                         return Some(at);
                     }
                     (stack, is_unreachable) = (outer << bits_of(result) | result, false);
                 }
-                0x0d => {
+                Class::BrIf => {
                     stack = pop(stack, I32)?;
                     carries(stack, label(blocks, next!(immediates.small()))?)?;
                 }
-                0x0c => {
+                Class::Br => {
                     carries(stack, label(blocks, next!(immediates.small()))?)?;
                     (stack, is_unreachable) = (NONE, true);
                 }
-                0x0e => {
+                Class::BrTable => {
                     let cases = next!(immediates.unsigned().filter(|&(cases, _)| (cases as usize) < end));
                     let carried = label(blocks, next!(Window::at(bytes, at).unsigned()))?;
                     carries(pop(stack, I32)?, carried)?;
@@ -329,16 +199,16 @@ impl<'a> Declarations<'a> {
                     }
                     (stack, is_unreachable) = (NONE, true);
                 }
-                0x0f => {
+                Class::Return => {
                     carries(stack, returned)?;
                     (stack, is_unreachable) = (NONE, true);
                 }
-                0x00 => (stack, is_unreachable) = (NONE, true),
-                0x01 => {}
-                0x10 => stack = self.call_of(next!(immediates.unsigned()))?.apply(stack)?,
-                0x11..=0x13 => {
+                Class::Unreachable => (stack, is_unreachable) = (NONE, true),
+                Class::Nop => {}
+                Class::Call => stack = self.call_of(next!(immediates.unsigned()))?.apply(stack)?,
+                Class::OtherCall => {
                     let index = next!(immediates.unsigned());
-                    let call = if opcode == 0x12 {
+                    let call = if opcode == RETURN_CALL {
                         self.call_of(index)?
                     } else {
                         (next!(Window::at(bytes, at).small()) == 0 && self.has_table).then_some(())?;
@@ -346,28 +216,30 @@ impl<'a> Declarations<'a> {
                         self.call_of_type(index)?
                     };
                     stack = call.apply(stack)?;
-                    if opcode != 0x11 {
+                    if opcode != CALL_INDIRECT {
                         (self.has_tail_calls && returned == call.gives.into()).then_some(())?;
                         (stack, is_unreachable) = (NONE, true);
                     }
                 }
-                0x1a => stack = (stack != NONE).then_some(stack >> TYPE_BITS)?,
-                0x1b => {
+                Class::Drop => stack = (stack != NONE).then_some(stack >> TYPE_BITS)?,
+                Class::Select => {
                     stack = pop(stack, I32).filter(|&stack| stack != NONE)?;
                     pop(stack >> TYPE_BITS, stack & TOP)?;
                     stack >>= TYPE_BITS;
                 }
-                0x23 => stack = push(stack, (*self.globals.get(next!(immediates.small()) as usize)?)?.0.into()),
-                0x24 => {
+                Class::GlobalGet => {
+                    stack = push(stack, (*self.globals.get(next!(immediates.small()) as usize)?)?.0.into())
+                }
+                Class::GlobalSet => {
                     let (ty, is_mutable) = (*self.globals.get(next!(immediates.small()) as usize)?)?;
                     stack = pop(stack, ty.into()).filter(|_| is_mutable)?;
                 }
-                0x3f | 0x40 => {
+                Class::MemorySize => {
                     (self.has_memory && immediates.byte() == 0).then_some(())?;
                     at += 1;
-                    stack = push(if opcode == 0x40 { pop(stack, I32)? } else { stack }, I32);
+                    stack = push(if opcode == MEMORY_GROW { pop(stack, I32)? } else { stack }, I32);
                 }
-                0x42 => {
+                Class::I64Const => {
                     let mut len = Window::at(bytes, at).number_len();
                     if len > 8 {
                         // A tenth byte holds only the sign.
@@ -378,10 +250,10 @@ impl<'a> Declarations<'a> {
                     at += len;
                     stack = push(stack, I64);
                 }
-                0x43 => (at, stack) = (at + 4, push(stack, F32)),
-                0x44 => (at, stack) = (at + 8, push(stack, F64)),
-                0xfc => stack = next!(self.prefixed(immediates)).apply(stack)?,
-                _ => return None,
+                Class::F32Const => (at, stack) = (at + 4, push(stack, F32)),
+                Class::F64Const => (at, stack) = (at + 8, push(stack, F64)),
+                Class::Prefix => stack = next!(self.prefixed(immediates)).apply(stack)?,
+                Class::Other => return None,
             }
         }
         None

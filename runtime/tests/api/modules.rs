@@ -334,3 +334,58 @@ fn a_small_body_cannot_make_a_huge_operand_stack() {
     assert!(Module::new(&engine, wide_calls(5_000)).is_ok());
     assert_fails(Module::new(&engine, wide_calls(200_000)), "more than 16777216 values");
 }
+
+#[test]
+fn a_long_element_segment_is_validated_and_declares_its_functions() -> Result<()> {
+    let engine = Engine::default();
+    let module = |table: &str, last: &str, named: &str| {
+        let items = "$one ".repeat(1999);
+        format!(
+            r#"(module (table {table}) (elem (i32.const 1) {items} {last})
+              (func $one (result i32) (i32.const 1)) (func $two (result i32) (i32.const 2)) (func $unlisted)
+              (func (export "run") (param i32) (result i32) {named} (call_indirect (result i32) (local.get 0))))"#
+        )
+    };
+    for named in ["", "(drop (ref.func $two))"] {
+        let (mut store, instance) = start(&engine, &module("2001 funcref", "$two", named))?;
+        let results = [1, 1999, 2000].map(|slot| call::<i32, i32>(&mut store, instance, "run", slot).unwrap());
+        assert_eq!(results, [1, 1, 2]);
+    }
+    for (table, last, named, error) in [
+        ("2001 funcref", "4", "", "unknown function 4"),
+        ("2001 externref", "$two", "", "type mismatch"),
+        ("i64 2001 funcref", "$two", "", "type mismatch"),
+        ("2001 funcref", "$two", "(drop (ref.func $unlisted))", "undeclared function reference"),
+    ] {
+        assert_fails(Module::new(&engine, module(table, last, named)), error);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_code_of_a_large_file_is_read_whole() -> Result<()> {
+    use wasm_encoder::{CodeSection, ExportKind, ExportSection, Function, FunctionSection, TypeSection, ValType};
+    const FUNCTIONS: u32 = 300;
+    let (mut types, mut functions, mut exports, mut code) =
+        (TypeSection::new(), FunctionSection::new(), ExportSection::new(), CodeSection::new());
+    types.ty().function([], [ValType::I32]);
+    for index in 0..FUNCTIONS {
+        functions.function(0);
+        exports.export(&index.to_string(), ExportKind::Func, index);
+        let mut body = Function::new([]);
+        body.raw([0x44, 1, 2, 3, 4, 5, 6, 7, 8, 0x1a].repeat(3500)).instructions().i32_const(index as i32).end();
+        code.function(&body);
+    }
+    let mut binary = wasm_encoder::Module::new();
+    binary.section(&types).section(&functions).section(&exports).section(&code);
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, binary.finish())?;
+
+    let mut store = Store::new(&Engine::default(), ());
+    let module = wager::Module::from_file(store.engine(), &file)?;
+    let instance = Instance::new(&mut store, &module, &[])?;
+    for index in (0..FUNCTIONS).step_by(23) {
+        assert_eq!(call::<(), u32>(&mut store, instance, &index.to_string(), ())?, index);
+    }
+    Ok(())
+}

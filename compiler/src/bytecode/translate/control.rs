@@ -152,7 +152,7 @@ impl<'a> FunctionTranslator<'a> {
         self.open(construct, params, results);
     }
 
-    fn open_loop(&mut self, ty: BlockType) {
+    pub(super) fn open_loop(&mut self, ty: BlockType) {
         let parent = self.frame(0).innermost_loop;
         self.open_block(Construct::Loop(self.code.loops.next_key()), ty);
         let (label, stack) = (self.awaited(self.frame(0).label), self.stack_shape());

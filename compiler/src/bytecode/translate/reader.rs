@@ -4,14 +4,13 @@ use super::control::Construct;
 use super::memory::Transfer;
 use super::{Callee, FunctionTranslator, MemoryAccess};
 use crate::bytecode::ops::{BinaryOp, UnaryOp};
+use crate::module::opcode::{BLOCK, Class, EMPTY_BLOCK, LOCAL_SET, LOOP};
 use crate::module::window::Window;
 use crate::module::{FuncIndex, GlobalIndex, Kind, MemoryIndex};
 use wasmparser::{
     BinaryReader, BinaryReaderError, BlockType, FrameKind, FrameStack, Operator, VisitOperator, VisitSimdOperator,
 };
 
-const ELSE: u8 = 0x05;
-const EMPTY_BLOCK: u8 = 0x40;
 /// A memory's index follows an alignment that has this bit.
 const NAMES_MEMORY: u8 = 0x40;
 
@@ -31,7 +30,8 @@ impl Default for Opcodes {
     fn default() -> Self {
         let meaning = |opcode: u8| {
             let bytes = [opcode, 0, 0];
-            let (operator, _) = matches!(opcode, 0x28..=0xc4).then(|| decode(&bytes, 0))?.ok()?;
+            let (operator, _) =
+                matches!(Class::of(opcode), Class::Access | Class::Numeric).then(|| decode(&bytes, 0))?.ok()?;
             (BinaryOp::from_operator(&operator).map(Meaning::Binary))
                 .or_else(|| UnaryOp::from_operator(&operator).map(Meaning::Unary))
                 .or_else(|| Transfer::of(&operator).map(|(transfer, _)| Meaning::Transfer(transfer)))
@@ -63,52 +63,63 @@ impl FunctionTranslator<'_> {
     #[inline(always)]
     fn frequent(&mut self, window: Window, opcodes: &Opcodes) -> Option<usize> {
         let immediates = window.rest();
+        let opcode = window.byte();
         macro_rules! with {
-            ($read:expr, $translate:expr) => {
-                $read.inspect(|&(immediate, _)| $translate(immediate))?.1
-            };
+            ($read:expr, |$immediate:ident| $translate:expr) => {{
+                let ($immediate, len) = $read?;
+                $translate;
+                return Some(len);
+            }};
         }
-        let block_type = || (immediates.byte() == EMPTY_BLOCK).then_some((BlockType::Empty, 1));
-        Some(match window.byte() {
-            0x20 => with!(immediates.small(), |index| self.get_local(index)),
-            0x21 => with!(immediates.small(), |index| self.set_local(index)),
-            0x22 => with!(immediates.small(), |index| self.tee_local(index)),
-            0x23 => with!(immediates.small(), |index| self.global_get(GlobalIndex::from_u32(index))),
-            0x24 => with!(immediates.small(), |index| self.global_set(GlobalIndex::from_u32(index))),
-            0x41 => with!(immediates.signed(), |value| self.push_const(u64::from(value as u32), Kind::I32)),
-            0x42 => with!(immediates.signed(), |value| self.push_const(value as u64, Kind::I64)),
-            0x02 => with!(block_type(), |ty| self.open_block(Construct::Block, ty)),
-            0x04 => with!(block_type(), |ty| self.open_if(ty)),
-            0x0b => with!(Some(((), 0)), |()| self.close()),
-            0x0c => with!(immediates.small(), |depth| self.jump_out(depth)),
-            0x0d => with!(immediates.small(), |depth| self.branch_if(depth)),
-            0x10 => {
-                let callee = immediates.unsigned().filter(|&(index, _)| index >= self.module.imported.funcs);
-                with!(callee, |index| self.call(Callee::Direct(FuncIndex::from_u32(index)), false))
+        match Class::of(opcode) {
+            Class::LocalGet => with!(immediates.small(), |index| self.get_local(index)),
+            Class::LocalSet if opcode == LOCAL_SET => with!(immediates.small(), |index| self.set_local(index)),
+            Class::LocalSet => with!(immediates.small(), |index| self.tee_local(index)),
+            Class::GlobalGet => with!(immediates.small(), |index| self.global_get(GlobalIndex::from_u32(index))),
+            Class::GlobalSet => with!(immediates.small(), |index| self.global_set(GlobalIndex::from_u32(index))),
+            Class::I32Const => with!(immediates.signed(), |value| self.push_const(u64::from(value as u32), Kind::I32)),
+            Class::I64Const => with!(immediates.signed(), |value| self.push_const(value as u64, Kind::I64)),
+            Class::Br => with!(immediates.small(), |depth| self.jump_out(depth)),
+            Class::BrIf => with!(immediates.small(), |depth| self.branch_if(depth)),
+            Class::Call => {
+                let defined = immediates.unsigned().filter(|&(index, _)| index >= self.module.imported.funcs);
+                with!(defined, |index| self.call(Callee::Direct(FuncIndex::from_u32(index)), false))
             }
-            opcode => match opcodes.0[usize::from(opcode)] {
-                Meaning::Binary(op) => with!(Some((op, 0)), |op| self.binary(op)),
-                Meaning::Unary(op) => with!(Some((op, 0)), |op| self.unary(op)),
-                Meaning::Transfer(transfer) if immediates.byte() < NAMES_MEMORY => {
-                    let (offset, len) = immediates.rest().unsigned()?;
-                    let place =
-                        |access| MemoryAccess { access, memory: MemoryIndex::from_u32(0), offset: offset.into() };
-                    match transfer {
-                        Transfer::Load(access) => self.load(place(access)),
-                        Transfer::Store(access) => self.store(place(access)),
-                    }
-                    1 + len
+            Class::Open if immediates.byte() == EMPTY_BLOCK => {
+                match opcode {
+                    BLOCK => self.open_block(Construct::Block, BlockType::Empty),
+                    LOOP => self.open_loop(BlockType::Empty),
+                    _ => self.open_if(BlockType::Empty),
                 }
+                return Some(1);
+            }
+            Class::Access if immediates.byte() < NAMES_MEMORY => {
+                let (offset, len) = immediates.rest().unsigned()?;
+                let place = |access| MemoryAccess { access, memory: MemoryIndex::from_u32(0), offset: offset.into() };
+                match opcodes.0[usize::from(opcode)] {
+                    Meaning::Transfer(Transfer::Load(access)) => self.load(place(access)),
+                    Meaning::Transfer(Transfer::Store(access)) => self.store(place(access)),
+                    _ => return None,
+                }
+                return Some(1 + len);
+            }
+            Class::Numeric => match opcodes.0[usize::from(opcode)] {
+                Meaning::Binary(op) => self.binary(op),
+                Meaning::Unary(op) => self.unary(op),
                 _ => return None,
             },
-        })
+            Class::End => self.close(),
+            Class::Drop => _ = self.pop(),
+            _ => return None,
+        }
+        Some(0)
     }
 }
 
 /// The operator at an offset of a valid body, and its length.
 fn decode(body: &[u8], offset: usize) -> Result<(Operator<'_>, usize), BinaryReaderError> {
     let mut reader = BinaryReader::new(&body[offset..], offset as u64);
-    let enclosing = if body[offset] == ELSE { FrameKind::If } else { FrameKind::LegacyTry };
+    let enclosing = if Class::of(body[offset]) == Class::Else { FrameKind::If } else { FrameKind::LegacyTry };
     Ok((reader.visit_operator(&mut Operators { enclosing })?, reader.current_position()))
 }
 
