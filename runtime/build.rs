@@ -9,22 +9,23 @@ const IN_WORKSPACE: &str = "WAGER_CHECK_THREADED_DISPATCH";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    choose_back_end();
-    choose_dispatch();
+    choose_back_end(choose_dispatch());
     hash_source()
 }
 
 /// The native back end runs machine code and handles its faults. The portable one only interprets.
 ///
 /// The build scripts of the workspace's other crates set the same conditions.
-fn choose_back_end() {
+fn choose_back_end(is_threaded: bool) {
     let is_set = |name: &str| env::var_os(name).is_some();
     let is_native =
         env::var("DEP_WAGER_COMPILER_NATIVE").is_ok_and(|it| it == "true") && !is_set("CARGO_FEATURE_PORTABLE");
     let architecture = |triple: &str| env::var(triple).ok().and_then(|it| Some(it.split_once('-')?.0.to_owned()));
+    let compiles = is_native && is_set("CARGO_FEATURE_CRANELIFT");
     let conditions = [
         ("native", is_native),
-        ("compiles", is_native && is_set("CARGO_FEATURE_CRANELIFT")),
+        ("compiles", compiles),
+        ("quick_code", compiles && is_threaded && architecture("TARGET").is_some_and(|it| it == "x86_64")),
         ("emulated", architecture("HOST") != architecture("TARGET")),
     ];
     let holding: Vec<_> = conditions.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect();
@@ -61,7 +62,7 @@ fn hash_directory(directory: &Path, hasher: &mut DefaultHasher) -> io::Result<()
 
 /// Threaded dispatch needs each handler's last call to become a jump, and would overflow the stack otherwise. So it is
 /// used only in the kinds of build for which that is checked.
-fn choose_dispatch() {
+fn choose_dispatch() -> bool {
     println!("cargo::rerun-if-env-changed={IN_WORKSPACE}");
     println!("cargo::rustc-check-cfg=cfg(threaded_dispatch)");
     let opt_level = env::var("OPT_LEVEL").unwrap_or_default();
@@ -84,4 +85,5 @@ fn choose_dispatch() {
     }
     // For the test that this choice is the expected one.
     println!("cargo::rustc-env=WAGER_OPT_LEVEL={opt_level}");
+    is_threaded
 }

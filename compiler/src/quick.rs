@@ -123,12 +123,12 @@ pub enum Op<'a> {
         table: i32,
         type_id: i32,
     },
-    /// The arguments are slots or 32-bit constants, and go `distance` above this frame.
+    /// The arguments are slots or 32-bit constants, and go `distance` above this frame. A tail call has no trailer.
     Call {
         callee: Callee,
         distance: u32,
         args: &'a [Source],
-        is_tail: bool,
+        trailer: Option<u64>,
     },
     Return(Option<(Kind, Source)>),
 }
@@ -147,11 +147,13 @@ pub struct Instruction<'a> {
 /// Where the interpreter keeps what quick code shares with it.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
-    /// The fields of a frame's header, from the frame. The last stands for two words that start as zeros.
+    /// The fields of a frame's header, from the frame.
     pub return_ip: i32,
     pub function: i32,
+    /// Sixteen bytes.
     pub zeros: i32,
-    /// What a call has before its return address: the slot for its result, and the distance between the frames.
+    /// The last eight bytes of the call. They are the slot for its result, and the distance between the frames.
+    pub trailer: i32,
     pub result_slot: i32,
     pub frame_distance: i32,
     /// In a function's cell: the address of its first instruction.

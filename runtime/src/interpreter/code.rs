@@ -171,13 +171,6 @@ fn translate<R>(module: &Program, func: FuncIndex, body: &[u8], keep: impl Fn(&B
     })
 }
 
-fn with_starts(output: &Output) -> Box<[AtomicU32]> {
-    let mut words = Vec::with_capacity(output.words.len() + output.words.len().div_ceil(32));
-    words.extend(output.words.iter().copied().map(AtomicU32::new));
-    words.extend(output.starts().map(AtomicU32::new));
-    words.into()
-}
-
 impl ThreadedCode {
     pub fn new(module: &Program, func: FuncIndex) -> Self {
         translate(module, func, module.source().body(func), |bytecode, output| Self::of(module, func, bytecode, output))
@@ -187,7 +180,7 @@ impl ThreadedCode {
         let saved_cells = if module.is_cached() { &output.cells[..] } else { &[] };
         Self {
             func,
-            words: with_starts(output),
+            words: output.words_and_starts().into_iter().map(AtomicU32::new).collect(),
             len: output.words.len() as u32,
             slow: output.slow.drain(..).collect(),
             instructions: bytecode.instrs.len() as u32,

@@ -59,7 +59,7 @@ pub enum Stress {
     Deopt,
     /// Collect at nearly every allocation.
     Gc,
-    /// Give all of each function quick code at its first call.
+    /// Give all of each function quick code at its first call. Without [`Self::TierUp`], nothing gets hot after that.
     Quick,
 }
 

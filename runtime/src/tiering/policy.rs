@@ -31,6 +31,8 @@ fn is_stressed(settings: &Settings) -> bool {
 pub(super) fn hot_ticks(settings: &Settings, function: &Function, generation: u32) -> u64 {
     if is_stressed(settings) {
         return 0;
+    } else if settings.stress.contains(&Stress::Quick) {
+        return u64::MAX;
     }
     let size = u64::from(function.code.instructions);
     let takes_the_core = !settings.compiles_in_place() && queue::shares_the_only_core();

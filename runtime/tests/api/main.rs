@@ -28,6 +28,8 @@ mod modules;
 mod mutation;
 mod process;
 mod profiles;
+#[cfg(quick_code)]
+mod quick;
 mod raw;
 mod recycling;
 #[cfg(compiles)]

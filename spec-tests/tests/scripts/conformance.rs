@@ -26,14 +26,18 @@ fn check(files: impl Iterator<Item = TestFile<'static>>, mode: Mode) {
 
     let stats = engine.stats();
     assert_eq!(stats.failed_compilations, 0);
-    assert_eq!(stats.compilations > 0, mode.compiles(), "{stats:?}");
+    if mode == Mode::Quick {
+        assert!(stats.quick_compilations > 0);
+    } else {
+        assert_eq!(stats.compilations > 0, mode.compiles(), "{stats:?}");
+    }
 }
 
 fn file_and_line(failure: &str) -> &str {
     failure.match_indices(':').nth(1).map_or(failure, |(end, _)| &failure[..end])
 }
 
-/// A module of tests for each suite: one for each of four modes, and after `+ gc` one that stresses the collector too.
+/// A module of tests for each suite: one for each of five modes, and after `+ gc` one that stresses the collector too.
 macro_rules! suites {
     ($($suite:ident: $files:expr $(, + $gc:ident)?;)*) => {$(
         mod $suite {
@@ -48,6 +52,12 @@ macro_rules! suites {
             #[cfg(compiles)]
             fn compiler() {
                 check($files, Mode::Compiler);
+            }
+
+            #[test]
+            #[cfg(quick_code)]
+            fn quick() {
+                check($files, Mode::Quick);
             }
 
             #[test]

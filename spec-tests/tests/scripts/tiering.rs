@@ -63,6 +63,9 @@ fn check(script: &str, events: &[Event]) {
     for mode in [Mode::Interpreter, Mode::Compiler, Mode::TierUp, Mode::Deopt] {
         run(script, mode);
     }
+    if cfg!(quick_code) {
+        assert!(stats.quick_compilations > 0 && run(script, Mode::Quick).quick_compilations > 0);
+    }
     // Where nothing is allocated, this would repeat the slowest mode.
     let text = fs::read_to_string(path_of(script)).unwrap();
     if ["struct.new", "array.new", "throw"].iter().any(|operator| text.contains(operator)) {

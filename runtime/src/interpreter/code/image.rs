@@ -30,19 +30,19 @@ fn relocate(words: &mut [u32], at: usize, distance: u64) -> Option<()> {
 }
 
 /// Five counts; the code; a bit for each word where a handler starts; the words of callees; the cells; the body.
-fn write(module: &Program, bytecode: &Bytecode, output: &mut Output, body: &[u8]) -> Vec<u8> {
-    let starts: Vec<_> = output.starts().collect();
-    let (Output { words, handlers, callees, cells, .. }, origins) = (output, origins(module));
-    for (places, origin) in [&*handlers, &*callees].into_iter().zip(origins) {
-        places.iter().for_each(|&at| _ = relocate(words, at as usize, origin.wrapping_neg()));
+fn write(module: &Program, bytecode: &Bytecode, output: &Output, body: &[u8]) -> Vec<u8> {
+    let (mut words, len) = (output.words_and_starts(), output.words.len());
+    let (Output { handlers, callees, cells, .. }, origins) = (output, origins(module));
+    for (places, origin) in [handlers, callees].into_iter().zip(origins) {
+        places.iter().for_each(|&at| _ = relocate(&mut words, at as usize, origin.wrapping_neg()));
     }
     let cell = |&(_, kind, word): &(_, CellKind, u32)| match kind {
         CellKind::Switch { entries } => [PLAIN_KINDS.len() as u32 + entries, word],
         _ => [PLAIN_KINDS.iter().take_while(|&&plain| plain != kind).count() as u32, word],
     };
     let cells: Vec<_> = cells.iter().flat_map(cell).collect();
-    let counts = [bytecode.instrs.len(), bytecode.frame_slots as usize, words.len(), callees.len(), cells.len() / 2];
-    let parts = [&counts.map(|count| count as u32)[..], words, &starts, callees, &cells];
+    let counts = [bytecode.instrs.len(), bytecode.frame_slots as usize, len, callees.len(), cells.len() / 2];
+    let parts = [&counts.map(|count| count as u32)[..], &words, callees, &cells];
     let mut image = Vec::with_capacity(4 * parts.iter().map(|part| part.len()).sum::<usize>() + body.len());
     parts.into_iter().for_each(|part| image.extend(part.iter().flat_map(|word| word.to_ne_bytes())));
     image.extend_from_slice(body);

@@ -51,11 +51,12 @@ pub(super) struct Version {
 fn layout() -> Layout {
     const { assert!(offset_of!(FrameHeader, zero) == offset_of!(FrameHeader, loop_ticks) + 8) };
     let in_header = |offset: usize| offset as i32 - FRAME_HEADER_BYTES as i32;
-    let in_trailer = |offset: usize| offset as i32 - size_of::<ReturnTrailer>() as i32;
+    let in_trailer = |offset: usize| in_header(offset_of!(FrameHeader, trailer) + offset);
     Layout {
         return_ip: in_header(offset_of!(FrameHeader, return_ip)),
         function: in_header(offset_of!(FrameHeader, function)),
         zeros: in_header(offset_of!(FrameHeader, loop_ticks)),
+        trailer: in_trailer(0),
         result_slot: in_trailer(offset_of!(ReturnTrailer, results)),
         frame_distance: in_trailer(offset_of!(ReturnTrailer, frame_distance)),
         entry_point: offset_of!(FunctionCell, entry_point.0.threaded) as i32,
@@ -86,7 +87,7 @@ impl ThreadedCode {
         (coverage, least_growth): (Coverage, usize),
         space: impl FnOnce() -> io::Result<CodeSpace>,
     ) -> Option<Range<usize>> {
-        let is_possible = cfg!(threaded_dispatch) && self.len <= MAX_WORDS;
+        let is_possible = cfg!(quick_code) && self.len <= MAX_WORDS;
         let mut backend = is_possible.then(|| wager_compiler::quick_backend(&module.settings().target, layout()))??;
         let replaced = self.feed(module, coverage, &mut *backend);
         let QuickCode { bytes, entries, accesses } = backend.finish();
@@ -191,7 +192,7 @@ impl ThreadedCode {
                     targets.iter().zip((counts..).step_by(8)).for_each(|(&target, count)| follow(target, count));
                 }
                 Op::Jump(target) => go_to(target, onward),
-                Op::Return(_) | Op::Call { is_tail: true, .. } => {}
+                Op::Return(_) | Op::Call { trailer: None, .. } => {}
                 Op::Call { .. } | Op::Enter { .. } | Op::LoopHeader { .. } => go_to(next, FROM_INTERPRETER),
                 _ => go_to(next, onward),
             }

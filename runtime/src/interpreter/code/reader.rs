@@ -161,11 +161,13 @@ impl<'a> Reader<'a> {
                     self.at += size_of::<CallCell>() / 4;
                     Callee::Record { profile }
                 };
-                let distance = self.word() & !PADDING_BYTES;
+                let distance = self.word();
                 let count = arguments.map_or_else(|| self.word(), u32::from);
                 lists.args.clear();
                 lists.args.extend((0..count).map(|_| self.argument()));
-                Op::Call { callee, distance, args: &lists.args, is_tail }
+                self.at += (distance & PADDING_BYTES) as usize / 4;
+                let trailer = (!is_tail).then(|| self.double_word());
+                Op::Call { callee, distance: distance & !PADDING_BYTES, args: &lists.args, trailer }
             }
             Form::Return(value) => Op::Return(value.map(|(kind, mode)| (kind, self.source(mode, kind)))),
         })

@@ -54,12 +54,14 @@ pub(super) struct Output {
 }
 
 impl Output {
-    /// A bit for each word at which a handler starts.
-    pub fn starts(&self) -> impl Iterator<Item = u32> {
-        let mut handlers = self.handlers.iter().peekable();
-        (0..self.words.len().div_ceil(32) as u32).map(move |group| {
-            std::iter::from_fn(|| handlers.next_if(|&&at| at / 32 == group)).fold(0, |bits, at| bits | 1 << (at % 32))
-        })
+    /// The words, and then a bit for each of them, which is set where a handler starts.
+    pub fn words_and_starts(&self) -> Vec<u32> {
+        let len = self.words.len();
+        let mut all = Vec::with_capacity(len + len.div_ceil(32));
+        all.extend_from_slice(&self.words);
+        all.resize(len + len.div_ceil(32), 0);
+        self.handlers.iter().for_each(|&at| all[len + at as usize / 32] |= 1 << (at % 32));
+        all
     }
 }
 

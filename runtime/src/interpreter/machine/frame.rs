@@ -8,8 +8,8 @@
 //!          |<----------- frame_distance ---------->|
 //! ```
 //!
-//! A header does not point to the caller's frame. It has the return address, and the words before that address say how
-//! far below the caller's frame is, and which of its slots take the results.
+//! A header does not point to the caller's frame. It has the return address, and a copy of the words before that address,
+//! which say how far below the caller's frame is, and which of its slots take the results.
 
 use super::Machine;
 use super::dispatch::{Handler, handler_of};
@@ -26,6 +26,8 @@ pub(in crate::interpreter) type Ip = *const u32;
 pub(in crate::interpreter) struct FrameHeader {
     /// The instruction after the call. The [`ReturnTrailer`] precedes it.
     pub return_ip: Ip,
+    /// Quick code has no other reason to read that part of the threaded code, so it would miss the cache.
+    pub trailer: ReturnTrailer,
     /// The function that runs in this frame. While a call leaves the instance, it is the callee's record instead.
     pub function: *const FunctionCell,
     /// Work done in this frame's loops, in ticks.
@@ -96,21 +98,22 @@ impl Frame {
     }
 
     /// # Safety
-    /// The header's bytes are on the slot stack, and no other frame uses them.
+    /// The header's bytes are on the slot stack, and no other frame uses them. The address follows a [`ReturnTrailer`].
     #[inline(always)]
     pub unsafe fn begin(self, return_ip: Ip, function: *const FunctionCell) {
-        // SAFETY: the bytes are free, and slots are aligned as a header is.
-        unsafe { self.header().write(FrameHeader { return_ip, function, loop_ticks: 0, zero: 0 }) }
+        // SAFETY: the trailer is there. The bytes are free, and slots are aligned as a header is.
+        unsafe {
+            let trailer = *return_ip.cast::<ReturnTrailer>().sub(1);
+            self.header().write(FrameHeader { return_ip, trailer, function, loop_ticks: 0, zero: 0 });
+        }
     }
 
     /// # Safety
-    /// The frame has begun, with a return address that follows a [`ReturnTrailer`].
+    /// The frame has begun.
     #[inline(always)]
     pub unsafe fn caller(self) -> Caller {
         // SAFETY: a frame that has begun has a header.
-        let ip = unsafe { (*self.header()).return_ip };
-        // SAFETY: the trailer precedes that address.
-        let trailer = unsafe { *ip.cast::<ReturnTrailer>().sub(1) };
+        let (ip, trailer) = unsafe { ((*self.header()).return_ip, (*self.header()).trailer) };
         let frame = Self(self.0.wrapping_byte_sub(trailer.frame_distance as usize));
         Caller { ip, frame, results: frame.slot(trailer.results) }
     }

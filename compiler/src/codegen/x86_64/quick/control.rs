@@ -125,7 +125,7 @@ impl Emitter {
         }
     }
 
-    pub(super) fn call(&mut self, callee: Callee, distance: i32, args: &[Source], is_tail: bool) {
+    pub(super) fn call(&mut self, callee: Callee, distance: i32, args: &[Source], trailer: Option<u64>) {
         let Layout { return_ip, function, zeros, entry_point, .. } = self.layout;
         self.load_cell(callee);
         self.asm.op(LEA, W64, R10, Rm::At(FRAME, distance));
@@ -140,23 +140,24 @@ impl Emitter {
                 }
             }
         }
-        let frame = if is_tail { FRAME } else { R10 };
-        if is_tail {
+        // A sample that finds the new frame in its register must find the header whole.
+        let frame = if trailer.is_some() { R10 } else { FRAME };
+        self.asm.op(STORE, W64, INT, Rm::At(frame, function));
+        self.asm.op(XORPS, W32, SPARE_VECTOR, SPARE_VECTOR);
+        self.asm.op(MOVUPS_STORE, W32, SPARE_VECTOR, Rm::At(frame, zeros));
+        if let Some(trailer) = trailer {
+            self.asm.constant(RAX, trailer);
+            self.asm.op(STORE, W64, RAX, Rm::At(R10, self.layout.trailer));
+            self.asm.op(LEA, W64, RAX, word_at(self.next));
+            self.asm.op(STORE, W64, RAX, Rm::At(R10, return_ip));
+            // The return jumps through the handler there.
+            self.asm.grouped(PREFETCH.0, PREFETCH.1, W32, Rm::At(RAX, 0));
+            self.asm.op(LOAD, W64, FRAME, R10);
+        } else {
             for slot in (0..).step_by(8).take(args.len()) {
                 self.asm.op(LOAD, W64, RAX, Rm::At(R10, slot));
                 self.asm.op(STORE, W64, RAX, Rm::At(FRAME, slot));
             }
-        } else {
-            self.asm.op(LEA, W64, RAX, word_at(self.next));
-            self.asm.op(STORE, W64, RAX, Rm::At(frame, return_ip));
-            // The return reads the words there, and all else waits for them.
-            self.asm.grouped(PREFETCH.0, PREFETCH.1, W32, Rm::At(RAX, 0));
-        }
-        self.asm.op(STORE, W64, INT, Rm::At(frame, function));
-        self.asm.op(XORPS, W32, SPARE_VECTOR, SPARE_VECTOR);
-        self.asm.op(MOVUPS_STORE, W32, SPARE_VECTOR, Rm::At(frame, zeros));
-        if !is_tail {
-            self.asm.op(LOAD, W64, FRAME, frame);
         }
         self.asm.op(LOAD, W64, WORDS, Rm::At(INT, entry_point));
         self.dispatch(0);
@@ -168,10 +169,12 @@ impl Emitter {
             self.read_bits(INT, kind, value);
         }
         self.asm.op(LOAD, W64, WORDS, Rm::At(FRAME, return_ip));
-        self.asm.op(LOAD, W32, RAX, Rm::At(WORDS, frame_distance));
-        self.asm.alu(Alu::Sub, W64, FRAME, RAX);
         if value.is_some() {
-            self.asm.op(MOVSXD, W64, RAX, Rm::At(WORDS, result_slot));
+            self.asm.op(MOVSXD, W64, RAX, Rm::At(FRAME, result_slot));
+        }
+        self.asm.op(LOAD, W32, R10, Rm::At(FRAME, frame_distance));
+        self.asm.alu(Alu::Sub, W64, FRAME, R10);
+        if value.is_some() {
             self.asm.op(STORE, W64, INT, Rm::Indexed(FRAME, RAX, 0, 0));
         }
         self.dispatch(0);

@@ -27,7 +27,12 @@ pub(super) fn has_unary(op: UnaryOp) -> bool {
 }
 
 pub(super) fn has_binary(op: BinaryOp) -> bool {
-    !op.input().is_float_or_vector()
+    use BinaryOp::*;
+    matches!(op, I32Add | I32Sub | I32Mul | I32And | I32Or | I32Xor | I64MulHighS | I64MulHighU)
+        || matches!(op, I64Add | I64Sub | I64Mul | I64And | I64Or | I64Xor)
+        || op.is_shift()
+        || op.is_division()
+        || condition(op).is_some()
 }
 
 fn condition(op: BinaryOp) -> Option<Cc> {

@@ -163,7 +163,7 @@ impl Backend for Emitter {
             }
             Op::Switch { index, targets, counts } => self.switch(index, targets, counts),
             Op::Resolve { index, table, type_id } => self.resolve(index, table, type_id),
-            Op::Call { callee, distance, args, is_tail } => self.call(callee, distance as i32, args, is_tail),
+            Op::Call { callee, distance, args, trailer } => self.call(callee, distance as i32, args, trailer),
             Op::Return(value) => self.return_value(value),
         }
     }
