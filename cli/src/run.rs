@@ -106,7 +106,8 @@ fn ended_guest(error: &Error) -> bool {
 }
 
 pub fn execute(options: &Options) -> Result<i32> {
-    execute_with(options, &options.engine.with_cache(options.config())?, &mut profile::for_run(options))
+    let (config, on_load) = (options.engine.with_cache(options.config())?, &mut profile::for_run(options));
+    options.engine.with_engine(&config, |engine| options.execute(engine, options.can_start_early(), on_load))
 }
 
 /// Is shown the program, and the preloaded modules with their names, before any code runs.
@@ -114,7 +115,7 @@ type OnLoad<'a> = &'a mut dyn FnMut(&Program, &[(&str, &Module)]) -> Result<()>;
 type OnPreload<'a> = &'a mut dyn FnMut(&[(&str, &Module)]) -> Result<()>;
 
 pub fn execute_with(options: &Options, config: &Config, on_load: OnLoad<'_>) -> Result<i32> {
-    options.engine.with_engine(config, |engine| options.execute(engine, on_load))
+    options.engine.with_engine(config, |engine| options.execute(engine, false, on_load))
 }
 
 impl Options {
@@ -141,13 +142,20 @@ impl Options {
         self.coredump.as_deref().or(self.engine.keys().coredump.as_deref())
     }
 
+    /// Whether the guest may run while it is validated. It must not show in a profile, nor lose any of its time.
+    fn can_start_early(&self) -> bool {
+        let has_timeout = self.limits.timeout.or(self.engine.keys().timeout).is_some();
+        self.profile.is_none() && self.preloads.is_empty() && !has_timeout
+    }
+
     /// Runs the guest, reports how it ended, and gives the exit status.
-    fn execute(&self, engine: &Engine, on_load: OnLoad<'_>) -> Result<i32> {
+    fn execute(&self, engine: &Engine, starts_early: bool, on_load: OnLoad<'_>) -> Result<i32> {
         let (path, arguments) = self.command_line.split_first().context("no module was named")?;
         let keys = self.engine.keys();
         let mut wasi = self.grants.builder(keys, path, arguments)?;
+        let load = if starts_early { Trust::load_early } else { Trust::load };
         // Never dropped: the system frees a large module and its memories faster than they can.
-        let program = ManuallyDrop::new(self.trust.load(engine, path.as_ref())?);
+        let program = ManuallyDrop::new(load(&self.trust, engine, path.as_ref())?);
         let module = match &*program {
             Program::Module(module) => module,
             Program::Component(loaded) => {
@@ -160,7 +168,8 @@ impl Options {
                 return component::execute(self, loaded, wasi, &mut || on_load(&program, &[]));
             }
         };
-        let host = Host { wasi: wasi.build_p1(), limiter: self.limits.limiter(keys) };
+        let mut host = Host { wasi: wasi.build_p1(), limiter: self.limits.limiter(keys) };
+        host.wasi.hold_effects_of(module)?;
         let mut guest = ManuallyDrop::new(Guest {
             store: Store::new(engine, host),
             linker: Linker::new(engine),
@@ -168,6 +177,7 @@ impl Options {
             threads: None,
         });
         let outcome = self.run(&mut guest, module, arguments, &mut |preloads| on_load(&program, preloads));
+        module.finish_validation()?;
         let outcome = guest.end_threads(outcome);
         self.conclusion(&guest.modules).status(outcome.as_ref().err(), &mut guest.store)
     }
@@ -220,6 +230,8 @@ impl Options {
             guest.linker.define_unknown_imports_as_default_values(&mut guest.store, module)?;
         }
         if !keys.no_wasi_threads && wager::wasi::threads::is_imported_by(module) {
+            // Another thread could end the guest, and report that.
+            module.finish_validation()?;
             let conclusion = self.conclusion(&[&preloads[..], std::slice::from_ref(module)].concat());
             guest.threads = Some(threads::link(&mut guest.linker, &mut guest.store, module, conclusion)?);
         }
@@ -229,6 +241,7 @@ impl Options {
         let function = instance.get_func(&mut guest.store, name).ok_or_else(|| no_function(path, module, name))?;
         // Instantiation has called the initializer, which must not run twice.
         let results = if name == "_initialize" { Vec::new() } else { guest.call(function, name, arguments)? };
+        module.finish_validation()?;
         guest.end_threads(Ok(()))?;
         drop(watchdog);
         if self.invoke.is_none() && !has_default_export {

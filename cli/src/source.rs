@@ -1,6 +1,6 @@
 //! Loads the module or the component that a word of the command line names.
 
-use crate::sys;
+use crate::{ending, report, sys};
 use anyhow::Context;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -53,6 +53,21 @@ impl Program {
 impl Trust {
     /// From the file at `path`, or from standard input for `-`.
     pub fn load(&self, engine: &Engine, path: &Path) -> Result<Program> {
+        self.load_with(engine, path, |engine, path| Module::from_file(engine, path))
+    }
+
+    /// The same, but a core module may still be in validation. If that fails, the process ends at once.
+    pub fn load_early(&self, engine: &Engine, path: &Path) -> Result<Program> {
+        let refuse = |error| ending::exit(report::failure(&error));
+        self.load_with(engine, path, |engine, path| Module::from_file_early(engine, path, refuse))
+    }
+
+    fn load_with(
+        &self,
+        engine: &Engine,
+        path: &Path,
+        from_file: impl FnOnce(&Engine, &Path) -> Result<Module>,
+    ) -> Result<Program> {
         if path.as_os_str() == "-" {
             return self.load_stream(engine, io::stdin(), None);
         }
@@ -75,7 +90,7 @@ impl Trust {
             None if CodeBuilder::new(engine).wasm_binary(&start, None)?.hint() == Some(CodeHint::Component) => {
                 Component::from_file(engine, path).map(Program::Component)
             }
-            None => Module::from_file(engine, path).map(Program::Module),
+            None => from_file(engine, path).map(Program::Module),
         }
     }
 

@@ -4,6 +4,7 @@ mod bad_input;
 #[cfg(compiles)]
 mod cache;
 mod components;
+mod early;
 mod endings;
 #[cfg(compiles)]
 mod engine_options;

@@ -1,15 +1,17 @@
 //! Validation of function bodies, which is most of the time that a large module takes to load.
 //!
-//! Bodies are independent, so any number of threads can take batches of them from one counter. The caller supplies the
-//! threads, since this crate starts none.
+//! Bodies are independent, so any number of threads can take batches of them from one counter, and one that is needed
+//! early can be checked out of turn. The caller supplies the threads, since this crate starts none.
 
 use super::plain_code::{Buffers, Declarations};
 use super::traffic::{MAX_OPERAND_TRAFFIC, most_values_per_byte, validate_counting};
 use super::{DecodeError, FuncIndex, Function, ModuleInfo};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use wasmparser::{
-    BinaryReader, FuncToValidate, FuncValidatorAllocations, FunctionBody, ValidatorResources, WasmFeatures,
+    BinaryReader, FuncToValidate, FuncValidatorAllocations, FunctionBody, Parser, ValidPayload, Validator,
+    ValidatorResources, WasmFeatures,
 };
 
 /// Bytes of code that pay for starting a thread: about a millisecond of work.
@@ -22,86 +24,129 @@ const BATCH: u32 = 32;
 /// is for any thread that it starts.
 pub type RunInParallel = fn(name: &str, most_threads: usize, work: &(dyn Fn() + Sync));
 
-/// What validation learns of all the bodies.
-pub(super) struct Effects {
-    pub changes_tables: bool,
-}
-
-/// Validates every body. Of several errors, the first in the module is reported, however many threads ran.
-pub(super) fn validate(
-    bytes: &[u8],
-    info: &ModuleInfo,
-    resources: &ValidatorResources,
-    features: WasmFeatures,
-    run_in_parallel: RunInParallel,
-) -> Result<Effects, DecodeError> {
-    let changes_tables = AtomicBool::new(false);
-    let end = info.funcs.len() as u32;
-    let next = AtomicU32::new(info.imported.funcs);
-    let harmless_bytes = MAX_OPERAND_TRAFFIC / most_values_per_byte(info);
-    let plain = Declarations::new(info, features);
-    let errors = Mutex::new(Vec::new());
-    let work = || {
-        let mut checker = Checker {
-            bytes,
-            info,
-            resources,
-            features,
-            harmless_bytes,
-            plain: plain.as_ref(),
-            buffers: Buffers::default(),
-            allocations: FuncValidatorAllocations::default(),
-            changes_tables: false,
-        };
-        loop {
-            let first = next.fetch_add(BATCH, Relaxed);
-            if first >= end {
-                changes_tables.fetch_or(checker.changes_tables, Relaxed);
-                return;
-            }
-            if let Err(error) = (first..end.min(first + BATCH)).try_for_each(|index| checker.check(index)) {
-                // Every earlier batch is claimed already, and its thread finishes it.
-                next.store(end, Relaxed);
-                errors.lock().unwrap_or_else(PoisonError::into_inner).push((first, error));
-                return;
-            }
-        }
-    };
-
-    run_in_parallel("wager-validator", (info.code_section.len() / BYTES_PER_THREAD).max(1), &work);
-    let errors = errors.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let first_error = errors.into_iter().min_by_key(|&(batch, _)| batch);
-    first_error.map_or(Ok(Effects { changes_tables: changes_tables.into_inner() }), |(_, error)| Err(error))
-}
-
-/// One thread's share of the work.
-struct Checker<'a> {
-    bytes: &'a [u8],
-    info: &'a ModuleInfo,
-    resources: &'a ValidatorResources,
+/// The validation of one module's bodies. Each method is given that module's bytes and declarations.
+pub struct Validation {
+    resources: ValidatorResources,
+    /// Set if `resources` lack the items of the element section, and so refuse `ref.func` of them.
+    full_resources: Option<OnceLock<Option<ValidatorResources>>>,
     features: WasmFeatures,
     /// A body up to this size cannot move too many values.
     harmless_bytes: u64,
-    plain: Option<&'a Declarations<'a>>,
-    buffers: Buffers,
-    allocations: FuncValidatorAllocations,
-    changes_tables: bool,
+    plain: Option<Declarations>,
+    next: AtomicU32,
+    /// For each function, whether it has been found valid out of turn.
+    is_cleared: Box<[AtomicBool]>,
+    changes_tables: AtomicBool,
+    /// Each with the first function of its batch.
+    errors: Mutex<Vec<(u32, DecodeError)>>,
 }
 
-impl Checker<'_> {
-    fn check(&mut self, index: u32) -> Result<(), DecodeError> {
-        let Self { bytes, info, resources, features, .. } = *self;
-        let func = FuncIndex::from_u32(index);
-        let Function { ty, body, .. } = &info.funcs[func];
-        let (onward, is_harmless) = (&bytes[body.start as usize..], body.len() as u64 <= self.harmless_bytes);
-        if is_harmless && self.plain.is_some_and(|it| it.vouch_for(func, onward, body.len(), &mut self.buffers)) {
+/// What one thread reuses from body to body.
+#[derive(Default)]
+struct Scratch {
+    buffers: Buffers,
+    allocations: FuncValidatorAllocations,
+}
+
+impl Validation {
+    pub(super) fn new(
+        info: &ModuleInfo,
+        resources: ValidatorResources,
+        has_hidden_items: bool,
+        features: WasmFeatures,
+    ) -> Self {
+        Self {
+            resources,
+            full_resources: has_hidden_items.then(OnceLock::new),
+            features,
+            harmless_bytes: MAX_OPERAND_TRAFFIC / most_values_per_byte(info),
+            plain: Declarations::new(info, features),
+            next: info.imported.funcs.into(),
+            is_cleared: info.funcs.keys().map(|_| false.into()).collect(),
+            changes_tables: false.into(),
+            errors: Mutex::default(),
+        }
+    }
+
+    pub fn useful_threads(info: &ModuleInfo) -> usize {
+        (info.code_section.len() / BYTES_PER_THREAD).max(1)
+    }
+
+    /// Does all that is left, and concludes.
+    pub fn run(&self, bytes: &[u8], info: &ModuleInfo, run_in_parallel: RunInParallel) -> Result<(), DecodeError> {
+        run_in_parallel("wager-validator", Self::useful_threads(info), &|| self.take_batches(bytes, info));
+        self.conclude(info)
+    }
+
+    /// Validates bodies until none is unclaimed.
+    pub fn take_batches(&self, bytes: &[u8], info: &ModuleInfo) {
+        let (end, mut scratch) = (info.funcs.len() as u32, Scratch::default());
+        while let Ok(first) = self.next.fetch_update(Relaxed, Relaxed, |first| (first < end).then_some(first + BATCH)) {
+            let mut batch = (first..end.min(first + BATCH)).filter(|&it| !self.is_cleared[it as usize].load(Acquire));
+            if let Err(error) = batch.try_for_each(|it| self.check(bytes, info, FuncIndex::from_u32(it), &mut scratch))
+            {
+                // Every earlier batch is claimed already, and its thread finishes it.
+                self.next.store(end, Relaxed);
+                self.errors.lock().unwrap_or_else(PoisonError::into_inner).push((first, error));
+            }
+        }
+    }
+
+    /// Whether a defined function is valid. This does not wait for its turn.
+    pub fn clear(&self, bytes: &[u8], info: &ModuleInfo, func: FuncIndex) -> bool {
+        let is_cleared = &self.is_cleared[func.as_u32() as usize];
+        is_cleared.load(Acquire)
+            || self.check(bytes, info, func, &mut Scratch::default()).map(|()| is_cleared.store(true, Release)).is_ok()
+    }
+
+    /// Comes after a call of [`Self::take_batches`], once all of them have returned. Of several errors, the first in the
+    /// module is reported, however many threads ran.
+    pub fn conclude(&self, info: &ModuleInfo) -> Result<(), DecodeError> {
+        let errors = self.errors.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, error)) = errors.iter().min_by_key(|(batch, _)| batch) {
+            return Err(error.clone());
+        }
+        info.code_changes_tables.get_or_init(|| self.changes_tables.load(Relaxed));
+        Ok(())
+    }
+
+    fn check(
+        &self,
+        bytes: &[u8],
+        info: &ModuleInfo,
+        func: FuncIndex,
+        scratch: &mut Scratch,
+    ) -> Result<(), DecodeError> {
+        let body = &info.funcs[func].body;
+        let plain = self.plain.as_ref().filter(|_| body.len() as u64 <= self.harmless_bytes);
+        if plain
+            .is_some_and(|it| it.vouch_for(info, func, &bytes[body.start as usize..], body.len(), &mut scratch.buffers))
+        {
             return Ok(());
         }
-        let body = FunctionBody::new(BinaryReader::new_features(&onward[..body.len()], body.start.into(), features));
-        let mut validator = FuncToValidate { resources, index, ty: ty.as_u32(), features }
-            .into_validator(std::mem::take(&mut self.allocations));
-        let mut look_at = |offset: u64| self.changes_tables |= changes_a_table(&bytes[offset as usize..]);
-        if is_harmless {
+        let mut check_with = |resources| self.check_generally(bytes, info, func, resources, &mut scratch.allocations);
+        check_with(&self.resources).or_else(|error| {
+            let full = self.full_resources.as_ref().map(|it| it.get_or_init(|| resources_of(bytes, self.features)));
+            full.and_then(Option::as_ref).map_or(Err(error), check_with)
+        })
+    }
+
+    fn check_generally(
+        &self,
+        bytes: &[u8],
+        info: &ModuleInfo,
+        func: FuncIndex,
+        resources: &ValidatorResources,
+        allocations: &mut FuncValidatorAllocations,
+    ) -> Result<(), DecodeError> {
+        let (Function { ty, body: range, .. }, features) = (&info.funcs[func], self.features);
+        let contents = &bytes[range.start as usize..range.end as usize];
+        let body = FunctionBody::new(BinaryReader::new_features(contents, range.start.into(), features));
+        let mut validator = FuncToValidate { resources, index: func.as_u32(), ty: ty.as_u32(), features }
+            .into_validator(std::mem::take(allocations));
+        let mut changes_tables = false;
+        let mut look_at = |offset: u64| changes_tables |= changes_a_table(&bytes[offset as usize..]);
+        if range.len() as u64 <= self.harmless_bytes {
             let mut reader = body.get_binary_reader();
             validator.read_locals(&mut reader)?;
             while !reader.eof() {
@@ -112,9 +157,21 @@ impl Checker<'_> {
         } else {
             validate_counting(info, &mut validator, &body, look_at)?;
         }
-        self.allocations = validator.into_allocations();
+        if changes_tables {
+            self.changes_tables.store(true, Relaxed);
+        }
+        *allocations = validator.into_allocations();
         Ok(())
     }
+}
+
+/// What the validator learns from all the sections before the code.
+#[cold]
+fn resources_of(bytes: &[u8], features: WasmFeatures) -> Option<ValidatorResources> {
+    let (mut parser, mut validator) = (Parser::new(0), Validator::new_with_features(features));
+    parser.set_features(features);
+    let mut validated = parser.parse_all(bytes).map_while(|payload| validator.payload(&payload.ok()?).ok());
+    validated.find_map(|payload| if let ValidPayload::Func(func, _) = payload { Some(func.resources) } else { None })
 }
 
 /// Whether the operator that these bytes start with is `table.set`, `table.init`, `table.copy`, `table.grow` or

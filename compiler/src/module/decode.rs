@@ -6,7 +6,7 @@ use super::window::Window;
 use super::{
     ConstExpr, ConstOp, CustomSection, DataSegment, DecodeError, DefinedType, ElementItems, ElementMode,
     ElementSegment, Entity, Export, FuncIndex, Function, GlobalIndex, Import, Kind, MemoryIndex, ModuleInfo,
-    RunInParallel, Shape, Signature, Storage, TableIndex, TagIndex, TypeIndex, bodies, plain_data,
+    RunInParallel, Shape, Signature, Storage, TableIndex, TagIndex, TypeIndex, Validation, plain_data,
 };
 use crate::repr::StructLayout;
 use rustc_hash::FxHashMap;
@@ -48,6 +48,19 @@ impl ModuleInfo {
     /// Decodes and validates a binary module. It reads neither the contents of data segments nor those of custom
     /// sections other than [`BRANCH_HINT_SECTION`]. `features` are some of [`FEATURES`].
     pub fn decode(bytes: &[u8], features: WasmFeatures, bodies: Bodies) -> Result<Self> {
+        let (info, validation) = Self::decode_declarations(bytes, features, bodies)?;
+        if let (Bodies::Validate(run_in_parallel), Some(validation)) = (bodies, validation) {
+            validation.run(bytes, &info, run_in_parallel)?;
+        }
+        Ok(info)
+    }
+
+    /// Also gives the validation of the bodies, which has yet to be done, unless there are none or they are trusted.
+    pub fn decode_declarations(
+        bytes: &[u8],
+        features: WasmFeatures,
+        bodies: Bodies,
+    ) -> Result<(Self, Option<Validation>)> {
         if bytes.len() as u64 > MAX_MODULE_BYTES {
             return Err(DecodeError::TooLarge(bytes.len() as u64));
         } else if Parser::is_component(bytes) {
@@ -56,7 +69,7 @@ impl ModuleInfo {
             return Err(DecodeError::NotWasm);
         }
 
-        // The quick way hides the items of an element section from the validator, which then refuses `ref.func` of them.
+        // The quick way shows the validator another element section, so its complaint may have the wrong offset.
         let mut has_hidden_items = false;
         Self::decode_sections(bytes, features, bodies, Some(&mut has_hidden_items)).or_else(|error| {
             if has_hidden_items { Self::decode_sections(bytes, features, bodies, None) } else { Err(error) }
@@ -68,7 +81,8 @@ impl ModuleInfo {
         features: WasmFeatures,
         bodies: Bodies,
         mut has_hidden_items: Option<&mut bool>,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Option<Validation>)> {
+        let is_trusted = matches!(bodies, Bodies::Trust | Bodies::Skip);
         let mut info = Self::default();
         let mut validator = Validator::new_with_features(features);
         let mut resources = None;
@@ -98,7 +112,7 @@ impl ModuleInfo {
             {
                 **has_hidden_items = true;
                 info.plain_elements(plain, features, &mut validator)?;
-            } else if !matches!(bodies, Bodies::Validate(_)) && serves_bodies {
+            } else if is_trusted && serves_bodies {
                 info.section(payload, &validator)?;
             } else if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
                 info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());
@@ -111,12 +125,11 @@ impl ModuleInfo {
                 info.section(payload, &validator)?;
             }
         }
-        if let (Bodies::Validate(run_in_parallel), Some(resources)) = (bodies, &resources) {
-            let effects = bodies::validate(bytes, &info, resources, features, run_in_parallel)?;
-            info.code_leaves_tables_alone = !effects.changes_tables;
-        }
         info.needs_heap |= !info.tags.is_empty();
-        Ok(info)
+        let has_hidden_items = has_hidden_items.is_some_and(|it| *it);
+        let validation =
+            resources.filter(|_| !is_trusted).map(|it| Validation::new(&info, it, has_hidden_items, features));
+        Ok((info, validation))
     }
 
     /// Finds all the bodies but the first, unless the parser or the validator might object to their sizes.

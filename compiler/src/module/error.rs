@@ -3,7 +3,7 @@
 use super::{FEATURES, MAX_MODULE_BYTES};
 use std::fmt::{self, Display, Write};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum DecodeError {
     #[error("this is a WebAssembly component, and Wager runs only core modules")]
     Component,

@@ -8,6 +8,7 @@ use crate::repr::StructLayout;
 use cranelift_entity::{EntitySet, PrimaryMap};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 use wasmparser::{AbstractHeapType, GlobalType, HeapType, MemoryType, TableType, ValType};
 
 #[derive(Debug, Default)]
@@ -28,8 +29,8 @@ pub struct ModuleInfo {
     pub constant_globals: FxHashMap<GlobalIndex, u128>,
     /// The indices from the first global that is a [`Self::constant_object`] to the last.
     pub object_globals: Range<u32>,
-    /// Whether no function has an operator that changes a table. It is found out only by validating them.
-    pub code_leaves_tables_alone: bool,
+    /// Whether a function has an operator that changes a table. It is found out only by validating them all.
+    pub code_changes_tables: OnceLock<bool>,
     pub(super) exports_tables: bool,
     /// Whether the first element segment lists the first of [`Self::escaping_funcs`], in their order.
     pub(super) first_segment_is_records: bool,

@@ -21,7 +21,7 @@ pub(crate) mod window;
 
 pub use crate::repr::{Kind, Storage, slot_count};
 pub use accessors::{ACCESSED_WORDS, Accessor};
-pub use bodies::RunInParallel;
+pub use bodies::{RunInParallel, Validation};
 pub use decode::{BRANCH_HINT_SECTION, Bodies, FEATURES, MAX_MODULE_BYTES};
 pub use error::{DecodeError, Printable};
 pub use index::*;

@@ -21,8 +21,7 @@ const MAX_LOCALS_PER_BYTE: usize = 16;
 const NEEDED: WasmFeatures = WasmFeatures::WASM2.difference(WasmFeatures::SIMD.union(WasmFeatures::MULTI_VALUE));
 
 /// What bodies can refer to. Nothing stands for an item that is not plain.
-pub(super) struct Declarations<'a> {
-    info: &'a ModuleInfo,
+pub(super) struct Declarations {
     calls: Vec<Option<Effect>>,
     /// Each with whether it is mutable.
     globals: Vec<Option<(u8, bool)>>,
@@ -48,9 +47,9 @@ pub(super) struct Buffers {
     blocks: Vec<Block>,
 }
 
-impl<'a> Declarations<'a> {
+impl Declarations {
     /// Nothing if a proposal is off that nearly all modules use.
-    pub fn new(info: &'a ModuleInfo, features: WasmFeatures) -> Option<Self> {
+    pub fn new(info: &ModuleInfo, features: WasmFeatures) -> Option<Self> {
         let call = |shape: &Shape| {
             let Shape::Func(signature) = shape else { return None };
             (signature.params.len() <= MAX_OPERANDS as usize && signature.results.len() <= 1).then_some(())?;
@@ -60,7 +59,6 @@ impl<'a> Declarations<'a> {
         let global = |ty: &wasmparser::GlobalType| Some((type_of(info.kind(ty.content_type))? as u8, ty.mutable));
         let holds_funcs = |ty: &wasmparser::TableType| info.reference_kind(ty.element_type.heap_type()) == Kind::Func;
         features.contains(NEEDED).then(|| Self {
-            info,
             calls: info.types.values().map(|ty| call(&ty.shape)).collect(),
             globals: info.globals.values().map(global).collect(),
             has_memory: info.memories.values().next().is_some_and(|memory| !memory.memory64),
@@ -75,26 +73,33 @@ impl<'a> Declarations<'a> {
     }
 
     #[inline(always)]
-    fn call_of(&self, func: u32) -> Option<&Effect> {
-        self.call_of_type(self.info.funcs.as_values_slice().get(func as usize)?.ty.as_u32())
+    fn call_of(&self, info: &ModuleInfo, func: u32) -> Option<&Effect> {
+        self.call_of_type(info.funcs.as_values_slice().get(func as usize)?.ty.as_u32())
     }
 
     /// Whether the first `len` bytes are known to be a valid body for the function. Such a body changes no table.
-    pub fn vouch_for(&self, func: FuncIndex, bytes: &[u8], len: usize, buffers: &mut Buffers) -> bool {
+    pub fn vouch_for(
+        &self,
+        info: &ModuleInfo,
+        func: FuncIndex,
+        bytes: &[u8],
+        len: usize,
+        buffers: &mut Buffers,
+    ) -> bool {
         let mut end = || {
-            let result = self.call_of(func.as_u32())?.gives;
-            let start = self.read_locals(func, bytes.get(..len)?, &mut buffers.locals)?;
+            let result = self.call_of(info, func.as_u32())?.gives;
+            let start = Self::read_locals(info, func, bytes.get(..len)?, &mut buffers.locals)?;
             buffers.blocks.clear();
             buffers.blocks.push(Block { outer: NONE, result, label: result, awaits_else: false });
-            self.read_operators(bytes, start..len, result.into(), buffers)
+            self.read_operators(info, bytes, start..len, result.into(), buffers)
         };
         end() == Some(len)
     }
 
     /// Gives the offset of the first operator.
-    fn read_locals(&self, func: FuncIndex, bytes: &[u8], locals: &mut Vec<u8>) -> Option<usize> {
+    fn read_locals(info: &ModuleInfo, func: FuncIndex, bytes: &[u8], locals: &mut Vec<u8>) -> Option<usize> {
         locals.clear();
-        for &kind in &self.info.func_signature(func).params {
+        for &kind in &info.func_signature(func).params {
             locals.push(type_of(kind)? as u8);
         }
         let (groups, mut at) = Window::at(bytes, 0).small()?;
@@ -111,6 +116,7 @@ impl<'a> Declarations<'a> {
     /// Gives the offset after the function's last `end`.
     fn read_operators(
         &self,
+        info: &ModuleInfo,
         bytes: &[u8],
         std::ops::Range { start: mut at, end }: std::ops::Range<usize>,
         returned: Types,
@@ -205,11 +211,11 @@ impl<'a> Declarations<'a> {
                 }
                 Class::Unreachable => (stack, is_unreachable) = (NONE, true),
                 Class::Nop => {}
-                Class::Call => stack = self.call_of(next!(immediates.unsigned()))?.apply(stack)?,
+                Class::Call => stack = self.call_of(info, next!(immediates.unsigned()))?.apply(stack)?,
                 Class::OtherCall => {
                     let index = next!(immediates.unsigned());
                     let call = if opcode == RETURN_CALL {
-                        self.call_of(index)?
+                        self.call_of(info, index)?
                     } else {
                         (next!(Window::at(bytes, at).small()) == 0 && self.has_table).then_some(())?;
                         stack = pop(stack, I32)?;

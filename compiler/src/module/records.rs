@@ -47,11 +47,16 @@ impl ModuleInfo {
         earlier.into_iter().for_each(|func| _ = self.escape(func.as_u32()));
     }
 
+    /// Whether a function has an operator that changes a table, or that is not known.
+    pub fn may_change_tables(&self) -> bool {
+        self.code_changes_tables.get() != Some(&false)
+    }
+
     /// For a table that provably holds the same in every instance for ever: the slots that are not null. They hold the
     /// first of [`Self::escaping_funcs`]. Linkers make such a table for the functions whose address is taken.
     pub fn static_slots(&self, table: TableIndex) -> Option<Range<u32>> {
         // Through an imported table, the functions of an instance that failed halfway could still be called.
-        let is_private = self.code_leaves_tables_alone && !self.exports_tables && self.imported.tables == 0;
+        let is_private = !self.may_change_tables() && !self.exports_tables && self.imported.tables == 0;
         let mut segments = self.elements.values();
         let ElementSegment {
             mode: ElementMode::Active { table: filled, offset },

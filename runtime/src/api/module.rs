@@ -2,8 +2,8 @@
 
 use crate::error::Context as _;
 use crate::tiering::{self, ModuleCode};
-use crate::vm::{DebugInfo, ModuleBytes};
-use crate::{Engine, ExternType, Module, Result, format_err};
+use crate::vm::{DebugInfo, ModuleBytes, OnInvalid};
+use crate::{Engine, Error, ExternType, Module, Result, format_err};
 use std::fmt;
 use std::fs::File;
 use std::path::Path;
@@ -39,16 +39,61 @@ impl Module {
     /// If the [cache](crate::Config::cache_dir) knows the file, that goes for its code too, and a call that needs
     /// overwritten code fails. Replacing the file by a rename is harmless.
     pub fn from_file(engine: &Engine, file: impl AsRef<Path>) -> Result<Self> {
-        let path = file.as_ref();
+        Self::load_file(engine, file.as_ref(), None)
+    }
+
+    /// Like [`Module::from_file`], but a large module is returned while other cores still validate its functions. It can
+    /// run at once, since each function is checked before its first call.
+    ///
+    /// Call [`Module::finish_validation`] before anything that the module does can be seen: in your host functions, and
+    /// when a call ends. [WASI does so](crate::wasi::p1::WasiP1Ctx::hold_effects_of) if it is told of the module.
+    ///
+    /// If the module turns out to be invalid, `on_invalid` is called once, on any thread, so that you can stop a guest
+    /// that is busy. `finish_validation` waits for it, so it must not use the module.
+    ///
+    /// ```
+    /// # let file = tempfile::NamedTempFile::new()?;
+    /// # std::fs::write(&file, r#"(module (func (export "run") (result i32) (i32.const 7)))"#)?;
+    /// let engine = wager::Engine::default();
+    /// let module = wager::Module::from_file_early(&engine, &file, |error| eprintln!("{error:#}"))?;
+    /// let mut store = wager::Store::new(&engine, ());
+    /// let run = wager::Instance::new(&mut store, &module, &[])?.get_typed_func::<(), i32>(&mut store, "run")?;
+    /// let outcome = run.call(&mut store, ());
+    /// module.finish_validation()?;
+    /// assert_eq!(outcome?, 7);
+    /// # Ok::<(), wager::Error>(())
+    /// ```
+    pub fn from_file_early(
+        engine: &Engine,
+        file: impl AsRef<Path>,
+        on_invalid: impl FnOnce(Error) + Send + 'static,
+    ) -> Result<Self> {
+        let context = cannot_load(file.as_ref());
+        let on_invalid = |error| on_invalid(Error::from(error).context(context));
+        Self::load_file(engine, file.as_ref(), Some(Box::new(on_invalid)))
+    }
+
+    /// Helps with the validation that [`Module::from_file_early`] has left, and gives the verdict.
+    pub fn finish_validation(&self) -> Result<()> {
+        self.vm().source().finish_validation()
+    }
+
+    /// Whether the module is known to be valid. That is so from the start, unless it came [early](Self::from_file_early).
+    pub fn is_validated(&self) -> bool {
+        self.vm().source().is_validated()
+    }
+
+    fn load_file(engine: &Engine, path: &Path, on_invalid: Option<OnInvalid>) -> Result<Self> {
         let load = || {
             let bytes = ModuleBytes::read(File::open(path)?)?;
-            Self::load(engine, text_to_binary(bytes.all(), Some(path))?.map_or(bytes, ModuleBytes::Whole), &[])
+            let bytes = text_to_binary(bytes.all(), Some(path))?.map_or(bytes, ModuleBytes::Whole);
+            ModuleCode::load(engine, bytes, &[], on_invalid)
         };
-        load().with_context(|| cannot_load(path))
+        Ok(Self(Arc::new(load().with_context(|| cannot_load(path))?)))
     }
 
     pub(crate) fn load(engine: &Engine, bytes: ModuleBytes, accessors: &[Accessor]) -> Result<Self> {
-        Ok(Self(Arc::new(ModuleCode::load(engine, bytes, accessors)?)))
+        Ok(Self(Arc::new(ModuleCode::load(engine, bytes, accessors, None)?)))
     }
 
     /// Checks a binary module without loading it.

@@ -6,8 +6,15 @@
 pub(crate) use super::extras::Core;
 
 use std::num::NonZero;
+use std::sync::OnceLock;
 use std::thread::{self, Builder, JoinHandle};
 use std::{io, panic};
+
+/// Those that the process had when this was first asked. Counting them reads several files.
+pub(crate) fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| thread::available_parallelism().map_or(1, NonZero::get))
+}
 
 pub(crate) fn spawn<T: Send + 'static>(
     name: &str,
@@ -19,10 +26,9 @@ pub(crate) fn spawn<T: Send + 'static>(
 /// Calls `work` on this thread and on helpers, one for each core but at most `most_threads` in all, and waits for them.
 pub(crate) fn run_in_parallel(name: &str, most_threads: usize, work: &(dyn Fn() + Sync)) {
     if most_threads <= 1 {
-        // Counting the cores reads several files.
         return work();
     }
-    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(most_threads);
+    let threads = cores().min(most_threads);
     thread::scope(|scope| {
         let start = |_| let_it_leave(Builder::new().name(name.into()).spawn_scoped(scope, elsewhere(work)));
         // A thread that cannot start leaves its share to the others.

@@ -18,6 +18,7 @@ const NAP: Duration = Duration::from_millis(1);
 
 /// Tells `progress` how many functions have been dealt with, and how many there are.
 pub(crate) fn compile_all(module: &ModuleCode, progress: impl FnMut(usize, usize) + Send) -> anyhow::Result<()> {
+    module.source().finish_validation()?;
     if module.settings().tier == Tier::Interpreter {
         return Ok(());
     }
@@ -57,6 +58,7 @@ pub(super) fn compile_to_save_stack(module: &ModuleCode, func: FuncIndex, is_int
         return compile_if_missing(module, func);
     }
     // Nothing interrupts a compile, so a guest that may have a deadline leaves it to another thread.
+    _ = module.source().finish_validation();
     let function = module.function(func);
     compile::request(module, UnitKey { func, osr: None }, function, lock(&function.history));
     while lock(&function.history).state(None).progress == Progress::Requested && !is_interrupted() {

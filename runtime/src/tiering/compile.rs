@@ -27,7 +27,9 @@ use wager_compiler::request::{Bets, CompileError, Request, Stage};
 /// Has the unit compiled, here or in the background, unless that is under way or not allowed.
 pub(super) fn request(module: &ModuleCode, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
     let state = history.state(key.osr);
-    if !state.progress.allows_request(function.ticks.load(Relaxed)) || !module.settings().may_compile(key.func) {
+    // The validator has the other cores until it is done. What stays hot asks again.
+    let is_allowed = module.settings().may_compile(key.func) && module.source().is_validated();
+    if !is_allowed || !state.progress.allows_request(function.ticks.load(Relaxed)) {
         return;
     }
     state.progress = Progress::Requested;
@@ -130,6 +132,8 @@ impl Compilation<'_> {
     }
 
     fn build(&self) -> Result<Built> {
+        // What is known of the tables must not change during a compile.
+        self.module.source().finish_validation()?;
         let compiled = catch_unwind(AssertUnwindSafe(|| {
             let sources = Sources::new(self.module, self.is_stored);
             let mut artifact = match self.run_compiler(&sources, true) {

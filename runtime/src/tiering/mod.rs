@@ -6,6 +6,7 @@
 //! `regions` does as `policy` does for the scripts that guests interpret. `cache` keeps code between runs, and `events` tells the user.
 
 mod ahead;
+mod background;
 mod baseline;
 pub(crate) mod cache;
 mod compile;

@@ -6,11 +6,13 @@ use super::imports::ImportProfile;
 use super::link::Linker;
 use super::policy::{self, FunctionPolicy};
 use super::regions::{self, Regions};
-use super::{ahead, compile, quick};
+use super::{ahead, background, compile, quick};
 use crate::exec::{Unit, Work};
 use crate::interpreter::{self, Counter, Encoding, Function, FunctionCell, Policy, Program, ThreadedCode};
 use crate::settings::Tier;
-use crate::vm::{self, Engine, Extern, LoadedModule, ModuleBytes, ModuleSource, Paused, Retirements, Store, lock};
+use crate::vm::{
+    self, Engine, Extern, LoadedModule, ModuleBytes, ModuleSource, OnInvalid, Paused, Retirements, Store, lock,
+};
 use anyhow::Result;
 use std::any::Any;
 use std::sync::atomic::Ordering;
@@ -134,11 +136,18 @@ impl Policy for ModuleCode {
 
 impl ModuleCode {
     /// Validates a module, unless the cache vouches for it, and gives it code that has yet to be translated.
-    pub fn load(engine: &Engine, mut bytes: ModuleBytes, accessors: &[Accessor]) -> Result<LoadedModule> {
-        let cache::Loaded { mut info, unread, entry } = cache::load(engine.settings(), &mut bytes, accessors)?;
+    /// With `on_invalid`, validation may go on in the background.
+    pub fn load(
+        engine: &Engine,
+        mut bytes: ModuleBytes,
+        accessors: &[Accessor],
+        on_invalid: Option<OnInvalid>,
+    ) -> Result<LoadedModule> {
+        let cache::Loaded { mut info, readiness, entry } =
+            cache::load(engine.settings(), &mut bytes, accessors, on_invalid)?;
         info.add_accessors(accessors);
         let is_hit = entry.as_ref().is_some_and(ModuleCache::is_hit);
-        let module = LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))?;
+        let module = LoadedModule::new(engine, info, bytes, readiness, |source| Self::new(engine, source, entry))?;
         if let Some(cache) = &engine.config().cache {
             cache.count(is_hit);
             if !is_hit {
@@ -155,15 +164,13 @@ impl ModuleCode {
         stored: cache::StoredModule,
         accessors: &[Accessor],
     ) -> Result<LoadedModule> {
-        let cache::Loaded { mut info, unread, entry } = stored.load(engine.settings(), &mut bytes, accessors)?;
+        let cache::Loaded { mut info, readiness, entry } = stored.load(engine.settings(), &mut bytes, accessors)?;
         info.add_accessors(accessors);
-        LoadedModule::new(engine, info, bytes, unread, |source| Self::new(engine, source, entry))
+        LoadedModule::new(engine, info, bytes, readiness, |source| Self::new(engine, source, entry))
     }
 
     fn new(engine: &Engine, source: &Arc<ModuleSource>, cache: Option<ModuleCache>) -> Arc<Self> {
-        if let Some(entry) = &cache {
-            entry.outline_in_background(source);
-        }
+        background::finish_loading(source, cache.as_ref());
         let program = Program::new(engine, source.clone(), cache.is_some());
         // A perf map cannot say that an address has come to mean other code.
         let linker = Linker::new(engine.settings().perf_map);

@@ -8,11 +8,11 @@ use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_C
 use crate::exec::Progress;
 use crate::interpreter::Function;
 use crate::sys::fork::{self, Resume, Side};
-use crate::sys::threads::{self, Core};
+use crate::sys::threads::{self, Core, cores};
 use crate::sys::{leave_signals_to_the_host, with_standard_floats};
 use crate::vm::lock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use wager_compiler::artifact::UnitKey;
 
@@ -56,11 +56,6 @@ static STATE: Mutex<State> = Mutex::new(State {
 });
 static HAS_WORK: Condvar = Condvar::new();
 static IS_IDLE: Condvar = Condvar::new();
-
-fn cores() -> usize {
-    static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
-}
 
 pub(super) fn shares_the_only_core() -> bool {
     cores() == 1

@@ -77,7 +77,8 @@ impl Functions for Sources<'_> {
     }
 
     fn may_inline(&self, FuncId { module, func }: FuncId) -> bool {
-        self.own.settings().may_compile(func) && self.code(module).source().fetch_body(func).is_ok()
+        let code = self.code(module);
+        self.own.settings().may_compile(func) && code.source().is_validated() && code.source().fetch_body(func).is_ok()
     }
 
     fn bindings(&self, import: FuncId) -> CallProfile {

@@ -3,6 +3,9 @@
 //! Work is measured in ticks: roughly one interpreted instruction, or a nanosecond. Compiling an instruction costs a
 //! few thousand ticks. The compiler's own limits are in [`wager_compiler::limits`].
 
+/// The least code that is validated while the guest starts. Less takes about as long as starting a thread.
+pub(super) const MIN_LATE_VALIDATION_BYTES: usize = 128 << 10;
+
 /// Ticks between two reports of a counter. A report costs about 50, and a loop can move to compiled code only at one.
 pub(crate) const REPORT_TICKS: u32 = 4096;
 

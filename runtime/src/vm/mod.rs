@@ -39,6 +39,7 @@ mod symbols;
 mod table;
 mod targets;
 mod types;
+mod validation;
 mod wait;
 
 pub(crate) use bulk::Interruption;
@@ -73,7 +74,7 @@ pub(crate) use pool::{Lease, Resource};
 pub use pool::{PoolConcurrencyLimitError, PoolingAllocatorMetrics};
 pub(crate) use registry::{RegisteredType, TypeDef, TypeRegistry};
 pub(crate) use retirement::{RetiredCode, Retirements};
-pub(crate) use source::ModuleSource;
+pub(crate) use source::{ModuleSource, Readiness};
 pub use stats::{GuardStats, RegionStats, Stats};
 pub(crate) use store::Store;
 pub use symbols::FrameSymbol;
@@ -83,6 +84,7 @@ pub(crate) use types::{
     Composite, Declaration, ExternType, FieldType, GlobalType, HeapType, Limits, MemoryType, RefType, StorageType,
     TableType, ValType,
 };
+pub(crate) use validation::{LateValidation, OnInvalid};
 pub use wait::WaitResult;
 
 use std::any::Any;

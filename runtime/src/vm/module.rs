@@ -3,7 +3,7 @@
 use super::memory_image::MemoryImage;
 use super::pool::{Lease, Resource};
 use super::types::Canonicalizer;
-use super::{Bounds, Retirements, UnreadBodies, lock};
+use super::{Bounds, Readiness, Retirements, lock};
 use super::{DebugInfo, Engine, ExternType, GlobalType, Limits, Memory, ModuleBytes, ModuleSource, TableType};
 use super::{Extern, Paused, Store};
 use anyhow::Result;
@@ -96,12 +96,11 @@ pub(super) struct FuncList {
 }
 
 impl LoadedModule {
-    /// `unread` is set if `bytes` lack the code section.
     pub fn new(
         engine: &Engine,
         info: ModuleInfo,
         mut bytes: ModuleBytes,
-        unread: Option<UnreadBodies>,
+        readiness: Readiness,
         code: impl FnOnce(&Arc<ModuleSource>) -> Arc<dyn Code>,
     ) -> Result<Self> {
         if let Some(pool) = engine.pool() {
@@ -123,7 +122,7 @@ impl LoadedModule {
             }
         }
 
-        let source = Arc::new(ModuleSource::new(engine.types(), info, bytes, unread)?);
+        let source = Arc::new(ModuleSource::new(engine.types(), info, bytes, readiness)?);
         let code = code(&source);
         let info = &source.info;
         let mut exports_by_name: Box<[u32]> = (0..info.exports.len() as u32).collect();

@@ -2,8 +2,8 @@
 
 use super::bytes::widen;
 use super::registry::Registration;
-use super::{ModuleBytes, Outline, TypeRegistry, UnreadBodies};
-use anyhow::{Result, ensure};
+use super::{LateValidation, ModuleBytes, Outline, TypeRegistry, UnreadBodies};
+use anyhow::{Context, Result, ensure};
 use cranelift_entity::PrimaryMap;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -15,13 +15,24 @@ use wasmparser::{BinaryReader, Name, NameSectionReader};
 /// No locals, `unreachable` and `end`: valid for every signature.
 const TRAPPING_BODY: &[u8] = &[0x00, 0x00, 0x0b];
 
+const FILE_CHANGED: &str = "the module's file changed while it was in use";
+
+/// What stands between a module's bodies and their use.
+#[derive(Debug)]
+pub(crate) enum Readiness {
+    Ready,
+    /// The module's bytes lack the code section.
+    Unread(UnreadBodies),
+    Unvalidated(Box<LateValidation>),
+}
+
 #[derive(Debug)]
 pub(crate) struct ModuleSource {
     pub info: ModuleInfo,
     pub layout: ContextLayout,
     pub type_ids: PrimaryMap<TypeIndex, TypeId>,
     bytes: ModuleBytes,
-    unread: Option<UnreadBodies>,
+    readiness: Readiness,
     /// For each custom section, its contents if they had to be fetched from the file.
     fetched: Box<[OnceLock<Option<Vec<u8>>>]>,
     names: OnceLock<Names>,
@@ -43,7 +54,7 @@ impl ModuleSource {
         registry: &Arc<TypeRegistry>,
         info: ModuleInfo,
         bytes: ModuleBytes,
-        unread: Option<UnreadBodies>,
+        readiness: Readiness,
     ) -> Result<Self> {
         let (type_ids, types) = registry.register_module(&info)?;
         Ok(Self {
@@ -54,25 +65,40 @@ impl ModuleSource {
             info,
             type_ids,
             bytes,
-            unread,
+            readiness,
             _types: types,
         })
     }
 
     /// A function's local declarations and operators. Where [`Self::fetch_body`] fails, they only trap.
     pub fn body(&self, func: FuncIndex) -> &[u8] {
-        let body = &self.info.funcs[func].body;
-        match &self.unread {
-            Some(unread) => unread.get(body, &self.bytes).unwrap_or(TRAPPING_BODY),
-            None => &self.bytes.all()[widen(body)],
-        }
+        self.checked_body(func).unwrap_or(TRAPPING_BODY)
     }
 
     /// Makes sure of a body before it is first translated.
     pub fn fetch_body(&self, func: FuncIndex) -> Result<()> {
-        let is_intact = |unread: &UnreadBodies| unread.get(&self.info.funcs[func].body, &self.bytes).is_some();
-        ensure!(self.unread.as_ref().is_none_or(is_intact), "the module's file changed while it was in use");
-        Ok(())
+        self.checked_body(func).map(drop)
+    }
+
+    fn checked_body(&self, func: FuncIndex) -> Result<&[u8]> {
+        let body = &self.info.funcs[func].body;
+        match &self.readiness {
+            Readiness::Ready => {}
+            Readiness::Unread(unread) => return unread.get(body, &self.bytes).context(FILE_CHANGED),
+            Readiness::Unvalidated(late) => late.check(self.bytes.all(), &self.info, func)?,
+        }
+        Ok(&self.bytes.all()[widen(body)])
+    }
+
+    /// Whether all the bodies are known to be valid.
+    pub fn is_validated(&self) -> bool {
+        !matches!(&self.readiness, Readiness::Unvalidated(late) if !late.has_passed())
+    }
+
+    /// Any number of threads can share the work.
+    pub fn finish_validation(&self) -> Result<()> {
+        let Readiness::Unvalidated(late) = &self.readiness else { return Ok(()) };
+        Ok(late.finish(self.bytes.all(), &self.info)?)
     }
 
     /// Bytes that start with all the sections before the code. What follows them may have holes.
@@ -83,22 +109,22 @@ impl ModuleSource {
 
     /// The module as it was loaded. After this, every body has been fetched.
     pub fn binary(&self) -> Result<Cow<'_, [u8]>> {
+        self.finish_validation()?;
         let binary = self.bytes.whole()?;
         for (func, declared) in self.info.funcs.iter().skip(self.info.imported.funcs as usize) {
-            self.fetch_body(func)?;
-            ensure!(binary[widen(&declared.body)] == *self.body(func), "the module's file changed while it was in use");
+            ensure!(binary[widen(&declared.body)] == *self.checked_body(func)?, FILE_CHANGED);
         }
         Ok(binary)
     }
 
     /// Whether bodies are fetched from the file when they are needed.
     pub fn is_read_lazily(&self) -> bool {
-        self.unread.is_some()
+        matches!(self.readiness, Readiness::Unread(_))
     }
 
     /// Whether fetching a body has failed.
     pub fn has_changed(&self) -> bool {
-        self.unread.as_ref().is_some_and(UnreadBodies::have_changed)
+        matches!(&self.readiness, Readiness::Unread(unread) if unread.have_changed())
     }
 
     /// Only for a module whose code has been read.

@@ -12,6 +12,7 @@ mod calls;
 mod components;
 mod config;
 mod dispatch;
+mod early;
 mod externs;
 mod faults;
 mod fixed_limits;

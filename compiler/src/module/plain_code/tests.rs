@@ -42,8 +42,8 @@ impl Judges {
             let func = FuncIndex::from_u32(index);
             // What follows a body in its module must not complete it.
             let followed = [body, &[0x0b; 9]].concat();
-            let is_vouched = declarations.vouch_for(func, &followed, body.len(), &mut buffers);
-            assert_eq!(is_vouched, declarations.vouch_for(func, body, body.len(), &mut buffers), "{body:02x?}");
+            let is_vouched = declarations.vouch_for(info, func, &followed, body.len(), &mut buffers);
+            assert_eq!(is_vouched, declarations.vouch_for(info, func, body, body.len(), &mut buffers), "{body:02x?}");
             let general = FuncToValidate { resources, index, ty: info.funcs[func].ty.as_u32(), features: *features };
             let parsed = FunctionBody::new(BinaryReader::new_features(body, 0, *features));
             let outcome = general.into_validator(Default::default()).validate(&parsed);

@@ -48,7 +48,7 @@ pub(super) struct Index {
     /// The files that are known to hold the module, the latest last.
     pub identities: Vec<FileIdentity>,
     /// What validation found.
-    pub code_leaves_tables_alone: bool,
+    pub code_changes_tables: bool,
     /// Ascending.
     pub records: Vec<(Part, Span)>,
 }

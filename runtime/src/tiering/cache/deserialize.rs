@@ -5,7 +5,7 @@ use super::archive::{Archive, Medium};
 use super::container::{self, Contents, Precompiled};
 use super::{Key, Loaded, ModuleCache, load};
 use crate::settings::Settings;
-use crate::vm::ModuleBytes;
+use crate::vm::{ModuleBytes, Readiness};
 use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -77,8 +77,8 @@ impl StoredModule {
 
     pub fn load(self, settings: &Settings, bytes: &mut ModuleBytes, accessors: &[Accessor]) -> Result<Loaded> {
         match self.0.as_ref().and_then(|entry| entry.decode(bytes.all(), Bodies::Trust)) {
-            Some(info) => Ok(Loaded { info, unread: None, entry: self.0 }),
-            None => load(settings, bytes, accessors),
+            Some(info) => Ok(Loaded { info, readiness: Readiness::Ready, entry: self.0 }),
+            None => load(settings, bytes, accessors, None),
         }
     }
 }

@@ -8,27 +8,32 @@ use super::{Key, ModuleCache, container, directory};
 use crate::exec::encode;
 use crate::settings::Settings;
 use crate::sys::PrivateDir;
-use crate::vm::{ModuleBytes, ModuleSource, Outline, UnreadBodies};
+use crate::tiering::background;
+use crate::vm::{LateValidation, ModuleBytes, ModuleSource, OnInvalid, Outline, Readiness, UnreadBodies};
 use anyhow::{Result, ensure};
-use std::sync::Arc;
 use wager_compiler::module::{Accessor, Bodies, FEATURES, ModuleInfo};
 
-/// A valid module.
+/// A module whose declarations are valid.
 pub(crate) struct Loaded {
     pub info: ModuleInfo,
-    /// Set if the code has not been read.
-    pub unread: Option<UnreadBodies>,
+    pub readiness: Readiness,
     pub entry: Option<ModuleCache>,
 }
 
-pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes, accessors: &[Accessor]) -> Result<Loaded> {
+/// With `on_invalid`, the bodies are left unvalidated if that pays.
+pub(crate) fn load(
+    settings: &Settings,
+    bytes: &mut ModuleBytes,
+    accessors: &[Accessor],
+    on_invalid: Option<OnInvalid>,
+) -> Result<Loaded> {
     ensure!(
         !container::is_container(bytes.all()),
         "this is a serialized module, which holds machine code: if you trust it, load it with `Module::deserialize`"
     );
     let mut entry = ModuleCache::find(settings, bytes, accessors);
     if let Some((info, unread)) = entry.as_ref().and_then(|entry| entry.recognize_file(bytes)) {
-        return Ok(Loaded { info, unread: Some(unread), entry });
+        return Ok(Loaded { info, readiness: Readiness::Unread(unread), entry });
     }
     let is_named_by_contents = bytes.unread_code().is_none();
     bytes.read_code(settings.workers())?;
@@ -40,9 +45,22 @@ pub(crate) fn load(settings: &Settings, bytes: &mut ModuleBytes, accessors: &[Ac
         entry.stored.take_if(|_| known.is_none());
         known
     });
-    let info = known
-        .map_or_else(|| ModuleInfo::decode(bytes.all(), settings.features, Bodies::Validate(settings.workers())), Ok)?;
-    Ok(Loaded { info, unread: None, entry })
+    let (info, readiness) = match known {
+        Some(info) => (info, Readiness::Ready),
+        None => validate(settings, bytes.all(), on_invalid)?,
+    };
+    Ok(Loaded { info, readiness, entry })
+}
+
+fn validate(settings: &Settings, bytes: &[u8], on_invalid: Option<OnInvalid>) -> Result<(ModuleInfo, Readiness)> {
+    let workers = settings.workers();
+    let (info, bodies) = ModuleInfo::decode_declarations(bytes, settings.features, Bodies::Validate(workers))?;
+    let Some(bodies) = bodies else { return Ok((info, Readiness::Ready)) };
+    if let Some(on_invalid) = on_invalid.filter(|_| background::can_validate(settings, &info)) {
+        return Ok((info, Readiness::Unvalidated(LateValidation::new(bodies, on_invalid).into())));
+    }
+    bodies.run(bytes, &info, workers)?;
+    Ok((info, Readiness::Ready))
 }
 
 impl ModuleCache {
@@ -62,7 +80,7 @@ impl ModuleCache {
     pub(super) fn decode(&self, bytes: &[u8], bodies: Bodies) -> Option<ModuleInfo> {
         // The key covers the proposals that the module was validated with.
         let mut info = ModuleInfo::decode(bytes, FEATURES, bodies).ok()?;
-        info.code_leaves_tables_alone = self.stored.as_ref()?.index.code_leaves_tables_alone;
+        info.code_changes_tables = self.stored.as_ref()?.index.code_changes_tables.into();
         Some(info)
     }
 
@@ -86,13 +104,9 @@ impl ModuleCache {
         self.stored.is_some()
     }
 
-    /// Hashes a new module's code while the guest starts, so that saving need not.
-    pub fn outline_in_background(&self, source: &Arc<ModuleSource>) {
-        if self.is_saved() && self.outline.get().is_none() {
-            let (outline, source) = (self.outline.clone(), source.clone());
-            let work = move || crate::sys::fork::without_fork(|| _ = outline.get_or_init(|| encode(&source.outline())));
-            // Without the thread, saving does the work.
-            _ = crate::sys::threads::spawn("wager-cache", work);
-        }
+    /// Gives the work of hashing a new module's code, which saving does if no one has by then.
+    pub fn outlining(&self) -> Option<impl FnOnce(&ModuleSource) + Send + use<>> {
+        let outline = (self.is_saved() && self.outline.get().is_none()).then(|| self.outline.clone())?;
+        Some(move |source: &ModuleSource| _ = outline.get_or_init(|| encode(&source.outline())))
     }
 }

@@ -94,7 +94,7 @@ impl ModuleCache {
         identities.extend(new_identity);
         identities.drain(..identities.len().saturating_sub(MAX_IDENTITIES));
 
-        let index = |records| Index { identities, code_leaves_tables_alone: info.code_leaves_tables_alone, records };
+        let index = |records| Index { identities, code_changes_tables: info.may_change_tables(), records };
         let is_sound = !self.stored.as_ref().is_some_and(Archive::has_shown_damage);
         if let Some((current, file)) = current.zip(file.as_ref()).filter(|_| is_sound) {
             let if_new = |(&part, record): (&Part, &Unsaved)| {
@@ -158,6 +158,7 @@ impl ModuleCache {
     /// Takes what has been compiled by now, and waits for nothing that is being compiled.
     pub(in crate::tiering) fn save(&self, module: &ModuleCode) -> Result<()> {
         let Some(path) = &self.directory else { return Ok(()) };
+        module.source().finish_validation()?;
         let failed = || format!("cannot write to the cache in `{}`", path.display());
         if module.source().has_changed() {
             let removed = PrivateDir::open(path).and_then(|it| it.remove(&directory::file_name(self.key)));

@@ -64,7 +64,7 @@ fn append_code(container: &mut Vec<u8>, key: Key, module: &ModuleCode) {
             lock(&records).extend(own);
         });
     }
-    let index = Index { code_leaves_tables_alone: module.source().info.code_leaves_tables_alone, ..Index::default() };
+    let index = Index { code_changes_tables: module.source().info.may_change_tables(), ..Index::default() };
     archive::append(container, key, index, &lock(&records));
 }
 

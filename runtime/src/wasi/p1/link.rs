@@ -66,6 +66,16 @@ macro_rules! for_functions {
     };
 }
 
+/// A function's first argument, or zero.
+macro_rules! first {
+    () => {
+        0
+    };
+    ($first:ident $(, $_:ident)*) => {
+        $first
+    };
+}
+
 pub(in crate::wasi) fn blocking<T: 'static>(
     linker: &mut Linker<T>,
     module: &str,
@@ -76,7 +86,7 @@ pub(in crate::wasi) fn blocking<T: 'static>(
         (immediate $_:tt waiting { $($name:ident($($parameter:ident: $type:ty),*);)* }) => {$(
             linker.func_wrap(module, stringify!($name), move |mut caller: Caller<'_, T>, $($parameter: $type),*| {
                 let call = begin(&mut caller, get, snapshot, |_| Mode::Blocking);
-                perform(call, stringify!($name), &|call| finish(call.$name($($parameter),*)))
+                perform(call, stringify!($name), first!($($parameter),*), &|call| finish(call.$name($($parameter),*)))
             })?;
         )*};
     }
@@ -101,6 +111,7 @@ pub(in crate::wasi) fn suspending<T: Send + 'static>(
                 Box::new(async move {
                     let mut call = begin(&mut caller, get, snapshot, mode);
                     let outcome = async {
+                        call.hold(stringify!($name), first!($($parameter),*))?;
                         call.waiter.check()?;
                         call.waiter.settle().await?;
                         call.$name($($parameter),*).await
@@ -124,7 +135,8 @@ fn immediate<T: 'static>(
     macro_rules! define {
         (immediate { $($name:ident($($parameter:ident: $type:ty),*);)* } waiting $_:tt) => {$(
             linker.func_wrap(module, stringify!($name), move |mut caller: Caller<'_, T>, $($parameter: $type),*| {
-                perform(begin(&mut caller, get, snapshot, mode), stringify!($name), &|call| call.$name($($parameter),*))
+                let call = begin(&mut caller, get, snapshot, mode);
+                perform(call, stringify!($name), first!($($parameter),*), &|call| call.$name($($parameter),*))
             })?;
         )*};
     }
@@ -154,9 +166,9 @@ fn begin<'a, T: 'static>(
     Call { wasi: &wasi.process, memory, waiter: Waiter { interruption, mode: mode(wasi) }, snapshot }
 }
 
-fn perform(mut call: Call<'_>, name: &str, function: &dyn Fn(&mut Call<'_>) -> Outcome) -> Result<u32> {
+fn perform(mut call: Call<'_>, name: &str, first: u32, function: &dyn Fn(&mut Call<'_>) -> Outcome) -> Result<u32> {
     // Code looks at the deadline only in loops and on entering a function, not between thousands of calls in a row.
-    code(call.waiter.check().and_then(|()| function(&mut call)), name)
+    code(call.hold(name, first).and_then(|()| call.waiter.check()).and_then(|()| function(&mut call)), name)
 }
 
 fn finish(function: impl Future<Output = Outcome>) -> Outcome {

@@ -5,6 +5,7 @@ mod clock;
 mod ctx;
 mod descriptors;
 mod directory;
+mod hold;
 pub(super) mod link;
 mod memory;
 mod metadata;

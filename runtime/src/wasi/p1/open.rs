@@ -36,6 +36,7 @@ impl Call<'_> {
         let resource = match parent.resource {
             Resource::Directory(_) if given_up.intersects(base | inheriting) => return Err(Failure::NotCapable),
             Resource::Directory(directory) => {
+                self.hold_open(&request, &directory, &path)?;
                 self.waiter.run(move |waiter| request.open(&directory, &path, waiter)).await?
             }
             Resource::File(_) => return Err(Errno::NOTDIR.into()),
