@@ -1,6 +1,7 @@
 //! The cache, from one process to the next: what it saves, and that no fault in it changes a result.
 
 mod faults;
+mod images;
 mod secrets;
 
 use crate::support::Scratch;

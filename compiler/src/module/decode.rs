@@ -40,6 +40,8 @@ pub enum Bodies {
     Trust,
     /// Likewise, and of the code section only the header is looked at. Every function's `body` is left empty.
     Skip,
+    /// The same for the data section too, whose segments must all be active. [`ModuleInfo::data`] is left empty.
+    SkipWithData,
 }
 
 type Result<T = ()> = std::result::Result<T, DecodeError>;
@@ -69,7 +71,7 @@ impl ModuleInfo {
             return Err(DecodeError::NotWasm);
         }
 
-        // The quick way shows the validator another element section, so its complaint may have the wrong offset.
+        // The quick way hides things from the validator, which may then complain wrongly, or at the wrong offset.
         let mut has_hidden_items = false;
         Self::decode_sections(bytes, features, bodies, Some(&mut has_hidden_items)).or_else(|error| {
             if has_hidden_items { Self::decode_sections(bytes, features, bodies, None) } else { Err(error) }
@@ -82,7 +84,7 @@ impl ModuleInfo {
         bodies: Bodies,
         mut has_hidden_items: Option<&mut bool>,
     ) -> Result<(Self, Option<Validation>)> {
-        let is_trusted = matches!(bodies, Bodies::Trust | Bodies::Skip);
+        let is_trusted = !matches!(bodies, Bodies::Validate(_));
         let mut info = Self::default();
         let mut validator = Validator::new_with_features(features);
         let mut resources = None;
@@ -96,46 +98,65 @@ impl ModuleInfo {
             };
             position += consumed;
             is_at_end = matches!(payload, Payload::End(_));
-            if let (Bodies::Skip, Payload::CodeSectionStart { size, .. }) = (bodies, &payload) {
-                parser.skip_section();
-                position += *size as usize;
-            }
-            // Only bodies refer to what the validator learns from these, and it takes long over them.
-            let serves_bodies = matches!(payload, Payload::ElementSection(_) | Payload::ExportSection(_));
-            if let Payload::DataSection(section) = &payload
-                && let Some(data) = plain_data::read(bytes, section, &info)
-            {
-                info.data = data;
-            } else if let (Payload::ElementSection(section), Some(has_hidden_items)) = (&payload, &mut has_hidden_items)
-                && let contents = &bytes[section.range().start as usize..section.range().end as usize]
-                && let Some(plain) = plain_elements::read(contents, info.funcs.len())
-            {
-                **has_hidden_items = true;
-                info.plain_elements(plain, features, &mut validator)?;
-            } else if is_trusted && serves_bodies {
-                info.section(payload, &validator)?;
-            } else if let ValidPayload::Func(func, body) = validator.payload(&payload)? {
-                info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());
-                // The parser takes longer over a small body than its validation does.
-                if resources.replace(func.resources).is_none() && info.place_later_bodies(bytes, position).is_some() {
+            match (&payload, &mut has_hidden_items) {
+                (Payload::DataSection(_), _) if matches!(bodies, Bodies::SkipWithData) => {}
+                (Payload::DataSection(section), _) if let Some(data) = plain_data::read(bytes, section, &info) => {
+                    info.data = data;
+                }
+                (Payload::ElementSection(section), Some(has_hidden_items))
+                    if let contents = &bytes[section.range().start as usize..section.range().end as usize]
+                        && let Some(plain) = plain_elements::read(contents, info.funcs.len()) =>
+                {
+                    **has_hidden_items = true;
+                    info.plain_elements(plain, features, (!is_trusted).then_some(&mut validator))?;
+                }
+                (Payload::CodeSectionStart { .. }, _) if is_trusted => {
+                    info.section(bytes, payload, &validator)?;
+                    if matches!(bodies, Bodies::Trust) {
+                        info.place_bodies(bytes, position, 0)
+                            .ok_or(DecodeError::unexpected("body", position as u64))?;
+                    }
                     parser.skip_section();
                     position = info.code_section.end as usize;
                 }
-            } else {
-                info.section(payload, &validator)?;
+                // Data segments, which are all that is left to validate, seldom refer to any of these.
+                (
+                    Payload::FunctionSection(_)
+                    | Payload::TableSection(_)
+                    | Payload::GlobalSection(_)
+                    | Payload::ExportSection(_)
+                    | Payload::StartSection { .. }
+                    | Payload::ElementSection(_),
+                    Some(has_hidden_items),
+                ) if is_trusted => {
+                    **has_hidden_items = true;
+                    info.section(bytes, payload, &validator)?;
+                }
+                _ => match validator.payload(&payload)? {
+                    ValidPayload::Func(func, body) => {
+                        info.funcs[FuncIndex::from_u32(func.index)].body = narrow(body.range());
+                        // The parser takes longer over a small body than its validation does.
+                        if resources.replace(func.resources).is_none()
+                            && info.place_bodies(bytes, position, 1).is_some()
+                        {
+                            parser.skip_section();
+                            position = info.code_section.end as usize;
+                        }
+                    }
+                    _ => info.section(bytes, payload, &validator)?,
+                },
             }
         }
         info.needs_heap |= !info.tags.is_empty();
         let has_hidden_items = has_hidden_items.is_some_and(|it| *it);
-        let validation =
-            resources.filter(|_| !is_trusted).map(|it| Validation::new(&info, it, has_hidden_items, features));
+        let validation = resources.map(|resources| Validation::new(&info, resources, has_hidden_items, features));
         Ok((info, validation))
     }
 
-    /// Finds all the bodies but the first, unless the parser or the validator might object to their sizes.
-    fn place_later_bodies(&mut self, bytes: &[u8], mut at: usize) -> Option<()> {
+    /// Finds all the bodies but the first `placed`, unless the parser or the validator might object to their sizes.
+    fn place_bodies(&mut self, bytes: &[u8], mut at: usize, placed: usize) -> Option<()> {
         let section = bytes.get(..self.code_section.end as usize)?;
-        for func in self.funcs.values_mut().skip(self.imported.funcs as usize + 1) {
+        for func in self.funcs.values_mut().skip(self.imported.funcs as usize + placed) {
             let (size, len) = Window::at(section, at).unsigned().filter(|&(size, _)| size <= MAX_BODY_BYTES)?;
             let start = at + len;
             at = Some(start + size as usize).filter(|&end| end <= section.len())?;
@@ -144,7 +165,7 @@ impl ModuleInfo {
         (at == section.len()).then_some(())
     }
 
-    fn section(&mut self, payload: Payload<'_>, validator: &Validator) -> Result {
+    fn section(&mut self, bytes: &[u8], payload: Payload<'_>, validator: &Validator) -> Result {
         match payload {
             Payload::TypeSection(section) => self.type_section(section, validator)?,
             Payload::ImportSection(section) => {
@@ -154,9 +175,13 @@ impl ModuleInfo {
                 }
             }
             Payload::FunctionSection(section) => {
+                let mut at = section.original_position() as usize;
                 self.funcs.reserve(section.count() as usize);
-                for ty in section {
-                    self.declare_func(ty?);
+                for _ in 0..section.count() {
+                    let (ty, len) =
+                        Window::at(bytes, at).small().ok_or_else(|| DecodeError::unexpected("type", at as u64))?;
+                    self.declare_func(ty);
+                    at += len;
                 }
             }
             Payload::TableSection(section) => {
@@ -253,6 +278,7 @@ impl ModuleInfo {
         })
     }
 
+    #[inline]
     fn declare_func(&mut self, ty: u32) -> FuncIndex {
         self.funcs.push(Function { ty: TypeIndex::from_u32(ty), body: 0..0, record: None })
     }
@@ -302,9 +328,14 @@ impl ModuleInfo {
         Ok(())
     }
 
-    fn plain_elements(&mut self, plain: PlainElements, features: WasmFeatures, validator: &mut Validator) -> Result {
+    fn plain_elements(
+        &mut self,
+        plain: PlainElements,
+        features: WasmFeatures,
+        validator: Option<&mut Validator>,
+    ) -> Result {
         let section = ElementSectionReader::new(BinaryReader::new_features(&plain.emptied, 0, features))?;
-        validator.element_section(&section)?;
+        validator.map_or(Ok(()), |validator| validator.element_section(&section))?;
         let mut items = plain.items;
         section.into_iter().try_for_each(|element| self.element(element?, std::mem::take(&mut items)))
     }

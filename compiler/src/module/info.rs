@@ -49,7 +49,10 @@ pub struct ModuleInfo {
     /// One for each defined table; `None` fills it with null.
     pub table_initializers: Vec<Option<ConstExpr>>,
     pub elements: PrimaryMap<ElemIndex, ElementSegment>,
+    /// Empty if the segments are all active and were [skipped](super::Bodies::SkipWithData).
     pub data: PrimaryMap<DataIndex, DataSegment>,
+    /// The address at which the last of those skipped segments ends.
+    pub skipped_data_end: u64,
     pub custom_sections: Vec<CustomSection>,
     /// The contents of the code section, from whose start DWARF counts addresses.
     pub code_section: Range<u32>,

@@ -58,7 +58,6 @@ pub(super) fn compile_to_save_stack(module: &ModuleCode, func: FuncIndex, is_int
         return compile_if_missing(module, func);
     }
     // Nothing interrupts a compile, so a guest that may have a deadline leaves it to another thread.
-    _ = module.source().finish_validation();
     let function = module.function(func);
     compile::request(module, UnitKey { func, osr: None }, function, lock(&function.history));
     while lock(&function.history).state(None).progress == Progress::Requested && !is_interrupted() {

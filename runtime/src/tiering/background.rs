@@ -1,44 +1,60 @@
-//! The part of loading that other threads do while the guest starts: validating its bodies, and hashing them for the cache.
+//! The part of loading that a compiler's thread does while the guest starts.
+//!
+//! For a new module it validates the bodies, and hashes them for the cache. For one that has run before, it gets the
+//! functions ready that the guest is about to call.
 
-use super::cache::ModuleCache;
 use super::thresholds::MIN_LATE_VALIDATION_BYTES;
+use super::{ModuleCode, queue};
 use crate::settings::Settings;
-use crate::sys::fork::without_fork;
-use crate::sys::{leave_signals_to_the_host, threads};
-use crate::vm::ModuleSource;
-use std::sync::Arc;
+use crate::sys::threads;
+use std::sync::Weak;
 use wager_compiler::module::{ModuleInfo, Validation};
+
+fn has_spare_core(settings: &Settings) -> bool {
+    settings.parallel_compilation && !settings.compiles_in_place() && threads::cores() > 1
+}
 
 /// Whether that gains time, and no setting would show that an invalid module has run.
 pub(super) fn can_validate(settings: &Settings, info: &ModuleInfo) -> bool {
     let is_watched = settings.trace || !settings.dump.is_empty() || settings.perf_map || settings.record_events;
-    info.code_section.len() >= MIN_LATE_VALIDATION_BYTES
-        && settings.parallel_compilation
-        && !settings.compiles_in_place()
-        && !is_watched
-        && threads::cores() > 1
+    info.code_section.len() >= MIN_LATE_VALIDATION_BYTES && !is_watched && has_spare_core(settings)
 }
 
-pub(super) fn finish_loading(source: &Arc<ModuleSource>, cache: Option<&ModuleCache>) {
-    let outlining = cache.and_then(ModuleCache::outlining);
-    if source.is_validated() && outlining.is_none() {
+pub(super) fn finish_loading(module: &ModuleCode) {
+    let cache = module.cache.as_ref();
+    let prefetches = cache.is_some_and(|cache| cache.has_expected_calls()) && has_spare_core(module.settings());
+    if module.source().is_validated() && !prefetches && !cache.is_some_and(|cache| cache.lacks_outline()) {
         return;
     }
-    let shared = source.clone();
-    let work = move || {
-        if !shared.is_validated() {
+    let (source, this) = (module.source().clone(), module.this.clone());
+    let chore = move || {
+        if !source.is_validated() {
             // One core is the guest's.
-            let helpers = Validation::useful_threads(&shared.info).min(threads::cores() - 1);
-            threads::run_in_parallel("wager-validator", helpers, &|| _ = shared.finish_validation());
+            let helpers = Validation::useful_threads(&source.info).min(threads::cores() - 1);
+            threads::run_in_parallel("wager-validator", helpers, &|| _ = source.finish_validation());
         }
-        outlining.filter(|_| shared.is_validated()).into_iter().for_each(|outline| outline(&shared));
+        if prefetches {
+            prefetch(&this);
+        }
+        if let Some(module) = this.upgrade().filter(|_| source.is_validated()) {
+            module.cache.iter().filter(|cache| cache.lacks_outline()).for_each(|cache| _ = cache.outline(&source));
+        }
     };
-    let thread = threads::spawn("wager-loader", || {
-        leave_signals_to_the_host();
-        without_fork(work)
-    });
-    if thread.is_err() {
-        // The verdict is kept.
-        _ = source.finish_validation();
+    if !queue::push_chore(Box::new(chore)) {
+        // The verdict is kept, and the rest is done when it is needed.
+        _ = module.source().finish_validation();
     }
+}
+
+/// Ends early if the module is dropped, or its file has changed.
+fn prefetch(module: &Weak<ModuleCode>) -> Option<()> {
+    let expected = module.upgrade()?.cache.as_ref()?.expected_calls();
+    for func in expected {
+        let module = module.upgrade()?;
+        if module.cell(func).function().is_none() {
+            module.called_function(func).ok()?;
+            module.engine().lock_stats().prefetched_functions += 1;
+        }
+    }
+    Some(())
 }

@@ -27,9 +27,7 @@ use wager_compiler::request::{Bets, CompileError, Request, Stage};
 /// Has the unit compiled, here or in the background, unless that is under way or not allowed.
 pub(super) fn request(module: &ModuleCode, key: UnitKey, function: &Function, mut history: MutexGuard<'_, History>) {
     let state = history.state(key.osr);
-    // The validator has the other cores until it is done. What stays hot asks again.
-    let is_allowed = module.settings().may_compile(key.func) && module.source().is_validated();
-    if !is_allowed || !state.progress.allows_request(function.ticks.load(Relaxed)) {
+    if !state.progress.allows_request(function.ticks.load(Relaxed)) || !module.settings().may_compile(key.func) {
         return;
     }
     state.progress = Progress::Requested;
@@ -41,8 +39,13 @@ pub(super) fn request(module: &ModuleCode, key: UnitKey, function: &Function, mu
 
 /// A compile that fails is counted, and leaves in service whatever was there.
 pub(super) fn compile(module: &ModuleCode, key: UnitKey) {
-    let started = Instant::now();
     let function = module.function(key.func);
+    // What is known of the tables must not change during a compile.
+    if module.source().finish_validation().is_err() {
+        lock(&function.history).state(key.osr).progress = Progress::Abandoned;
+        return;
+    }
+    let started = Instant::now();
     let (generation, specializes) = lock(&function.history).state(key.osr).next_unit();
     let is_stored = module.cache.as_ref().is_some_and(ModuleCache::is_saved) && !specializes;
     let compilation = Compilation { module, function, key, generation, is_stored, is_baseline: false, region: None };
@@ -132,8 +135,6 @@ impl Compilation<'_> {
     }
 
     fn build(&self) -> Result<Built> {
-        // What is known of the tables must not change during a compile.
-        self.module.source().finish_validation()?;
         let compiled = catch_unwind(AssertUnwindSafe(|| {
             let sources = Sources::new(self.module, self.is_stored);
             let mut artifact = match self.run_compiler(&sources, true) {

@@ -94,6 +94,7 @@ impl Policy for ModuleCode {
             return Ok(());
         }
         let key = UnitKey { func: cell.func, osr: None };
+        self.cache.iter().for_each(|cache| cache.note_call(cell.func));
         let function = self.called_function(cell.func)?;
         if self.settings().dumps_bytecode_of(cell.func) {
             self.reporter.dump(key, "bytecode", self.bytecode(cell.func));
@@ -143,16 +144,20 @@ impl ModuleCode {
         accessors: &[Accessor],
         on_invalid: Option<OnInvalid>,
     ) -> Result<LoadedModule> {
-        let cache::Loaded { mut info, readiness, entry } =
-            cache::load(engine.settings(), &mut bytes, accessors, on_invalid)?;
+        let cache::Loaded { mut info, readiness, image, entry } =
+            cache::load(engine, &mut bytes, accessors, on_invalid)?;
         info.add_accessors(accessors);
         let is_hit = entry.as_ref().is_some_and(ModuleCache::is_hit);
-        let module = LoadedModule::new(engine, info, bytes, readiness, |source| Self::new(engine, source, entry))?;
+        let module =
+            LoadedModule::new(engine, info, bytes, readiness, image, |source| Self::new(engine, source, entry))?;
+        let code = Self::of(&module);
+        code.cache.iter().for_each(|entry| entry.add_image(&module));
+        background::finish_loading(code);
         if let Some(cache) = &engine.config().cache {
             cache.count(is_hit);
             if !is_hit {
                 // A host that comes from Wasmtime never saves, and may never drop the module. The cache is disposable.
-                _ = Self::of(&module).save();
+                _ = code.save();
             }
         }
         Ok(module)
@@ -164,13 +169,12 @@ impl ModuleCode {
         stored: cache::StoredModule,
         accessors: &[Accessor],
     ) -> Result<LoadedModule> {
-        let cache::Loaded { mut info, readiness, entry } = stored.load(engine.settings(), &mut bytes, accessors)?;
+        let cache::Loaded { mut info, readiness, image, entry } = stored.load(engine, &mut bytes, accessors)?;
         info.add_accessors(accessors);
-        LoadedModule::new(engine, info, bytes, readiness, |source| Self::new(engine, source, entry))
+        LoadedModule::new(engine, info, bytes, readiness, image, |source| Self::new(engine, source, entry))
     }
 
     fn new(engine: &Engine, source: &Arc<ModuleSource>, cache: Option<ModuleCache>) -> Arc<Self> {
-        background::finish_loading(source, cache.as_ref());
         let program = Program::new(engine, source.clone(), cache.is_some());
         // A perf map cannot say that an address has come to mean other code.
         let linker = Linker::new(engine.settings().perf_map);

@@ -11,6 +11,8 @@ use crate::sys::fork::{self, Resume, Side};
 use crate::sys::threads::{self, Core, cores};
 use crate::sys::{leave_signals_to_the_host, with_standard_floats};
 use crate::vm::lock;
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -32,7 +34,11 @@ struct Job {
     cost: f64,
 }
 
+/// Work that comes before any compile.
+type Chore = Box<dyn FnOnce() + Send>;
+
 struct State {
+    chores: VecDeque<Chore>,
     jobs: Vec<Job>,
     /// Those that were found to be best, the very best last.
     chosen: Vec<Job>,
@@ -46,6 +52,7 @@ struct State {
 }
 
 static STATE: Mutex<State> = Mutex::new(State {
+    chores: VecDeque::new(),
     jobs: Vec::new(),
     chosen: Vec::new(),
     threads: 0,
@@ -80,7 +87,16 @@ pub(super) fn push_region(module: &ModuleCode, key: UnitKey, ticks: &Arc<AtomicU
     enqueue(Job { module, key, is_region: true, ticks: ticks.clone(), ticks_seen, heat: 0.0, cost: REGION_COST })
 }
 
+/// As [`push`].
+pub(super) fn push_chore(chore: Chore) -> bool {
+    hand_over(|state| state.chores.push_back(chore))
+}
+
 fn enqueue(job: Job) -> bool {
+    hand_over(|state| state.jobs.push(job))
+}
+
+fn hand_over(add: impl FnOnce(&mut State)) -> bool {
     fork::pause_with(fork::Stage::Compiler, pause_for_fork);
     let mut state = lock(&STATE);
     if state.idle_threads == 0 && state.threads < (cores() - 1).clamp(1, MAX_COMPILER_THREADS) {
@@ -90,7 +106,7 @@ fn enqueue(job: Job) -> bool {
     if state.threads == 0 {
         return false;
     }
-    state.jobs.push(job);
+    add(&mut state);
     if state.idle_threads > 0 {
         state.waker_core = Some(Core::current());
         drop(state);
@@ -101,42 +117,51 @@ fn enqueue(job: Job) -> bool {
 
 fn work() {
     leave_signals_to_the_host();
-    while let Some(job) = next_job() {
-        match job.module.upgrade() {
-            Some(module) if job.is_region => super::regions::compile(&module, job.key.func),
-            Some(module) => super::compile::compile(&module, job.key),
+    while let Some(task) = next_task() {
+        // A chore may call the host, whose panic must not take the thread from all others.
+        _ = catch_unwind(AssertUnwindSafe(task));
+    }
+}
+
+impl Job {
+    fn run(self) {
+        match self.module.upgrade() {
+            Some(module) if self.is_region => super::regions::compile(&module, self.key.func),
+            Some(module) => super::compile::compile(&module, self.key),
             None => {}
         }
     }
 }
 
 /// Gives nothing if the thread is to end.
-fn next_job() -> Option<Job> {
+fn next_task() -> Option<Chore> {
     let mut state = lock(&STATE);
     state.idle_threads += 1;
     if state.forks > 0 {
         IS_IDLE.notify_all();
     }
-    let is_waiting = |state: &mut State| state.jobs.is_empty() && state.chosen.is_empty() || state.forks > 0;
+    let is_waiting = |state: &mut State| {
+        state.chores.is_empty() && (state.jobs.is_empty() && state.chosen.is_empty() || state.forks > 0)
+    };
     state = HAS_WORK.wait_timeout_while(state, IDLE_TIME, is_waiting).unwrap_or_else(PoisonError::into_inner).0;
     state.idle_threads -= 1;
     if is_waiting(&mut state) {
         state.threads -= 1;
         return None;
     }
-    let job = state.take_best();
+    let task = state.chores.pop_front().or_else(|| state.take_best().map(|job| Box::new(|| job.run()) as Chore));
     let waker_core = state.waker_core.take();
     drop(state);
     waker_core.into_iter().for_each(Core::leave);
-    job
+    task
 }
 
-/// Waits for the compiles that have begun, and withdraws the rest, since the child has no thread to do them. What stays
+/// Waits for the chores and the compiles that have begun, and withdraws the rest, since the child has no thread to do them. What stays
 /// hot in either process is asked for again.
 fn pause_for_fork() -> Resume {
     let mut state = lock(&STATE);
     state.forks += 1;
-    let is_busy = |state: &mut State| state.idle_threads < state.threads;
+    let is_busy = |state: &mut State| state.idle_threads < state.threads || !state.chores.is_empty();
     state = IS_IDLE.wait_while(state, is_busy).unwrap_or_else(PoisonError::into_inner);
     let State { jobs, chosen, .. } = &mut *state;
     for job in jobs.drain(..).chain(chosen.drain(..)) {

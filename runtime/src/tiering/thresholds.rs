@@ -6,6 +6,9 @@
 /// The least code that is validated while the guest starts. Less takes about as long as starting a thread.
 pub(super) const MIN_LATE_VALIDATION_BYTES: usize = 128 << 10;
 
+/// If a run interprets this many functions, the next has another thread get them ready.
+pub(super) const MIN_EXPECTED_CALLS: usize = 32;
+
 /// Ticks between two reports of a counter. A report costs about 50, and a loop can move to compiled code only at one.
 pub(crate) const REPORT_TICKS: u32 = 4096;
 

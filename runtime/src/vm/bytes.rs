@@ -4,7 +4,7 @@
 //! active data segments are left as holes of zeros, so every offset stays what it is in the file. The file is never
 //! mapped and no byte is read twice: what was validated is what runs, whatever happens to the file.
 //!
-//! The code is a hole at first too, since the cache may make it needless to read; see [`super::outline`].
+//! The code and the data section are holes at first too, since the cache may make it needless to read them.
 
 use super::lock;
 use crate::sys::memory::SparseBuffer;
@@ -86,12 +86,14 @@ pub(crate) struct SparseFile {
     start: u64,
     /// The contents of the code section, until they are read.
     unread_code: Option<Range<usize>>,
+    /// Likewise for the data section.
+    unread_data: Option<Range<usize>>,
     /// Ascending. Each is the end of a section or of a data segment.
     holes: Vec<Range<usize>>,
     /// What has been freed after it was used.
     released: Vec<Range<usize>>,
-    /// Everything before this has been read or is a hole.
-    position: usize,
+    /// What is being gone through. All else has been read or is a hole.
+    ahead: Range<usize>,
 }
 
 impl ModuleBytes {
@@ -126,9 +128,10 @@ impl ModuleBytes {
             file: file.clone(),
             start: part.start,
             unread_code: None,
+            unread_data: None,
             holes: Vec::new(),
             released: Vec::new(),
-            position: 0,
+            ahead: 0..len as usize,
         };
         sparse.read_sections()?;
         Ok(Self::Sparse(sparse))
@@ -189,6 +192,25 @@ impl ModuleBytes {
         let hole = sparse.unread_code.take().and_then(|code| sparse.hole_in(&(code.start as u32..code.end as u32)));
         let Some(hole) = hole.map(|index| sparse.holes.remove(index)) else { return Ok(()) };
         if hole.len() < 2 * SHARED_READ_BYTES { sparse.read(hole) } else { sparse.read_in_parallel(hole, workers) }
+    }
+
+    /// Whether the data section is large, and has yet to be read.
+    pub fn has_unread_data(&self) -> bool {
+        let is_hole = |data: &Range<usize>| self.present(&(data.start as u32..data.end as u32)).is_none();
+        self.sparse().and_then(|sparse| sparse.unread_data.as_ref()).is_some_and(is_hole)
+    }
+
+    /// Reads the data section, but for the contents of large active segments.
+    pub fn read_data(&mut self) -> io::Result<()> {
+        let Self::Sparse(sparse) = self else { return Ok(()) };
+        let Some(data) = sparse.unread_data.take() else { return Ok(()) };
+        let Some(hole) = sparse.hole_in(&(data.start as u32..data.end as u32)) else { return Ok(()) };
+        let later_holes = sparse.holes.split_off(hole + 1);
+        sparse.ahead = sparse.holes.remove(hole);
+        sparse.skim_data_section(data)?;
+        sparse.read_to(sparse.ahead.end)?;
+        sparse.holes.extend(later_holes);
+        Ok(())
     }
 
     /// What the file holds now, which may be anything.
@@ -264,7 +286,10 @@ impl SparseFile {
                     self.skip_to(contents.end);
                     self.unread_code = Some(contents);
                 }
-                DATA_SECTION => self.skim_data_section(contents)?,
+                DATA_SECTION if self.unread_data.is_none() => {
+                    self.skip_to(contents.end);
+                    self.unread_data = Some(contents);
+                }
                 _ => {}
             }
         }
@@ -272,7 +297,7 @@ impl SparseFile {
     }
 
     fn skim_custom_section(&mut self, contents: Range<usize>) {
-        let name = self.reader(contents.start..contents.end.min(self.position)).read_string();
+        let name = self.reader(contents.start..contents.end.min(self.ahead.start)).read_string();
         if name.is_ok_and(|name| name != BRANCH_HINT_SECTION) {
             self.skip_to(contents.end);
         }
@@ -283,13 +308,13 @@ impl SparseFile {
         let count = reader.read_var_u32().unwrap_or(0);
         let mut next = reader.original_position() as usize;
         if count as usize > contents.len() / SMALL_SEGMENT_BYTES {
-            return self.read_to(contents.end);
+            return Ok(());
         }
         for _ in 0..count {
             self.read_to(next + HEADER_BYTES)?;
             let Ok(segment) = self.reader(next..contents.end).read::<Data<'_>>() else { break };
             next = segment.range.end as usize;
-            if next - segment.data.len() > self.position {
+            if next - segment.data.len() > self.ahead.start {
                 break; // The header reaches into what has not been read.
             }
             if matches!(segment.kind, DataKind::Active { .. }) {
@@ -304,18 +329,18 @@ impl SparseFile {
     }
 
     fn read_to(&mut self, end: usize) -> io::Result<()> {
-        if end > self.position {
-            let range = self.position..end.max(self.position + CHUNK_BYTES).min(self.buffer.len());
+        if end > self.ahead.start {
+            let range = self.ahead.start..end.max(self.ahead.start + CHUNK_BYTES).min(self.ahead.end);
             self.read(range.clone())?;
-            self.position = range.end;
+            self.ahead.start = range.end;
         }
         Ok(())
     }
 
     fn skip_to(&mut self, end: usize) {
-        if end >= self.position + CHUNK_BYTES {
-            self.holes.push(self.position..end);
-            self.position = end;
+        if end >= self.ahead.start + CHUNK_BYTES {
+            self.holes.push(self.ahead.start..end);
+            self.ahead.start = end;
         }
     }
 }

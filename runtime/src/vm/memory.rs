@@ -181,6 +181,9 @@ impl Memory {
     /// Announces that the whole context is about to be written.
     pub(super) fn prepare_context(&self) {
         let context_end = self.start - CONTEXT_GUARD_BYTES;
+        if context_end >= 2 * HUGE_PAGE_BYTES {
+            self.mapping.expect(0..context_end, Usage::Dense);
+        }
         if context_end > GRANULE {
             self.mapping.expect(0..context_end, Usage::WrittenNow);
         }

@@ -1,4 +1,4 @@
-//! The first contents of memory 0 as an in-memory file, which each instance maps copy-on-write.
+//! The first contents of memory 0 as a file, which each instance maps copy-on-write. It is in memory, or in the cache.
 
 use super::ModuleBytes;
 use crate::sys::memory::{GRANULE, anonymous_file};
@@ -15,14 +15,16 @@ const MIN_DATA_BYTES: usize = 128 << 10;
 const ZEROS: [u8; 4096] = [0; 4096];
 
 #[derive(Debug)]
-pub(super) struct MemoryImage {
+pub(crate) struct MemoryImage {
     file: File,
     range: Range<usize>,
+    /// Where the last segment ends.
+    data_end: usize,
 }
 
 impl MemoryImage {
     /// An image that stands for all active segments of memory 0, if it is worthwhile and nothing can tell the difference.
-    pub fn new(info: &ModuleInfo, bytes: &ModuleBytes) -> Option<Self> {
+    pub(super) fn new(info: &ModuleInfo, bytes: &ModuleBytes) -> Option<Self> {
         let segments = placements(info)?;
         if segments.iter().map(|(_, contents)| contents.len()).sum::<usize>() < MIN_DATA_BYTES {
             return None;
@@ -31,7 +33,16 @@ impl MemoryImage {
         let range = first / GRANULE * GRANULE..(last + last_contents.len()).checked_next_multiple_of(GRANULE)?;
         // Without an image the segments are copied, so a lack of descriptors or a limit on file size is no error.
         let file = without_file_size_signal(|| write(&segments, &range, bytes)).ok()?;
-        Some(Self { file, range })
+        Some(Self { file, range, data_end: last + last_contents.len() })
+    }
+
+    /// The file starts with the contents of this range, and never changes.
+    pub fn stored(file: File, range: Range<usize>, data_end: usize) -> Self {
+        Self { file, range, data_end }
+    }
+
+    pub fn data_end(&self) -> usize {
+        self.data_end
     }
 
     pub fn file(&self) -> &File {

@@ -66,6 +66,7 @@ pub(crate) use interrupt::{Epochs, Signal, resume_timeouts};
 pub use limits::ResourceLimiter;
 pub(crate) use limits::{DEFAULT_COUNT_LIMIT, FindLimiter};
 pub(crate) use memory::{Bounds, Memory};
+pub(crate) use memory_image::MemoryImage;
 pub use module::Module;
 pub(crate) use module::{Code, LoadedModule};
 pub(crate) use outline::{Outline, UnreadBodies};

@@ -62,7 +62,7 @@ pub(crate) struct LoadedModule {
     source: Arc<ModuleSource>,
     pub code: Arc<dyn Code>,
     pub debug_info: DebugInfo,
-    pub(super) image: Option<MemoryImage>,
+    pub image: Option<Arc<MemoryImage>>,
     /// The active data segments that the image does not stand for.
     pub(super) copied_data: Box<[DataIndex]>,
     /// For each element segment; empty where its items are expressions.
@@ -96,18 +96,20 @@ pub(super) struct FuncList {
 }
 
 impl LoadedModule {
+    /// `image` stands for the data segments, if `info` lacks them.
     pub fn new(
         engine: &Engine,
         info: ModuleInfo,
         mut bytes: ModuleBytes,
         readiness: Readiness,
+        image: Option<MemoryImage>,
         code: impl FnOnce(&Arc<ModuleSource>) -> Arc<dyn Code>,
     ) -> Result<Self> {
         if let Some(pool) = engine.pool() {
             pool.admit(&info)?;
         }
         let has_images = engine.config().maps_data_segments;
-        let image = has_images.then(|| MemoryImage::new(&info, &bytes)).flatten();
+        let image = image.or_else(|| has_images.then(|| MemoryImage::new(&info, &bytes))?).map(Arc::new);
         let is_copied = |memory: MemoryIndex| image.is_none() || memory.as_u32() > 0;
         let copied_data: Box<[_]> = (info.data.iter())
             .filter_map(|(index, segment)| is_copied(segment.destination.as_ref()?.0).then_some(index))
@@ -238,7 +240,7 @@ impl LoadedModule {
             && lock(&self.idle).len() < MAX_IDLE_PER_MODULE;
         if has_room
             && let Ok(lease) = self.engine.lease(Resource::IdleMemories, 1)
-            && Arc::get_mut(&mut memory).is_some_and(|memory| memory.reset(self.image.as_ref()))
+            && Arc::get_mut(&mut memory).is_some_and(|memory| memory.reset(self.image.as_deref()))
         {
             IDLE.fetch_add(1, Relaxed);
             lock(&self.idle).push(IdleMemory { memory, retirements_read, _lease: lease });

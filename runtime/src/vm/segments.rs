@@ -27,8 +27,8 @@ impl Instance {
     /// `count` bytes of a data segment, as Wasm code sees it.
     pub(super) fn data(&self, data: DataIndex, start: u64, count: u64) -> Result<&[u8], TrapCode> {
         let source = self.module().source();
-        let dropped =
-            source.info.data[data].destination.is_some() || self.segments.borrow().dropped_data.contains(&data);
+        let is_active = source.info.data.get(data).is_none_or(|segment| segment.destination.is_some());
+        let dropped = is_active || self.segments.borrow().dropped_data.contains(&data);
         self.set_data_view(data, !dropped);
         let contents = if dropped { &[] } else { source.data(data) };
         Ok(&contents[checked_range(start, count, contents.len()).ok_or(TrapCode::MemoryOutOfBounds)?])

@@ -127,9 +127,9 @@ impl ModuleSource {
         matches!(&self.readiness, Readiness::Unread(unread) if unread.have_changed())
     }
 
-    /// Only for a module whose code has been read.
-    pub fn outline(&self) -> Outline {
-        Outline::of(&self.info, self.bytes.all())
+    /// The encoded [`Outline`]. Only for a module whose code has been read.
+    pub fn outline(&self) -> Vec<u8> {
+        Outline::encode(&self.info, self.bytes.all())
     }
 
     /// The offsets from a context pointer of all the function's records.

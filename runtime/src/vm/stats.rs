@@ -22,6 +22,8 @@ pub struct Stats {
     pub vectorized_loops: u64,
     /// Functions whose code was loaded from the cache.
     pub cached_functions: u64,
+    /// Functions that another thread got ready for the interpreter, because the last run called them.
+    pub prefetched_functions: u64,
     /// Guards emitted.
     pub guards: GuardStats,
     /// What became of the interpreters that guests run.

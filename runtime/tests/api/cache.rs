@@ -33,6 +33,27 @@ fn dropping_a_module_saves_it() -> Result<()> {
 }
 
 #[test]
+fn another_thread_gets_ready_what_the_last_run_called() -> Result<()> {
+    let add_one = |index| {
+        format!(r#"(func (export "{index}") (param i32) (result i32) (i32.add (local.get 0) (i32.const {index})))"#)
+    };
+    let text = format!("(module {})", String::from_iter((0..100).map(add_one)));
+    let (directory, has_spare_core) = (TempDir::new()?, std::thread::available_parallelism()?.get() > 1);
+    for (expected, called) in [(0, 0..40), (40, 30..80), (50, 0..5), (50, 0..100)] {
+        let engine = Engine::new(Config::new().cache_dir(directory.path().join("cache")))?;
+        let module = Module::new(&engine, &text)?;
+        let expected = if has_spare_core { expected } else { 0 };
+        let is_ready = |_: &_| engine.stats().prefetched_functions >= expected;
+        (0..60_000).take_while(|it| !is_ready(it)).for_each(|_| std::thread::sleep(Duration::from_millis(1)));
+        for index in called {
+            assert_eq!(call(&module, &index.to_string(), 1)?, index + 1);
+        }
+        assert_eq!(engine.stats().prefetched_functions, expected);
+    }
+    Ok(())
+}
+
+#[test]
 fn compile_all_reports_each_function() -> Result<()> {
     let engine = Engine::default();
     let module = Module::new(&engine, format!("(module (func) (func) {DIVIDE})"))?;

@@ -4,20 +4,16 @@
 //! the header. So readers need no lock, a save that is cut short changes nothing, and one that is reordered by a crash
 //! of the system fails its checksums.
 
+use super::index::{Index, Part, Span, Summary};
 use super::key::Key;
 use crate::exec::encode;
-use crate::sys::{self, FileIdentity};
-use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use crate::sys;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use twox_hash::XxHash3_64;
-use wager_compiler::bytecode::LoopId;
-use wager_compiler::module::FuncIndex;
 
 /// Room for a key and an encoded span.
 const HEADER_BYTES: usize = 64;
@@ -25,33 +21,6 @@ const HEADER_BYTES: usize = 64;
 const BUFFER_BYTES: usize = 256 << 10;
 /// Profiles are small and a run needs most of its neighbours', so they are read in aligned pieces of this size.
 const PIECE_BYTES: u64 = 32 << 10;
-
-/// What a record holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(super) enum Part {
-    Outline,
-    Profile(FuncIndex),
-    Threaded(FuncIndex),
-    Unit(FuncIndex, Option<LoopId>),
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Span {
-    offset: u64,
-    len: u64,
-    #[serde(with = "postcard::fixint::le")]
-    checksum: u64,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Index {
-    /// The files that are known to hold the module, the latest last.
-    pub identities: Vec<FileIdentity>,
-    /// What validation found.
-    pub code_changes_tables: bool,
-    /// Ascending.
-    pub records: Vec<(Part, Span)>,
-}
 
 /// Where an archive is. Its offsets count from its own start.
 pub(super) enum Medium {
@@ -64,17 +33,8 @@ pub(super) struct Archive {
     header: Vec<u8>,
     pub len: u64,
     pub index: Index,
-    /// The position in the index of each part; for a function's units, that of the first.
-    positions: FxHashMap<Part, u32>,
     pieces: Box<[OnceLock<Option<Vec<u8>>>]>,
     has_shown_damage: AtomicBool,
-}
-
-impl Part {
-    /// Stands for all the units of one function, which are neighbours in the index.
-    fn group(self) -> Self {
-        if let Self::Unit(func, _) = self { Self::Unit(func, None) } else { self }
-    }
 }
 
 impl Medium {
@@ -100,39 +60,22 @@ impl Medium {
             Self::Memory(bytes) => bytes.get(usize::try_from(offset).ok()?..)?.get(..len).map(Cow::Borrowed),
         }
     }
-}
 
-impl Span {
-    fn of(offset: u64, bytes: &[u8]) -> Self {
-        Self { offset, len: bytes.len() as u64, checksum: XxHash3_64::oneshot(bytes) }
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.len
-    }
-
-    fn read<'a>(&self, medium: &'a Medium) -> Option<Cow<'a, [u8]>> {
-        medium.read(self.offset, self.len.try_into().ok()?).filter(|bytes| self.holds(bytes))
-    }
-
-    pub fn holds(&self, bytes: &[u8]) -> bool {
-        self.len == bytes.len() as u64 && self.checksum == XxHash3_64::oneshot(bytes)
+    /// `len` is the medium's. It may have been cut short, and no checksum covers the span in a header.
+    fn read_checked(&self, span: Span, len: u64) -> Option<Cow<'_, [u8]>> {
+        span.offset.checked_add(span.len).filter(|&end| end <= len)?;
+        self.read(span.offset, span.len.try_into().ok()?).filter(|bytes| span.holds(bytes))
     }
 }
 
 impl Archive {
     pub fn open(medium: Medium, key: Key) -> Option<Self> {
         let header = medium.read(0, HEADER_BYTES)?.into_owned();
-        let span: Span = postcard::from_bytes(header.strip_prefix(key.0.as_bytes())?).ok()?;
+        let span = postcard::from_bytes(header.strip_prefix(key.0.as_bytes())?).ok()?;
         let len = medium.len()?;
-        // No checksum covers the header itself.
-        span.offset.checked_add(span.len).filter(|&end| end <= len)?;
-        let mut index: Index = postcard::from_bytes(&span.read(&medium)?).ok()?;
-        index.records.retain(|(_, span)| span.offset.checked_add(span.len).is_some_and(|end| end <= len));
-        let positions =
-            index.records.iter().enumerate().rev().map(|(at, &(part, _))| (part.group(), at as u32)).collect();
+        let index = Index::decode(medium.read_checked(span, len)?.into_owned())?;
         let pieces = (0..len.div_ceil(PIECE_BYTES)).map(|_| OnceLock::new()).collect();
-        Some(Self { medium, header, len, index, positions, pieces, has_shown_damage: false.into() })
+        Some(Self { medium, header, len, index, pieces, has_shown_damage: false.into() })
     }
 
     /// Whether `file` has the index that this was opened with, and nothing beyond it.
@@ -141,24 +84,10 @@ impl Archive {
         has_same_length && sys::read_at(file, 0, HEADER_BYTES).is_ok_and(|header| header == self.header)
     }
 
-    fn group(&self, member: Part) -> impl Iterator<Item = &(Part, Span)> {
-        let from_first = self.positions.get(&member.group()).map_or(&[][..], |&at| &self.index.records[at as usize..]);
-        from_first.iter().take_while(move |(part, _)| part.group() == member.group())
-    }
-
-    /// Where the function's stored units start.
-    pub fn units_of(&self, func: FuncIndex) -> impl Iterator<Item = Option<LoopId>> {
-        self.group(Part::Unit(func, None)).map(|&(part, _)| if let Part::Unit(_, osr) = part { osr } else { None })
-    }
-
-    pub fn span(&self, part: Part) -> Option<Span> {
-        self.group(part).find(|(found, _)| *found == part).map(|&(_, span)| span)
-    }
-
     pub fn read(&self, part: Part) -> Option<Cow<'_, [u8]>> {
-        let span = self.span(part)?;
+        let span = self.index.span(part)?;
         let nearby = matches!(part, Part::Profile(_)).then(|| self.read_in_piece(span)).flatten();
-        let bytes = nearby.map(Cow::Borrowed).or_else(|| span.read(&self.medium));
+        let bytes = nearby.map(Cow::Borrowed).or_else(|| self.medium.read_checked(span, self.len));
         if bytes.is_none() {
             self.has_shown_damage.store(true, Relaxed);
         }
@@ -188,14 +117,15 @@ fn header(key: Key, index: Span) -> Vec<u8> {
     header
 }
 
-/// Writes a whole archive at the end of `out`. `index` has no records yet.
-pub(super) fn append(out: &mut Vec<u8>, key: Key, mut index: Index, records: &BTreeMap<Part, Vec<u8>>) {
+/// Writes a whole archive at the end of `out`.
+pub(super) fn append(out: &mut Vec<u8>, key: Key, summary: &Summary, records: &BTreeMap<Part, Vec<u8>>) {
     let mut offset = HEADER_BYTES as u64;
-    for (&part, bytes) in records {
-        index.records.push((part, Span::of(offset, bytes)));
-        offset += bytes.len() as u64;
-    }
-    let index = encode(&index);
+    let place = |(&part, bytes): (&Part, &Vec<u8>)| {
+        let span = Span::of(offset, bytes);
+        offset += span.len;
+        (part, span)
+    };
+    let index = Index::encode(summary, records.iter().map(place));
     out.reserve_exact(offset as usize + index.len());
     out.extend(header(key, Span::of(offset, &index)));
     records.values().chain([&index]).for_each(|bytes| out.extend_from_slice(bytes));
@@ -230,9 +160,9 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// Makes `index` the file's index, and gives the file's length.
-    pub fn commit(mut self, key: Key, index: &Index) -> io::Result<u64> {
-        let span = self.add(&encode(index))?;
+    /// Makes this the file's index, and gives the file's length.
+    pub fn commit(mut self, key: Key, encoded_index: &[u8]) -> io::Result<u64> {
+        let span = self.add(encoded_index)?;
         self.flush()?;
         sys::write_at(self.file, &header(key, span), 0)?;
         Ok(self.offset)

@@ -5,7 +5,7 @@ use super::archive::{Archive, Medium};
 use super::container::{self, Contents, Precompiled};
 use super::{Key, Loaded, ModuleCache, load};
 use crate::settings::Settings;
-use crate::vm::{ModuleBytes, Readiness};
+use crate::vm::{Engine, ModuleBytes, Readiness};
 use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -75,10 +75,10 @@ impl StoredModule {
         Self(stored.map(|stored| ModuleCache::new(None, key, Some(stored), None)))
     }
 
-    pub fn load(self, settings: &Settings, bytes: &mut ModuleBytes, accessors: &[Accessor]) -> Result<Loaded> {
+    pub fn load(self, engine: &Engine, bytes: &mut ModuleBytes, accessors: &[Accessor]) -> Result<Loaded> {
         match self.0.as_ref().and_then(|entry| entry.decode(bytes.all(), Bodies::Trust)) {
-            Some(info) => Ok(Loaded { info, readiness: Readiness::Ready, entry: self.0 }),
-            None => load(settings, bytes, accessors, None),
+            Some(info) => Ok(Loaded { info, readiness: Readiness::Ready, image: None, entry: self.0 }),
+            None => load(engine, bytes, accessors, None),
         }
     }
 }

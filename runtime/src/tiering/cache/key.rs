@@ -1,6 +1,8 @@
 //! The name of an entry: a hash of all that its machine code depends on.
 
+use crate::exec::encode;
 use crate::settings::Settings;
+use crate::sys::FileIdentity;
 use std::fmt;
 use std::sync::OnceLock;
 use wager_compiler::module::Accessor;
@@ -12,9 +14,12 @@ impl Key {
     /// `module` is the whole module; or, with the file's length and the code's, what comes before the code.
     /// Nothing, if this build cannot be told from others.
     pub fn new(settings: &Settings, module: &[u8], lengths: Option<(usize, usize)>) -> Option<Self> {
-        static BUILD: OnceLock<Option<blake3::Hash>> = OnceLock::new();
-        let build = BUILD.get_or_init(describe_build).as_ref()?;
-        Some(Self::of(build, &settings.target.description(), settings, module, lengths))
+        Some(Self::of(this_build()?, &settings.target.description(), settings, module, lengths))
+    }
+
+    /// For the image of the memory of the module in this file, which no setting shapes.
+    pub fn of_image(identity: FileIdentity) -> Option<Self> {
+        Some(Self(blake3::keyed_hash(this_build()?.as_bytes(), &encode(&("image", identity)))))
     }
 
     /// For the code in the serialized module that has this header. That has no threaded code, and so no address of a
@@ -79,6 +84,11 @@ impl Key {
 /// The same for two engines if each can use the code that the other serializes.
 pub(crate) fn compatibility(settings: &Settings) -> blake3::Hash {
     Key::of_serialized(settings, &[]).0
+}
+
+fn this_build() -> Option<&'static blake3::Hash> {
+    static BUILD: OnceLock<Option<blake3::Hash>> = OnceLock::new();
+    BUILD.get_or_init(describe_build).as_ref()
 }
 
 fn describe_build() -> Option<blake3::Hash> {

@@ -3,13 +3,13 @@
 //! A small module, or one in memory, is named by a hash of all its bytes. A large file is named by what comes before
 //! its code, so that looking for an entry costs next to nothing; the entry's outline then vouches for the code.
 
-use super::archive::{Archive, Medium, Part};
-use super::{Key, ModuleCache, container, directory};
-use crate::exec::encode;
+use super::archive::{Archive, Medium};
+use super::index::Part;
+use super::{Key, ModuleCache, container, directory, image};
 use crate::settings::Settings;
 use crate::sys::PrivateDir;
 use crate::tiering::background;
-use crate::vm::{LateValidation, ModuleBytes, ModuleSource, OnInvalid, Outline, Readiness, UnreadBodies};
+use crate::vm::{Engine, LateValidation, MemoryImage, ModuleBytes, ModuleSource, OnInvalid, Outline, Readiness};
 use anyhow::{Result, ensure};
 use wager_compiler::module::{Accessor, Bodies, FEATURES, ModuleInfo};
 
@@ -17,12 +17,14 @@ use wager_compiler::module::{Accessor, Bodies, FEATURES, ModuleInfo};
 pub(crate) struct Loaded {
     pub info: ModuleInfo,
     pub readiness: Readiness,
+    /// Set if the data section has not been read.
+    pub image: Option<MemoryImage>,
     pub entry: Option<ModuleCache>,
 }
 
 /// With `on_invalid`, the bodies are left unvalidated if that pays.
 pub(crate) fn load(
-    settings: &Settings,
+    engine: &Engine,
     bytes: &mut ModuleBytes,
     accessors: &[Accessor],
     on_invalid: Option<OnInvalid>,
@@ -31,12 +33,14 @@ pub(crate) fn load(
         !container::is_container(bytes.all()),
         "this is a serialized module, which holds machine code: if you trust it, load it with `Module::deserialize`"
     );
+    let settings = engine.settings();
     let mut entry = ModuleCache::find(settings, bytes, accessors);
-    if let Some((info, unread)) = entry.as_ref().and_then(|entry| entry.recognize_file(bytes)) {
-        return Ok(Loaded { info, readiness: Readiness::Unread(unread), entry });
+    if let Some(loaded) = entry.as_ref().map(|entry| entry.recognize_file(engine, bytes)).transpose()?.flatten() {
+        return Ok(Loaded { entry, ..loaded });
     }
     let is_named_by_contents = bytes.unread_code().is_none();
     bytes.read_code(settings.workers())?;
+    bytes.read_data()?;
     let known = entry.as_mut().and_then(|entry| {
         if is_named_by_contents {
             entry.outline.get_or_init(Vec::new);
@@ -49,7 +53,7 @@ pub(crate) fn load(
         Some(info) => (info, Readiness::Ready),
         None => validate(settings, bytes.all(), on_invalid)?,
     };
-    Ok(Loaded { info, readiness, entry })
+    Ok(Loaded { info, readiness, image: None, entry })
 }
 
 fn validate(settings: &Settings, bytes: &[u8], on_invalid: Option<OnInvalid>) -> Result<(ModuleInfo, Readiness)> {
@@ -80,23 +84,36 @@ impl ModuleCache {
     pub(super) fn decode(&self, bytes: &[u8], bodies: Bodies) -> Option<ModuleInfo> {
         // The key covers the proposals that the module was validated with.
         let mut info = ModuleInfo::decode(bytes, FEATURES, bodies).ok()?;
-        info.code_changes_tables = self.stored.as_ref()?.index.code_changes_tables.into();
+        info.code_changes_tables = self.stored.as_ref()?.index.summary.code_changes_tables.into();
         Some(info)
     }
 
-    fn recognize_file(&self, bytes: &ModuleBytes) -> Option<(ModuleInfo, UnreadBodies)> {
-        let identity = self.identity?;
-        let encoded = self.stored.as_ref().filter(|it| it.index.identities.contains(&identity))?.read(Part::Outline)?;
-        let mut info = self.decode(bytes.all(), Bodies::Skip)?;
-        let unread = postcard::from_bytes::<Outline>(&encoded).ok()?.place_bodies(&mut info, bytes.all())?;
-        self.outline.get_or_init(|| encoded.into_owned());
-        Some((info, unread))
+    /// The result lacks its entry.
+    fn recognize_file(&self, engine: &Engine, bytes: &mut ModuleBytes) -> Result<Option<Loaded>> {
+        let Some((identity, stored)) = self.identity.zip(self.stored.as_ref()) else { return Ok(None) };
+        let outline = stored.index.summary.identities.contains(&identity).then(|| stored.read(Part::Outline));
+        let Some(outline) = outline.flatten() else { return Ok(None) };
+        let directory = self.directory.as_ref().filter(|_| bytes.has_unread_data() && image::can_be_used(engine));
+        let image = directory.and_then(|path| image::open(&PrivateDir::open(path).ok()?, identity, engine.settings()));
+        if image.is_none() {
+            bytes.read_data()?;
+        }
+        let complete = |mut info: ModuleInfo| {
+            let unread = postcard::from_bytes::<Outline<'_>>(&outline).ok()?.place_bodies(&mut info, bytes.all())?;
+            info.skipped_data_end = image.as_ref().map_or(0, |image| image.data_end() as u64);
+            Some((info, Readiness::Unread(unread)))
+        };
+        let decoded = self.decode(bytes.all(), if image.is_some() { Bodies::SkipWithData } else { Bodies::Skip });
+        Ok(decoded.and_then(complete).map(|(info, readiness)| {
+            self.outline.get_or_init(|| outline.into_owned());
+            Loaded { info, readiness, image, entry: None }
+        }))
     }
 
     fn recognize_contents(&self, bytes: &[u8]) -> Option<ModuleInfo> {
         let stored = self.stored.as_ref()?.read(Part::Outline)?;
         let info = self.decode(bytes, Bodies::Trust)?;
-        (*self.outline.get_or_init(|| encode(&Outline::of(&info, bytes))) == *stored).then_some(info)
+        (*self.outline.get_or_init(|| Outline::encode(&info, bytes)) == *stored).then_some(info)
     }
 
     /// Whether the module had an entry when it was loaded.
@@ -104,9 +121,12 @@ impl ModuleCache {
         self.stored.is_some()
     }
 
-    /// Gives the work of hashing a new module's code, which saving does if no one has by then.
-    pub fn outlining(&self) -> Option<impl FnOnce(&ModuleSource) + Send + use<>> {
-        let outline = (self.is_saved() && self.outline.get().is_none()).then(|| self.outline.clone())?;
-        Some(move |source: &ModuleSource| _ = outline.get_or_init(|| encode(&source.outline())))
+    /// Whether a save would have to hash the module's code first.
+    pub fn lacks_outline(&self) -> bool {
+        self.is_saved() && self.outline.get().is_none()
+    }
+
+    pub fn outline(&self, source: &ModuleSource) -> &[u8] {
+        self.outline.get_or_init(|| source.outline())
     }
 }

@@ -9,6 +9,8 @@ mod archive;
 pub(crate) mod container;
 mod deserialize;
 mod directory;
+mod image;
+mod index;
 mod key;
 mod load;
 mod records;
@@ -27,7 +29,9 @@ pub(crate) use {deserialize::StoredCode, serialize::serialize_component};
 
 use crate::exec::Unit;
 use crate::sys::FileIdentity;
-use archive::{Archive, Part};
+use crate::vm::MemoryImage;
+use archive::Archive;
+use index::Part;
 use key::Key;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -47,20 +51,23 @@ pub(crate) struct ModuleCache {
     /// The entry as it was when the module was loaded.
     stored: Option<Archive>,
     /// The encoded outline, which tells apart the modules that have this key. Empty if the key covers the whole module.
-    outline: Arc<OnceLock<Vec<u8>>>,
+    outline: OnceLock<Vec<u8>>,
     identity: Option<FileIdentity>,
     /// The stored units that have been linked. One that has been replaced since may be gone.
     linked: Mutex<FxHashMap<FuncIndex, Vec<LinkedUnit>>>,
     /// The code that has been made since the last save.
     unsaved: Mutex<BTreeMap<Part, save::Unsaved>>,
+    unsaved_image: Mutex<Option<Arc<MemoryImage>>>,
+    /// The functions that have been interpreted, by their first calls.
+    first_calls: Mutex<Vec<FuncIndex>>,
     /// Whether the host has had the whole module compiled.
     pub(super) is_filled: AtomicBool,
 }
 
 impl ModuleCache {
     fn new(directory: Option<PathBuf>, key: Key, stored: Option<Archive>, identity: Option<FileIdentity>) -> Self {
-        let (outline, linked, unsaved, is_filled) = Default::default();
-        Self { directory, key, stored, outline, identity, linked, unsaved, is_filled }
+        let (outline, linked, unsaved, unsaved_image, first_calls, is_filled) = Default::default();
+        Self { directory, key, stored, outline, identity, linked, unsaved, unsaved_image, first_calls, is_filled }
     }
 
     /// Whether what this run learns is written back.

@@ -1,7 +1,7 @@
 //! Brings stored code and profiles into service, a function at a time.
 
 use super::ModuleCache;
-use super::archive::Part;
+use super::index::Part;
 use super::records::{ProfileRecord, UnitRecord};
 use crate::exec::{SideTables, Unit, Watch};
 use crate::interpreter::{Function, ThreadedCode};
@@ -47,6 +47,17 @@ impl ModuleCache {
         Some(unit)
     }
 
+    /// The functions that the last run interpreted and that still have no machine code, by their first calls.
+    pub(in crate::tiering) fn expected_calls(&self) -> Vec<FuncIndex> {
+        let Some(stored) = &self.stored else { return Vec::new() };
+        let order = stored.read(Part::Order).and_then(|bytes| postcard::from_bytes::<Vec<FuncIndex>>(&bytes).ok());
+        order.into_iter().flatten().filter(|&func| stored.index.span(Part::Unit(func, None)).is_none()).collect()
+    }
+
+    pub(in crate::tiering) fn has_expected_calls(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.index.span(Part::Order).is_some())
+    }
+
     pub(in crate::tiering) fn restore_threaded(&self, module: &ModuleCode, func: FuncIndex) -> Option<ThreadedCode> {
         ThreadedCode::from_image(module, func, &self.stored.as_ref()?.read(Part::Threaded(func))?)
     }
@@ -64,7 +75,7 @@ impl ModuleCache {
         }
         let mut history = lock(&function.history);
         history.failed_bets = failed_bets;
-        for unit in stored.units_of(func).filter_map(|osr| self.restore_unit(module, UnitKey { func, osr })) {
+        for unit in stored.index.units_of(func).filter_map(|osr| self.restore_unit(module, UnitKey { func, osr })) {
             unit.has_deoptimized.store(deoptimized.contains(&unit.key.osr), Relaxed);
             // The unit may have been installed after the profile was taken, or by another process.
             unit.ticks_at_install.fetch_min(function.ticks.load(Relaxed), Relaxed);

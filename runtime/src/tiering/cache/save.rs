@@ -1,16 +1,17 @@
 //! Adds what this run has learned to the entry, as that is now: other processes may have added to it since it was read.
 
-use super::archive::{Archive, Index, Medium, Part, Writer};
+use super::archive::{Archive, Medium, Writer};
+use super::index::{Index, Part, Summary};
 use super::records::{ProfileRecord, UnitRecord};
-use super::{ModuleCache, directory};
+use super::{ModuleCache, directory, image};
 use crate::exec::{Unit, encode};
 use crate::interpreter::{Function, ThreadedCode};
 use crate::settings::{Stress, Tier};
 use crate::sys::PrivateDir;
 use crate::tiering::ModuleCode;
 use crate::tiering::link::unlinked_code;
-use crate::tiering::thresholds::MIN_SAVED_TICKS;
-use crate::vm::lock;
+use crate::tiering::thresholds::{MIN_EXPECTED_CALLS, MIN_SAVED_TICKS};
+use crate::vm::{LoadedModule, lock};
 use anyhow::{Context, Result};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -68,6 +69,21 @@ impl ModuleCache {
         lock(&self.unsaved).insert(Part::Unit(unit.key.func, unit.key.osr), Unsaved::Unit(head, unit.clone()));
     }
 
+    /// Keeps the module's image for the next save, if the module has come back and the cache has none.
+    pub(in crate::tiering) fn add_image(&self, module: &LoadedModule) {
+        if module.source().is_read_lazily() && image::can_be_used(&module.engine) {
+            *lock(&self.unsaved_image) =
+                module.image.clone().filter(|it| image::is_worth_storing(it, module.info(), module.engine.settings()));
+        }
+    }
+
+    /// The function is about to be interpreted for the first time.
+    pub(in crate::tiering) fn note_call(&self, func: FuncIndex) {
+        if self.is_saved() {
+            lock(&self.first_calls).push(func);
+        }
+    }
+
     /// The newest record of a part that this run knows of.
     pub(super) fn latest(&self, part: Part) -> Option<Vec<u8>> {
         let unsaved = lock(&self.unsaved).get(&part).map(|record| record.bytes().into_owned());
@@ -79,6 +95,12 @@ impl ModuleCache {
         let most_files =
             module.engine().config().cache.as_ref().map_or(u64::MAX, |cache| cache.file_count_soft_limit());
         let dir = PrivateDir::open_or_create(path)?;
+        let unsaved_image = lock(&self.unsaved_image).take();
+        if let Some((identity, unsaved)) = self.identity.zip(unsaved_image)
+            && image::store(&dir, identity, &unsaved).is_ok()
+        {
+            directory::trim(&dir, limit, most_files)?;
+        }
         let file = dir.open_file(&directory::file_name(self.key), true).ok();
         // The lock ends with the file. Nothing waits for it, because its holder may be stopped.
         let is_alone = file.as_ref().is_some_and(|file| file.try_lock().is_ok());
@@ -89,33 +111,30 @@ impl ModuleCache {
         let has_outline = |current: &&Archive| current.read(Part::Outline).is_some_and(|theirs| *theirs == *outline);
         let current = unchanged.or(reopened.as_ref().filter(has_outline));
 
-        let mut identities = current.map(|current| current.index.identities.clone()).unwrap_or_default();
+        let mut identities = current.map(|current| current.index.summary.identities.clone()).unwrap_or_default();
         let new_identity = self.identity.filter(|identity| !identities.contains(identity));
         identities.extend(new_identity);
         identities.drain(..identities.len().saturating_sub(MAX_IDENTITIES));
 
-        let index = |records| Index { identities, code_changes_tables: info.may_change_tables(), records };
+        let summary = Summary { identities, code_changes_tables: info.may_change_tables() };
         let is_sound = !self.stored.as_ref().is_some_and(Archive::has_shown_damage);
         if let Some((current, file)) = current.zip(file.as_ref()).filter(|_| is_sound) {
             let if_new = |(&part, record): (&Part, &Unsaved)| {
                 let bytes = record.bytes();
-                (!current.span(part).is_some_and(|old| old.holds(&bytes))).then_some((part, bytes.len() as u64))
+                (!current.index.span(part).is_some_and(|old| old.holds(&bytes))).then_some((part, bytes.len() as u64))
             };
             let news: Vec<_> = records.iter().filter_map(if_new).collect();
             if news.is_empty() && new_identity.is_none() {
                 return file.set_modified(SystemTime::now());
             }
-            let useful: u64 = current.index.records.iter().map(|(_, span)| span.bytes()).sum();
+            let useful: u64 = current.index.records().map(|(_, span)| span.len).sum();
             let added: u64 = news.iter().map(|(_, bytes)| bytes).sum();
             if is_alone && current.len <= 2 * useful + SLACK_BYTES && current.len + added <= limit {
                 let mut writer = Writer::new(file, current.len);
                 let added = news.into_iter().map(|(part, _)| Ok((part, writer.add(&records[&part].bytes())?)));
-                let mut records = added.collect::<io::Result<Vec<_>>>()?;
-                // The sort is stable, so of two records for one part the new one stays.
-                records.extend(&current.index.records);
-                records.sort_by_key(|&(part, _)| part);
-                records.dedup_by_key(|&mut (part, _)| part);
-                let len = writer.commit(self.key, &index(records))?;
+                let added = added.collect::<io::Result<Vec<_>>>()?;
+                let len = writer
+                    .commit(self.key, &Index::encode(&summary, added.into_iter().chain(current.index.records())))?;
                 let step = (limit / TRIM_STEPS).max(1);
                 return if len / step == current.len / step {
                     Ok(())
@@ -132,14 +151,14 @@ impl ModuleCache {
                 spans.insert(part, writer.add(&record.bytes())?);
             }
             if let Some(current) = current {
-                for &(part, _) in &current.index.records {
+                for (part, _) in current.index.records() {
                     // Reading leaves out what is damaged.
                     if let Some(bytes) = (!spans.contains_key(&part)).then(|| current.read(part)).flatten() {
                         spans.insert(part, writer.add(&bytes)?);
                     }
                 }
             }
-            let len = writer.commit(self.key, &index(spans.into_iter().collect()))?;
+            let len = writer.commit(self.key, &Index::encode(&summary, spans.into_iter()))?;
             if len > limit { Err(io::Error::other("the entry is larger than the size limit")) } else { Ok(()) }
         })?;
         directory::trim(&dir, limit, most_files)
@@ -173,7 +192,10 @@ impl ModuleCache {
                 }
             }
         }
-        let outline = self.outline.get_or_init(|| encode(&module.source().outline()));
+        let order =
+            Some(lock(&self.first_calls)).filter(|order| order.len() >= MIN_EXPECTED_CALLS).map(|it| encode(&*it));
+        records.extend(order.map(|order| (Part::Order, Unsaved::Encoded(order))));
+        let outline = self.outline(module.source());
         let outcome = self.write(path, module, outline, &records);
         if outcome.is_err() {
             // The code waits for another try, unless newer has come.

@@ -3,8 +3,9 @@
 //! Code that is in service may hold a guest's values, so it is never copied. Only what was compiled to be stored is, and
 //! the rest is compiled here, from profiles that conceal the values. None of that goes into service.
 
-use super::archive::{self, Index, Part};
+use super::archive;
 use super::container::{Header, Precompiled};
+use super::index::{Part, Summary};
 use super::key::Key;
 use super::records::{ProfileRecord, UnitRecord};
 use super::save::profile_record;
@@ -64,8 +65,8 @@ fn append_code(container: &mut Vec<u8>, key: Key, module: &ModuleCode) {
             lock(&records).extend(own);
         });
     }
-    let index = Index { code_changes_tables: module.source().info.may_change_tables(), ..Index::default() };
-    archive::append(container, key, index, &lock(&records));
+    let summary = Summary { code_changes_tables: module.source().info.may_change_tables(), ..Summary::default() };
+    archive::append(container, key, &summary, &lock(&records));
 }
 
 fn records_of(module: &ModuleCode, func: FuncIndex) -> Vec<Record> {
@@ -73,7 +74,7 @@ fn records_of(module: &ModuleCode, func: FuncIndex) -> Vec<Record> {
     if let Some(stored) = module.cache.as_ref().and_then(|cache| cache.stored.as_ref())
         && module.cell(func).function().is_none()
     {
-        let parts = stored.units_of(func).map(|osr| Part::Unit(func, osr)).chain([Part::Profile(func)]);
+        let parts = stored.index.units_of(func).map(|osr| Part::Unit(func, osr)).chain([Part::Profile(func)]);
         let records: Vec<_> = parts.filter_map(|part| Some((part, stored.read(part)?.into_owned()))).collect();
         if records.iter().any(|(part, bytes)| matches!(part, Part::Unit(..)) && reusable(module, bytes).is_some()) {
             return records;

@@ -154,6 +154,12 @@ pub fn heap_start(request: &Request<'_>) -> u32 {
     // Position-independent code has globals for the addresses of its data, even if that has no segments left.
     let derived = module.global_initializers.iter().filter(|initializer| initializer.literal().is_none());
     let addresses = derived.filter_map(|it| it.evaluate(|global| global_bits(module, imports, global)).map(u128::from));
-    let ends = module.data.values().filter_map(segment_end).chain(stack_tops).chain(addresses);
+    let ends = module
+        .data
+        .values()
+        .filter_map(segment_end)
+        .chain([module.skipped_data_end.into()])
+        .chain(stack_tops)
+        .chain(addresses);
     ends.filter(|&end| end < 1 << 30).max().unwrap_or(0) as u32
 }
