@@ -68,13 +68,13 @@ pub struct Options {
     #[arg(long)]
     no_guard_pages: bool,
 
-    /// Write a line to stderr for each compile, OSR entry and deopt
+    /// Write a line to stderr for each compile, piece of quick code, OSR entry and deopt
     #[arg(long)]
     trace: bool,
 
     /// Write counts of what the tiers did to FILE at exit, as JSON
     #[arg(long, value_name = "FILE")]
-    stats: Option<PathBuf>,
+    pub stats: Option<PathBuf>,
 
     /// Write these stages of each compile to stderr
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = one_of(STAGES))]

@@ -142,10 +142,10 @@ impl Options {
         self.coredump.as_deref().or(self.engine.keys().coredump.as_deref())
     }
 
-    /// Whether the guest may run while it is validated. It must not show in a profile, nor lose any of its time.
+    /// Whether the guest may run while it is validated. It must not show in any report, nor lose any of its time.
     fn can_start_early(&self) -> bool {
         let has_timeout = self.limits.timeout.or(self.engine.keys().timeout).is_some();
-        self.profile.is_none() && self.preloads.is_empty() && !has_timeout
+        self.profile.is_none() && self.engine.stats.is_none() && self.preloads.is_empty() && !has_timeout
     }
 
     /// Runs the guest, reports how it ended, and gives the exit status.

@@ -58,7 +58,7 @@ pub static GROUP: Group = Group { short: 'W', long: "wasm", about: "Limits and p
     hint("unknown-exports-allow", Form::Switch, "a module may always export anything"),
     hint("component-model-gc", Form::Switch, REFUSED_AT_LOAD),
     hint("component-model-memory64", Form::Switch, REFUSED_AT_LOAD),
-    hint("concurrency-support", Form::Switch, REFUSED_AT_LOAD),
+    hint("concurrency-support", Form::Switch, "the scheduler costs nothing until a component uses it"),
 
     absent("async-stack-zeroing", "stacks are used again without being wiped"),
     absent("shared-everything-threads", "Wager lacks that proposal"),

@@ -34,6 +34,8 @@ pub struct Validation {
     harmless_bytes: u64,
     plain: Option<Declarations>,
     next: AtomicU32,
+    /// The functions of the batches that have passed.
+    passed: AtomicU32,
     /// For each function, whether it has been found valid out of turn.
     is_cleared: Box<[AtomicBool]>,
     changes_tables: AtomicBool,
@@ -62,6 +64,7 @@ impl Validation {
             harmless_bytes: MAX_OPERAND_TRAFFIC / most_values_per_byte(info),
             plain: Declarations::new(info, features),
             next: info.imported.funcs.into(),
+            passed: 0.into(),
             is_cleared: info.funcs.keys().map(|_| false.into()).collect(),
             changes_tables: false.into(),
             errors: Mutex::default(),
@@ -82,12 +85,15 @@ impl Validation {
     pub fn take_batches(&self, bytes: &[u8], info: &ModuleInfo) {
         let (end, mut scratch) = (info.funcs.len() as u32, Scratch::default());
         while let Ok(first) = self.next.fetch_update(Relaxed, Relaxed, |first| (first < end).then_some(first + BATCH)) {
-            let mut batch = (first..end.min(first + BATCH)).filter(|&it| !self.is_cleared[it as usize].load(Acquire));
-            if let Err(error) = batch.try_for_each(|it| self.check(bytes, info, FuncIndex::from_u32(it), &mut scratch))
-            {
-                // Every earlier batch is claimed already, and its thread finishes it.
-                self.next.store(end, Relaxed);
-                self.errors.lock().unwrap_or_else(PoisonError::into_inner).push((first, error));
+            let batch = first..end.min(first + BATCH);
+            let mut unchecked = batch.clone().filter(|&it| !self.is_cleared[it as usize].load(Acquire));
+            match unchecked.try_for_each(|it| self.check(bytes, info, FuncIndex::from_u32(it), &mut scratch)) {
+                Ok(()) => _ = self.passed.fetch_add(batch.len() as u32, Relaxed),
+                Err(error) => {
+                    // Every earlier batch is claimed already, and its thread finishes it.
+                    self.next.store(end, Relaxed);
+                    self.errors.lock().unwrap_or_else(PoisonError::into_inner).push((first, error));
+                }
             }
         }
     }
@@ -105,6 +111,9 @@ impl Validation {
         let errors = self.errors.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, error)) = errors.iter().min_by_key(|(batch, _)| batch) {
             return Err(error.clone());
+        } else if info.imported.funcs + self.passed.load(Relaxed) != info.funcs.len() as u32 {
+            // A thread has panicked in its batch.
+            return Err(DecodeError::unexpected("failure of the validator", info.code_section.start.into()));
         }
         info.code_changes_tables.get_or_init(|| self.changes_tables.load(Relaxed));
         Ok(())

@@ -49,7 +49,7 @@ impl Module {
     /// when a call ends. [WASI does so](crate::wasi::p1::WasiP1Ctx::hold_effects_of) if it is told of the module.
     ///
     /// If the module turns out to be invalid, `on_invalid` is called once, on any thread, so that you can stop a guest
-    /// that is busy. `finish_validation` waits for it, so it must not use the module.
+    /// that is busy. It must not use the module or fork, since both would wait for it.
     ///
     /// ```
     /// # let file = tempfile::NamedTempFile::new()?;

@@ -23,9 +23,10 @@ pub(crate) trait InterpretedFrames {
     fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32));
     /// The position in threaded code at which handlers last stopped. Safe to call in a signal handler.
     fn last_stop(&self) -> usize;
-    /// Adds them to a sample, from a signal handler. If it has interrupted the interpreter's handlers, `running` has the
-    /// registers and the thread's label.
-    fn sample(&self, walk: &mut SampleWalk<'_>, running: Option<(&Interrupted<'_>, usize)>) -> ControlFlow<()>;
+    /// Whether the interpreter's handlers or quick code are running in them. Safe to call in a signal handler.
+    fn runs_handlers(&self) -> bool;
+    /// Adds them to a sample, from a signal handler. If it has interrupted the handlers, `running` has the registers.
+    fn sample(&self, walk: &mut SampleWalk<'_>, running: Option<&Interrupted<'_>>) -> ControlFlow<()>;
 }
 
 /// One call into machine code that has yet to return.

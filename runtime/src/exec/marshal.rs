@@ -69,13 +69,18 @@ impl Registers {
         // SAFETY: as the caller vouches.
         unsafe {
             match signature.plain {
-                // One by one, as they were stored: a wider load would have to wait for the stores.
-                Some(_) => {
-                    (self.context, self.ints) = (callee.address(), from_fn(|index| slots.add(index).read_volatile()))
-                }
+                Some(_) => self.put_plain_arguments(callee, slots),
                 None => self.put(callee, argument_locations(&signature.params), slots),
             }
         }
+    }
+
+    /// For a plain signature. One by one, as they were stored: a wider load would have to wait for the stores.
+    #[inline(always)]
+    pub(crate) unsafe fn put_plain_arguments(&mut self, callee: Context, slots: *const u64) {
+        self.context = callee.address();
+        // SAFETY: there are that many slots.
+        self.ints = from_fn(|index| unsafe { slots.add(index).read_volatile() });
     }
 
     #[inline(always)]

@@ -30,7 +30,7 @@ impl Work {
         sys::sampled_as(self as usize, run)
     }
 
-    /// Any other label is zero, or an address from the interpreter.
+    /// Any other label is zero.
     fn from_label(label: usize) -> Option<Self> {
         [Self::Translation, Self::Compile, Self::Deopt, Self::Lookahead]
             .into_iter()
@@ -143,8 +143,10 @@ impl SampleWalk<'_> {
         let read = |address| self.stack.read(address);
         let unsaved = interrupted.return_address(read).filter(|_| interrupted.is_frameless(read));
         let frameless = unsaved.map(|return_address| Link { caller: frame_pointer, return_address });
-        // Quick code runs under the interpreter's label, in its frames.
-        if sys::is_generated_code(pc) && (label == 0 || Work::from_label(label).is_some()) {
+        let interpreter = self.entry.interpreter();
+        let running = interpreter.filter(|frames| frames.runs_handlers());
+        // Quick code runs in the interpreter's frames.
+        if sys::is_generated_code(pc) && running.is_none() {
             let start = CodeBlock::start_of(pc);
             self.push(if start.is_some() { Sampled::Running(pc) } else { Sampled::Runtime(0) })?;
             let is_being_linked = start.is_some_and(|start| interrupted.may_be_linking(start))
@@ -156,9 +158,8 @@ impl SampleWalk<'_> {
             self.push(Sampled::Work(work))?;
             return self.waiting_frames(exit);
         }
-        let interpreter = self.entry.interpreter();
-        if let Some(frames) = interpreter.filter(|_| label != 0) {
-            frames.sample(self, Some((interrupted, label)))?;
+        if let Some(frames) = running {
+            frames.sample(self, Some(interrupted))?;
             return self.compiled_frames(self.link_at(exit));
         }
         let is_in_host = self.entry.is_in_host().load(Relaxed);

@@ -16,6 +16,7 @@ use crate::sys::{Interrupted, stack_pointer};
 use crate::vm::{Context, Unwind};
 use std::cell::Cell;
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use wager_compiler::abi::TrapCode;
 use wager_compiler::bytecode::{Instr, Pc};
 use wager_compiler::module::{Kind, Signature, slot_count};
@@ -38,6 +39,8 @@ pub(super) struct Activation<'a> {
     pub(super) top: Cell<*mut u64>,
     /// The calls that [`Self::may_cross`] has kept in the interpreter.
     kept_calls: Cell<u32>,
+    /// While handlers run: the address at which their machine has its frame. A signal handler reads it.
+    running: AtomicUsize,
 }
 
 /// A waiting frame, with its position in the bytecode.
@@ -68,7 +71,17 @@ impl<'a> Activation<'a> {
             chain,
             top: Cell::new(bottom),
             kept_calls: Cell::new(0),
+            running: AtomicUsize::new(0),
         }
+    }
+
+    /// Tells samples that handlers run, and where their machine has its frame.
+    #[inline(always)]
+    pub(super) fn running<T>(&self, frame_address: usize, run: impl FnOnce() -> T) -> T {
+        self.running.store(frame_address, Relaxed);
+        let outcome = run();
+        self.running.store(0, Relaxed);
+        outcome
     }
 
     /// Innermost first.
@@ -146,8 +159,12 @@ impl InterpretedFrames for Activation<'_> {
         self.chain.innermost().0 as usize
     }
 
-    fn sample(&self, walk: &mut SampleWalk<'_>, running: Option<(&Interrupted<'_>, usize)>) -> ControlFlow<()> {
-        self.sample_frames(walk, running)
+    fn runs_handlers(&self) -> bool {
+        self.running.load(Relaxed) != 0
+    }
+
+    fn sample(&self, walk: &mut SampleWalk<'_>, running: Option<&Interrupted<'_>>) -> ControlFlow<()> {
+        self.sample_frames(walk, running.map(|interrupted| (interrupted, self.running.load(Relaxed))))
     }
 
     fn visit_roots(&self, visit: &mut dyn FnMut(&mut u32)) {

@@ -29,7 +29,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::{Bytecode, Instr, LoopId, Operand, Pc, TranslateOptions, Translator};
-use wager_compiler::module::{FuncIndex, Kind, TypeIndex};
+use wager_compiler::module::{FuncIndex, Kind, Signature, TypeIndex};
 use wager_compiler::profile::{CallCell, CallProfile, Count, FunctionProfile, Observed, SiteProfile, ValueCell};
 
 /// Where a call from the interpreter jumps to: a function's threaded code, or one instruction that stops.
@@ -37,7 +37,10 @@ use wager_compiler::profile::{CallCell, CallProfile, Count, FunctionProfile, Obs
 pub(crate) struct EntryPoint(pub(super) Routes);
 
 static UNTRANSLATED: Handler = handler_of::<Untranslated>();
-static COMPILED: Handler = handler_of::<Compiled>();
+/// The first serves any function. Each of the others tells the driver that the signature is plain, and which of
+/// [`PLAIN_RESULTS`] it has, so that a call need not look that up.
+static COMPILED: [Handler; 1 + PLAIN_RESULTS.len()] = [handler_of::<Compiled>(); _];
+const PLAIN_RESULTS: [u64; 3] = [0, u32::MAX as u64, u64::MAX];
 static FOREIGN: Handler = handler_of::<Foreign>();
 
 fn as_code(instruction: &'static Handler) -> *mut u32 {
@@ -67,16 +70,24 @@ impl EntryPoint {
     }
 
     pub fn is_compiled(&self) -> bool {
-        self.get() == as_code(&COMPILED)
+        COMPILED.as_ptr_range().contains(&self.get().cast())
     }
 
     /// For a function that has been offered machine code.
     pub fn set_compiled(&self) {
-        self.0.announce(as_code(&COMPILED));
+        self.0.announce(as_code(&COMPILED[0]));
     }
 
-    pub(super) fn set_machine_code(&self, code: usize) {
-        self.0.set_machine_code(code, as_code(&COMPILED));
+    pub(super) fn set_machine_code(&self, code: usize, signature: &Signature) {
+        let plain = signature.plain.and_then(|plain| PLAIN_RESULTS.iter().position(|&bits| bits == plain.result));
+        self.0.set_machine_code(code, as_code(&COMPILED[plain.map_or(0, |index| 1 + index)]));
+    }
+
+    /// If `ip` is just past the entry point of a compiled function with a plain signature: the bits of its result.
+    #[inline(always)]
+    pub(super) fn plain_result(ip: Ip) -> Option<u64> {
+        let index = ip.addr().wrapping_sub(COMPILED.as_ptr().addr() + 2 * size_of::<Handler>()) / size_of::<Handler>();
+        (index < PLAIN_RESULTS.len()).then(|| PLAIN_RESULTS[index])
     }
 }
 

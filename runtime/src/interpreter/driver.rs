@@ -4,13 +4,13 @@
 //! takes is in a frame of that activation. Each lists only its further conditions.
 
 use super::activation::{Activation, Suspended};
-use super::code::{SlowInstr, ThreadedCode};
+use super::code::{EntryPoint, SlowInstr, ThreadedCode};
 use super::machine::frame::Frame;
 use super::machine::place::{Allocation, BoundMemory};
 use super::machine::{Machine, Stop, dispatch};
 use super::{Counter, FunctionCell, atomic};
 use crate::exec::{self, InterpretedFrames as _, Next, Position};
-use crate::sys::{Registers, sampled_as};
+use crate::sys::{Registers, stack_pointer};
 use crate::vm::Unwind;
 use std::sync::atomic::{Ordering, fence};
 use wager_compiler::abi::{BINDING_RECORD, Builtin, FuncRecord, TableRecord, TrapCode};
@@ -42,21 +42,31 @@ impl Activation<'_> {
     pub(super) unsafe fn drive(&self, mut machine: Machine, registers: &mut Registers) -> Result<Next, Unwind> {
         // SAFETY: the index is one of the module's.
         let first_memory = self.module.source().info.memories.keys().next().map(|index| unsafe { self.memory(index) });
+        let (fiber, header, first_frame) = (self.fiber, self.context.header(), self.chain.first_frame());
+        machine.memory = first_memory.map_or(machine.memory, BoundMemory::base);
         loop {
             if let Some(memory) = first_memory {
-                machine.memory = memory.base();
                 // Handlers use this only for a memory that no other thread can grow, so no order is needed.
                 machine.memory_bytes = memory.bytes(Ordering::Relaxed);
             }
             // SAFETY: the context is live. With its memory up to date the machine is valid, at first and each time
-            // that `serve` or `catch` lets it go on. `serve` gets the stop that left the machine as it is.
+            // that it is let go on. `call_plain` and `serve` get the machine as its stop has left it.
             unsafe {
                 // Each stop may have let another fiber run this instance, with limits of its own.
-                let limits = self.fiber.limits();
-                (*self.context.header()).slot_stack_limit = limits.slots;
-                (*self.context.header()).native_stack_floor = limits.native;
-                let stop = sampled_as(&raw const machine.frame as usize, || dispatch::run(&mut machine));
-                match self.serve(stop, &mut machine, registers) {
+                let limits = fiber.limits();
+                (*header).slot_stack_limit = limits.slots;
+                (*header).native_stack_floor = limits.native;
+                let stop = self.running(&raw const machine.frame as usize, || dispatch::run(&mut machine));
+                // While a large program warms up, nearly all stops are these.
+                let served = if let Some(result_bits) = EntryPoint::plain_result(machine.ip)
+                    && machine.frame != first_frame
+                    && stack_pointer() > limits.native_halfway
+                {
+                    self.call_plain(result_bits, &mut machine, registers).map(|()| None)
+                } else {
+                    self.serve(stop, &mut machine, registers)
+                };
+                match served {
                     Ok(None) => {}
                     Ok(Some(next)) => return Ok(next),
                     Err(Unwind::Exception) if self.catch(&mut machine) => {}
@@ -64,6 +74,34 @@ impl Activation<'_> {
                 }
             }
         }
+    }
+
+    /// Does what [`Self::call_compiled`] does, without a look at the signature.
+    ///
+    /// # Safety
+    /// The machine has stopped at the entry point of a compiled function whose signature is plain, and has a result with
+    /// these bits. Its frame is not the first.
+    #[inline(always)]
+    unsafe fn call_plain(
+        &self,
+        result_bits: u64,
+        machine: &mut Machine,
+        registers: &mut Registers,
+    ) -> Result<(), Unwind> {
+        let frame = machine.frame;
+        // SAFETY: the frame has begun for that function and holds its arguments, with slack above them. The caller has
+        // a slot for the result.
+        unsafe {
+            let Some(code) = (*(*frame.header()).function).machine_code() else {
+                unreachable!("machine code is published before it is announced")
+            };
+            registers.put_plain_arguments(self.context, frame.0);
+            let result = self.pop_frame(machine);
+            self.fiber.enter(code, registers, frame.header().cast())?;
+            machine.int = registers.ints[0] & result_bits;
+            *result = machine.int;
+        }
+        Ok(())
     }
 
     /// Gives nothing if the machine is to go on. No accumulator is in use after any instruction that can stop, unless

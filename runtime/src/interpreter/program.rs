@@ -91,10 +91,6 @@ impl FunctionCell {
         self.entry_point.0.machine_code.as_ptr() as usize
     }
 
-    pub fn set_machine_code(&self, code: usize) {
-        self.entry_point.set_machine_code(code);
-    }
-
     /// Sets the code for all callers but the interpreter.
     pub fn offer_machine_code(&self, code: usize) {
         self.entry_point.0.offer_machine_code(code);
@@ -167,6 +163,10 @@ impl Program {
     #[inline]
     pub fn signature(&self, cell: &FunctionCell) -> &Signature {
         self.source.info.signature(cell.ty)
+    }
+
+    pub fn set_machine_code(&self, func: FuncIndex, code: usize) {
+        self.cell(func).entry_point.set_machine_code(code, self.signature(self.cell(func)));
     }
 
     pub fn type_with_id(&self, id: TypeId) -> Option<TypeIndex> {

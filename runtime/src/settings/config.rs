@@ -200,7 +200,7 @@ impl Config {
         Ok(self)
     }
 
-    /// Writes a line to stderr for each compile, OSR entry and deopt.
+    /// Writes a line to stderr for each compile, piece of quick code, OSR entry and deopt.
     pub fn trace(&mut self, enable: bool) -> &mut Self {
         self.settings.trace = enable;
         self

@@ -119,7 +119,7 @@ pool_settings! {
 
     /// Has no effect: a memory is wiped when its store is dropped.
     decommit_batch_size, get_decommit_batch_size: usize = 1;
-    /// Has no effect: an unused memory keeps no page.
+    /// Has no effect: Wager decides which pages of an unused memory are worth keeping.
     linear_memory_keep_resident, get_memory_keep_resident: usize = 0;
     /// Has no effect: tables are not used again.
     table_keep_resident, get_table_keep_resident: usize = 0;
@@ -129,7 +129,7 @@ pool_settings! {
     memory_protection_keys, get_memory_protection_keys: Enabled = Enabled::No;
     /// Has no effect: Wager uses no protection keys.
     max_memory_protection_keys, get_max_memory_protection_keys: usize = 16;
-    /// Wager does not scan for dirty pages, so [`Enabled::Yes`] makes [`Engine::new`](crate::Engine::new) fail.
+    /// Wager scans for dirty pages where it can, and cannot promise to. So [`Enabled::Yes`] makes [`Engine::new`](crate::Engine::new) fail.
     pagemap_scan, get_pagemap_scan: Enabled = Enabled::No;
 }
 

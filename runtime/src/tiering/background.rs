@@ -7,6 +7,7 @@ use super::thresholds::MIN_LATE_VALIDATION_BYTES;
 use super::{ModuleCode, queue};
 use crate::settings::Settings;
 use crate::sys::threads;
+use crate::vm::Engine;
 use std::sync::Weak;
 use wager_compiler::module::{ModuleInfo, Validation};
 
@@ -15,13 +16,16 @@ fn has_spare_core(settings: &Settings) -> bool {
 }
 
 /// Whether that gains time, and no setting would show that an invalid module has run.
-pub(super) fn can_validate(settings: &Settings, info: &ModuleInfo) -> bool {
+pub(super) fn can_validate(engine: &Engine, info: &ModuleInfo) -> bool {
+    let settings = engine.settings();
+    // A pool's refusal is not to come before the verdict, and Wasmtime's cache is written at once.
+    let needs_verdict = engine.pool().is_some() || engine.config().cache.is_some();
     let is_watched = settings.trace || !settings.dump.is_empty() || settings.perf_map || settings.record_events;
-    info.code_section.len() >= MIN_LATE_VALIDATION_BYTES && !is_watched && has_spare_core(settings)
+    info.code_section.len() >= MIN_LATE_VALIDATION_BYTES && !is_watched && !needs_verdict && has_spare_core(settings)
 }
 
 pub(super) fn finish_loading(module: &ModuleCode) {
-    let cache = module.cache.as_ref();
+    let cache = module.cache.as_ref().filter(|_| module.settings().parallel_compilation);
     let prefetches = cache.is_some_and(|cache| cache.has_expected_calls()) && has_spare_core(module.settings());
     if module.source().is_validated() && !prefetches && !cache.is_some_and(|cache| cache.lacks_outline()) {
         return;

@@ -22,7 +22,7 @@ pub(super) fn put_into_service(module: &ModuleCode, unit: &Unit) {
     if unit.is_baseline && module.source().info.funcs[func].body.len() <= MAX_PROFILED_CALLEE_BYTES {
         module.cell(func).offer_machine_code(unit.start);
     } else {
-        module.cell(func).set_machine_code(unit.start);
+        module.set_machine_code(func, unit.start);
     }
 }
 

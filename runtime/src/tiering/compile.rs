@@ -231,7 +231,7 @@ impl Compilation<'_> {
         state.is_specialized = module.is_cached() && !is_stored;
         let replaced = state.unit.replace(unit.clone());
         if key.osr.is_none() {
-            module.cell(key.func).set_machine_code(unit.start);
+            module.set_machine_code(key.func, unit.start);
         } else if let Some(counter) = key.osr.and_then(|id| function.code.loop_counter(module, id)) {
             counter.make_due_within(1);
         }

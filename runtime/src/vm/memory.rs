@@ -44,6 +44,8 @@ pub(crate) struct Memory {
     start: usize,
     growing: Mutex<Prefault>,
     wipes: wipe::WipePolicy,
+    /// Not if its first contents were copied in, which no wipe would bring back.
+    can_be_reset: bool,
     pub(super) waiters: Waiters,
 }
 
@@ -155,6 +157,7 @@ impl Memory {
             start,
             growing: Mutex::default(),
             wipes: wipe::WipePolicy::default(),
+            can_be_reset: true,
             waiters: Waiters::default(),
         };
         memory.watch_density(0..initial);
@@ -191,6 +194,9 @@ impl Memory {
 
     /// Returns to the first size and contents, and says whether that worked. `image` is the one that it has mapped.
     pub(super) fn reset(&mut self, image: Option<&MemoryImage>) -> bool {
+        if !self.can_be_reset {
+            return false;
+        }
         let initial = self.ty.bytes_of(self.ty.limits.minimum);
         let length = self.len();
         self.density.end();

@@ -1,6 +1,6 @@
-//! The first contents of memory 0 as a file, which each instance maps copy-on-write. It is in memory, or in the cache.
+//! The first contents of memory 0 as an in-memory file, which each instance maps copy-on-write.
 
-use super::ModuleBytes;
+use super::{ModuleBytes, StoredImage};
 use crate::sys::memory::{GRANULE, anonymous_file};
 use crate::sys::{read_exact_at, without_file_size_signal};
 use std::fs::File;
@@ -36,9 +36,11 @@ impl MemoryImage {
         Some(Self { file, range, data_end: last + last_contents.len() })
     }
 
-    /// The file starts with the contents of this range, and never changes.
-    pub fn stored(file: File, range: Range<usize>, data_end: usize) -> Self {
-        Self { file, range, data_end }
+    /// A copy of what has been read of a stored image.
+    pub(super) fn with_contents(contents: &[u8], stored: &StoredImage) -> Option<Self> {
+        let mut file = anonymous_file().ok()?;
+        without_file_size_signal(|| file.write_all(contents)).ok()?;
+        Some(Self { file, range: stored.range.clone(), data_end: stored.data_end })
     }
 
     pub fn data_end(&self) -> usize {

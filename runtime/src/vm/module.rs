@@ -3,7 +3,7 @@
 use super::memory_image::MemoryImage;
 use super::pool::{Lease, Resource};
 use super::types::Canonicalizer;
-use super::{Bounds, Readiness, Retirements, lock};
+use super::{Bounds, FirstContents, Readiness, Retirements, StoredImage, lock};
 use super::{DebugInfo, Engine, ExternType, GlobalType, Limits, Memory, ModuleBytes, ModuleSource, TableType};
 use super::{Extern, Paused, Store};
 use anyhow::Result;
@@ -18,14 +18,14 @@ use wager_compiler::module::{DataIndex, DataSegment, ElemIndex, ElementItems, El
 use wager_compiler::module::{FuncIndex, GlobalIndex, Kind, MemoryIndex, ModuleInfo, TableIndex, TypeIndex};
 
 /// Memories of dropped instances that a module keeps for its next ones, and that all modules keep together. Each holds
-/// address space and a context, but no page of memory.
+/// address space, a context, and at most a few pages that its last guest wrote.
 const MAX_IDLE_PER_MODULE: usize = 32;
 const MAX_IDLE: usize = 256;
 
 static LOADED: AtomicU64 = AtomicU64::new(0);
 static IDLE: AtomicUsize = AtomicUsize::new(0);
 
-/// A validated module. Clones and all instances, on any thread, share its profiles and its compiled code.
+/// A loaded module. Clones and all instances, on any thread, share its profiles and its compiled code.
 #[derive(Clone)]
 pub struct Module(pub(crate) Arc<LoadedModule>);
 
@@ -62,7 +62,8 @@ pub(crate) struct LoadedModule {
     source: Arc<ModuleSource>,
     pub code: Arc<dyn Code>,
     pub debug_info: DebugInfo,
-    pub image: Option<Arc<MemoryImage>>,
+    /// Set if it stands for the active segments of memory 0.
+    pub first_contents: Option<Arc<FirstContents>>,
     /// The active data segments that the image does not stand for.
     pub(super) copied_data: Box<[DataIndex]>,
     /// For each element segment; empty where its items are expressions.
@@ -102,15 +103,16 @@ impl LoadedModule {
         info: ModuleInfo,
         mut bytes: ModuleBytes,
         readiness: Readiness,
-        image: Option<MemoryImage>,
+        image: Option<StoredImage>,
         code: impl FnOnce(&Arc<ModuleSource>) -> Arc<dyn Code>,
     ) -> Result<Self> {
         if let Some(pool) = engine.pool() {
             pool.admit(&info)?;
         }
         let has_images = engine.config().maps_data_segments;
-        let image = image.or_else(|| has_images.then(|| MemoryImage::new(&info, &bytes))?).map(Arc::new);
-        let is_copied = |memory: MemoryIndex| image.is_none() || memory.as_u32() > 0;
+        let new_image = || has_images.then(|| MemoryImage::new(&info, &bytes))?.map(FirstContents::Image);
+        let first_contents = image.map(FirstContents::from).or_else(new_image).map(Arc::new);
+        let is_copied = |memory: MemoryIndex| first_contents.is_none() || memory.as_u32() > 0;
         let copied_data: Box<[_]> = (info.data.iter())
             .filter_map(|(index, segment)| is_copied(segment.destination.as_ref()?.0).then_some(index))
             .collect();
@@ -142,7 +144,7 @@ impl LoadedModule {
             id,
             first_target: engine.targets().add(id, info, &code),
             engine: engine.clone(),
-            image,
+            first_contents,
             copied_data,
             func_lists: info.elements.values().map(|segment| FuncList::new(&source, segment)).collect(),
             gc_globals: defined_globals
@@ -215,8 +217,8 @@ impl LoadedModule {
         let mut memory =
             Memory::new(&self.engine, self.info().memories[index].into(), context_bytes, self.memory_bounds(limit))?;
         memory.prepare_context();
-        if let Some(image) = self.image.as_ref().filter(|_| index.as_u32() == 0) {
-            memory.map_image(image)?;
+        if let Some(contents) = self.first_contents.as_ref().filter(|_| index.as_u32() == 0) {
+            contents.give_to(&mut memory, self.source(), self.engine.settings().workers())?;
         }
         Ok(Arc::new(memory))
     }
@@ -240,7 +242,8 @@ impl LoadedModule {
             && lock(&self.idle).len() < MAX_IDLE_PER_MODULE;
         if has_room
             && let Ok(lease) = self.engine.lease(Resource::IdleMemories, 1)
-            && Arc::get_mut(&mut memory).is_some_and(|memory| memory.reset(self.image.as_deref()))
+            && Arc::get_mut(&mut memory)
+                .is_some_and(|memory| memory.reset(self.first_contents.as_deref().and_then(FirstContents::image)))
         {
             IDLE.fetch_add(1, Relaxed);
             lock(&self.idle).push(IdleMemory { memory, retirements_read, _lease: lease });

@@ -8,7 +8,7 @@ use super::bytes::{ModuleBytes, widen};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::OnceLock;
-use wager_compiler::module::{BRANCH_HINT_SECTION, ModuleInfo};
+use wager_compiler::module::{BRANCH_HINT_SECTION, DataSegment, ModuleInfo};
 use wasmparser::BinaryReader;
 
 /// The least that is fetched at once. With less, the hash function cannot fill its vector lanes.
@@ -33,6 +33,8 @@ pub(crate) struct Outline<'a> {
     groups: &'a [u8],
     /// Branch hints shape code, and may come after it in the file.
     hints: Hash,
+    /// So do the first and the last passive data segment, through the layout of the context.
+    passive_data: Option<(usize, usize)>,
 }
 
 impl Outline<'_> {
@@ -54,7 +56,8 @@ impl Outline<'_> {
             groups.extend([range.start, range.end].map(u32::to_le_bytes).as_flattened());
             groups.extend(blake3::hash(&bytes[widen(&range)]).as_bytes());
         }
-        append(&Outline { bodies: &bodies, groups: &groups, hints: hash_hints(info, bytes) }, Vec::new())
+        let (hints, passive_data) = (hash_hints(info, bytes), passive_data(info));
+        append(&Outline { bodies: &bodies, groups: &groups, hints, passive_data }, Vec::new())
     }
 
     /// Completes declarations that were decoded without the code, if they are those that this was made from.
@@ -66,13 +69,18 @@ impl Outline<'_> {
             func.body = start..end;
         }
         let groups: Box<[Group]> = self.groups.as_chunks().0.into();
-        (numbers.eof() && self.hints == hash_hints(info, bytes))
+        (numbers.eof() && self.hints == hash_hints(info, bytes) && self.passive_data == passive_data(info))
             .then(|| UnreadBodies { fetched: groups.iter().map(|_| OnceLock::new()).collect(), groups })
     }
 }
 
 fn append(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
     postcard::to_extend(value, bytes).unwrap_or_else(|error| unreachable!("a vector takes any amount: {error}"))
+}
+
+fn passive_data(info: &ModuleInfo) -> Option<(usize, usize)> {
+    let (segments, is_passive) = (info.data.as_values_slice(), |segment: &DataSegment| segment.destination.is_none());
+    segments.iter().position(is_passive).zip(segments.iter().rposition(is_passive))
 }
 
 fn hash_hints(info: &ModuleInfo, bytes: &[u8]) -> Hash {

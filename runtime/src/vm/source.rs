@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use wager_compiler::abi::{ContextLayout, TypeId};
-use wager_compiler::module::{DataIndex, FuncIndex, ModuleInfo, TypeIndex};
+use wager_compiler::module::{Bodies, DataIndex, FEATURES, FuncIndex, ModuleInfo, TypeIndex};
 use wasmparser::{BinaryReader, Name, NameSectionReader};
 
 /// No locals, `unreachable` and `end`: valid for every signature.
@@ -150,6 +150,19 @@ impl ModuleSource {
     /// The contents of a segment that is not part of a memory image.
     pub fn data(&self, data: DataIndex) -> &[u8] {
         &self.bytes.all()[widen(&self.info.data[data].contents)]
+    }
+
+    /// Applies a data section that was skipped, as a stored image would have, to the bytes from this address on.
+    #[cold]
+    pub(super) fn write_unread_data(&self, memory: &mut [u8], start: usize) -> Result<()> {
+        let binary = self.bytes.whole()?;
+        for segment in ModuleInfo::decode(&binary, FEATURES, Bodies::Skip)?.data.values() {
+            let address = segment.destination.as_ref().and_then(|(_, offset)| usize::try_from(offset.literal()?).ok());
+            let place =
+                address.and_then(|at| memory.get_mut(at.checked_sub(start)?..)?.get_mut(..segment.contents.len()));
+            place.context(FILE_CHANGED)?.copy_from_slice(&binary[widen(&segment.contents)]);
+        }
+        Ok(())
     }
 
     /// The first custom section of this name, unless it had to be fetched from a file that has changed since.

@@ -54,6 +54,42 @@ fn another_thread_gets_ready_what_the_last_run_called() -> Result<()> {
 }
 
 #[test]
+fn each_instance_gets_the_data_whatever_becomes_of_its_stored_image() -> Result<()> {
+    let directory = TempDir::new()?;
+    let (path, data) = (directory.path().join("m.wasm"), "data".repeat(100_000));
+    fs::write(&path, wat::parse_str(format!(r#"(module (memory (export "m") 8) (data (i32.const 5) "{data}"))"#))?)?;
+    // A file is known by its times only once it has been left alone for a while.
+    std::thread::sleep(Duration::from_millis(3100));
+    let load = || Module::from_file(&engine(directory.path())?, &path);
+    let instantiate = |module: &Module| {
+        let mut store = Store::new(module.engine(), ());
+        let memory = Instance::new(&mut store, module, &[])?.get_memory(&mut store, "m").unwrap();
+        let (head, tail) = memory.data(&store).split_at(5 + data.len());
+        assert!(head == [&[0; 5], data.as_bytes()].concat() && tail.iter().all(|&byte| byte == 0));
+        memory.data_mut(&mut store).fill(1);
+        wager::Result::<()>::Ok(())
+    };
+    let damage = || {
+        let files = fs::read_dir(directory.path().join("cache"))?.flatten();
+        let [image] = Vec::from_iter(files.filter(|it| it.metadata().unwrap().len() > 400_000)).try_into().unwrap();
+        fs::write(image.path(), "")
+    };
+    for instances_before in 0..3 {
+        (0..2).try_for_each(|_| instantiate(&load()?))?;
+        let module = load()?;
+        (0..instances_before).try_for_each(|_| instantiate(&module))?;
+        damage()?;
+        (0..6).try_for_each(|_| instantiate(&module))?;
+    }
+    instantiate(&load()?)?;
+    let module = load()?;
+    damage()?;
+    fs::write(&path, "")?;
+    crate::support::assert_fails(instantiate(&module), "the file changed");
+    Ok(())
+}
+
+#[test]
 fn compile_all_reports_each_function() -> Result<()> {
     let engine = Engine::default();
     let module = Module::new(&engine, format!("(module (func) (func) {DIVIDE})"))?;

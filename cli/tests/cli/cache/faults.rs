@@ -78,6 +78,32 @@ fn a_module_rewritten_at_the_same_size_and_time_is_noticed() {
 }
 
 #[test]
+fn a_large_module_that_differs_only_after_its_code_gets_nothing_that_depends_on_that() {
+    let module = |data: &str| {
+        let text = format!(
+            r#"(module (memory 1) (table 1 funcref) (elem (i32.const 0) $seven) (func $seven (result i32) (i32.const 7))
+                 (func (export "call") (param i32) (result i32) (call_indirect (result i32) (local.get 0)))
+                 (func {}) {data})"#,
+            "nop ".repeat(LARGE)
+        );
+        wat::parse_str(text).unwrap()
+    };
+    let [active, passive, computed] = [
+        r#"(data (i32.const 0) "four")"#,
+        r#"(data "seven..")"#,
+        r#"(data (offset (i32.add (i32.const 0) (i32.const 0))) "1")"#,
+    ]
+    .map(module);
+    assert!(active.len() == passive.len() && active.len() == computed.len());
+    let scratch = Scratch::new().with("a.wasm", active).with("p.wasm", passive).with("c.wasm", computed);
+    let line = |name| format!("--tier compiler -W extended-const=n --invoke call {name} 0");
+    for (name, cached) in [("a.wasm", 0), ("a.wasm", 2), ("p.wasm", 0), ("p.wasm", 2), ("a.wasm", 0)] {
+        assert_eq!(scratch.counts(&line(name), "7\n").cached, cached, "{name}");
+    }
+    scratch.run(&line("c.wasm")).is_refused(&["non-constant operator"]);
+}
+
+#[test]
 fn a_copy_of_a_module_is_known_by_its_contents() {
     let scratch = Scratch::with_program(LARGE).with("copy.wasm", program(1, LARGE));
     scratch.sum(EAGER, 5, 7);

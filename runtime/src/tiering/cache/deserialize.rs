@@ -76,7 +76,7 @@ impl StoredModule {
     }
 
     pub fn load(self, engine: &Engine, bytes: &mut ModuleBytes, accessors: &[Accessor]) -> Result<Loaded> {
-        match self.0.as_ref().and_then(|entry| entry.decode(bytes.all(), Bodies::Trust)) {
+        match self.0.as_ref().and_then(|entry| entry.decode(engine.settings(), bytes.all(), Bodies::Trust)) {
             Some(info) => Ok(Loaded { info, readiness: Readiness::Ready, image: None, entry: self.0 }),
             None => load(engine, bytes, accessors, None),
         }

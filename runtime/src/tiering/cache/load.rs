@@ -9,16 +9,16 @@ use super::{Key, ModuleCache, container, directory, image};
 use crate::settings::Settings;
 use crate::sys::PrivateDir;
 use crate::tiering::background;
-use crate::vm::{Engine, LateValidation, MemoryImage, ModuleBytes, ModuleSource, OnInvalid, Outline, Readiness};
+use crate::vm::{Engine, LateValidation, ModuleBytes, ModuleSource, OnInvalid, Outline, Readiness, StoredImage};
 use anyhow::{Result, ensure};
-use wager_compiler::module::{Accessor, Bodies, FEATURES, ModuleInfo};
+use wager_compiler::module::{Accessor, Bodies, ModuleInfo};
 
 /// A module whose declarations are valid.
 pub(crate) struct Loaded {
     pub info: ModuleInfo,
     pub readiness: Readiness,
     /// Set if the data section has not been read.
-    pub image: Option<MemoryImage>,
+    pub image: Option<StoredImage>,
     pub entry: Option<ModuleCache>,
 }
 
@@ -45,22 +45,22 @@ pub(crate) fn load(
         if is_named_by_contents {
             entry.outline.get_or_init(Vec::new);
         }
-        let known = entry.recognize_contents(bytes.all());
+        let known = entry.recognize_contents(settings, bytes.all());
         entry.stored.take_if(|_| known.is_none());
         known
     });
     let (info, readiness) = match known {
         Some(info) => (info, Readiness::Ready),
-        None => validate(settings, bytes.all(), on_invalid)?,
+        None => validate(engine, bytes.all(), on_invalid)?,
     };
     Ok(Loaded { info, readiness, image: None, entry })
 }
 
-fn validate(settings: &Settings, bytes: &[u8], on_invalid: Option<OnInvalid>) -> Result<(ModuleInfo, Readiness)> {
-    let workers = settings.workers();
+fn validate(engine: &Engine, bytes: &[u8], on_invalid: Option<OnInvalid>) -> Result<(ModuleInfo, Readiness)> {
+    let (settings, workers) = (engine.settings(), engine.settings().workers());
     let (info, bodies) = ModuleInfo::decode_declarations(bytes, settings.features, Bodies::Validate(workers))?;
     let Some(bodies) = bodies else { return Ok((info, Readiness::Ready)) };
-    if let Some(on_invalid) = on_invalid.filter(|_| background::can_validate(settings, &info)) {
+    if let Some(on_invalid) = on_invalid.filter(|_| background::can_validate(engine, &info)) {
         return Ok((info, Readiness::Unvalidated(LateValidation::new(bodies, on_invalid).into())));
     }
     bodies.run(bytes, &info, workers)?;
@@ -81,9 +81,8 @@ impl ModuleCache {
         Some(Self::new(Some(directory), key, stored, bytes.unread_code().and(bytes.identity())))
     }
 
-    pub(super) fn decode(&self, bytes: &[u8], bodies: Bodies) -> Option<ModuleInfo> {
-        // The key covers the proposals that the module was validated with.
-        let mut info = ModuleInfo::decode(bytes, FEATURES, bodies).ok()?;
+    pub(super) fn decode(&self, settings: &Settings, bytes: &[u8], bodies: Bodies) -> Option<ModuleInfo> {
+        let mut info = ModuleInfo::decode(bytes, settings.features, bodies).ok()?;
         info.code_changes_tables = self.stored.as_ref()?.index.summary.code_changes_tables.into();
         Some(info)
     }
@@ -94,25 +93,29 @@ impl ModuleCache {
         let outline = stored.index.summary.identities.contains(&identity).then(|| stored.read(Part::Outline));
         let Some(outline) = outline.flatten() else { return Ok(None) };
         let directory = self.directory.as_ref().filter(|_| bytes.has_unread_data() && image::can_be_used(engine));
-        let image = directory.and_then(|path| image::open(&PrivateDir::open(path).ok()?, identity, engine.settings()));
+        let image = directory.and_then(|path| image::open(&PrivateDir::open(path).ok()?, identity));
         if image.is_none() {
             bytes.read_data()?;
         }
         let complete = |mut info: ModuleInfo| {
             let unread = postcard::from_bytes::<Outline<'_>>(&outline).ok()?.place_bodies(&mut info, bytes.all())?;
-            info.skipped_data_end = image.as_ref().map_or(0, |image| image.data_end() as u64);
+            info.skipped_data_end = image.as_ref().map_or(0, |image| image.data_end as u64);
             Some((info, Readiness::Unread(unread)))
         };
-        let decoded = self.decode(bytes.all(), if image.is_some() { Bodies::SkipWithData } else { Bodies::Skip });
+        let decoded = self.decode(
+            engine.settings(),
+            bytes.all(),
+            if image.is_some() { Bodies::SkipWithData } else { Bodies::Skip },
+        );
         Ok(decoded.and_then(complete).map(|(info, readiness)| {
             self.outline.get_or_init(|| outline.into_owned());
             Loaded { info, readiness, image, entry: None }
         }))
     }
 
-    fn recognize_contents(&self, bytes: &[u8]) -> Option<ModuleInfo> {
+    fn recognize_contents(&self, settings: &Settings, bytes: &[u8]) -> Option<ModuleInfo> {
         let stored = self.stored.as_ref()?.read(Part::Outline)?;
-        let info = self.decode(bytes, Bodies::Trust)?;
+        let info = self.decode(settings, bytes, Bodies::Trust)?;
         (*self.outline.get_or_init(|| Outline::encode(&info, bytes)) == *stored).then_some(info)
     }
 

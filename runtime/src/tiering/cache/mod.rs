@@ -29,7 +29,7 @@ pub(crate) use {deserialize::StoredCode, serialize::serialize_component};
 
 use crate::exec::Unit;
 use crate::sys::FileIdentity;
-use crate::vm::MemoryImage;
+use crate::vm::FirstContents;
 use archive::Archive;
 use index::Part;
 use key::Key;
@@ -57,7 +57,8 @@ pub(crate) struct ModuleCache {
     linked: Mutex<FxHashMap<FuncIndex, Vec<LinkedUnit>>>,
     /// The code that has been made since the last save.
     unsaved: Mutex<BTreeMap<Part, save::Unsaved>>,
-    unsaved_image: Mutex<Option<Arc<MemoryImage>>>,
+    /// For the next save: an image to store, or a stored one to remove if it has shown damage.
+    image: Mutex<Option<Arc<FirstContents>>>,
     /// The functions that have been interpreted, by their first calls.
     first_calls: Mutex<Vec<FuncIndex>>,
     /// Whether the host has had the whole module compiled.
@@ -66,8 +67,8 @@ pub(crate) struct ModuleCache {
 
 impl ModuleCache {
     fn new(directory: Option<PathBuf>, key: Key, stored: Option<Archive>, identity: Option<FileIdentity>) -> Self {
-        let (outline, linked, unsaved, unsaved_image, first_calls, is_filled) = Default::default();
-        Self { directory, key, stored, outline, identity, linked, unsaved, unsaved_image, first_calls, is_filled }
+        let (outline, linked, unsaved, image, first_calls, is_filled) = Default::default();
+        Self { directory, key, stored, outline, identity, linked, unsaved, image, first_calls, is_filled }
     }
 
     /// Whether what this run learns is written back.

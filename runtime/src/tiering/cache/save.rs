@@ -11,7 +11,7 @@ use crate::sys::PrivateDir;
 use crate::tiering::ModuleCode;
 use crate::tiering::link::unlinked_code;
 use crate::tiering::thresholds::{MIN_EXPECTED_CALLS, MIN_SAVED_TICKS};
-use crate::vm::{LoadedModule, lock};
+use crate::vm::{FirstContents, LoadedModule, lock};
 use anyhow::{Context, Result};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -69,11 +69,14 @@ impl ModuleCache {
         lock(&self.unsaved).insert(Part::Unit(unit.key.func, unit.key.osr), Unsaved::Unit(head, unit.clone()));
     }
 
-    /// Keeps the module's image for the next save, if the module has come back and the cache has none.
+    /// Has saves see to the module's image, if the module has come back.
     pub(in crate::tiering) fn add_image(&self, module: &LoadedModule) {
+        let is_wanted = |contents: &Arc<FirstContents>| match &**contents {
+            FirstContents::Image(image) => image::is_worth_storing(image, module),
+            FirstContents::Stored(_) => true,
+        };
         if module.source().is_read_lazily() && image::can_be_used(&module.engine) {
-            *lock(&self.unsaved_image) =
-                module.image.clone().filter(|it| image::is_worth_storing(it, module.info(), module.engine.settings()));
+            *lock(&self.image) = module.first_contents.clone().filter(is_wanted);
         }
     }
 
@@ -95,9 +98,10 @@ impl ModuleCache {
         let most_files =
             module.engine().config().cache.as_ref().map_or(u64::MAX, |cache| cache.file_count_soft_limit());
         let dir = PrivateDir::open_or_create(path)?;
-        let unsaved_image = lock(&self.unsaved_image).take();
-        if let Some((identity, unsaved)) = self.identity.zip(unsaved_image)
-            && image::store(&dir, identity, &unsaved).is_ok()
+        let contents = lock(&self.image).take();
+        // The entry is of use without an image.
+        if let Some((identity, contents)) = self.identity.zip(contents)
+            && image::update(&dir, identity, &contents).unwrap_or(false)
         {
             directory::trim(&dir, limit, most_files)?;
         }

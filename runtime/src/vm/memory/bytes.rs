@@ -5,11 +5,13 @@
 //! ever seen as cells, as atomics or through raw pointers.
 
 use super::{Memory, committed};
+use crate::sys::memory::Usage;
 use crate::vm::entities::Entities;
 use crate::vm::memory_image::MemoryImage;
 use crate::vm::{Handle, Interruption};
 use anyhow::{Context as _, Result};
 use std::cell::UnsafeCell;
+use std::ops::Range;
 use std::slice;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
@@ -24,6 +26,15 @@ impl Memory {
         // SAFETY: the range is committed, and `&mut self` rules out any reference to it. An image's
         // file is as long as its range, and is never written after it is made.
         unsafe { self.mapping.map_private(range, image.file()) }.context("cannot map a module's data segments")
+    }
+
+    /// Bytes of a new memory that are about to be overwritten as a whole.
+    pub(in crate::vm) fn bytes_to_fill(&mut self, range: &Range<usize>) -> &mut [u8] {
+        assert!(range.start <= range.end && range.end <= committed(self.len()), "an image lies within its memory");
+        self.can_be_reset = false;
+        self.mapping.expect(self.start + range.start..self.start + range.end, Usage::Dense);
+        // SAFETY: the range is committed, and `&mut self` rules out any other reference to it.
+        unsafe { slice::from_raw_parts_mut(self.base().add(range.start), range.len()) }
     }
 
     /// Cuts the memory back to `length` bytes, gives those their first contents, and says whether that worked.
