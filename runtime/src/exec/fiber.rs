@@ -31,6 +31,8 @@ pub(crate) struct Fiber {
     pub(super) stacks: Stacks,
     /// The address of the innermost [`Entry`], or zero.
     pub(super) entry: Cell<usize>,
+    /// The calls between tiers since the interpreter last told of one.
+    pub crossings: Cell<u32>,
     /// The mode to give back to the host, while the guest runs in the standard one.
     host_floats: Cell<Option<FloatMode>>,
     float_check: FloatCheck,
@@ -88,6 +90,7 @@ impl Fiber {
         Ok(Box::new(Self {
             stacks: anyhow::Context::with_context(stacks, failed)?,
             entry: Cell::new(0),
+            crossings: Cell::new(0),
             host_floats: Cell::new(None),
             float_check: FloatCheck::quickest(),
             landing: Cell::default(),

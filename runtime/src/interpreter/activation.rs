@@ -10,7 +10,7 @@
 
 use super::code::{Encoding, ThreadedCode};
 use super::machine::frame::{Frame, FrameChain, WaitingFrame};
-use super::program::{FunctionCell, Policy, Program};
+use super::program::{Crossing, FunctionCell, Policy, Program};
 use crate::exec::{self, Fiber, InterpretedFrames, SampleWalk};
 use crate::sys::{Interrupted, stack_pointer};
 use crate::vm::{Context, Unwind};
@@ -26,6 +26,9 @@ const NATIVE_MARGIN_BYTES: usize = 8 << 10;
 
 /// Calls that a deep activation interprets although they have machine code, before it lets one cross.
 const CALLS_PER_DEEP_CROSSING: u32 = 1000;
+
+/// A prime, so that a loop's calls take turns.
+const CROSSINGS_PER_NOTE: u32 = 61;
 
 pub(super) struct Activation<'a> {
     pub(super) module: &'a Program,
@@ -82,6 +85,16 @@ impl<'a> Activation<'a> {
         let outcome = run();
         self.running.store(0, Relaxed);
         outcome
+    }
+
+    /// Tells the policy of one crossing in many, and only then asks for the interpreted function.
+    #[inline(always)]
+    pub(super) fn note_crossing<'f>(&self, crossing: Crossing, function: impl FnOnce() -> &'f FunctionCell) {
+        let count = self.fiber.crossings.get() + 1;
+        self.fiber.crossings.set(if count == CROSSINGS_PER_NOTE { 0 } else { count });
+        if count == CROSSINGS_PER_NOTE {
+            self.policy.on_crossings(function(), crossing, count);
+        }
     }
 
     /// Innermost first.

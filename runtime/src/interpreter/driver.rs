@@ -8,7 +8,7 @@ use super::code::{EntryPoint, SlowInstr, ThreadedCode};
 use super::machine::frame::Frame;
 use super::machine::place::{Allocation, BoundMemory};
 use super::machine::{Machine, Stop, dispatch};
-use super::{Counter, FunctionCell, atomic};
+use super::{Counter, Crossing, FunctionCell, atomic};
 use crate::exec::{self, InterpretedFrames as _, Next, Position};
 use crate::sys::{Registers, stack_pointer};
 use crate::vm::Unwind;
@@ -89,14 +89,15 @@ impl Activation<'_> {
         registers: &mut Registers,
     ) -> Result<(), Unwind> {
         let frame = machine.frame;
-        // SAFETY: the frame has begun for that function and holds its arguments, with slack above them. The caller has
-        // a slot for the result.
+        // SAFETY: the frame has begun for that function and holds its arguments, with slack above them. The caller is
+        // a defined function, and has a slot for the result.
         unsafe {
             let Some(code) = (*(*frame.header()).function).machine_code() else {
                 unreachable!("machine code is published before it is announced")
             };
             registers.put_plain_arguments(self.context, frame.0);
             let result = self.pop_frame(machine);
+            self.note_crossing(Crossing::ToCompiled, || &*(*machine.frame.header()).function);
             self.fiber.enter(code, registers, frame.header().cast())?;
             machine.int = registers.ints[0] & result_bits;
             *result = machine.int;

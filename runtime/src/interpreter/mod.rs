@@ -29,7 +29,7 @@ mod stubs;
 
 pub(crate) use code::{Coverage, Encoding, ThreadedCode};
 pub(crate) use counter::Counter;
-pub(crate) use program::{Function, FunctionCell, Policy, Program};
+pub(crate) use program::{Crossing, Function, FunctionCell, Policy, Program};
 pub(crate) use stubs::{deopt_stub, entry_stub};
 
 use std::sync::atomic::{AtomicPtr, AtomicUsize};

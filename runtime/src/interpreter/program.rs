@@ -44,6 +44,13 @@ pub(crate) struct Function {
     pub history: Mutex<History>,
 }
 
+/// The way that a call goes between the interpreter and machine code.
+#[derive(Clone, Copy)]
+pub(crate) enum Crossing {
+    ToCompiled,
+    FromCompiled,
+}
+
 /// Owns a [`Program`], and moves its functions between the tiers.
 pub(crate) trait Policy: vm::Code {
     fn program(&self) -> &Program;
@@ -65,6 +72,9 @@ pub(crate) trait Policy: vm::Code {
     /// `frame_ticks` is the work that the frame's loops have done.
     fn on_iterations(&self, cell: &FunctionCell, id: LoopId, counter: &Counter, frame_ticks: &mut u64)
     -> Option<usize>;
+
+    /// The function has made about this many calls to machine code, or has had them from it.
+    fn on_crossings(&self, cell: &FunctionCell, crossing: Crossing, count: u32);
 
     /// Compiled code has left through this exit.
     fn on_deopt(&self, unit: &Unit, exit: ExitId, paused: &mut Paused<'_>);

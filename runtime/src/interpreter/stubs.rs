@@ -5,7 +5,7 @@
 use super::activation::Activation;
 use super::machine::Machine;
 use super::machine::frame::{FRAME_HEADER_BYTES, Frame};
-use super::program::{FunctionCell, Policy};
+use super::program::{Crossing, FunctionCell, Policy};
 use crate::exec::{self, Entry, Fiber, Next, PlacedExit, Position, Unit};
 use crate::sys::{self, FrameLink, Registers};
 use crate::vm::{Context, Instance, Unwind};
@@ -60,6 +60,7 @@ impl<P: Policy> sys::Forwarded for Call<P> {
                     return Ok(Next::Jump(code));
                 }
                 let activation = Activation::new(policy, fiber, context, entry.slots, program.signature(function));
+                activation.note_crossing(Crossing::FromCompiled, || function);
                 entry.interpret(&activation, || activation.call(function, registers))
             })
         };

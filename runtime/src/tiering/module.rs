@@ -8,7 +8,7 @@ use super::policy::{self, FunctionPolicy};
 use super::regions::{self, Regions};
 use super::{ahead, background, compile, quick};
 use crate::exec::{Unit, Work};
-use crate::interpreter::{self, Counter, Encoding, Function, FunctionCell, Policy, Program, ThreadedCode};
+use crate::interpreter::{self, Counter, Crossing, Encoding, Function, FunctionCell, Policy, Program, ThreadedCode};
 use crate::settings::Tier;
 use crate::vm::{
     self, Engine, Extern, LoadedModule, ModuleBytes, ModuleSource, OnInvalid, Paused, Retirements, Store, lock,
@@ -118,6 +118,10 @@ impl Policy for ModuleCode {
         frame_ticks: &mut u64,
     ) -> Option<usize> {
         FunctionPolicy::new(self, cell.func).on_iterations(cell, id, counter, frame_ticks)
+    }
+
+    fn on_crossings(&self, cell: &FunctionCell, crossing: Crossing, count: u32) {
+        policy::on_crossings(self.settings(), cell, crossing, count);
     }
 
     fn on_deopt(&self, unit: &Unit, id: ExitId, paused: &mut Paused<'_>) {

@@ -6,13 +6,14 @@
 
 use super::events::Event;
 use super::thresholds::{
-    BASELINE_EXIT_TICKS, COMPILE_TICKS, DEOPT_TICKS, EXITS_PER_CHANGE, HOT_CALLS, HOT_TICKS, HOT_TICKS_PER_INSTRUCTION,
-    INSTRUCTIONS_PER_EXTRA_TICK, MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_ROUNDS, OUTER_LOOP_TICKS,
-    REENTRY_RUNS, REPORT_TICKS, SINGLE_CORE_FACTOR, STRESS_DISPATCH_RUNS, STRESS_RUNS,
+    BASELINE_EXIT_TICKS, CALL_FROM_COMPILED_TICKS, CALL_TO_COMPILED_TICKS, COMPILE_TICKS, DEOPT_TICKS,
+    EXITS_PER_CHANGE, HOT_CALLS, HOT_REPORT_TICKS, HOT_TICKS, HOT_TICKS_PER_INSTRUCTION, INSTRUCTIONS_PER_EXTRA_TICK,
+    MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_ROUNDS, OUTER_LOOP_TICKS, REENTRY_RUNS, REPORT_TICKS,
+    SINGLE_CORE_FACTOR, STRESS_DISPATCH_RUNS, STRESS_RUNS,
 };
 use super::{ModuleCode, ahead, baseline, compile, queue, quick, regions, watch, weights};
 use crate::exec::{History, Progress, Unit};
-use crate::interpreter::{Counter, Function, FunctionCell};
+use crate::interpreter::{Counter, Crossing, Function, FunctionCell};
 use crate::settings::{Settings, Stress};
 use crate::vm::{Instance, lock};
 use std::sync::MutexGuard;
@@ -39,6 +40,17 @@ pub(super) fn hot_ticks(settings: &Settings, function: &Function, generation: u3
     let factor = if takes_the_core { SINGLE_CORE_FACTOR } else { 1 };
     let rate = (factor * (HOT_TICKS_PER_INSTRUCTION + size / INSTRUCTIONS_PER_EXTRA_TICK)).min(COMPILE_TICKS);
     (factor * HOT_TICKS + rate * size) << generation.min(8)
+}
+
+/// Without a queue there is nothing to reorder, and the sampling would make runs tier differently.
+pub(super) fn on_crossings(settings: &Settings, cell: &FunctionCell, crossing: Crossing, count: u32) {
+    let ticks = match crossing {
+        Crossing::ToCompiled => CALL_TO_COMPILED_TICKS,
+        Crossing::FromCompiled => CALL_FROM_COMPILED_TICKS,
+    };
+    if let Some(function) = cell.function().filter(|_| !settings.compiles_in_place()) {
+        function.ticks.fetch_add(ticks * u64::from(count), Relaxed);
+    }
 }
 
 pub(super) fn on_deopt(module: &ModuleCode, unit: &Unit, exit: &Exit, instance: &Instance) {
@@ -190,10 +202,21 @@ impl<'a> FunctionPolicy<'a> {
     /// Gives the ticks since the counter's last report, and the function's total.
     fn take_report(&self, counter: &Counter) -> (u64, u64) {
         let missed = weights::correct(self.module, self.function, counter);
-        let ticks = missed + counter.report(if self.is_stressed { 0 } else { REPORT_TICKS });
+        let ticks = missed + counter.report(self.report_interval());
         let total = self.charge(ticks);
         quick::consider(self.module, self.func, self.function, total);
         (ticks, total)
+    }
+
+    fn report_interval(&self) -> u32 {
+        if self.is_stressed {
+            0
+        } else if !self.module.settings().compiles_in_place() && self.function.ticks.load(Relaxed) >= self.hot_ticks(0)
+        {
+            HOT_REPORT_TICKS
+        } else {
+            REPORT_TICKS
+        }
     }
 
     fn loop_code(&self, id: LoopId, total: u64) -> Option<usize> {

@@ -11,11 +11,17 @@ pub(super) const MIN_EXPECTED_CALLS: usize = 32;
 
 /// Ticks between two reports of a counter. A report costs about 50, and a loop can move to compiled code only at one.
 pub(crate) const REPORT_TICKS: u32 = 4096;
+/// The same for a function that is hot already, and so most likely waits for the compiler.
+pub(super) const HOT_REPORT_TICKS: u32 = 16384;
+
+/// What a call between tiers is charged to the side that is not compiled, so that the compiler removes frequent ones first.
+pub(super) const CALL_TO_COMPILED_TICKS: u64 = 60;
+pub(super) const CALL_FROM_COMPILED_TICKS: u64 = 100;
 
 /// The ticks that earn a function quick code: these, and some for each instruction. That is about what making it costs,
 /// since most of a large function has not run and is left out.
-pub(super) const QUICK_TICKS: u64 = 4_000;
-pub(super) const QUICK_TICKS_PER_INSTRUCTION: u64 = 10;
+pub(super) const QUICK_TICKS: u64 = 2_000;
+pub(super) const QUICK_TICKS_PER_INSTRUCTION: u64 = 5;
 
 /// It is made again once the function has done this many times that work, and whenever its work has doubled after that.
 /// The new version is kept if it is this much larger, and a function has at most so many.
@@ -98,10 +104,10 @@ pub(super) const STRESS_RUNS: u32 = 2;
 pub(super) const STRESS_DISPATCH_RUNS: u32 = 24;
 
 /// Seconds in which the heat of a queued function halves, so that the queue follows the program's phases.
-pub(super) const HEAT_HALF_LIFE: f64 = 0.03;
+pub(super) const HEAT_HALF_LIFE: f64 = 0.12;
 
 /// Instructions that the fixed cost of a compile is worth, when heat is set against size.
-pub(super) const COMPILE_OVERHEAD: u32 = 60;
+pub(super) const COMPILE_OVERHEAD: u32 = 150;
 
 /// The queue is ranked once for this many jobs that are waiting, so that a long one does not take the compiler's time.
 pub(super) const JOBS_PER_CHOICE: usize = 200;
