@@ -86,6 +86,8 @@ impl Arena {
             return Ok(chunk);
         }
         let segment = Segment::new(&self.reservation, bytes, SEGMENT_BYTES)?;
+        // The chunks of the last segment are still being filled.
+        self.segments.values_mut().rev().nth(1).into_iter().for_each(Segment::settle);
         self.segments.entry(segment.start()).or_insert(segment).take(bytes).ok_or(io::ErrorKind::OutOfMemory.into())
     }
 

@@ -102,6 +102,11 @@ impl Segment {
         false
     }
 
+    /// Tells that it has been filled.
+    pub fn settle(&mut self) {
+        self.pages.settle();
+    }
+
     /// Before a fork, after which neither process may see what the other writes.
     pub fn freeze(&mut self) {
         self.pages.freeze();

@@ -152,6 +152,14 @@ impl CodePages {
         }
     }
 
+    /// Few writes are to come. A page that both views have touched counts twice in the process's resident size.
+    pub fn settle(&mut self) {
+        if let Some(view) = &self.writable {
+            // SAFETY: the view is shared, so its pages keep their contents, and come back at the next write.
+            _ = unsafe { mm::madvise(view.at(0), view.0.len(), mm::Advice::LinuxDontNeed) };
+        }
+    }
+
     /// Before a fork. It leaves the present pages as they are for good, and the next write moves to a copy of them.
     pub fn freeze(&mut self) {
         self.writable = None;

@@ -73,6 +73,9 @@ impl CodePages {
         unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_FREE) };
     }
 
+    /// There is only one view.
+    pub fn settle(&mut self) {}
+
     /// The mapping is private, so a fork needs no care.
     pub fn freeze(&mut self) {}
 }
