@@ -57,7 +57,10 @@ fn another_thread_gets_ready_what_the_last_run_called() -> Result<()> {
 fn each_instance_gets_the_data_whatever_becomes_of_its_stored_image() -> Result<()> {
     let directory = TempDir::new()?;
     let (path, data) = (directory.path().join("m.wasm"), "data".repeat(100_000));
-    fs::write(&path, wat::parse_str(format!(r#"(module (memory (export "m") 8) (data (i32.const 5) "{data}"))"#))?)?;
+    fs::write(
+        &path,
+        wat::parse_str(format!(r#"(module (func) (memory (export "m") 8) (data (i32.const 5) "{data}"))"#))?,
+    )?;
     // A file is known by its times only once it has been left alone for a while.
     std::thread::sleep(Duration::from_millis(3100));
     let load = || Module::from_file(&engine(directory.path())?, &path);
