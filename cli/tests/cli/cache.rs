@@ -1,5 +1,6 @@
 //! The cache, from one process to the next: what it saves, and that no fault in it changes a result.
 
+mod cut_off;
 mod faults;
 mod images;
 mod secrets;

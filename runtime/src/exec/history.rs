@@ -1,6 +1,7 @@
 //! Which machine code is in service for a function, and what has become of earlier code. Tiering decides all this.
 
 use super::Unit;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use wager_compiler::bytecode::{LoopId, Pc};
@@ -12,6 +13,15 @@ pub(crate) struct History {
     pub failed_bets: BTreeSet<Pc>,
     /// The function's ticks when the work of its runs was last measured.
     pub ticks_at_weighing: u64,
+    pub cut_off: Option<CutOff>,
+}
+
+/// A long compile that a run's exit has ended, or may yet end.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CutOff {
+    pub osr: Option<LoopId>,
+    /// The runs that have begun since the first such exit.
+    pub runs: u8,
 }
 
 #[derive(Default)]

@@ -30,7 +30,7 @@ pub(crate) use crossing::{
 pub(crate) use entry::{Entry, Failure, InterpretedFrames, as_guest, call};
 pub(crate) use fiber::Fiber;
 pub(crate) use frames::{QUICK_PREFIX, SAMPLE_WALKER, release_replaced_code, visit_stack_roots};
-pub(crate) use history::{History, Progress};
+pub(crate) use history::{CutOff, History, Progress};
 pub(crate) use marshal::transfer_area;
 pub(crate) use sample::{SampleWalk, Sampled, Work};
 pub(crate) use side_tables::{PlacedExit, Position, SideTables, encode};

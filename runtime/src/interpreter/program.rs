@@ -39,6 +39,8 @@ pub(crate) struct Function {
     pub code: ThreadedCode,
     /// The work that the interpreter has done for it. The queue watches this.
     pub ticks: Arc<AtomicU64>,
+    /// The part of that work which earlier runs did.
+    pub stored_ticks: u64,
     /// The ticks at which to see about its quick code. A thread that does sets this to the most meanwhile.
     pub quick_due: AtomicU64,
     pub history: Mutex<History>,

@@ -1,10 +1,11 @@
 //! The part of loading that a compiler's thread does while the guest starts.
 //!
 //! For a new module it validates the bodies, and hashes them for the cache. For one that has run before, it gets the
-//! functions ready that the guest is about to call.
+//! functions ready that the guest is about to call, and their quick code.
 
+use super::cache::Need;
 use super::thresholds::MIN_LATE_VALIDATION_BYTES;
-use super::{ModuleCode, queue};
+use super::{ModuleCode, cut_off, queue, quick};
 use crate::settings::Settings;
 use crate::sys::threads;
 use crate::vm::Engine;
@@ -26,7 +27,7 @@ pub(super) fn can_validate(engine: &Engine, info: &ModuleInfo) -> bool {
 
 pub(super) fn finish_loading(module: &ModuleCode) {
     let cache = module.cache.as_ref().filter(|_| module.settings().parallel_compilation);
-    let prefetches = cache.is_some_and(|cache| cache.has_expected_calls()) && has_spare_core(module.settings());
+    let prefetches = cache.is_some_and(|cache| cache.has_expected_needs()) && has_spare_core(module.settings());
     if module.source().is_validated() && !prefetches && !cache.is_some_and(|cache| cache.lacks_outline()) {
         return;
     }
@@ -52,12 +53,18 @@ pub(super) fn finish_loading(module: &ModuleCode) {
 
 /// Ends early if the module is dropped, or its file has changed.
 fn prefetch(module: &Weak<ModuleCode>) -> Option<()> {
-    let expected = module.upgrade()?.cache.as_ref()?.expected_calls();
-    for func in expected {
+    let expected = module.upgrade()?.cache.as_ref()?.expected_needs();
+    for need in expected {
         let module = module.upgrade()?;
-        if module.cell(func).function().is_none() {
-            module.called_function(func).ok()?;
+        let is_new = module.cell(need.func()).function().is_none();
+        let function = module.called_function(need.func()).ok()?;
+        if is_new {
             module.engine().lock_stats().prefetched_functions += 1;
+        }
+        match need {
+            Need::Interpreting(_) => {}
+            Need::QuickCode(func) => quick::make_ahead(&module, func, function),
+            Need::Compile(key) => cut_off::compile_first(&module, key, function),
         }
     }
     Some(())

@@ -10,6 +10,7 @@ mod background;
 mod baseline;
 pub(crate) mod cache;
 mod compile;
+mod cut_off;
 mod events;
 mod imports;
 mod link;

@@ -1,6 +1,6 @@
 //! A module's code in every tier. It serves all the module's instances, on all threads.
 
-use super::cache::{self, ModuleCache};
+use super::cache::{self, ModuleCache, Need};
 use super::events::{Event, Reporter};
 use super::imports::ImportProfile;
 use super::link::Linker;
@@ -90,11 +90,13 @@ impl Policy for ModuleCode {
     }
 
     fn prepare(&self, cell: &FunctionCell, is_caller_interpreted: bool) -> Result<()> {
-        if self.restore_code(cell.func) && (!is_caller_interpreted || cell.entry_point.is_compiled()) {
+        // A function that has been made ready has had its stored code linked.
+        let has_code = cell.function().map_or_else(|| self.restore_code(cell.func), |_| cell.machine_code().is_some());
+        if has_code && (!is_caller_interpreted || cell.entry_point.is_compiled()) {
             return Ok(());
         }
         let key = UnitKey { func: cell.func, osr: None };
-        self.cache.iter().for_each(|cache| cache.note_call(cell.func));
+        self.cache.iter().for_each(|cache| cache.note(Need::Interpreting(cell.func)));
         let function = self.called_function(cell.func)?;
         if self.settings().dumps_bytecode_of(cell.func) {
             self.reporter.dump(key, "bytecode", self.bytecode(cell.func));
@@ -232,9 +234,10 @@ impl ModuleCode {
         self.cell(func).function_or(|| {
             let code = code();
             let quick_due = quick::first_due(self.settings(), &code).into();
-            let function = Function { code, ticks: Arc::default(), quick_due, history: Mutex::default() };
+            let mut function =
+                Function { code, ticks: Arc::default(), stored_ticks: 0, quick_due, history: Mutex::default() };
             if let Some(cache) = &self.cache {
-                cache.restore_function(self, func, &function);
+                cache.restore_function(self, func, &mut function);
             }
             function
         })

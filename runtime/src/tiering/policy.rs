@@ -11,7 +11,7 @@ use super::thresholds::{
     MAX_CHANGE_TICKS, OUTER_LOOP_DISCOUNT, OUTER_LOOP_ROUNDS, OUTER_LOOP_TICKS, REENTRY_RUNS, REPORT_TICKS,
     SINGLE_CORE_FACTOR, STRESS_DISPATCH_RUNS, STRESS_RUNS,
 };
-use super::{ModuleCode, ahead, baseline, compile, queue, quick, regions, watch, weights};
+use super::{ModuleCode, ahead, baseline, compile, cut_off, queue, quick, regions, watch, weights};
 use crate::exec::{History, Progress, Unit};
 use crate::interpreter::{Counter, Crossing, Function, FunctionCell};
 use crate::settings::{Settings, Stress};
@@ -191,7 +191,9 @@ impl<'a> FunctionPolicy<'a> {
     }
 
     fn request(&self, osr: Option<LoopId>, history: MutexGuard<'_, History>) {
-        compile::request(self.module, UnitKey { func: self.func, osr }, self.function, history);
+        if !cut_off::is_put_off(self.function, &history) {
+            compile::request(self.module, UnitKey { func: self.func, osr }, self.function, history);
+        }
     }
 
     /// Gives the function's total.

@@ -87,6 +87,12 @@ pub(super) fn push_region(module: &ModuleCode, key: UnitKey, ticks: &Arc<AtomicU
     enqueue(Job { module, key, is_region: true, ticks: ticks.clone(), ticks_seen, heat: 0.0, cost: REGION_COST })
 }
 
+/// Whether any job waits for a thread.
+pub(super) fn has_backlog() -> bool {
+    let state = lock(&STATE);
+    !state.jobs.is_empty() || !state.chosen.is_empty()
+}
+
 /// As [`push`].
 pub(super) fn push_chore(chore: Chore) -> bool {
     hand_over(|state| state.chores.push_back(chore))
@@ -127,7 +133,7 @@ impl Job {
     fn run(self) {
         match self.module.upgrade() {
             Some(module) if self.is_region => super::regions::compile(&module, self.key.func),
-            Some(module) => super::compile::compile(&module, self.key),
+            Some(module) => super::cut_off::compile_marked(&module, self.key),
             None => {}
         }
     }

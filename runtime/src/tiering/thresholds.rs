@@ -6,8 +6,13 @@
 /// The least code that is validated while the guest starts. Less takes about as long as starting a thread.
 pub(super) const MIN_LATE_VALIDATION_BYTES: usize = 128 << 10;
 
-/// If a run interprets this many functions, the next has another thread get them ready.
-pub(super) const MIN_EXPECTED_CALLS: usize = 32;
+/// If a run needs threaded or quick code this many times, the next has another thread get that ready.
+pub(super) const MIN_EXPECTED_NEEDS: usize = 32;
+
+/// A compile that exit cuts off is remembered if its function has this many instructions, and this many times those of
+/// all that the run compiled before.
+pub(super) const MIN_CUT_OFF_SIZE: u64 = 2000;
+pub(super) const CUT_OFF_DOMINANCE: u64 = 4;
 
 /// Ticks between two reports of a counter. A report costs about 50, and a loop can move to compiled code only at one.
 pub(crate) const REPORT_TICKS: u32 = 4096;
@@ -48,6 +53,8 @@ pub(super) const COMPILE_TICKS: u64 = 3000;
 /// counts. For a smaller one, or sooner, a low estimate costs less than the compile that it delays.
 pub(super) const MIN_WEIGHED_SIZE: u32 = 2000;
 pub(super) const WEIGHED_RUNS: [u32; 3] = [1 << 11, 1 << 15, 1 << 19];
+/// While the compiler is behind, runs from the cache lead to that only once this job has added as many ticks.
+pub(super) const MIN_URGENT_WEIGHING_TICKS: u64 = 1 << 18;
 /// A counter keeps its estimate unless the measured work is this many times as much.
 pub(super) const REWEIGHING_FACTOR: u32 = 8;
 
@@ -68,6 +75,8 @@ pub(super) const MAX_PROFILED_CALLEE_BYTES: usize = 1024;
 
 /// Ticks below which a profile is not cached. Saving and restoring it would take several times as long as they did.
 pub(super) const MIN_SAVED_TICKS: u64 = 600;
+/// While the compiler is behind, a profile is cached again only if its ticks have grown by this factor.
+pub(super) const RESAVING_FACTOR: u64 = 3;
 
 /// How many times hotter code must be when compiling takes the guest's only core, up to what compiling costs.
 pub(super) const SINGLE_CORE_FACTOR: u64 = 64;

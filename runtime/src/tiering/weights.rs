@@ -3,8 +3,8 @@
 //! The encoder assumes that a run takes a short way through a large body, as nearly all do. One that goes through
 //! thousands of instructions would then stay interpreted for minutes. Branch counts tell the two apart.
 
-use super::ModuleCode;
-use super::thresholds::{MIN_WEIGHED_SIZE, REWEIGHING_FACTOR, WEIGHED_RUNS};
+use super::thresholds::{MIN_URGENT_WEIGHING_TICKS, MIN_WEIGHED_SIZE, REWEIGHING_FACTOR, WEIGHED_RUNS};
+use super::{ModuleCode, queue};
 use crate::interpreter::{Counter, Encoding, Function};
 use crate::vm::lock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,13 +18,19 @@ pub(super) fn correct(module: &ModuleCode, function: &Function, counter: &Counte
     if code.instructions < MIN_WEIGHED_SIZE || !WEIGHED_RUNS.iter().any(|&runs| counter.has_just_reached(runs)) {
         return 0;
     }
-    if !counter.has_large_body() || !claim_weighing(function) {
+    if !counter.has_large_body() || can_wait(function) || !claim_weighing(function) {
         return 0;
     }
     match code.kept_encoding() {
         Some(encoding) => reweigh(module, function, encoding),
         None => reweigh(module, function, &code.encode_again(module)),
     }
+}
+
+/// Whether the runs are mostly those of earlier jobs, and the compiler has enough to do.
+fn can_wait(function: &Function) -> bool {
+    let own_ticks = function.ticks.load(Relaxed) - function.stored_ticks;
+    function.stored_ticks > 0 && own_ticks < MIN_URGENT_WEIGHING_TICKS && queue::has_backlog()
 }
 
 /// Weighing costs about as much as translating, so a function of many loops must double its work between two.

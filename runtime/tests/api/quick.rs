@@ -3,6 +3,7 @@
 mod operators;
 
 use crate::support::*;
+use std::time::Duration;
 use wager::*;
 
 /// Every instruction that can have quick code has it from the first call.
@@ -180,5 +181,30 @@ fn threads_run_a_function_while_it_gets_its_versions() -> Result<()> {
         std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(run)));
     }
     assert!(engine.stats().quick_compilations >= 10);
+    Ok(())
+}
+
+#[test]
+fn another_thread_makes_what_the_last_run_earned() -> Result<()> {
+    let count = r#"(func (param $n i32) (result i32) (local $sum i32)
+        (loop (local.set $sum (i32.add (local.get $sum) (i32.const 3)))
+          (br_if 0 (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))
+        (local.get $sum))"#;
+    let calls = String::from_iter((0..40).map(|index| format!("(i32.add (call {index} (local.get 0)))")));
+    let text =
+        format!(r#"(module {} (func (export "all") (param i32) (result i32) i32.const 0 {calls}))"#, count.repeat(40));
+    let directory = tempfile::TempDir::new()?;
+    let foreseen = if std::thread::available_parallelism()?.get() > 1 { 40 } else { 0 };
+    // The loops stay too cold for the compiler. The second run earns nothing, so the third gets nothing ahead.
+    for (ahead, iterations, in_all) in [(0, 1500, 40), (foreseen, 2, foreseen), (0, 2, 0)] {
+        let engine = Engine::new(Config::new().cache_dir(directory.path().join("cache")).compile_only(0..40))?;
+        let module = Module::new(&engine, &text)?;
+        let is_ready = |_: &_| engine.stats().quick_compilations >= ahead;
+        (0..60_000).take_while(|it| !is_ready(it)).for_each(|_| std::thread::sleep(Duration::from_millis(1)));
+        let mut store = Store::new(&engine, ());
+        let all = Instance::new(&mut store, &module, &[])?.get_typed_func::<i32, i32>(&mut store, "all")?;
+        assert_eq!(all.call(&mut store, iterations)?, 120 * iterations);
+        assert_eq!((engine.stats().quick_compilations, engine.stats().compilations), (in_all, 0));
+    }
     Ok(())
 }

@@ -12,8 +12,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
 /// Room for a key and an encoded span.
 const HEADER_BYTES: usize = 64;
@@ -21,6 +21,9 @@ const HEADER_BYTES: usize = 64;
 const BUFFER_BYTES: usize = 256 << 10;
 /// Profiles are small and a run needs most of its neighbours', so they are read in aligned pieces of this size.
 const PIECE_BYTES: u64 = 32 << 10;
+/// How much is read at once of records that are asked for in their order, and how much may lie between two of those.
+const WINDOW_BYTES: u64 = 64 << 10;
+const MAX_GAP_BYTES: u64 = 16 << 10;
 
 /// Where an archive is. Its offsets count from its own start.
 pub(super) enum Medium {
@@ -34,7 +37,30 @@ pub(super) struct Archive {
     pub len: u64,
     pub index: Index,
     pieces: Box<[OnceLock<Option<Vec<u8>>>]>,
+    window: Mutex<Window>,
     has_shown_damage: AtomicBool,
+}
+
+/// What was last read of a file's threaded code.
+#[derive(Default)]
+struct Window {
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl Window {
+    /// The archive starts at `origin` in the file, and has `len` bytes.
+    fn move_to(&mut self, span: Span, file: &File, origin: u64, len: u64) -> Option<&[u8]> {
+        let end = self.start + self.bytes.len() as u64;
+        if span.offset < self.start || span.offset + span.len > end {
+            let is_next = (self.start..end + MAX_GAP_BYTES).contains(&span.offset);
+            let wanted = if is_next { WINDOW_BYTES.min(len.checked_sub(span.offset)?) } else { span.len };
+            self.start = span.offset;
+            self.bytes.resize(wanted as usize, 0);
+            sys::read_exact_at(file, &mut self.bytes, origin + span.offset).inspect_err(|_| self.bytes.clear()).ok()?;
+        }
+        self.bytes.get((span.offset - self.start) as usize..)?.get(..span.len as usize)
+    }
 }
 
 impl Medium {
@@ -75,7 +101,7 @@ impl Archive {
         let len = medium.len()?;
         let index = Index::decode(medium.read_checked(span, len)?.into_owned())?;
         let pieces = (0..len.div_ceil(PIECE_BYTES)).map(|_| OnceLock::new()).collect();
-        Some(Self { medium, header, len, index, pieces, has_shown_damage: false.into() })
+        Some(Self { medium, header, len, index, pieces, window: Mutex::default(), has_shown_damage: false.into() })
     }
 
     /// Whether `file` has the index that this was opened with, and nothing beyond it.
@@ -92,6 +118,19 @@ impl Archive {
             self.has_shown_damage.store(true, Relaxed);
         }
         bytes
+    }
+
+    /// As [`Self::read`], for records that a run mostly needs in the order in which they were written.
+    pub fn read_in_order<R>(&self, part: Part, decode: impl FnOnce(&[u8]) -> Option<R>) -> Option<R> {
+        let span = self.index.span(part)?;
+        if let Medium::File { file, start } = &self.medium
+            && span.len <= WINDOW_BYTES
+            && let Ok(mut window) = self.window.try_lock()
+            && let Some(bytes) = window.move_to(span, file, *start, self.len).filter(|bytes| span.holds(bytes))
+        {
+            return decode(bytes);
+        }
+        decode(&self.read(part)?)
     }
 
     fn read_in_piece(&self, span: Span) -> Option<&[u8]> {
@@ -166,5 +205,32 @@ impl<'a> Writer<'a> {
         self.flush()?;
         sys::write_at(self.file, &header(key, span), 0)?;
         Ok(self.offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+    use wager_compiler::module::FuncIndex;
+
+    #[test]
+    fn the_window_gives_each_record_or_nothing_in_any_order() {
+        let part = |index: usize| Part::Threaded(FuncIndex::from_u32(index as u32));
+        let record = |index: usize| vec![index as u8 + 1; [1, 700, 9_000, 40_000, 70_000][index % 5]];
+        let (key, mut bytes) = (Key(blake3::hash(b"")), vec![0; 5]);
+        append(&mut bytes, key, &Summary::default(), &(0..40).map(|index| (part(index), record(index))).collect());
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&bytes).unwrap();
+        let archive = Archive::open(Medium::File { file: file.try_clone().unwrap(), start: 5 }, key).unwrap();
+        let read = |index| archive.read_in_order(part(index), |bytes| Some(bytes.to_vec()));
+        for step in [1, 2, 7, 39] {
+            (0..40).map(|turn| turn * step % 40).for_each(|index| assert_eq!(read(index), Some(record(index))));
+        }
+        assert!(!archive.has_shown_damage());
+
+        file.set_len(5 + archive.index.span(part(22)).unwrap().offset + 1).unwrap();
+        (0..40).for_each(|index| assert_eq!(read(index), (index < 22).then(|| record(index))));
+        assert!(archive.has_shown_damage());
     }
 }

@@ -17,7 +17,7 @@ const BUCKET_FUNCTIONS: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Part {
     Outline,
-    /// The functions that the latest run interpreted, by their first calls.
+    /// The [needs](super::Need) of the latest run, in order.
     Order,
     Profile(FuncIndex),
     Threaded(FuncIndex),

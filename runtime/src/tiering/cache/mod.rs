@@ -13,6 +13,7 @@ mod image;
 mod index;
 mod key;
 mod load;
+mod profiles;
 mod records;
 mod restore;
 mod save;
@@ -22,7 +23,7 @@ pub(crate) use deserialize::{Serialized, StoredModule};
 pub(crate) use directory::clear;
 pub(crate) use key::compatibility;
 pub(crate) use load::{Loaded, load};
-pub(super) use records::UnitRecord;
+pub(super) use records::{Need, UnitRecord};
 pub(crate) use serialize::serialize;
 #[cfg(feature = "component-model")]
 pub(crate) use {deserialize::StoredCode, serialize::serialize_component};
@@ -36,7 +37,7 @@ use key::Key;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use wager_compiler::bytecode::LoopId;
 use wager_compiler::module::FuncIndex;
@@ -59,16 +60,30 @@ pub(crate) struct ModuleCache {
     unsaved: Mutex<BTreeMap<Part, save::Unsaved>>,
     /// For the next save: an image to store, or a stored one to remove if it has shown damage.
     image: Mutex<Option<Arc<FirstContents>>>,
-    /// The functions that have been interpreted, by their first calls.
-    first_calls: Mutex<Vec<FuncIndex>>,
+    /// This run's, in order.
+    needs: Mutex<Vec<Need>>,
     /// Whether the host has had the whole module compiled.
     pub(super) is_filled: AtomicBool,
+    /// Those of the functions whose compiles have begun in the background.
+    pub(super) compiled_instructions: AtomicU64,
 }
 
 impl ModuleCache {
     fn new(directory: Option<PathBuf>, key: Key, stored: Option<Archive>, identity: Option<FileIdentity>) -> Self {
-        let (outline, linked, unsaved, image, first_calls, is_filled) = Default::default();
-        Self { directory, key, stored, outline, identity, linked, unsaved, image, first_calls, is_filled }
+        let (outline, linked, unsaved, image, needs, is_filled, compiled_instructions) = Default::default();
+        Self {
+            directory,
+            key,
+            stored,
+            outline,
+            identity,
+            linked,
+            unsaved,
+            image,
+            needs,
+            is_filled,
+            compiled_instructions,
+        }
     }
 
     /// Whether what this run learns is written back.

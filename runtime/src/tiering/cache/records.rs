@@ -1,10 +1,12 @@
 //! What an entry holds for a function. Only a Wager of the same source reads a record, so there are no versions.
 
+use crate::exec::CutOff;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use wager_compiler::artifact::Relocation;
+use wager_compiler::artifact::{Relocation, UnitKey};
 use wager_compiler::bytecode::{LoopId, Pc};
+use wager_compiler::module::FuncIndex;
 
 /// All that tiering has learned of a function, in every run so far.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +17,23 @@ pub(super) struct ProfileRecord {
     pub failed_bets: BTreeSet<Pc>,
     /// The units whose guards have failed.
     pub deoptimized: Vec<Option<LoopId>>,
+    pub cut_off: Option<CutOff>,
+}
+
+/// What a run has had to wait for, and the next can have ready.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(in crate::tiering) enum Need {
+    Interpreting(FuncIndex),
+    QuickCode(FuncIndex),
+    /// One that exit has cut off.
+    Compile(UnitKey),
+}
+
+impl Need {
+    pub fn func(self) -> FuncIndex {
+        let (Self::Interpreting(func) | Self::QuickCode(func) | Self::Compile(UnitKey { func, .. })) = self;
+        func
+    }
 }
 
 /// What linking needs. The code follows it in the record, and then the side tables.

@@ -2,8 +2,8 @@
 
 use super::ModuleCache;
 use super::index::Part;
-use super::records::{ProfileRecord, UnitRecord};
-use crate::exec::{SideTables, Unit, Watch};
+use super::records::{Need, ProfileRecord, UnitRecord};
+use crate::exec::{CutOff, SideTables, Unit, Watch};
 use crate::interpreter::{Function, ThreadedCode};
 use crate::tiering::events::Event;
 use crate::tiering::link::UnlinkedCode;
@@ -47,34 +47,38 @@ impl ModuleCache {
         Some(unit)
     }
 
-    /// The functions that the last run interpreted and that still have no machine code, by their first calls.
-    pub(in crate::tiering) fn expected_calls(&self) -> Vec<FuncIndex> {
+    /// Those of the last run, in order, but for the functions that have got machine code since.
+    pub(in crate::tiering) fn expected_needs(&self) -> Vec<Need> {
         let Some(stored) = &self.stored else { return Vec::new() };
-        let order = stored.read(Part::Order).and_then(|bytes| postcard::from_bytes::<Vec<FuncIndex>>(&bytes).ok());
-        order.into_iter().flatten().filter(|&func| stored.index.span(Part::Unit(func, None)).is_none()).collect()
+        let order = stored.read(Part::Order).and_then(|bytes| postcard::from_bytes::<Vec<Need>>(&bytes).ok());
+        let is_open = |need: &Need| stored.index.span(Part::Unit(need.func(), None)).is_none();
+        order.into_iter().flatten().filter(is_open).collect()
     }
 
-    pub(in crate::tiering) fn has_expected_calls(&self) -> bool {
+    pub(in crate::tiering) fn has_expected_needs(&self) -> bool {
         self.stored.as_ref().is_some_and(|stored| stored.index.span(Part::Order).is_some())
     }
 
     pub(in crate::tiering) fn restore_threaded(&self, module: &ModuleCode, func: FuncIndex) -> Option<ThreadedCode> {
-        ThreadedCode::from_image(module, func, &self.stored.as_ref()?.read(Part::Threaded(func))?)
+        self.stored.as_ref()?.read_in_order(Part::Threaded(func), |image| ThreadedCode::from_image(module, func, image))
     }
 
     /// Gives a function that has just been translated the state that earlier runs left it in. All its stored units are
     /// linked before anything can compile it, so none of them ever replaces a newer one.
-    pub(in crate::tiering) fn restore_function(&self, module: &ModuleCode, func: FuncIndex, function: &Function) {
+    pub(in crate::tiering) fn restore_function(&self, module: &ModuleCode, func: FuncIndex, function: &mut Function) {
         let Some(stored) = &self.stored else { return };
         let record = stored.read(Part::Profile(func)).and_then(|bytes| postcard::from_bytes(&bytes).ok());
-        let ProfileRecord { ticks, cells, failed_bets, deoptimized } = record.unwrap_or_default();
+        let ProfileRecord { ticks, cells, failed_bets, deoptimized, cut_off } = record.unwrap_or_default();
         if !cells.is_empty() {
             function.code.restore(module, &cells);
             function.ticks.store(ticks, Relaxed);
+            function.stored_ticks = ticks;
             function.quick_due.fetch_add(ticks, Relaxed);
         }
         let mut history = lock(&function.history);
         history.failed_bets = failed_bets;
+        let cut_off = cut_off.filter(|_| !module.settings().compiles_in_place());
+        history.cut_off = cut_off.map(|it| CutOff { runs: it.runs.wrapping_add(1), ..it });
         for unit in stored.index.units_of(func).filter_map(|osr| self.restore_unit(module, UnitKey { func, osr })) {
             unit.has_deoptimized.store(deoptimized.contains(&unit.key.osr), Relaxed);
             // The unit may have been installed after the profile was taken, or by another process.

@@ -2,17 +2,18 @@
 
 use super::archive::{Archive, Medium, Writer};
 use super::index::{Index, Part, Summary};
-use super::records::{ProfileRecord, UnitRecord};
-use super::{ModuleCache, directory, image};
+use super::records::{Need, UnitRecord};
+use super::{ModuleCache, directory, image, profiles};
 use crate::exec::{Unit, encode};
-use crate::interpreter::{Function, ThreadedCode};
-use crate::settings::{Stress, Tier};
+use crate::interpreter::ThreadedCode;
+use crate::settings::Tier;
 use crate::sys::PrivateDir;
-use crate::tiering::ModuleCode;
 use crate::tiering::link::unlinked_code;
-use crate::tiering::thresholds::{MIN_EXPECTED_CALLS, MIN_SAVED_TICKS};
+use crate::tiering::thresholds::MIN_EXPECTED_NEEDS;
+use crate::tiering::{ModuleCode, cut_off};
 use crate::vm::{FirstContents, LoadedModule, lock};
 use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -21,7 +22,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
-use wager_compiler::artifact::Relocation;
+use wager_compiler::artifact::{Relocation, UnitKey};
 use wager_compiler::module::FuncIndex;
 
 /// Copies of one module that are all recognized without being read.
@@ -80,10 +81,9 @@ impl ModuleCache {
         }
     }
 
-    /// The function is about to be interpreted for the first time.
-    pub(in crate::tiering) fn note_call(&self, func: FuncIndex) {
+    pub(in crate::tiering) fn note(&self, need: Need) {
         if self.is_saved() {
-            lock(&self.first_calls).push(func);
+            lock(&self.needs).push(need);
         }
     }
 
@@ -91,6 +91,20 @@ impl ModuleCache {
     pub(super) fn latest(&self, part: Part) -> Option<Vec<u8>> {
         let unsaved = lock(&self.unsaved).get(&part).map(|record| record.bytes().into_owned());
         unsaved.or_else(|| Some(self.stored.as_ref()?.read(part)?.into_owned()))
+    }
+
+    /// Threaded code lies in the order of this run's calls, so that the next can read much of it at once.
+    fn in_file_order<'a>(&self, records: &'a Records) -> Vec<(&'a Part, &'a Unsaved)> {
+        let mut ordered = Vec::from_iter(records);
+        let start = ordered.partition_point(|(part, _)| !matches!(part, Part::Threaded(_) | Part::Unit(..)));
+        let end = ordered.partition_point(|(part, _)| !matches!(part, Part::Unit(..)));
+        if start < end {
+            let ranks: FxHashMap<_, _> =
+                lock(&self.needs).iter().enumerate().rev().map(|(rank, need)| (need.func(), rank)).collect();
+            let rank = |part: &Part| if let Part::Threaded(func) = part { ranks.get(func) } else { None };
+            ordered[start..end].sort_by_cached_key(|(part, _)| rank(part));
+        }
+        ordered
     }
 
     fn write(&self, path: &Path, module: &ModuleCode, outline: &[u8], records: &Records) -> io::Result<()> {
@@ -127,7 +141,7 @@ impl ModuleCache {
                 let bytes = record.bytes();
                 (!current.index.span(part).is_some_and(|old| old.holds(&bytes))).then_some((part, bytes.len() as u64))
             };
-            let news: Vec<_> = records.iter().filter_map(if_new).collect();
+            let news: Vec<_> = self.in_file_order(records).into_iter().filter_map(if_new).collect();
             if news.is_empty() && new_identity.is_none() {
                 return file.set_modified(SystemTime::now());
             }
@@ -151,11 +165,13 @@ impl ModuleCache {
         directory::replace(&dir, self.key, |file| {
             let (mut writer, mut spans) = (Writer::new(file, 0), BTreeMap::new());
             spans.insert(Part::Outline, writer.add(outline)?);
-            for (&part, record) in records {
+            for (&part, record) in self.in_file_order(records) {
                 spans.insert(part, writer.add(&record.bytes())?);
             }
             if let Some(current) = current {
-                for (part, _) in current.index.records() {
+                let mut kept = Vec::from_iter(current.index.records());
+                kept.sort_by_key(|(_, span)| span.offset);
+                for (part, _) in kept {
                     // Reading leaves out what is damaged.
                     if let Some(bytes) = (!spans.contains_key(&part)).then(|| current.read(part)).flatten() {
                         spans.insert(part, writer.add(&bytes)?);
@@ -188,17 +204,16 @@ impl ModuleCache {
             return removed.with_context(failed);
         }
         let mut records = std::mem::take(&mut *lock(&self.unsaved));
-        if module.settings().tier == Tier::Tiered {
-            for cell in module.cells() {
-                let record = cell.function().and_then(|function| profile_record(module, function));
-                if let Some(record) = record.filter(|record| *record != ProfileRecord::default()) {
-                    records.insert(Part::Profile(cell.func), Unsaved::Encoded(encode(&record)));
-                }
-            }
+        let mut order = Vec::new();
+        for (func, record) in profiles::worth_saving(module, self.stored.is_some()) {
+            let cut_off = record.cut_off.filter(|it| cut_off::is_turn(it.runs.wrapping_add(1)));
+            order.extend(cut_off.map(|it| Need::Compile(UnitKey { func, osr: it.osr })));
+            records.insert(Part::Profile(func), Unsaved::Encoded(encode(&record)));
         }
-        let order =
-            Some(lock(&self.first_calls)).filter(|order| order.len() >= MIN_EXPECTED_CALLS).map(|it| encode(&*it));
-        records.extend(order.map(|order| (Part::Order, Unsaved::Encoded(order))));
+        order.extend_from_slice(&lock(&self.needs));
+        if order.len() >= MIN_EXPECTED_NEEDS {
+            records.insert(Part::Order, Unsaved::Encoded(encode(&order)));
+        }
         let outline = self.outline(module.source());
         let outcome = self.write(path, module, outline, &records);
         if outcome.is_err() {
@@ -210,20 +225,4 @@ impl ModuleCache {
         }
         outcome.with_context(failed)
     }
-}
-
-pub(super) fn profile_record(module: &ModuleCode, function: &Function) -> Option<ProfileRecord> {
-    let ticks = function.ticks.load(Relaxed) + function.code.unreported_ticks(module);
-    let history = lock(&function.history);
-    if ticks < MIN_SAVED_TICKS && !module.settings().stress.contains(&Stress::TierUp) && history.failed_bets.is_empty()
-    {
-        return None;
-    }
-    let deoptimized = history.units().filter(|unit| unit.has_deoptimized.load(Relaxed));
-    Some(ProfileRecord {
-        ticks,
-        cells: function.code.snapshot(module),
-        failed_bets: history.failed_bets.clone(),
-        deoptimized: deoptimized.map(|unit| unit.key.osr).collect(),
-    })
 }

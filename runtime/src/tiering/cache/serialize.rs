@@ -7,8 +7,8 @@ use super::archive;
 use super::container::{Header, Precompiled};
 use super::index::{Part, Summary};
 use super::key::Key;
+use super::profiles::profile_record;
 use super::records::{ProfileRecord, UnitRecord};
-use super::save::profile_record;
 use crate::exec::{History, Progress, Unit, encode};
 use crate::settings::{Settings, Tier};
 use crate::sys::with_standard_floats;
@@ -85,7 +85,8 @@ fn records_of(module: &ModuleCode, func: FuncIndex) -> Vec<Record> {
     let mut records: Vec<_> = units.into_iter().filter_map(|wanted| unit_record(module, func, wanted)).collect();
     if module.settings().tier == Tier::Tiered {
         // Each unit that had deoptimized has just been compiled again.
-        let profile = profile_record(module, function).map(|it| ProfileRecord { deoptimized: Vec::new(), ..it });
+        let profile =
+            profile_record(module, function).map(|it| ProfileRecord { deoptimized: Vec::new(), cut_off: None, ..it });
         let profile = profile.filter(|profile| *profile != ProfileRecord::default());
         records.extend(profile.map(|profile| (Part::Profile(func), encode(&profile))));
     }
