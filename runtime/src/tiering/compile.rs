@@ -49,7 +49,9 @@ pub(super) fn compile(module: &ModuleCode, key: UnitKey) {
     let (generation, specializes) = lock(&function.history).state(key.osr).next_unit();
     let is_stored = module.cache.as_ref().is_some_and(ModuleCache::is_saved) && !specializes;
     let compilation = Compilation { module, function, key, generation, is_stored, is_baseline: false, region: None };
-    match compilation.run() {
+    let outcome = compilation.run();
+    lock(&function.history).cut_off = None;
+    match outcome {
         Ok((unit, artifact)) => module.reporter.report(Event::Compiled(&unit, &artifact, started.elapsed())),
         Err(error) => {
             // Only a want of code space is an I/O error. Each wait for more is as long as all the work before it,

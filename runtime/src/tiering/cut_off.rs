@@ -1,8 +1,8 @@
 //! Keeps a compile that outlasts a short job from blocking the queue in every run.
 //!
 //! Exit waits for no compile, so such a one would be begun and lost each time, and nothing behind it would get a turn.
-//! Instead it is begun at the very start of the next run, which gives it the most time. If that fails too, such tries
-//! get rarer, and the runs in between ask for it only once they look long enough.
+//! Instead a spare core begins it at the very start of the next run, which gives it the most time. If that fails too,
+//! such tries get rarer, and the runs in between ask for it only once they look long enough.
 
 use super::thresholds::{COMPILE_TICKS, CUT_OFF_DOMINANCE, MIN_CUT_OFF_SIZE};
 use super::{ModuleCode, compile};
@@ -10,6 +10,7 @@ use crate::exec::{CutOff, History, Progress};
 use crate::interpreter::Function;
 use crate::vm::lock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use wager_compiler::artifact::UnitKey;
 
 /// Whether the run that comes so many after the cut-off starts with the compile.
@@ -35,7 +36,6 @@ pub(super) fn compile_marked(module: &ModuleCode, key: UnitKey) {
         module.reporter.trace(key, format_args!("is being compiled"));
     }
     compile::compile(module, key);
-    lock(&function.history).cut_off = None;
 }
 
 /// Does nothing if the guest has asked first, or it is not this run's turn.
@@ -43,15 +43,17 @@ pub(super) fn compile_first(module: &ModuleCode, key: UnitKey, function: &Functi
     let mut history = lock(&function.history);
     let has_turn = history.cut_off.is_some_and(|it| is_turn(it.runs));
     let state = history.state(key.osr);
-    if has_turn && state.unit.is_none() && state.progress == Progress::Idle {
+    // Bets on imported globals need an instance.
+    if has_turn && state.progress == Progress::Idle && module.source().info.imported.globals == 0 {
         state.progress = Progress::Requested;
         drop(history);
         compile_marked(module, key);
     }
 }
 
-/// Whether this run has yet to spend as long in the function as its compile takes.
-pub(super) fn is_put_off(function: &Function, history: &History) -> bool {
-    let due = || function.stored_ticks + COMPILE_TICKS * u64::from(function.code.instructions);
-    history.cut_off.is_some_and(|it| it.runs > 0 && !is_turn(it.runs)) && function.ticks.load(Relaxed) < due()
+/// Whether this run has yet to last as long as the compile takes.
+pub(super) fn is_put_off(module: &ModuleCode, function: &Function, history: &History) -> bool {
+    let needed = Duration::from_nanos(COMPILE_TICKS * u64::from(function.code.instructions));
+    history.cut_off.is_some_and(|it| it.runs > 0 && !is_turn(it.runs))
+        && module.cache.as_ref().is_some_and(|cache| cache.loaded.elapsed() < needed)
 }

@@ -191,7 +191,7 @@ impl<'a> FunctionPolicy<'a> {
     }
 
     fn request(&self, osr: Option<LoopId>, history: MutexGuard<'_, History>) {
-        if !cut_off::is_put_off(self.function, &history) {
+        if !cut_off::is_put_off(self.module, self.function, &history) {
             compile::request(self.module, UnitKey { func: self.func, osr }, self.function, history);
         }
     }
@@ -264,7 +264,8 @@ impl<'a> FunctionPolicy<'a> {
         if state.progress == Progress::Idle && state.unit.as_ref().is_some_and(|current| current.start == unit.start) {
             // If there is nothing to bet on, the unit that does without watches is worth storing.
             state.specializes = has_more_to_bet || state.is_specialized;
-            self.request(unit.key.osr, history);
+            // Nothing would ask again, so this is never put off.
+            compile::request(self.module, unit.key, self.function, history);
         }
     }
 

@@ -7,6 +7,7 @@ use super::policy::hot_ticks;
 use super::thresholds::{COMPILE_OVERHEAD, HEAT_HALF_LIFE, JOBS_PER_CHOICE, MAX_COMPILER_THREADS, REGION_COST};
 use crate::exec::Progress;
 use crate::interpreter::Function;
+use crate::settings::Settings;
 use crate::sys::fork::{self, Resume, Side};
 use crate::sys::threads::{self, Core, cores};
 use crate::sys::{leave_signals_to_the_host, with_standard_floats};
@@ -87,10 +88,10 @@ pub(super) fn push_region(module: &ModuleCode, key: UnitKey, ticks: &Arc<AtomicU
     enqueue(Job { module, key, is_region: true, ticks: ticks.clone(), ticks_seen, heat: 0.0, cost: REGION_COST })
 }
 
-/// Whether any job waits for a thread.
-pub(super) fn has_backlog() -> bool {
-    let state = lock(&STATE);
-    !state.jobs.is_empty() || !state.chosen.is_empty()
+/// Whether a compile under these settings would have to wait for others.
+pub(super) fn is_behind(settings: &Settings) -> bool {
+    let has_jobs = |state: &State| !state.jobs.is_empty() || !state.chosen.is_empty();
+    !settings.compiles_in_place() && has_jobs(&lock(&STATE))
 }
 
 /// As [`push`].

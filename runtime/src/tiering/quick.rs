@@ -33,7 +33,7 @@ pub(super) fn consider(module: &ModuleCode, func: FuncIndex, function: &Function
     }
 }
 
-/// Makes the first version from the stored profile. The function still has to earn it, or the next run does without.
+/// Makes the first version from the stored profile. The function still has to earn it, for this run to note the need.
 pub(super) fn make_ahead(module: &ModuleCode, func: FuncIndex, function: &Function) {
     let due = function.stored_ticks + first_due(module.settings(), &function.code);
     if function.stored_ticks > 0 && function.quick_due.compare_exchange(due, NEVER, Acquire, Relaxed).is_ok() {
@@ -54,9 +54,11 @@ fn on_due(module: &ModuleCode, func: FuncIndex, function: &Function, (due, ticks
     if is_first {
         module.cache.iter().for_each(|cache| cache.note(Need::QuickCode(func)));
     }
-    if !is_first || versions == 0 {
-        add_version(module, func, code);
+    if is_first && versions > 0 {
+        // The version that was made ahead knows only the ways of earlier jobs.
+        return ticks + QUICK_BACKOFF * first;
     }
+    add_version(module, func, code);
     if settings.stress.contains(&Stress::Quick) { NEVER } else { ticks + ticks.max(QUICK_BACKOFF * first) }
 }
 

@@ -53,8 +53,8 @@ pub(super) const COMPILE_TICKS: u64 = 3000;
 /// counts. For a smaller one, or sooner, a low estimate costs less than the compile that it delays.
 pub(super) const MIN_WEIGHED_SIZE: u32 = 2000;
 pub(super) const WEIGHED_RUNS: [u32; 3] = [1 << 11, 1 << 15, 1 << 19];
-/// While the compiler is behind, runs from the cache lead to that only once this job has added as many ticks.
-pub(super) const MIN_URGENT_WEIGHING_TICKS: u64 = 1 << 18;
+/// Estimates are not cached, so one with a stored profile is also measured when this job has added as many ticks.
+pub(super) const WARM_WEIGHING_TICKS: u64 = 1 << 21;
 /// A counter keeps its estimate unless the measured work is this many times as much.
 pub(super) const REWEIGHING_FACTOR: u32 = 8;
 

@@ -3,7 +3,7 @@
 //! The encoder assumes that a run takes a short way through a large body, as nearly all do. One that goes through
 //! thousands of instructions would then stay interpreted for minutes. Branch counts tell the two apart.
 
-use super::thresholds::{MIN_URGENT_WEIGHING_TICKS, MIN_WEIGHED_SIZE, REWEIGHING_FACTOR, WEIGHED_RUNS};
+use super::thresholds::{MIN_WEIGHED_SIZE, REWEIGHING_FACTOR, WARM_WEIGHING_TICKS, WEIGHED_RUNS};
 use super::{ModuleCode, queue};
 use crate::interpreter::{Counter, Encoding, Function};
 use crate::vm::lock;
@@ -15,10 +15,10 @@ use wager_compiler::inline::counts;
 #[inline]
 pub(super) fn correct(module: &ModuleCode, function: &Function, counter: &Counter) -> u64 {
     let code = &function.code;
-    if code.instructions < MIN_WEIGHED_SIZE || !WEIGHED_RUNS.iter().any(|&runs| counter.has_just_reached(runs)) {
+    if code.instructions < MIN_WEIGHED_SIZE || !counter.has_large_body() {
         return 0;
     }
-    if !counter.has_large_body() || can_wait(function) || !claim_weighing(function) {
+    if !is_due(module, function, counter) || !claim_weighing(function) {
         return 0;
     }
     match code.kept_encoding() {
@@ -27,10 +27,15 @@ pub(super) fn correct(module: &ModuleCode, function: &Function, counter: &Counte
     }
 }
 
-/// Whether the runs are mostly those of earlier jobs, and the compiler has enough to do.
-fn can_wait(function: &Function) -> bool {
+/// While the compiler has enough to do, the runs of earlier jobs do not count, and this job's work does.
+fn is_due(module: &ModuleCode, function: &Function, counter: &Counter) -> bool {
+    let has_the_runs = WEIGHED_RUNS.iter().any(|&runs| counter.has_just_reached(runs));
     let own_ticks = function.ticks.load(Relaxed) - function.stored_ticks;
-    function.stored_ticks > 0 && own_ticks < MIN_URGENT_WEIGHING_TICKS && queue::has_backlog()
+    if function.stored_ticks == 0 || own_ticks >= WARM_WEIGHING_TICKS {
+        return has_the_runs;
+    }
+    let has_the_work = own_ticks + counter.unreported_ticks() >= WARM_WEIGHING_TICKS;
+    has_the_work || has_the_runs && !queue::is_behind(module.settings())
 }
 
 /// Weighing costs about as much as translating, so a function of many loops must double its work between two.

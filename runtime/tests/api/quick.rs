@@ -197,7 +197,7 @@ fn another_thread_makes_what_the_last_run_earned() -> Result<()> {
     let foreseen = if std::thread::available_parallelism()?.get() > 1 { 40 } else { 0 };
     // The loops stay too cold for the compiler. The second run earns nothing, so the third gets nothing ahead.
     for (ahead, iterations, in_all) in [(0, 1500, 40), (foreseen, 2, foreseen), (0, 2, 0)] {
-        let engine = Engine::new(Config::new().cache_dir(directory.path().join("cache")).compile_only(0..40))?;
+        let engine = Engine::new(Config::new().cache_dir(directory.path().join("cache")).compile_only([0..=39]))?;
         let module = Module::new(&engine, &text)?;
         let is_ready = |_: &_| engine.stats().quick_compilations >= ahead;
         (0..60_000).take_while(|it| !is_ready(it)).for_each(|_| std::thread::sleep(Duration::from_millis(1)));

@@ -39,6 +39,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Instant;
 use wager_compiler::bytecode::LoopId;
 use wager_compiler::module::FuncIndex;
 
@@ -66,6 +67,7 @@ pub(crate) struct ModuleCache {
     pub(super) is_filled: AtomicBool,
     /// Those of the functions whose compiles have begun in the background.
     pub(super) compiled_instructions: AtomicU64,
+    pub(super) loaded: Instant,
 }
 
 impl ModuleCache {
@@ -83,6 +85,7 @@ impl ModuleCache {
             needs,
             is_filled,
             compiled_instructions,
+            loaded: Instant::now(),
         }
     }
 

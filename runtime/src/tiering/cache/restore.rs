@@ -47,11 +47,13 @@ impl ModuleCache {
         Some(unit)
     }
 
-    /// Those of the last run, in order, but for the functions that have got machine code since.
+    /// Those of the last run, in order, but for those that machine code has made needless since.
     pub(in crate::tiering) fn expected_needs(&self) -> Vec<Need> {
         let Some(stored) = &self.stored else { return Vec::new() };
         let order = stored.read(Part::Order).and_then(|bytes| postcard::from_bytes::<Vec<Need>>(&bytes).ok());
-        let is_open = |need: &Need| stored.index.span(Part::Unit(need.func(), None)).is_none();
+        let is_open = |need: &Need| {
+            matches!(need, Need::Compile(_)) || stored.index.span(Part::Unit(need.func(), None)).is_none()
+        };
         order.into_iter().flatten().filter(is_open).collect()
     }
 

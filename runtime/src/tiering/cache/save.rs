@@ -210,8 +210,9 @@ impl ModuleCache {
             order.extend(cut_off.map(|it| Need::Compile(UnitKey { func, osr: it.osr })));
             records.insert(Part::Profile(func), Unsaved::Encoded(encode(&record)));
         }
+        let has_compile = !order.is_empty();
         order.extend_from_slice(&lock(&self.needs));
-        if order.len() >= MIN_EXPECTED_NEEDS {
+        if has_compile || order.len() >= MIN_EXPECTED_NEEDS {
             records.insert(Part::Order, Unsaved::Encoded(encode(&order)));
         }
         let outline = self.outline(module.source());
