@@ -272,7 +272,7 @@ pub const MAX_GRAFT_SIZE: u32 = 40;
 pub const MAX_POSITION_AGE: u32 = 3;
 
 /// The size of a region, whose compile takes about 2 KB of memory for each instruction, and its entries.
-pub const MAX_REGION_SIZE: u32 = 14_000;
+pub const MAX_REGION_SIZE: u32 = 10_000;
 pub const MAX_REGION_ENTRIES: usize = 64;
 
 /// Runs that a position needs to be in a region, and a value to be bet on there.

@@ -7,7 +7,7 @@ use crate::settings::Settings;
 use crate::vm::{self, Engine, ModuleSource, Paused};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use wager_compiler::abi::TypeId;
 use wager_compiler::bytecode::LoopId;
@@ -43,6 +43,8 @@ pub(crate) struct Function {
     pub stored_ticks: u64,
     /// The ticks at which to see about its quick code. A thread that does sets this to the most meanwhile.
     pub quick_due: AtomicU64,
+    /// How often a compile has had to make its bytecode again.
+    pub retranslations: AtomicU32,
     pub history: Mutex<History>,
 }
 

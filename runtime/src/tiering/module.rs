@@ -16,7 +16,7 @@ use crate::vm::{
 use anyhow::Result;
 use std::any::Any;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use wager_compiler::abi::DispatchCells;
 use wager_compiler::artifact::UnitKey;
 use wager_compiler::bytecode::{Bytecode, LoopId};
@@ -234,8 +234,8 @@ impl ModuleCode {
         self.cell(func).function_or(|| {
             let code = code();
             let quick_due = quick::first_due(self.settings(), &code).into();
-            let mut function =
-                Function { code, ticks: Arc::default(), stored_ticks: 0, quick_due, history: Mutex::default() };
+            let (ticks, retranslations, history) = Default::default();
+            let mut function = Function { code, ticks, stored_ticks: 0, quick_due, retranslations, history };
             if let Some(cache) = &self.cache {
                 cache.restore_function(self, func, &mut function);
             }

@@ -1,12 +1,13 @@
 //! The modules as one compile sees them: the unit's own, and those whose functions it may inline.
 
 use super::ModuleCode;
-use super::thresholds::MAX_KEPT_BYTECODE;
+use super::thresholds::{MAX_KEPT_BYTECODE, PASSING_TRANSLATIONS};
 use crate::exec::{ForeignModule, Position};
-use crate::interpreter::Encoding;
+use crate::interpreter::{Encoding, Function};
 use crate::vm::Code;
 use elsa::{FrozenMap, FrozenVec};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use wager_compiler::abi::ContextLayout;
 use wager_compiler::bytecode::Bytecode;
 use wager_compiler::deopt::{Exit, ExitFrame};
@@ -18,7 +19,7 @@ pub(super) struct Sources<'a> {
     own: &'a ModuleCode,
     /// From id 1 on. The unit's own module is among them if another instance of it may be called.
     foreign: FrozenVec<Arc<ModuleCode>>,
-    /// A large function's bytecode is many times the size of its machine code, and seldom needed again.
+    /// A function's bytecode is many times the size of its machine code, and seldom needed again.
     passing: FrozenMap<FuncId, Box<Encoding>>,
     /// Whether the code is to be stored. The compiler is then shown no value of the guest's, so it can store none.
     is_stored: bool,
@@ -35,12 +36,15 @@ impl<'a> Sources<'a> {
 
     fn encoding(&self, func: FuncId) -> &Encoding {
         let module = self.code(func.module);
-        let code = &module.function(func.func).code;
-        if code.instructions <= MAX_KEPT_BYTECODE {
-            return code.encoding(module);
+        let Function { code, retranslations, .. } = module.function(func.func);
+        if let Some(known) = self.passing.get(&func).or_else(|| code.kept_encoding()) {
+            known
+        } else if code.instructions <= MAX_KEPT_BYTECODE && retranslations.fetch_add(1, Relaxed) >= PASSING_TRANSLATIONS
+        {
+            code.encoding(module)
+        } else {
+            self.passing.insert(func, Box::new(code.encode_again(module)))
         }
-        let known = code.kept_encoding().or_else(|| self.passing.get(&func));
-        known.unwrap_or_else(|| self.passing.insert(func, Box::new(code.encode_again(module))))
     }
 
     /// The innermost frame goes on at its instruction, and the others after their calls.

@@ -99,8 +99,9 @@ pub(super) const OUTER_LOOP_ROUNDS: u64 = 100;
 /// An outer loop that an inner one's code keeps leaving for needs only this fraction of the usual ticks.
 pub(super) const OUTER_LOOP_DISCOUNT: u64 = 4;
 
-/// Functions up to this size keep their bytecode once they have been compiled, since others may inline them.
+/// Functions up to this size keep their bytecode once this many compiles have needed it, since more may inline them.
 pub(super) const MAX_KEPT_BYTECODE: u32 = 100;
+pub(super) const PASSING_TRANSLATIONS: u32 = 4;
 
 /// Iterations after which the interpreter looks again for a loop's code, once it has found some. It is enough to
 /// widen the profile after a deopt, and bounds the cost of a guard that keeps failing.
