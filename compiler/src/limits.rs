@@ -275,6 +275,9 @@ pub const MAX_POSITION_AGE: u32 = 3;
 pub const MAX_REGION_SIZE: u32 = 10_000;
 pub const MAX_REGION_ENTRIES: usize = 64;
 
+/// The size of a region that follows one which was cut short. Only a script that still needs it pays for that memory.
+pub const MAX_GROWN_REGION_SIZE: u32 = 14_000;
+
 /// Runs that a position needs to be in a region, and a value to be bet on there.
 pub const MIN_REGION_SAMPLES: u32 = 3;
 

@@ -185,6 +185,8 @@ pub struct Recording {
     pub(super) round: u32,
     /// The instructions that have been simulated in this round.
     pub round_steps: u64,
+    /// Whether the last region needed more than the usual size.
+    pub(super) has_outgrown: bool,
 }
 
 impl Recording {
@@ -216,6 +218,7 @@ impl Recording {
             own_segments: 0,
             round: 0,
             round_steps: 0,
+            has_outgrown: false,
         }
     }
 

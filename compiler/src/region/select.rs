@@ -26,6 +26,8 @@ pub struct Region {
     register_cells: FxHashSet<u32>,
     /// For each of the header's slots, whether it holds the instruction that has been fetched.
     word_slots: Vec<bool>,
+    /// Whether its hot positions need more than the usual size.
+    has_outgrown: bool,
 }
 
 /// Why a round of recording gave no region.
@@ -77,7 +79,7 @@ impl Recording {
             members.entry(segment.position.unwrap_or(id)).or_default().push(id);
         }
         let mut selector = Selector { recording: &self, least_samples, members, layouts: FxHashMap::default() };
-        let mut chosen = selector.choose_positions();
+        let (mut chosen, has_outgrown) = selector.choose_positions();
         let mut layout = selector.lay_out_root(&chosen)?;
         if !trusts_any_profile && selector.drop_short_functions(&layout, &mut chosen) {
             layout = selector.lay_out_root(&chosen).map_err(|_| NoRegion::ShortStays)?;
@@ -104,6 +106,7 @@ impl Recording {
             script: Script::new(&self, least_samples),
             register_cells: self.register_cells(code),
             word_slots: (0..self.header_slots.len()).map(|at| self.holds_words(at)).collect(),
+            has_outgrown,
             recording: self,
         })
     }
@@ -115,6 +118,7 @@ impl Recording {
                 position.generation += 1;
             }
         }
+        self.has_outgrown = region.has_outgrown;
         self.start_round();
     }
 
@@ -181,8 +185,8 @@ impl Selector<'_> {
         self.recording.segments[segment].runs
     }
 
-    /// The hottest of what recent positions lead to, up to the largest size.
-    fn choose_positions(&mut self) -> Chosen {
+    /// The hottest of what recent positions lead to, up to the largest size, and whether they exceed the usual one.
+    fn choose_positions(&mut self) -> (Chosen, bool) {
         let recording = self.recording;
         let is_eligible = |first: SegmentId| {
             self.runs(first) >= self.least_samples && recording.positions[&first].generation < MAX_REGION_GENERATIONS
@@ -196,16 +200,17 @@ impl Selector<'_> {
         candidates.retain(|id| recording.positions.contains_key(id));
         candidates.sort_by_key(|&first| (Reverse(self.runs(first)), first));
         let hottest = candidates.first().map_or(0, |&first| self.runs(first));
-        let (mut chosen, mut total) = (Chosen::default(), Weight::default());
+        let most = if recording.has_outgrown { MAX_GROWN_REGION_SIZE } else { MAX_REGION_SIZE };
+        let (mut chosen, mut size) = (Chosen::default(), 0);
         for first in candidates {
             let weight = self.weigh(&self.members[&first].clone(), hottest);
-            if total.size + weight.size > MAX_REGION_SIZE {
+            size += weight.size;
+            if size > most {
                 break;
             }
-            total.add(weight);
             chosen.insert(first, weight);
         }
-        chosen
+        (chosen, size > MAX_REGION_SIZE)
     }
 
     /// Also decides which of their calls are inlined.
