@@ -188,6 +188,25 @@ fn a_script_that_ends_with_a_memory_of_small_pages_gets_no_region() -> Result<()
 }
 
 #[test]
+fn a_loop_that_is_cut_short_by_its_first_region_fits_a_later_one() -> Result<()> {
+    const LENGTH: i32 = 1500;
+    let script = looping(&Vec::from_iter((0..LENGTH).map(|at| (Xor, at))));
+    let expected = Guest::new(&interpreting()?, &script)?.run(TRIPS)?;
+    with_engine(Config::new().blocking_compile(true).record_events(true), |engine| {
+        let mut guest = Guest::new(engine, &script)?;
+        let sizes = |guest: &Guest| Vec::from_iter(guest.module.profile().regions.iter().map(|it| it.positions as i32));
+        for _ in 0..MAX_RUNS / 10 {
+            assert_eq!(guest.run(TRIPS)?, expected);
+            if sizes(&guest).iter().any(|&positions| positions > LENGTH) {
+                assert!(sizes(&guest).iter().any(|positions| (LENGTH / 2..LENGTH).contains(positions)));
+                return guest.assert_runs_in_region();
+            }
+        }
+        panic!("no region holds the whole loop: {:?}", sizes(&guest))
+    })
+}
+
+#[test]
 fn only_the_switch_for_interpreters_gives_regions() -> Result<()> {
     use Speculation::*;
     let script = looping(&[(Divide, LATE)]);
