@@ -21,7 +21,7 @@ COLOURS = {
     "wager": "#e69f00",
     "wager-warm": "#d55e00",
 }
-SECONDS = [0.01, 0.1, 1, 10, 100]
+SECONDS = [0.001, 0.01, 0.1, 1, 10, 100]
 LEFT, RIGHT, TOP, BOTTOM = 70, 570, 20, 380
 
 
